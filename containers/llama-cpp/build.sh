@@ -1,0 +1,19 @@
+#!/bin/sh
+# Builds a small CPU-only llama-server. Runs in the source's root, natively and in a container alike.
+set -eu
+recipe=$(cd "$(dirname "$0")" && pwd)
+
+# --fresh: a default that a patch changes must not lose to the last build's CMake cache.
+# NDEBUG as in Release, so that the server takes the paths that users' builds take.
+cmake --fresh -S . -B ../build -G Ninja --no-warn-unused-cli \
+  -DCMAKE_BUILD_TYPE=Release \
+  -DCMAKE_C_FLAGS_RELEASE="-Og -DNDEBUG" \
+  -DCMAKE_CXX_FLAGS_RELEASE="-Og -DNDEBUG" \
+  -DCMAKE_PROJECT_llama.cpp_INCLUDE="$recipe/tune.cmake" \
+  -DBUILD_SHARED_LIBS=OFF \
+  -DGGML_ACCELERATE=OFF -DGGML_BLAS=OFF -DGGML_METAL=OFF -DGGML_OPENMP=OFF \
+  -DGGML_CCACHE=OFF -DGGML_NATIVE=OFF \
+  -DLLAMA_ALL_WARNINGS=OFF -DLLAMA_CURL=OFF -DLLAMA_OPENSSL=OFF \
+  -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_TESTS=OFF \
+  -DLLAMA_BUILD_UI=OFF -DLLAMA_BUILD_WEBUI=OFF -DLLAMA_USE_PREBUILT_UI=OFF
+cmake --build ../build --target llama-server --parallel "$JOBS"

@@ -1,0 +1,1 @@
+"""From a source and patches to a cached build."""

@@ -1,0 +1,58 @@
+"""Turns what a user calls a source into a tree."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import paths
+from harness.build import pypi
+from harness.build.git import Remote
+from harness.build.tree import Tree
+from harness.errors import BadInput
+
+KEPT_COMMITS = 12
+FORMS = "a directory, git+URL@REF, pr:NUMBER or pypi:llama-cpp-python==VERSION"
+# The `@` of `ssh://git@host` and `git@host:path` belongs to the URL.
+_GIT = re.compile(r"git\+((?:\w+://[^/]*|[^/@:]+@[^/@:]+:)?[^@]+)(?:@(.+))?")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # pinned to a commit where there is one, so that it names the same tree later
+    tree: Tree
+    untrusted_against: "Source | None" = None  # for a pull request's head: the base, which may be trusted
+
+
+NOTHING = Source("nothing", Tree({}))
+
+
+def is_source(spec: str) -> bool:
+    return spec.startswith(("git+", "pr:", "pypi:")) or Path(spec).expanduser().is_dir()
+
+
+def read(spec: str, repo: str) -> Source:
+    if spec.startswith("pypi:"):
+        return Source(spec, pypi.tree(spec))
+    if spec.startswith("pr:"):
+        if not re.fullmatch("pr:[0-9]{1,9}", spec):
+            raise BadInput(f"{spec}: expected pr:NUMBER")
+        return pull_request(int(spec[3:]), repo)[1]
+    if match := _GIT.fullmatch(spec):
+        remote = Remote(match[1])
+        return _at(remote, remote.commit(match[2] or "HEAD"))
+    folder = Path(spec).expanduser()
+    if not spec or not folder.is_dir():
+        raise BadInput(f"{spec}: not a source; expected {FORMS}")
+    return Source(str(folder.resolve()), Tree.read(folder))
+
+
+def pull_request(number: int, repo: str) -> tuple[Source, Source]:
+    remote = Remote(repo.removeprefix("git+"))
+    base, head = (_at(remote, commit) for commit in remote.pull_request(number))
+    return base, Source(head.name, head.tree, untrusted_against=base)
+
+
+def _at(remote: Remote, commit: str) -> Source:
+    folder = remote.export(commit)
+    paths.keep_newest(folder, KEPT_COMMITS)
+    return Source(f"git+{remote.shown}@{commit}", Tree.read(folder))

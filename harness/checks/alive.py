@@ -1,0 +1,12 @@
+from harness.checks.evidence import Evidence
+from harness.findings import PASS, Judgement, fail
+
+
+def check(evidence: Evidence) -> Judgement:
+    """The server neither dies nor hangs."""
+    turn = evidence.turn
+    if turn.exit_status:
+        return fail(f"the server {turn.exit_status}", turn.last_words)
+    if evidence.response.ended == "timeout":
+        return fail(f"the server hung: {evidence.response.error}", turn.last_words)
+    return PASS

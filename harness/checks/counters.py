@@ -1,0 +1,61 @@
+from harness.checks.evidence import Evidence
+from harness.findings import PASS, Judgement, fail, unknown
+
+
+def check(evidence: Evidence) -> Judgement | None:
+    """Prefilled + cached = prompt, and response, log and tokenizer agree."""
+    turn, counts = evidence.turn, evidence.turn.counts
+    if not turn.answered:
+        return evidence.unanswered()
+    log = turn.lines("prompt", "prefilled")
+    parts = turn.logged("prefilled")
+    summed = None if counts.prefilled is None or counts.cached is None else counts.prefilled + counts.cached
+    witnesses = {
+        "prompt": {
+            "in the response": counts.prompt,
+            f"as {counts.prefilled} prefilled + {counts.cached} cached": summed,
+            "in the log": next((event.tokens for event in turn.logged("prompt")), None),
+            "when measured apart": turn.prompt.length,
+        },
+        "prefilled": {
+            "in the response": counts.prefilled,
+            "in the log": sum(event.tokens or 0 for event in parts) if parts else None,
+        },
+        "cached": {"in the timings": counts.cached, "in the usage": counts.cached_in_usage},
+    }
+    for what, statements in witnesses.items():
+        stated = {source: count for source, count in statements.items() if count is not None}
+        if len(set(stated.values())) > 1 or any(count < 0 for count in stated.values()):
+            listed = ", ".join(f"{count:,} {source}" for source, count in stated.items())
+            return fail(f"the {what} tokens number {listed}", log)
+
+    held = next((event for event in turn.logged("created") if event.whole_context), None)
+    if held and counts.in_context is not None and counts.in_context < (held.tokens or 0):
+        return fail(
+            f"the response says that the context holds {counts.in_context:,} tokens, the log {held.tokens:,}",
+            [held.line],
+        )
+    most = _most_reusable(evidence)
+    if most is not None and (counts.cached or 0) > most:
+        return fail(f"{counts.cached:,} tokens count as cached, but no earlier turn shares over {most:,}", log)
+    if counts.prefilled is None:
+        return unknown("the response does not say how many tokens were prefilled")
+    if not parts and (summed is None or turn.prompt.length is None):
+        return unknown("neither log nor tokenizer is there to compare the response's counts with")
+    return PASS
+
+
+def _most_reusable(evidence: Evidence) -> int | None:
+    common = evidence.turn.prompt.common
+    if common is None or not evidence.conditions.fresh or evidence.turn.logged("swapped"):
+        return None
+    most = 0
+    for earlier, shared in zip(evidence.earlier, common, strict=True):
+        if shared is None:
+            return None
+        if shared == earlier.length:
+            if earlier.counts.generated is None:
+                return None
+            shared += earlier.counts.generated
+        most = max(most, shared)
+    return most

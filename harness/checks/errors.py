@@ -1,0 +1,28 @@
+from harness.checks.evidence import Evidence
+from harness.findings import PASS, Judgement, fail, unknown
+
+
+def check(evidence: Evidence) -> Judgement | None:
+    """A prompt that fits gets no error, whatever the HTTP status. One that does not fit is refused."""
+    turn, response, context = evidence.turn, evidence.response, evidence.conditions.context
+    if response.ended != "whole":
+        return evidence.unanswered()
+    length = turn.prompt.length
+    if response.error is None:
+        if length is not None and context is not None and length > context:
+            return fail(f"answered a prompt of {length:,} tokens, though the context holds {context:,}")
+        return PASS
+
+    said = f'HTTP {response.status} "{response.error}"'
+    log = turn.lines("restore-failed", "restored", "refused")
+    if evidence.fits is False:
+        return PASS
+    if not response.too_long:
+        return fail(said, log or turn.last_words)
+    if evidence.fits is None and turn.logged("restore-failed"):
+        return fail(f"{said} after a failed restore: either that caused it, or the prompt really overflows", log)
+    if evidence.fits is None:
+        return unknown(f"{said}, and the prompt's length is not known, so the overflow may be real", log)
+    size = f"a prompt of {length:,} tokens" if length is not None else "a prompt"
+    room = f"the context of {context:,}" if context is not None else "the context"
+    return fail(f"{said} for {size} that fits {room}", log)

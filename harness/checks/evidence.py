@@ -1,0 +1,49 @@
+"""One turn with all that a check may read about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.findings import Judgement, unknown
+from harness.history import Conditions, History, Response, Turn
+from harness.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Evidence:
+    history: History
+    turn: Turn
+    ledger: Ledger  # as it stood when the turn began
+    allowance: int
+
+    @property
+    def conditions(self) -> Conditions:
+        return self.history.conditions
+
+    @property
+    def response(self) -> Response:
+        assert self.turn.response is not None, "checks are not called on turns that were never sent"
+        return self.turn.response
+
+    @property
+    def earlier(self) -> list[Turn]:
+        return self.history.turns[: self.turn.number - 1]
+
+    @property
+    def fits(self) -> bool | None:
+        length, context = self.turn.prompt.length, self.conditions.context
+        if length is None or context is None:
+            return self.turn.prompt.fits
+        return length < context
+
+    def unanswered(self) -> Judgement | None:
+        """For a check that needs an answer and has none: unknown, unless none was due."""
+        if self.response.ended == "abandoned" or (self.fits is False and self.response.error):
+            return None
+        return unknown("the turn was not answered")
+
+
+def each_turn(history: History, allowance: int) -> Iterator[Evidence]:
+    ledger = Ledger(complete=history.conditions.fresh)
+    for turn in history.turns:
+        yield Evidence(history, turn, ledger, allowance)
+        ledger = ledger.after_turn(turn)

@@ -1,0 +1,73 @@
+import json
+from collections.abc import Iterator
+
+from harness.checks.evidence import Evidence
+from harness.findings import PASS, Judgement, fail, unknown
+from harness.history import Request, Response
+
+FINISH_REASONS = ("stop", "length", "tool_calls")
+
+
+def check(evidence: Evidence) -> Judgement | None:
+    """Tool calls, finish reasons and streams are well formed, and the conversation reaches its final answer."""
+    turn, response = evidence.turn, evidence.response
+    if response.ended == "cut" and not turn.exit_status:
+        return fail(f"the response broke off: {response.error}")
+    if not turn.answered:
+        return evidence.unanswered()
+    if defect := next(_defects(turn.request, response), None):
+        return fail(defect)
+    if turn.request.expects == "anything":
+        return PASS
+    if reason := evidence.conditions.no_answers:
+        return unknown(reason)
+    if turn.request.expects == "call":
+        missing = None if response.tool_calls else "no tool call"
+    else:
+        missing = None if response.content.strip() and not response.tool_calls else "no final answer"
+    if missing is None:
+        return PASS
+    came = f"{missing} came back (finish reason {response.finish_reason}, content {response.content[:80]!r})"
+    if evidence.conditions.scripted and not _ran_out(evidence):
+        return fail(came)
+    return unknown(f"{came}, which may be the model's choice or the token limit")
+
+
+def _ran_out(evidence: Evidence) -> bool:
+    turn, context = evidence.turn, evidence.conditions.context
+    generated = turn.counts.generated
+    if generated is None:
+        return evidence.response.finish_reason == "length"
+    at_context = context is not None and (turn.length or 0) + generated >= context - 1
+    return at_context or generated >= turn.request.body["max_tokens"]
+
+
+def _defects(request: Request, response: Response) -> Iterator[str]:
+    yield from response.malformed
+    if request.api != "chat":
+        return
+    reason = response.finish_reason
+    if reason not in FINISH_REASONS:
+        yield f"the finish reason is {reason!r}"
+    if reason == "tool_calls" and not response.tool_calls:
+        yield "the finish reason is 'tool_calls', but there is no call"
+    if reason == "stop" and response.tool_calls:
+        yield "a tool call came with the finish reason 'stop'"
+    if reason == "length":
+        return  # a call that the limit cut short is incomplete by right
+    offered = {tool["function"]["name"] for tool in request.body.get("tools", [])}
+    ids = [call.id for call in response.tool_calls]
+    if not all(ids) or len(set(ids)) < len(ids):
+        yield "the tool calls do not each have an id of their own"
+    for call in response.tool_calls:
+        if call.name not in offered:
+            yield f"the server called {call.name!r}, which was not offered"
+        if not _is_object(call.arguments):
+            yield f"the arguments of {call.name!r} are not a JSON object: {call.arguments[:80]!r}"
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,74 @@
+"""The command line. Each command parses, calls and prints, and imports its job only when it runs."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from harness import __version__, progress
+from harness.cli import build, output, report, run, schema, size, verify
+from harness.errors import TurncheckError
+
+app = typer.Typer(
+    name="turncheck",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (verify.verify, run.run, build.build, report.report, size.size, schema.schema):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"turncheck {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Does this change keep a local LLM server's multi-turn tool conversations correct and cheap?
+
+    Exit codes: 0 good, 1 a finding or a bad verdict, 2 bad input, 3 could not tell.
+
+    \b
+    Examples:
+      turncheck verify
+      turncheck verify --source ~/llama.cpp --patch fix.patch
+      turncheck run ./llama-server short-chat
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for sign in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(sign) == signal.SIG_DFL:
+            signal.signal(sign, signal.default_int_handler)
+    try:
+        app(prog_name="turncheck")
+    except TurncheckError as error:
+        _fail(str(error), error.quoted, error.exit_code)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(f"{where}{error.strerror or error}", [], TurncheckError.exit_code)
+    except Exception as error:
+        if os.environ.get("TURNCHECK_DEBUG"):
+            raise
+        # Python's own exit code, 1, would read as a verdict against the patch.
+        _fail(f"a bug in turncheck: {error!r}; TURNCHECK_DEBUG=1 shows where", [], TurncheckError.exit_code)
+
+
+def _fail(message: str, quoted: list[str], code: int) -> None:
+    for line in (f"error: {message}", *(f"  | {line}" for line in quoted)):
+        progress.say(line)
+    if output.wants_json:
+        output.print_json({"error": message, "quoted": quoted, "exit_code": code})
+    sys.exit(code)

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from harness.cli import options, output
+from harness.settings import Settings
+
+
+@options.with_settings(options.PLAYING, options.WAIVING, options.SERVING, options.BUILDING)
+def verify(
+    settings: Settings,
+    cases: Annotated[
+        list[str] | None, Argument(metavar="[CASE]...", help="A shipped case, or a case's folder.")
+    ] = None,
+    source: Annotated[
+        str | None,
+        Option("--source", metavar="SOURCE", help="A directory, git+URL@REF, pr:N or pypi:llama-cpp-python==V."),
+    ] = None,
+    patches: options.Patches = None,
+    before: Annotated[str | None, Option(metavar="TARGET", help="An executable, image:NAME, URL or source.")] = None,
+    after: Annotated[str | None, Option(metavar="TARGET", help="The same, with the change.")] = None,
+    before_log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at --before's URL.")] = None,
+    after_log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at --after's URL.")] = None,
+    pr: Annotated[int | None, Option(min=1, metavar="N", help="A pull request's head against its merge base.")] = None,
+    untrusted: Annotated[
+        bool, Option("--untrusted", help="Treat the changed side as a pull request is treated.")
+    ] = False,
+    scenarios: Annotated[
+        list[str] | None, Option("--scenario", metavar="NAME_OR_FILE", help="Play only these.")
+    ] = None,
+    fixes: Annotated[list[str] | None, Option(metavar="SCENARIO", help="Must fail before and pass after.")] = None,
+    export: options.Export = None,
+    json: options.Json = False,
+    github: options.Github = False,
+) -> None:
+    """Judge a change: the same conversations before and after it.
+
+    \b
+    Examples:
+      turncheck verify                                  the shipped cases
+      turncheck verify --source ~/llama.cpp --patch fix.patch --fixes short-chat
+      turncheck verify --before old/llama-server --after new/llama-server
+      turncheck verify --pr 1234
+      turncheck verify restore-failure --source ~/FastFlowLM --recipe my-recipe.yaml
+    """
+    from harness.jobs import verify as job
+
+    change = job.Change(
+        cases=cases or (),
+        source=source,
+        patches=patches or (),
+        before=before,
+        after=after,
+        before_log=before_log,
+        after_log=after_log,
+        pr=pr,
+        untrusted=untrusted,
+        scenarios=scenarios or (),
+        fixes=fixes or (),
+        export=export,
+    )
+    output.finish(job.verify(change, settings, output.command_line()), for_github=github)

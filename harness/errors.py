@@ -1,0 +1,31 @@
+"""Every error that turncheck raises on purpose. Each names the setting that mends it."""
+
+from collections.abc import Sequence
+
+
+class TurncheckError(Exception):
+    """`quoted` holds other programs' lines, apart from the message so that they stay plain text."""
+
+    exit_code = 3
+
+    def __init__(self, message: str, quoted: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.quoted = list(quoted)
+
+
+class BadInput(TurncheckError):
+    """Usage, a malformed file, or a patch that does not apply."""
+
+    exit_code = 2
+
+
+class AlreadyApplied(BadInput):
+    """The source has a patch's change already."""
+
+
+class BrokenEnvironment(TurncheckError):
+    """A download, build or server start failed. Never the verdict on a patch."""
+
+
+class Unplayable(TurncheckError):
+    """A scenario needs something that this server does not offer."""

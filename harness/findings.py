@@ -1,0 +1,48 @@
+"""What a check says about one turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+Status = Literal["pass", "fail", "unknown"]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    status: Status
+    message: str = ""
+    log: Sequence[str] = ()
+
+
+PASS = Judgement("pass")
+
+
+def fail(message: str, log: Sequence[str] = ()) -> Judgement:
+    return Judgement("fail", message, log)
+
+
+def unknown(reason: str, log: Sequence[str] = ()) -> Judgement:
+    return Judgement("unknown", reason, log)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A judgement with its address. One that failed is a finding."""
+
+    check: str
+    scenario: str
+    turn: int
+    status: Status
+    message: str = ""
+    log: tuple[str, ...] = ()
+    advice: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.scenario, self.check, self.turn
+
+    def is_waived_by(self, waivers: Sequence[str]) -> bool:
+        """Each is CHECK:SCENARIO, and may hold wildcards."""
+        address = f"{self.check}:{self.scenario}"
+        return any(address == each or fnmatchcase(address, each) for each in waivers)

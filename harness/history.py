@@ -1,0 +1,185 @@
+"""What happened in one conversation. Replay writes it; checks only read it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+Api = Literal["chat", "completions", "ollama-chat"]
+Logprobs = dict[str, float]  # by token id
+
+EventKind = Literal[
+    "started",  # the server took a request
+    "prompt",  # its whole length
+    "prefilled",  # tokens processed; a request may log several parts
+    "created",
+    "restored",
+    "erased",
+    "cleared",  # every checkpoint is gone
+    "swapped",  # the cache was replaced or moved by means that the log does not detail
+    "restore-failed",
+    "unmatched",  # the server says that no message of the request is in its cache
+    "reprocess",  # whatever was reused is given up
+    "refused",
+    "cancelled",
+    "finished",  # the last line of a request
+    "unread",  # a line about the cache, in words that the reader does not know
+]
+
+
+class Event(BaseModel):
+    kind: EventKind
+    line: str
+    tokens: int | None = None
+    slot: int = 0
+    held: int | None = None  # after `created`: how many checkpoints the server says it has
+    resumed_at: int | None = None  # after `restored`: where prefill goes on, if the log says
+    whole_context: bool = False  # after `created`: it holds all that was processed so far
+
+
+class Request(BaseModel):
+    api: Api = "chat"
+    body: dict[str, Any]
+    expects: Literal["answer", "call", "anything"] = "anything"
+    disconnect: bool = False  # the client hangs up during prefill
+
+    def continues(self, earlier: "Request") -> bool:
+        """Whether this is `earlier` again, with no change but added messages."""
+        before, now = earlier.body.get("messages"), self.body.get("messages")
+        return (
+            self.api == earlier.api
+            and before is not None
+            and now is not None
+            and now[: len(before)] == before
+            and all(self.body.get(key) == earlier.body.get(key) for key in _PROMPT_SETTINGS)
+        )
+
+
+_PROMPT_SETTINGS = ("tools", "model", "chat_template_kwargs")
+
+
+class ToolCall(BaseModel):
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+class Counts(BaseModel):
+    """Token counts as the response states them."""
+
+    prompt: int | None = None
+    prefilled: int | None = None
+    cached: int | None = None
+    cached_in_usage: int | None = None  # a second statement of `cached`, where the API has two
+    generated: int | None = None
+    in_context: int | None = None  # all that the context holds after the turn
+
+
+class Response(BaseModel):
+    status: int | None = None
+    body: str = ""
+    ended: Literal["whole", "cut", "timeout", "abandoned"] = "whole"
+    error: str | None = None
+    too_long: bool = False  # the error says that the prompt does not fit
+    content: str = ""
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = []
+    finish_reason: str | None = None
+    malformed: list[str] = []
+    counts: Counts = Counts()
+    logprobs: Logprobs | None = None  # of the first generated token
+    generated_ids: list[int] = []
+
+
+class Prompt(BaseModel):
+    """The prompt, measured apart from the response that is being judged."""
+
+    length: int | None = None
+    fits: bool | None = None  # when the length is not known: whether an empty cache accepts it
+    shared: int | None = None  # at least this many leading tokens were in the cache
+    common: list[int | None] | None = None  # leading tokens in common with each earlier turn's prompt
+
+
+class ColdRun(BaseModel):
+    logprobs: Logprobs | None = None
+    control: Logprobs | None = None  # a second cold run, batched otherwise, to show the noise
+    missing: str | None = None  # why there is none
+
+
+class Turn(BaseModel):
+    number: int
+    request: Request
+    response: Response | None = None  # None: never sent, because the server was gone
+    exit_status: str | None = None  # set if the server had ended after this turn
+    last_words: list[str] = []
+    events: list[Event] | None = None  # None: no log, or this turn's lines could not be told apart
+    prompt: Prompt = Prompt()
+    cold: ColdRun = ColdRun(missing="no cold run was made")
+    advice: str | None = None  # the runtime's cheapest remedy, should this turn fail
+    notes: list[str] = []
+
+    @property
+    def answered(self) -> bool:
+        response = self.response
+        return response is not None and response.ended == "whole" and response.error is None
+
+    @property
+    def ends_the_server(self) -> bool:
+        return self.exit_status is not None or (self.response is not None and self.response.ended == "timeout")
+
+    @property
+    def counts(self) -> Counts:
+        return self.response.counts if self.response and self.answered else Counts()
+
+    @property
+    def length(self) -> int | None:
+        return self.prompt.length if self.prompt.length is not None else self.counts.prompt
+
+    @property
+    def prefilled(self) -> int | None:
+        return self.counts.prefilled
+
+    @property
+    def needed(self) -> int | None:
+        """Tokens that no cache could have saved. The last one is always processed."""
+        if self.length is None or self.prompt.shared is None or self.prefilled is None:
+            return None
+        return min(max(self.length - self.prompt.shared, 1), self.prefilled)
+
+    @property
+    def wasted(self) -> int | None:
+        return None if self.prefilled is None or self.needed is None else self.prefilled - self.needed
+
+    def logged(self, *kinds: EventKind) -> list[Event]:
+        return [event for event in self.events or [] if event.kind in kinds]
+
+    def lines(self, *kinds: EventKind) -> list[str]:
+        return [event.line for event in self.logged(*kinds)]
+
+
+class Conditions(BaseModel):
+    """What is known of the server, and so how much a check may conclude."""
+
+    context: int | None = None
+    fresh: bool = True  # its cache was empty at the first turn
+    scripted: bool = False  # the model is known to call and answer when told to
+    exact: bool = False  # healthy warm and cold runs are known to agree
+    needs_checkpoints: bool | None = None  # the model cannot rewind without one
+    no_answers: str | None = None  # why the model's words mean nothing
+    command: list[str] = []
+
+
+class History(BaseModel):
+    version: Literal[1] = 1
+    scenario: str
+    runtime: str
+    conditions: Conditions = Conditions()
+    turns: list[Turn] = []
+    other_lines: list[str] = []  # one of each kind of log line that is no event, to show rewording
+
+    @property
+    def is_in_order(self) -> bool:
+        """Checks find an earlier turn by its number."""
+        return all(
+            turn.number == index + 1 and (turn.prompt.common is None or len(turn.prompt.common) == index)
+            for index, turn in enumerate(self.turns)
+        )

@@ -1,0 +1,1 @@
+"""This machine: its processes, its container engine, and what it can do."""

@@ -1,0 +1,209 @@
+"""The container engine. Every container runs without root, capabilities or the host's environment."""
+
+import contextlib
+import functools
+import os
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import DockerException, ImageNotFound, NotFound
+from docker.types import LogConfig, Mount, Ulimit
+
+from harness import progress
+from harness.errors import BrokenEnvironment
+from harness.host import program, reaper
+from harness.settings import Engine
+
+NOBODY = 65534
+_FAILURES = (DockerException, OSError)  # requests' errors are OSErrors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """All that a container may reach."""
+
+    read_only: Mapping[str, Path] = field(default_factory=dict)  # by path in the container
+    writable: Mapping[str, Path] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    network: bool = False
+    port: int | None = None
+    devices: Sequence[Path] = ()
+
+
+@functools.cache
+def client() -> docker.DockerClient:
+    try:
+        engine = docker.from_env(timeout=300, max_pool_size=32)
+        engine.ping()
+    except _FAILURES as error:
+        raise BrokenEnvironment(
+            "no container engine answers; start one, set DOCKER_HOST, or build with --engine native", [str(error)]
+        ) from None
+    return engine
+
+
+def wanted(engine: Engine) -> bool:
+    if engine == "native":
+        return False
+    try:
+        client()
+    except BrokenEnvironment:
+        if engine == "container":
+            raise
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _explained(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAILURES as error:
+        raise BrokenEnvironment(f"the container engine failed to {doing}", [str(error)]) from None
+
+
+@functools.cache
+def info() -> dict[str, Any]:
+    with _explained("describe itself"):
+        return dict(client().info())
+
+
+@functools.cache
+def has_bridge() -> bool:
+    with _explained("list its networks"):
+        return bool(client().api.networks(filters={"driver": "bridge"}))
+
+
+def user() -> tuple[int, int]:
+    if any("rootless" in option for option in info().get("SecurityOptions") or []):
+        return 0, 0  # the engine maps this to the user who runs it, who is not root
+    return (os.getuid(), os.getgid()) if os.getuid() else (NOBODY, NOBODY)
+
+
+def hand_over(folder: Path) -> None:
+    """Lets containers write a folder that root made."""
+    if os.getuid() == 0:
+        for path in (folder, *folder.rglob("*")):
+            os.lchown(path, *user())
+
+
+def inspect_image(name: str) -> dict[str, Any] | None:
+    with _explained(f"look up the image {name}"):
+        try:
+            return dict(client().images.get(name).attrs)
+        except ImageNotFound:
+            return None
+
+
+def require_image(name: str, remedy: str = "") -> dict[str, Any]:
+    if (found := inspect_image(name)) is not None:
+        return found
+    progress.say(f"Pulling the image {name}")
+    with _explained(f"pull the image {name}{remedy}"):
+        return dict(client().images.pull(name).attrs)
+
+
+def build_image(context: Path, containerfile: str, tag: str, arguments: Mapping[str, str], log: Path) -> None:
+    with _explained(f"build the image {tag}"), log.open("a", buffering=1) as output:
+        for message in client().api.build(
+            path=str(context),
+            dockerfile=containerfile,
+            tag=tag,
+            buildargs=dict(arguments),
+            network_mode=None if has_bridge() else "host",
+            rm=True,
+            forcerm=True,
+            decode=True,
+        ):
+            output.write(message.get("stream", ""))
+            if "error" in message:
+                output.write(f"error: {message['error']}\n")
+                raise BrokenEnvironment(
+                    f"the image {tag} did not build; the whole log is {log}", program.lines_that_matter(log)
+                )
+
+
+class _Running:
+    """Copies a container's output to its log, and ends when the container does."""
+
+    def __init__(self, name: str, log: Path) -> None:
+        self._name = name
+        self._output = client().api.attach(name, stream=True)
+        self._copier = threading.Thread(target=self._copy, args=[log], daemon=True)
+        self._copier.start()
+
+    def _copy(self, log: Path) -> None:
+        with contextlib.suppress(*_FAILURES), log.open("ab", buffering=0) as file:
+            for chunk in self._output:
+                file.write(chunk)
+
+    def wait(self, seconds: float) -> int | None:
+        self._copier.join(seconds)
+        if self._copier.is_alive():
+            return None
+        with _explained("say how a container ended"):
+            code = int(client().api.wait(self._name, timeout=30)["StatusCode"])
+        return 128 - code if code > 128 else code
+
+
+@contextlib.contextmanager
+def start(
+    image: str, command: Sequence[str], log: Path, access: Access, cwd: str | None = None
+) -> Iterator[program.Program]:
+    name = f"turncheck-{uuid.uuid4().hex[:12]}"
+    api = client().api
+    published = [access.port] if access.port and has_bridge() else []
+    network = "none" if not (access.network or access.port) else "bridge" if has_bridge() else "host"
+    mounts = [
+        Mount(inside, str(outside), type="bind", read_only=read_only)
+        for read_only, paths in ((True, access.read_only), (False, access.writable))
+        for inside, outside in paths.items()
+    ]
+    log.touch()
+    with reaper.watching("container", name, lambda: _remove(name)):
+        with _explained("start a container"):
+            api.create_container(
+                image,
+                # One pipe for both outputs keeps their lines in order.
+                entrypoint=["sh", "-c", 'exec "$@" 2>&1', "sh"],
+                command=list(command),
+                name=name,
+                labels={"turncheck": "1"},
+                user="{}:{}".format(*user()),
+                environment={"HOME": "/tmp", **access.env},
+                working_dir=cwd,
+                ports=published,
+                healthcheck={"test": ["NONE"]},
+                use_config_proxy=access.network,
+                host_config=api.create_host_config(
+                    mounts=mounts,
+                    network_mode=network,
+                    port_bindings={port: ("127.0.0.1", port) for port in published},
+                    cap_drop=["ALL"],
+                    security_opt=["no-new-privileges"],
+                    log_config=LogConfig(type="none"),
+                    devices=[str(device) for device in access.devices],
+                    group_add=sorted({str(device.stat().st_gid) for device in access.devices}),
+                    # An NPU's buffers are locked in memory.
+                    ulimits=[Ulimit(name="memlock", soft=-1, hard=-1)] if access.devices else None,
+                ),
+            )
+            running = _Running(name, log)
+            api.start(name)
+        yield running
+
+
+def _remove(name: str) -> None:
+    with contextlib.suppress(NotFound, *_FAILURES):
+        client().api.remove_container(name, force=True, v=True)
+
+
+def output_of(image: str, command: Sequence[str], access: Access | None = None) -> tuple[int, str]:
+    with tempfile.NamedTemporaryFile() as log, start(image, command, Path(log.name), access or Access()) as running:
+        return program.wait_for(running), log.read().decode(errors="replace")

@@ -1,0 +1,45 @@
+"""What this machine has."""
+
+import os
+import socket
+from pathlib import Path
+
+import psutil
+
+BYTES_PER_COMPILER = 1536 << 20
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def compile_jobs(cores: int, memory: int) -> int:
+    return max(1, min(cores, memory // BYTES_PER_COMPILER))
+
+
+def available_memory() -> int:
+    available = int(psutil.virtual_memory().available)
+    # Inside a container the kernel still reports the whole machine's memory.
+    cgroup = Path("/sys/fs/cgroup/memory.max")
+    limit = cgroup.read_text().strip() if cgroup.exists() else "max"
+    return available if limit == "max" else min(available, int(limit))
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def has_avx512() -> bool:
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.exists() and "avx512f" in cpuinfo.read_text().split()
+
+
+def npu_devices() -> list[Path]:
+    """AMD's only: Intel's NPUs appear under /dev/accel too."""
+    return [
+        Path("/dev/accel") / each.name
+        for each in sorted(Path("/sys/class/accel").glob("accel*"))
+        if (each / "device/driver").resolve().name == "amdxdna"
+    ]

@@ -1,0 +1,1 @@
+"""What the commands do, with nothing parsed and nothing but progress printed."""

@@ -1,0 +1,94 @@
+"""Checks the settings, and chooses the scenarios of a run and of a shard."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+from harness import __version__, documents, progress
+from harness.checks import CHECKS
+from harness.errors import BadInput
+from harness.paths import shipped
+from harness.printable import without_credentials
+from harness.runs.record import CaseRecord, RunRecord
+from harness.runtimes import DEFAULT
+from harness.runtimes.base import Runtime
+from harness.scenario import files
+from harness.scenario.files import NamedScenario
+from harness.settings import Settings
+
+
+def new_record(kind: Literal["verify", "run"], settings: Settings, command: Sequence[str]) -> RunRecord:
+    check_waivers(settings.accept)
+    shard_of(settings)
+    return RunRecord(
+        turncheck=__version__,
+        kind=kind,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        command=[without_credentials(word) for word in command],
+        allowance=settings.allowance,
+        accept=list(settings.accept),
+    )
+
+
+def check_waivers(waivers: Sequence[str]) -> None:
+    for waiver in waivers:
+        check, _, scenario = waiver.partition(":")
+        if not scenario or check not in (*CHECKS, "*"):
+            hint = documents.suggestion(check, list(CHECKS)) if scenario else ""
+            raise BadInput(f"--accept {waiver}: expected CHECK:SCENARIO, where * stands for any{hint}")
+
+
+def shard_of(settings: Settings) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", "1/1" if settings.shard is None else settings.shard)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise BadInput(f"--shard {settings.shard}: expected I/N with I from 1 to N, such as 2/3")
+    return int(match[1]), int(match[2])
+
+
+def shipped_scenarios(runtime: Runtime) -> list[NamedScenario]:
+    return files.in_folder(shipped("scenarios") / runtime.scenario_folder)
+
+
+def generated(runtime: Runtime, pinned: int | None, by_default: bool) -> tuple[list[int], list[NamedScenario]]:
+    settings = runtime.settings
+    count = (
+        settings.generate if settings.generate is not None else runtime.generates * bool(by_default or settings.seeds)
+    )
+    if not count:
+        return [], []
+    from harness.scenario import strategies  # Hypothesis is slow to import
+
+    # Shards cannot agree on a random seed.
+    fallback = pinned if pinned is not None else 0 if settings.shard else secrets.randbelow(1_000_000)
+    seeds = list(dict.fromkeys(settings.seeds)) or [fallback]
+    progress.say(f"Generating {count} conversation{'s' * (count > 1)} from seed {', '.join(map(str, seeds))}")
+    return seeds, [each for seed in seeds for each in strategies.sample(seed, count)]
+
+
+def fill_in(case: CaseRecord, runtime: Runtime, scenarios: Sequence[NamedScenario]) -> list[NamedScenario]:
+    """Records the plan, and returns this shard's part of it."""
+    settings = runtime.settings
+    scenarios = files.without_repeats(scenarios)
+    for each in scenarios:
+        if each.scenario.runtime not in (None, runtime.name):
+            raise BadInput(f"{each.name} is a scenario for --runtime {each.scenario.runtime}, not {runtime.name}")
+    shard, case.shard_count = shard_of(settings)
+    case.shards, case.planned = [shard], [each.name for each in scenarios]
+    case.flags = _server_flags(runtime)
+    return [each for each in scenarios if each.name in case.own_share]
+
+
+def _server_flags(runtime: Runtime) -> list[str]:
+    settings = runtime.settings
+    valued = {
+        "--runtime": None if runtime.name == DEFAULT else runtime.name,
+        "--model": settings.model,
+        "--other-model": settings.other_model,
+        "--chat-template": settings.chat_template,
+        "--context": settings.context,
+    }
+    flags = [word for flag, value in valued.items() if value is not None for word in (flag, str(value))]
+    flags += [] if settings.null_npu is None else ["--null-npu" if settings.null_npu else "--no-null-npu"]
+    return flags + [f"--server-arg={without_credentials(each)}" for each in settings.server_args]

@@ -1,0 +1,103 @@
+"""Plays a case's scenarios on its sides, each on a server of its own, and saves the histories."""
+
+import shutil
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
+from pathlib import Path
+
+from harness import progress, replay
+from harness.errors import BrokenEnvironment, Unplayable
+from harness.history import History
+from harness.host import reaper
+from harness.runs.folder import RunFolder, folder_name, save_history
+from harness.runs.record import CaseRecord, Failure, ScenarioRecord, SideName
+from harness.runtimes.base import Runtime
+from harness.runtimes.target import Target
+from harness.scenario import files
+from harness.scenario.files import NamedScenario
+
+
+class Player:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._first_sides: dict[tuple[Target, str, str], Path] = {}  # cases of one source share their `before`
+
+    def play(
+        self, case: CaseRecord, runtime: Runtime, targets: Mapping[SideName, Target], scenarios: Sequence[NamedScenario]
+    ) -> None:
+        case.not_covered = runtime.not_covered()
+        case.scenarios = [
+            ScenarioRecord(
+                name=each.name,
+                folder=folder_name(number, each.name),
+                shipped=each.is_shipped,
+                aims_at_checkpoints=any(step.edit and step.edit.at == "checkpoint" for step in each.scenario.steps),
+            )
+            for number, each in enumerate(scenarios, 1)
+        ]
+        broken = threading.Event()
+
+        def play_one(index: int) -> None:
+            record = case.scenarios[index]
+            try:
+                if not broken.is_set():
+                    self._play_scenario(case, record, scenarios[index], runtime, targets)
+            except Unplayable as reason:
+                record.skipped = str(reason)
+            except BrokenEnvironment as error:
+                record.failure = None if broken.is_set() else Failure.of(error)
+                broken.set()
+
+        on = " on both sides" if len(targets) > 1 else ""
+        progress.say(f"Playing {len(scenarios)} scenario{'s' * (len(scenarios) != 1)}{on} ({case.name})")
+        _for_each(play_one, len(scenarios), runtime.workers())
+
+    def _play_scenario(
+        self,
+        case: CaseRecord,
+        record: ScenarioRecord,
+        named: NamedScenario,
+        runtime: Runtime,
+        targets: Mapping[SideName, Target],
+    ) -> None:
+        text = files.dump(named.scenario)
+        self._folder.scenario(case, record).mkdir(parents=True)
+        self._folder.scenario_file(case, record).write_text(text, encoding="utf-8")
+        first: History | None = None
+        for side, target in targets.items():
+            folder = self._folder.side(case, record, side)
+            if first is None and (played := self._first_sides.get((target, named.name, text))):
+                shutil.copytree(played, folder)
+                first = self._folder.history(case, record, side)
+                continue
+            folder.mkdir()
+            with runtime.serve(target, named.scenario, folder) as server:
+                if first is None:
+                    history = first = replay.play(named.name, named.scenario, runtime.name, server)
+                else:
+                    history = replay.play_again(first, server)
+            save_history(history, folder)
+            if history is first:
+                self._first_sides[target, named.name, text] = folder
+
+
+def _for_each(work: Callable[[int], None], count: int, workers: int) -> None:
+    with progress.meter("scenarios") as show:
+        if workers == 1:
+            for index in range(count):
+                work(index)
+                show(index + 1, count)
+            return
+        pool = futures.ThreadPoolExecutor(workers)
+        pending = [pool.submit(work, index) for index in range(count)]
+        try:
+            for done, future in enumerate(futures.as_completed(pending), 1):
+                future.result()
+                show(done, count)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            # After Ctrl-C, a thread stops only when its server does.
+            while running := [each for each in pending if each.running()]:
+                reaper.reap_now()
+                futures.wait(running, timeout=0.2)

@@ -1,0 +1,34 @@
+"""The frame of every run: its folder is kept up to date whatever happens, then judged and reported."""
+
+import contextlib
+from collections.abc import Iterator
+
+from harness import report
+from harness.errors import BrokenEnvironment
+from harness.runs.folder import RunFolder
+from harness.runs.outcome import Outcome, judge_folder
+from harness.runs.record import CaseRecord, Failure, RunRecord
+
+
+@contextlib.contextmanager
+def recording(folder: RunFolder, run: RunRecord, case: CaseRecord) -> Iterator[None]:
+    """A broken environment ends the case, not the run. An interrupted case keeps no history, and so no verdict."""
+    folder.case(case).mkdir(exist_ok=True)
+    earlier_failure, case.failure = case.failure, Failure(message="the run was interrupted")
+    folder.save(run)
+    try:
+        yield
+        case.failure = earlier_failure
+    except BrokenEnvironment as error:
+        case.failure = Failure.of(error)
+    except BaseException:
+        case.scenarios = []  # a server that was being stopped would look as if it had crashed
+        raise
+    finally:
+        folder.save(run)
+
+
+def conclude(folder: RunFolder, *, is_live: bool = True) -> Outcome:
+    outcome = judge_folder(folder, is_live=is_live)
+    report.write_files(outcome)
+    return outcome

@@ -1,0 +1,96 @@
+"""What is to be tested, from the user's words to a target that is ready to start."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import digests
+from harness.build import builder, diffs, patching, sources
+from harness.build.recipe import Recipe, users_recipe
+from harness.build.sources import Source
+from harness.errors import BadInput
+from harness.host import containers
+from harness.printable import without_credentials
+from harness.runs.record import PatchRecord, Side
+from harness.runtimes.base import Runtime
+from harness.runtimes.target import Target
+
+
+@dataclass(frozen=True)
+class Unbuilt:
+    source: Source  # its tree is patched
+    patches: Sequence[diffs.Patch] = ()
+
+    @property
+    def label(self) -> str:
+        return " + ".join([self.source.name.partition("#sha256=")[0], *(each.path.name for each in self.patches)])
+
+
+Subject = Target | Unbuilt
+
+
+def read_source(spec: str, runtime: Runtime) -> Source:
+    recipe_for(runtime)  # before a long download
+    return sources.read(spec, runtime.settings.repo or runtime.repository)
+
+
+def read(spec: str, runtime: Runtime, log: Path | None = None) -> Subject:
+    if sources.is_source(spec) and log is None:
+        return Unbuilt(read_source(spec, runtime))
+    return Target.parse(spec, log)
+
+
+def patched(source: Source, patches: Sequence[diffs.Patch], scratch: Path) -> Unbuilt:
+    return Unbuilt(replace(source, tree=patching.patched(source.tree, patches, scratch)), patches)
+
+
+def is_attached(subject: Subject) -> bool:
+    return isinstance(subject, Target) and subject.kind == "url"
+
+
+def recipe_for(runtime: Runtime) -> Recipe:
+    recipe = users_recipe(runtime.settings, runtime.executable) or runtime.recipe()
+    if recipe is None:
+        raise BadInput(
+            f"turncheck ships no build steps for {runtime.name}; give yours with --build-command and "
+            "--build-result, or in --recipe FILE"
+        )
+    return recipe
+
+
+def build(subject: Unbuilt, runtime: Runtime, log: Path) -> builder.Build:
+    base = subject.source.untrusted_against
+    return builder.build(
+        subject.source.tree, recipe_for(runtime), runtime.settings, subject.label, log, base.tree if base else None
+    )
+
+
+def make_ready(
+    subject: Subject, runtime: Runtime, folder: Path, name: str, export: Path | None = None
+) -> tuple[Target, Side]:
+    """Keeps the build's log and patches in `folder`."""
+    if isinstance(subject, Target):
+        log = str(subject.log.absolute()) if subject.log else None
+        return subject, Side(target=without_credentials(str(subject)), log=log, sha256=_digest(subject))
+    for number, patch in enumerate(subject.patches, 1):
+        (folder / f"{name}-{number}.patch").write_bytes(patch.saved)
+    built = build(subject, runtime, folder / f"{name}-build.log")
+    shutil.copyfile(built.log, folder / f"{name}-build.log")
+    side = Side(
+        target=built.target,
+        sha256=built.sha256,
+        engine=built.engine,
+        path=str(built.executable),
+        exported=str(built.export(export.absolute())) if export else None,
+        source=subject.source.name,
+        source_sha256=subject.source.tree.digest,
+        patches=[PatchRecord(name=each.path.name, sha256=digests.of_bytes(each.saved)) for each in subject.patches],
+    )
+    return Target.parse(built.target), side
+
+
+def _digest(target: Target) -> str | None:
+    if target.kind == "image":
+        return str(containers.require_image(target.value)["Id"]).removeprefix("sha256:")
+    return digests.of_file(Path(target.value)) if target.kind == "executable" else None

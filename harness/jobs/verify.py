@@ -1,0 +1,176 @@
+"""`verify`: the same conversations on two sides of a change."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness import runtimes
+from harness.build import diffs, sources
+from harness.errors import BadInput, BrokenEnvironment
+from harness.jobs import cases, planning, subjects
+from harness.jobs.cases import Case
+from harness.jobs.playing import Player
+from harness.jobs.recording import conclude, recording
+from harness.jobs.subjects import Subject, Unbuilt
+from harness.runs.folder import RunFolder, folder_name
+from harness.runs.outcome import Outcome
+from harness.runs.record import CaseRecord, Failure, SideName
+from harness.runtimes.base import Runtime
+from harness.runtimes.target import Target
+from harness.scenario import files
+from harness.scenario.files import NamedScenario
+from harness.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """What to compare. With nothing given, the shipped cases."""
+
+    cases: Sequence[str] = ()
+    source: str | None = None
+    patches: Sequence[Path] = ()
+    before: str | None = None
+    after: str | None = None
+    before_log: Path | None = None
+    after_log: Path | None = None
+    pr: int | None = None
+    untrusted: bool = False
+    scenarios: Sequence[str] = ()
+    fixes: Sequence[str] = ()
+    export: Path | None = None
+
+
+@dataclass
+class _Plan:
+    record: CaseRecord
+    runtime: Runtime
+    scenarios: list[NamedScenario]
+    sides: dict[SideName, Subject]
+
+
+def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> Outcome:
+    run = planning.new_record("verify", settings, command)
+    chosen = _chosen_cases(change, settings)
+    with tempfile.TemporaryDirectory() as scratch:
+        # Every input is read, and every patch applied, before the first long build.
+        plans = [
+            _plan(number, case, change, settings, Path(scratch) / str(number)) for number, case in enumerate(chosen, 1)
+        ]
+        if change.export and not any(
+            isinstance(plan.sides.get("after"), Unbuilt) or plan.record.failure for plan in plans
+        ):
+            raise BadInput("--export copies out a build, and nothing is built here")
+        run.cases = [plan.record for plan in plans]
+        folder = RunFolder.create(settings.out)
+        folder.save(run)
+        player, runnable = Player(folder), [plan for plan in plans if plan.sides]
+        for plan in runnable:
+            export = change.export / plan.record.name if change.export and len(runnable) > 1 else change.export
+            with recording(folder, run, plan.record):
+                _carry_out(plan, folder.case(plan.record), player, export)
+    return conclude(folder)
+
+
+def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
+    """None stands for the user's own change."""
+    targets, patching = bool(change.before or change.after), bool(change.source or change.patches)
+    if targets + patching + (change.pr is not None) > 1:
+        raise BadInput("give one of: --source with --patch, --before with --after, or --pr")
+    if targets and not (change.before and change.after):
+        raise BadInput("--before and --after go together")
+    if (change.before_log or change.after_log) and not targets:
+        raise BadInput("--before-log and --after-log go with --before URL and --after URL")
+    if change.cases:
+        return [cases.find(name) for name in dict.fromkeys(change.cases)]
+    if change.patches and not change.source:
+        raise BadInput(f"--patch needs --source: {sources.FORMS}")
+    if targets or change.patches or change.pr is not None:
+        return [None]
+    runtime = runtimes.create(settings.runtime, settings).name
+    shipped = [each for each in cases.all_shipped() if settings.runtime in (None, each.file.runtime)]
+    if not change.source:
+        return shipped
+    if not (waiting := [each for each in shipped if each.file.runtime == runtime and not each.file.source]):
+        raise BadInput("--source needs --patch FILE, or a case's name")
+    return waiting
+
+
+def _plan(number: int, case: Case | None, change: Change, settings: Settings, scratch: Path) -> _Plan:
+    if case and settings.runtime not in (None, case.file.runtime):
+        raise BadInput(f"{case.name} is a case for {case.file.runtime}, not for --runtime {settings.runtime}")
+    runtime = runtimes.create(case.file.runtime if case else settings.runtime, settings)
+    name = case.name if case else _name_of(change)
+    record = CaseRecord(name=name, folder=folder_name(number, name), runtime=runtime.name)
+    plan = _Plan(record, runtime, [], {})
+    if case and not change.patches:
+        record.description, record.expected = case.file.description, case.file.expected
+    if case and not (case.file.source or change.source or change.before or change.pr is not None):
+        record.not_run = (
+            f"needs your {runtime.name}: --source DIR --build-command CMD --build-result PATH, "
+            "or --before TARGET --after TARGET"
+        )
+        return plan
+    plan.scenarios = planning.fill_in(record, runtime, _scenarios(record, case, change, runtime))
+    try:
+        plan.sides["before"], plan.sides["after"] = _sides(case, change, runtime, scratch)
+    except BrokenEnvironment as error:
+        record.failure = Failure.of(error)
+    return plan
+
+
+def _name_of(change: Change) -> str:
+    if change.pr is not None:
+        return f"pr-{change.pr}"
+    return "+".join(each.stem for each in change.patches) or "before-after"
+
+
+def _scenarios(record: CaseRecord, case: Case | None, change: Change, runtime: Runtime) -> list[NamedScenario]:
+    fixes = files.find(change.fixes)
+    record.narrowed = bool(change.scenarios)
+    chosen = files.find(change.scenarios) if change.scenarios else planning.shipped_scenarios(runtime)
+    if case:
+        if not change.scenarios:
+            chosen += files.find(map(case.located, case.file.scenarios))
+        for name, checks in case.file.must_fix.items():
+            for each in [each for each in chosen if each.name == name] or files.find([case.located(name)]):
+                record.must_fix[each.name] = checks
+                chosen += [] if change.scenarios else [each]
+    record.must_fix |= {each.name: [] for each in fixes}
+    record.seeds, generated = planning.generated(runtime, case.file.seed if case else None, not change.scenarios)
+    return [*chosen, *fixes, *generated]
+
+
+def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -> tuple[Subject, Subject]:
+    before: Subject
+    after: Subject
+    if change.before and change.after:
+        before = subjects.read(change.before, runtime, change.before_log)
+        after = subjects.read(change.after, runtime, change.after_log)
+    elif change.pr is not None:
+        subjects.recipe_for(runtime)
+        base, head = sources.pull_request(change.pr, runtime.settings.repo or runtime.repository)
+        if base.name == head.name:
+            raise BadInput(f"pull request {change.pr} is already merged; compare commits with --before and --after")
+        before, after = Unbuilt(base), Unbuilt(head)
+    else:
+        patches = [diffs.read(each) for each in change.patches or (case.patches if case else [])]
+        source = subjects.read_source(change.source or (case.located(case.file.source or "") if case else ""), runtime)
+        if case and not change.patches:
+            case.refuse_if_fixed(source.tree)
+        before, after = Unbuilt(source), subjects.patched(source, patches, scratch)
+    if change.untrusted and isinstance(after, Unbuilt) and not after.source.untrusted_against:
+        trusted = before.source if isinstance(before, Unbuilt) else sources.NOTHING
+        after = replace(after, source=replace(after.source, untrusted_against=trusted))
+    return before, after
+
+
+def _carry_out(plan: _Plan, folder: Path, player: Player, export: Path | None) -> None:
+    record = plan.record
+    record.inputs = plan.runtime.prepare([subjects.is_attached(each) for each in plan.sides.values()], folder)
+    targets: dict[SideName, Target] = {}
+    for side, subject in plan.sides.items():
+        targets[side], record.sides[side] = subjects.make_ready(
+            subject, plan.runtime, folder, side, export if side == "after" else None
+        )
+    player.play(record, plan.runtime, targets, plan.scenarios)

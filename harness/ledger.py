@@ -1,0 +1,61 @@
+"""Which checkpoints the server holds, going by its log."""
+
+from dataclasses import dataclass, field, replace
+
+from harness.history import Event, Turn
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    tokens: int
+    made_by: Turn
+    line: str
+    slot: int = 0
+    whole_context: bool = False
+
+    def suits(self, turn: Turn) -> bool | None:
+        """Whether it holds only tokens that `turn`'s prompt starts with."""
+        common = turn.prompt.common[self.made_by.number - 1] if turn.prompt.common else None
+        if common is not None:
+            return self.tokens <= common
+        # With no tokenizer, messages are the evidence.
+        if self.made_by.answered and self.made_by.length not in (None, self.tokens) and self.whole_context:
+            return False  # it was laid on top of something else
+        if turn.request.continues(self.made_by.request):
+            return True
+        return False if self.whole_context and self.made_by.answered else None
+
+
+@dataclass(frozen=True)
+class Ledger:
+    live: tuple[Checkpoint, ...] = ()
+    gone: tuple[Checkpoint, ...] = field(default=(), repr=False)
+    complete: bool = True  # False while the server may hold others, or have dropped some, unseen
+
+    def after(self, event: Event, turn: Turn) -> "Ledger":
+        if event.kind == "created" and event.tokens is not None:
+            kept = self._without(event.slot, None) if event.whole_context else self
+            made = Checkpoint(event.tokens, turn, event.line, event.slot, event.whole_context)
+            live = (*kept.live, made)
+            counted = sum(each.slot == event.slot for each in live)
+            return replace(kept, live=live, complete=kept.complete if event.held is None else event.held == counted)
+        if event.kind == "erased":
+            return self._without(event.slot, event.tokens)
+        if event.kind == "cleared":
+            return self._without(event.slot, None)
+        if event.kind in ("swapped", "unread"):
+            return replace(self, complete=False)
+        return self
+
+    def after_turn(self, turn: Turn) -> "Ledger":
+        ledger = self if turn.events is not None else replace(self, complete=False)
+        for event in turn.events or []:
+            ledger = ledger.after(event, turn)
+        return ledger
+
+    def _without(self, slot: int, tokens: int | None) -> "Ledger":
+        """Drops the oldest of that length, or all with no length."""
+        matching = [each for each in self.live if each.slot == slot and tokens in (None, each.tokens)]
+        dropped = matching if tokens is None else matching[:1]
+        live = tuple(each for each in self.live if not any(each is other for other in dropped))
+        return replace(self, live=live, gone=(*self.gone, *dropped))

@@ -1,0 +1,1 @@
+"""Tiny generated models, which take the same cache paths as real ones."""

@@ -1,0 +1,76 @@
+"""Where the cache and the shipped data are."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from harness import progress
+
+MARKER = ".turncheck"  # in the cache and in run folders, which may lie inside a source tree
+
+
+def cache_root() -> Path:
+    chosen = os.environ.get("TURNCHECK_CACHE")
+    return (Path(chosen).expanduser() if chosen else user_cache_path("turncheck")).resolve()
+
+
+def cache_folder(name: str) -> Path:
+    folder = cache_root() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder.parent / MARKER).touch()
+    return folder
+
+
+def keep_newest(used: Path, count: int) -> None:
+    """Marks a cache entry as just used, and removes all but that many of its kind."""
+    used.touch()
+    entries = [each for each in used.parent.iterdir() if each.is_dir() and not each.name.startswith(".")]
+    for old in sorted(entries, key=lambda each: each.stat().st_mtime)[:-count]:
+        # Renamed first, so that a half-removed entry is never taken for a whole one.
+        shutil.rmtree(old.rename(old.with_name(f".old-{old.name}-{os.getpid()}")), ignore_errors=True)
+
+
+def shipped(name: str) -> Path:
+    """`patches`, `scenarios` or `containers`: inside a wheel, or beside the package in a checkout."""
+    package = Path(__file__).resolve().parent
+    in_wheel = package / "shipped" / name
+    return in_wheel if in_wheel.is_dir() else package.parent / name
+
+
+@contextmanager
+def locked(entry: Path) -> Iterator[None]:
+    """Keep other runs off one cache entry."""
+    lock = FileLock(f"{entry}.lock")
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        progress.say(f"Waiting for another run that is using {entry}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Fill a draft that becomes `folder` only when whole, so an interruption leaves no half entry."""
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
+        draft = Path(scratch) / "entry"
+        draft.mkdir()
+        yield draft
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+        draft = Path(scratch) / path.name
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)

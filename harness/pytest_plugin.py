@@ -1,0 +1,176 @@
+"""Collects scenario files as tests, and offers a running server as a fixture.
+
+pytest loads this in every project of an environment, so it imports little and does nothing unless asked.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from harness.errors import BadInput, TurncheckError
+from harness.settings import Settings
+
+if TYPE_CHECKING:
+    from harness.runtimes.base import Server
+    from harness.scenario.files import NamedScenario
+
+_OPTIONS = {
+    "target": "an executable, image:NAME, URL or source",
+    "runtime": "llama.cpp or flm",
+    "engine": "auto, container or native",
+    "recipe": "a build recipe file",
+    "model": "a GGUF file or an FLM tag",
+    "log": "the log of the server at the target's URL",
+    "server_args": "more flags for the server",
+    "allowance": "cached tokens that a turn may re-process",
+    "seeds": "seeds of generated conversations, with spaces between them",
+}
+
+
+class UnknownResult(UserWarning):
+    """A check had no evidence. The test's pass does not cover it."""
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("turncheck")
+    for name, text in _OPTIONS.items():
+        group.addoption(f"--turncheck-{name.replace('_', '-')}", help=text)
+        parser.addini(f"turncheck_{name}", text)
+    parser.addini("turncheck_scenarios", "folders of scenario files (default: scenarios)", type="paths")
+    parser.addini("turncheck_known_failures", "CHECK:SCENARIO findings that are expected", type="args")
+
+
+def _option(config: pytest.Config, name: str) -> str | None:
+    """A path in the settings file is relative to the project's root."""
+    if given := config.getoption(f"turncheck_{name}"):
+        return str(given)
+    saved = str(config.getini(f"turncheck_{name}"))
+    is_path = saved and name in ("target", "recipe", "model", "log") and (config.rootpath / saved).exists()
+    return str(config.rootpath / saved) if is_path else saved or None
+
+
+def _numbers(config: pytest.Config, name: str) -> list[int]:
+    words = (_option(config, name) or "").replace(",", " ").split()
+    if not all(word.isdecimal() for word in words):
+        raise pytest.UsageError(f"turncheck_{name}: expected whole numbers")
+    return [int(word) for word in words]
+
+
+def _folders(config: pytest.Config) -> list[Path]:
+    return list(config.getini("turncheck_scenarios")) or (
+        [config.rootpath / "scenarios"] if _option(config, "target") else []
+    )
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    is_scenario = any(file_path.is_relative_to(each) for each in _folders(parent.config))
+    if is_scenario and file_path.suffix.lower() in (".yaml", ".yml"):
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from harness.scenario import files
+
+        try:
+            named = files.load(self.path)
+        except BadInput as error:
+            raise self.CollectError(str(error)) from None
+        yield pytest.Function.from_parent(self, name=named.name, callobj=_test_of(named))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config, items: list[pytest.Item]) -> None:
+    if not (seeds := _numbers(config, "seeds")):
+        return
+    from harness import runtimes
+    from harness.scenario import strategies
+
+    count = runtimes.create(_option(config, "runtime"), Settings()).generates
+    parent = next((each.parent for each in items if isinstance(each.parent, ScenarioFile)), None)
+    group = _Generated.from_parent(
+        parent.parent if parent and parent.parent else session, name="generated", nodeid="generated"
+    )
+    for named in (each for seed in dict.fromkeys(seeds) for each in strategies.sample(seed, count)):
+        items.append(pytest.Function.from_parent(group, name=named.name, callobj=_test_of(named)))
+
+
+class _Generated(pytest.Collector):
+    def collect(self) -> list[pytest.Item]:
+        return []
+
+
+def _test_of(named: "NamedScenario") -> Callable[..., None]:
+    def test(request: pytest.FixtureRequest, turncheck_settings: Settings, tmp_path: Path) -> None:
+        from dataclasses import replace
+
+        from harness import runtimes
+        from harness.jobs import run
+        from harness.printable import printable
+        from harness.report import wording
+
+        if named.scenario.runtime not in (None, turncheck_settings.runtime or runtimes.DEFAULT):
+            pytest.skip(f"needs --turncheck-runtime {named.scenario.runtime} and its --turncheck-target")
+        target, log = request.getfixturevalue("turncheck_target"), _option(request.config, "log")
+        try:
+            outcome = run.run(
+                str(target), [named], replace(turncheck_settings, out=tmp_path / "run"), Path(log) if log else None
+            )
+        except TurncheckError as error:
+            raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
+        case = outcome.cases[0]
+        known = [each for each in case.findings if each.is_waived_by(request.config.getini("turncheck_known_failures"))]
+        lines = [line for each in case.failures for line in (f"could not tell: {each.message}", *each.quoted)]
+        for finding in (each for each in case.findings if each not in known):
+            lines += [
+                f"FAIL {wording.heading(finding)}",
+                *(f"  {each}" for each in wording.evidence(case, finding, "target")),
+            ]
+        if lines:
+            pytest.fail("\n".join(map(printable, [*lines, f"report: {outcome.folder / 'report.html'}"])), pytrace=False)
+        if known:
+            pytest.xfail(printable("; ".join(map(wording.heading, known))))
+        if case.doubts:
+            pytest.skip(printable(case.record.scenarios[0].skipped or case.doubts[0]))
+        for check, reason in sorted({(each.check, each.message) for each in case.unknown}):
+            warnings.warn(UnknownResult(printable(f"{check} is unknown: {reason}")), stacklevel=1)
+
+    return test
+
+
+@pytest.fixture(scope="session")
+def turncheck_settings(pytestconfig: pytest.Config) -> Settings:
+    """The settings of every server. Override it in a conftest.py to choose them in code."""
+    recipe, server_args = _option(pytestconfig, "recipe"), _option(pytestconfig, "server_args")
+    given: dict[str, Any] = {name: _option(pytestconfig, name) for name in ("runtime", "engine", "model")}
+    given |= {"recipe": recipe and Path(recipe), "server_args": server_args and [server_args]}
+    given["allowance"] = next(iter(_numbers(pytestconfig, "allowance")), None)
+    return Settings(**{name: value for name, value in given.items() if value is not None})
+
+
+@pytest.fixture(scope="session")
+def turncheck_target(pytestconfig: pytest.Config) -> str:
+    """What is tested. Override it in a conftest.py to build the target yourself."""
+    target = _option(pytestconfig, "target")
+    if not target:
+        pytest.skip("no server to test; give --turncheck-target")
+    return target
+
+
+@pytest.fixture
+def turncheck_server(turncheck_target: str, turncheck_settings: Settings, tmp_path: Path) -> Iterator["Server"]:
+    """A running server with an empty cache. It has `url`, and `client.http`, an httpx client that reaches it."""
+    from harness import runtimes
+    from harness.jobs import subjects
+    from harness.scenario.schema import Scenario, Step
+
+    runtime = runtimes.create(turncheck_settings.runtime, turncheck_settings)
+    subject = subjects.read(str(turncheck_target), runtime)
+    runtime.prepare([subjects.is_attached(subject)], tmp_path)
+    target, _ = subjects.make_ready(subject, runtime, tmp_path, "target")
+    with runtime.serve(target, Scenario(version=1, steps=[Step(user="")]), tmp_path) as server:
+        yield server

@@ -1,0 +1,70 @@
+"""The result as one JSON document. Keys are only ever added."""
+
+import json
+from typing import Any
+
+from harness.findings import Result
+from harness.history import Turn
+from harness.report import wording
+from harness.runs.outcome import CaseOutcome, Outcome
+from harness.runs.record import SideName
+
+
+def render(outcome: Outcome) -> str:
+    return dumps(document(outcome))
+
+
+def dumps(data: dict[str, Any]) -> str:
+    # A CI runner obeys "##[" anywhere in its output; JSON reads the escape as the same text.
+    return json.dumps(data, indent=2).replace("##[", "#\\u0023[") + "\n"
+
+
+def document(outcome: Outcome) -> dict[str, Any]:
+    common = {"version": 1, "folder": str(outcome.folder), "live": outcome.is_live, "exit_code": outcome.exit_code}
+    ran = [_case(each) for each in outcome.cases if not each.record.not_run]
+    if outcome.record.kind == "run":
+        return common | {"findings": [finding for each in ran for finding in each["findings"]], "runs": ran}
+    not_run = [{"name": each.name, "reason": each.record.not_run} for each in outcome.cases if each.record.not_run]
+    return common | {"cases": ran, "not_run": not_run}
+
+
+def _case(case: CaseOutcome) -> dict[str, Any]:
+    record = case.record
+    verdict = {"verdict": case.verdict, "expected": record.expected} if case.comparison else {}
+    return {
+        "name": case.name,
+        **verdict,
+        **{group.key: [_finding(case, each, group.side) for each in group.results] for group in wording.groups(case)},
+        "unknown": [_address(each) for each in case.unknown],
+        "doubts": case.doubts,
+        "failures": [each.model_dump() for each in case.failures],
+        "not_played": {each.name: each.skipped for each in record.scenarios if each.skipped},
+        "not_covered": record.not_covered,
+        "new_log_lines": case.new_log_lines,
+        "runtime": record.runtime,
+        "seeds": record.seeds,
+        "inputs": record.inputs,
+        "sides": {name: side.model_dump() for name, side in record.sides.items()},
+        "turns": {
+            each.record.name: {
+                side: [_turn(turn) for turn in history.turns] for side, history in each.histories.items()
+            }
+            for each in case.scenarios
+        },
+    }
+
+
+def _address(result: Result) -> dict[str, Any]:
+    return {"check": result.check, "scenario": result.scenario, "turn": result.turn, "message": result.message}
+
+
+def _finding(case: CaseOutcome, result: Result, side: SideName) -> dict[str, Any]:
+    return _address(result) | {
+        "log": list(result.log),
+        "advice": result.advice,
+        "reproduce": case.reproduce(result, side),
+    }
+
+
+def _turn(turn: Turn) -> dict[str, int | None]:
+    return {"prompt": turn.length, "prefilled": turn.prefilled, "needed": turn.needed}

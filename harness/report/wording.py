@@ -1,0 +1,163 @@
+"""What every format says, as plain text, so that they all say the same."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+
+from harness.findings import Result
+from harness.history import Turn
+from harness.runs.outcome import CaseOutcome, Outcome
+from harness.runs.record import Side, SideName
+from harness.settings import DEFAULT_ALLOWANCE
+
+
+@dataclass(frozen=True)
+class Group:
+    key: str
+    title: str
+    side: SideName  # where its results were seen
+    results: list[Result]
+    counts_against: bool = False
+
+
+def groups(case: CaseOutcome) -> list[Group]:
+    """Results worth showing one by one, the most important first."""
+    sides = case.comparison
+    if sides is None:
+        return [Group("findings", "Findings", "target", case.findings, True)]
+    return [
+        Group("regressed", "Regressed", "after", sides.regressed, True),
+        Group("lost", "Known before, unknown after", "after", sides.lost),
+        Group("accepted", "Waived with --accept", "after", sides.accepted),
+        Group("fixed", "Fixed (as it failed before)", "before", sides.fixed),
+        Group("still_failing", "Failing on both sides", "after", sides.still_failing),
+        Group("newly_reached", "Failing after, and not judged before", "after", sides.newly_reached),
+    ]
+
+
+def heading(result: Result) -> str:
+    return f"{result.check}  {result.scenario}, turn {result.turn}"
+
+
+def evidence(case: CaseOutcome, result: Result, side: SideName) -> list[str]:
+    return [
+        result.message,
+        *([f"try first: {result.advice}"] if result.advice else []),
+        *(f"log: {line}" for line in result.log),
+        f"reproduce: {case.reproduce(result, side)}",
+    ]
+
+
+def status(case: CaseOutcome) -> str:
+    if case.record.not_run:
+        return "not run"
+    if case.verdict:
+        return case.verdict
+    return counted(len(case.findings), "finding") if case.findings else "inconclusive" if case.doubts else "no findings"
+
+
+def closing(case: CaseOutcome) -> str:
+    """What follows the status on a case's last line."""
+    record = case.record
+    if record.not_run:
+        return record.not_run
+    parts = []
+    if record.expected and case.is_partial:
+        parts.append(f"on part of the case; the whole is expected to be {record.expected}")
+    elif record.expected:
+        parts.append("as expected" if case.verdict == record.expected else f"but expected {record.expected}")
+    if case.comparison:
+        parts += [f"{name} must be fixed, and still fails" for name in case.comparison.unfixed]
+        if case.comparison.lost:
+            parts.append(f"{counted(len(case.comparison.lost), 'result')} known before, unknown after")
+        if case.comparison.accepted:
+            parts.append(f"{counted(len(case.comparison.accepted), 'result')} waived")
+    return "; ".join([*parts, *case.doubts])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def describe(side: Side) -> list[str]:
+    lines = [side.target]
+    if side.source:
+        name = " + ".join([side.source.partition("#sha256=")[0], *(each.name for each in side.patches)])
+        how = "in a container" if side.engine == "container" else "natively"
+        lines = [f"{name}, built {how}", *dict.fromkeys([side.target, side.path or side.target])]
+    return (
+        lines + [f"SHA-256 {side.sha256}"] * bool(side.sha256) + [f"exported to {side.exported}"] * bool(side.exported)
+    )
+
+
+def prefilled(turn: Turn) -> str:
+    response = turn.response
+    if response is None:
+        return "-"
+    if turn.prefilled is not None:
+        return f"{turn.prefilled:,}"
+    if turn.ends_the_server:
+        return "died" if turn.exit_status else "hung"
+    return (
+        "left"
+        if response.ended == "abandoned"
+        else "?"
+        if turn.answered
+        else "refused"
+        if response.too_long
+        else "error"
+    )
+
+
+def needed(*turns: Turn) -> str:
+    """Of the same turn on each side. A first turn needs all that it prefills."""
+    known = [turn.prefilled if turn.number == 1 else turn.needed for turn in turns]
+    return next((f"{count:,}" for count in reversed(known) if count is not None), "-")
+
+
+def caveats(outcome: Outcome, case: CaseOutcome) -> list[str]:
+    """All that keeps a clean result from meaning more than it does."""
+    reasons = Counter((each.check, each.message) for each in case.unknown)
+    lines = [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in reasons.most_common(8)]
+    if len(reasons) > 8:
+        lines.append(f"Unknown: {counted(len(reasons) - 8, 'more reason')}, in result.json")
+    lines += [f"Not played: {each.name}: {each.skipped}" for each in case.record.scenarios if each.skipped]
+    notes = Counter(
+        note
+        for each in case.scenarios
+        for note in {n for h in each.histories.values() for t in h.turns for n in t.notes}
+    )
+    lines += [f"Note, in {counted(count, 'scenario')}: {note}" for note, count in sorted(notes.items())]
+    lines += [f"Only the changed build logs: {line}" for line in case.new_log_lines]
+    if case.allowance != DEFAULT_ALLOWANCE:
+        lines.append(f"Allowance: {case.allowance:,} tokens, where the default is {DEFAULT_ALLOWANCE}")
+    if outcome.record.accept:
+        lines.append(f"Waivers: {', '.join(outcome.record.accept)}")
+    if outcome.is_live and case.record.shard_count > 1:
+        lines.append(
+            f"This is shard {case.record.shards[0]} of {case.record.shard_count}; `turncheck report` merges them"
+        )
+    if case.record.not_covered:
+        lines.append(f"Not covered: {'; '.join(case.record.not_covered)}")
+    return lines
+
+
+def provenance(outcome: Outcome) -> str:
+    how = "Live run" if outcome.is_live else "Judged again from a recording"
+    return f"{how} of {outcome.record.created}, made with turncheck {outcome.record.turncheck}"
+
+
+def command(outcome: Outcome) -> str | None:
+    """The run's own command, with the seed that it drew."""
+    words = list(outcome.record.command)
+    if not words:
+        return None
+    seeds = {tuple(case.record.seeds) for case in outcome.cases if case.record.seeds}
+    given = {
+        word.partition("=")[2] or after
+        for word, after in zip(words, [*words[1:], ""], strict=True)
+        if word.startswith("--seed")
+    }
+    if len(seeds) == 1:
+        words += [word for seed in seeds.pop() if str(seed) not in given for word in ("--seed", str(seed))]
+    return shlex.join(words)

@@ -1,0 +1,107 @@
+"""Where each part of a run lies in its folder."""
+
+import json
+import re
+import shutil
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from harness import paths
+from harness.errors import BadInput
+from harness.history import History
+from harness.runs.record import CaseRecord, RunRecord, ScenarioRecord, SideName
+
+RECORD = "run.json"
+MAX_BYTES = 1 << 30
+Stored = TypeVar("Stored", bound=BaseModel)
+
+
+def folder_name(number: int, name: str) -> str:
+    """The number keeps apart names that differ only in case, or in what a file system refuses."""
+    return f"{number:02}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+
+    @classmethod
+    def create(cls, out: Path | None) -> "RunFolder":
+        if out is None:
+            prefix = datetime.now().strftime("%Y%m%d-%H%M%S-")
+            out = Path(tempfile.mkdtemp(dir=paths.cache_folder("runs"), prefix=prefix))
+        folder = cls(out)
+        try:
+            folder.path.mkdir(parents=True, exist_ok=True)
+            if (folder.path / RECORD).exists():
+                folder._set_aside_earlier_run()
+            elif any(each.name != paths.MARKER for each in folder.path.iterdir()):
+                raise BadInput(f"--out {out}: this folder holds other files; name a new or empty one")
+            (folder.path / paths.MARKER).touch()
+        except OSError as error:
+            raise BadInput(f"--out {out}: {error.strerror}") from None
+        return folder
+
+    def _set_aside_earlier_run(self) -> None:
+        """Its files must not pass for this run's, and must not be lost."""
+        self.load()
+        earlier = self.path / "earlier"
+        earlier.mkdir(exist_ok=True)
+        place = Path(tempfile.mkdtemp(dir=earlier, prefix=datetime.now().strftime("%Y%m%d-%H%M%S-")))
+        for each in self.path.iterdir():
+            if each != earlier:
+                shutil.move(each, place)
+
+    def case(self, case: CaseRecord) -> Path:
+        return self.path / case.folder
+
+    def scenario(self, case: CaseRecord, scenario: ScenarioRecord) -> Path:
+        return self.case(case) / scenario.folder
+
+    def scenario_file(self, case: CaseRecord, scenario: ScenarioRecord) -> Path:
+        """Named so that a run of this file reports the scenario under its own name, where a file can have it."""
+        return self.scenario(case, scenario) / f"{scenario.folder.partition('-')[2]}.yaml"
+
+    def side(self, case: CaseRecord, scenario: ScenarioRecord, side: SideName) -> Path:
+        return self.scenario(case, scenario) / side
+
+    def save(self, record: RunRecord) -> None:
+        paths.write_atomically(self.path / RECORD, record.model_dump_json(indent=1))
+
+    def load(self) -> RunRecord:
+        if not (self.path / RECORD).is_file():
+            raise BadInput(f"{self.path}: not a run folder; it has no {RECORD}")
+        return _read(self.path / RECORD, RunRecord)
+
+    def history(self, case: CaseRecord, scenario: ScenarioRecord, side: SideName) -> History | None:
+        path = self.side(case, scenario, side) / "history.json"
+        if not path.is_file():
+            return None
+        history = _read(path, History)
+        if not history.is_in_order:
+            raise BadInput(f"{path}: damaged: its turns are not numbered in order")
+        return history.model_copy(update={"scenario": scenario.name})
+
+
+def save_history(history: History, folder: Path) -> None:
+    paths.write_atomically(folder / "history.json", history.model_dump_json())
+
+
+def _read(path: Path, kind: type[Stored]) -> Stored:
+    if path.stat().st_size > MAX_BYTES:
+        raise BadInput(f"{path}: larger than the limit of {MAX_BYTES >> 30} GiB")
+    try:
+        data = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path}: damaged: not valid JSON: {error}") from None
+    if not isinstance(data, dict) or data.get("version") != 1:
+        raise BadInput(f"{path}: not of format version 1, which this turncheck reads")
+    try:
+        return kind.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadInput(f"{path}: damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -1,0 +1,1 @@
+"""FastFlowLM's `flm serve`."""

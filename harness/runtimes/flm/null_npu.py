@@ -1,0 +1,30 @@
+"""Lets an unmodified `flm` run with no NPU, no network, and none of the user's models or settings."""
+
+from pathlib import Path
+
+from harness.build import builder
+from harness.build.recipe import shipped_recipe
+from harness.build.tree import Tree
+from harness.errors import BrokenEnvironment
+from harness.host import containers, machine
+from harness.settings import Settings
+
+LIBRARY = "libxrt_coreutil.so.2"
+NO_ANSWERS = "the null NPU computes nothing, so the model's words mean nothing"
+_HEADERS = [Path("/usr/include/xrt/xrt_bo.h"), Path("/opt/xilinx/xrt/include/xrt/xrt_bo.h")]
+
+
+def require_avx512() -> None:
+    if not machine.has_avx512():
+        raise BrokenEnvironment(
+            "FLM's engine needs Linux on a CPU with AVX-512, even on the null NPU, and this machine is not one; "
+            "attach to an FLM on another machine by its URL"
+        )
+
+
+def build(settings: Settings, log: Path) -> builder.Build:
+    if not containers.wanted(settings.engine) and not any(each.exists() for each in _HEADERS):
+        raise BrokenEnvironment("building the null NPU needs a container engine, or XRT's headers (libxrt-dev)")
+    recipe = shipped_recipe("null-npu", "../build/null-npu", "loopback-only", settings)
+    assert recipe.shipped_folder
+    return builder.build(Tree.read(recipe.shipped_folder), recipe, settings, "the null NPU", log)

@@ -1,0 +1,108 @@
+"""A running FLM. It offers no tokenizer and no log-probabilities, so lengths come from a cold run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from harness.errors import Unplayable
+from harness.history import ColdRun, Counts, History, Request, Turn
+from harness.runtimes.base import Server
+from harness.runtimes.flm.log import Reader
+from harness.scenario.schema import Scenario, Step
+from harness.wire import responses, shapes
+
+NO_LOGPROBS = "FLM gives no log-probabilities"
+
+
+def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
+    counts = Counts(prefilled=usage.prompt_tokens, generated=usage.completion_tokens, in_context=usage.active_kv_tokens)
+    # `prompt_tokens` is the prefilled part alone, except where `cached_tokens` stands beside it.
+    if usage.cached_tokens is not None and usage.prompt_tokens is not None:
+        counts.prompt, counts.cached = usage.prompt_tokens, usage.cached_tokens
+        counts.prefilled = usage.prompt_tokens - usage.cached_tokens
+    return counts
+
+
+DIALECT = responses.Dialect(_counts, too_long="Max length reached")
+
+
+class FlmServer(Server):
+    dialect = DIALECT
+    reader = Reader
+
+    tag = ""
+    other_tag: str | None = None
+
+    def request(self, body: dict[str, Any], step: Step, scenario: Scenario) -> Request:
+        tags = {"full": self.tag, "short": self.tag.partition(":")[0], "other": self.other_tag}
+        if (tag := tags[step.tag or scenario.tag]) is None:
+            raise Unplayable("a model switch needs a second installed model; name it with --other-model TAG")
+        # Sampling settings persist into later requests, so every request states them.
+        body = body | {"model": tag, "top_k": 1} | ({"think": True} if scenario.thinking else {})
+        expects = "anything" if step.aside is not None else step.expects
+        return Request(api=step.api, body=body, expects=expects, disconnect=step.disconnect)
+
+    def observe(self, turn: Turn, earlier: Sequence[Turn]) -> None:
+        annotate(turn, earlier)
+
+    def run_cold(self, history: History) -> None:
+        usable = not any(turn.ends_the_server for turn in history.turns)
+        for turn in history.turns:
+            if usable and turn.prompt.length is None and turn.response and not turn.request.disconnect:
+                usable = self._measure(turn)
+        add_shared(history.turns)
+
+    def _measure(self, turn: Turn) -> bool:
+        """Sends the request to an emptied cache. Returns whether the server is still there."""
+        # One message is always a miss, and makes the next request one too.
+        flush = {"model": self.tag, "messages": [{"role": "user", "content": "turncheck"}], "max_tokens": 1}
+        emptied = self.exchange(0, Request(body=flush))
+        if not emptied.answered:
+            return not emptied.ends_the_server
+        body = turn.request.body | {"max_tokens": 1, "stream": False}
+        if body["model"] != self.other_tag:
+            body["model"] = self.tag
+        cold = self.exchange(0, Request(api=turn.request.api, body=body))
+        if cold.response and not _touched_cache(cold):
+            if cold.answered:
+                turn.prompt.length, turn.prompt.fits = cold.counts.prompt or cold.prefilled, True
+            elif cold.response.too_long:
+                turn.prompt.fits = False
+        return not cold.ends_the_server
+
+
+def _touched_cache(turn: Turn) -> bool:
+    """Before its prefill. Some routes restore afterwards, only to generate."""
+    for event in turn.events or []:
+        if event.kind in ("prefilled", "created"):
+            break
+        if event.kind in ("restored", "restore-failed", "swapped", "unread"):
+            return True
+    return bool(turn.counts.cached)
+
+
+def annotate(turn: Turn, earlier: Sequence[Turn]) -> None:
+    turn.cold = ColdRun(missing=NO_LOGPROBS)
+    checkpoint = next(iter(turn.logged("created")), None)
+    if turn.answered and checkpoint and not turn.logged("restored", "swapped", "unread"):
+        turn.prompt.length, turn.prompt.fits = checkpoint.tokens, True  # it began from nothing
+    model = str(turn.request.body.get("model", ":"))
+    if ":" not in model and earlier:
+        turn.advice = (
+            f"send the full model tag ({model}:SIZE); with the short one FLM reloads the model on every request"
+        )
+    response, limit = turn.response, turn.request.body.get("max_tokens")
+    if response and response.finish_reason == "stop" and limit and (turn.counts.generated or 0) >= limit:
+        turn.notes.append("FLM says `stop` where it reached max_tokens")
+
+
+def add_shared(turns: Sequence[Turn]) -> None:
+    """A lower bound from messages. A new user message may make a template rewrite all since the last one."""
+    for index, turn in enumerate(turns):
+        messages = turn.request.body.get("messages", [])
+        for earlier in reversed(turns[:index]):
+            if not (earlier.answered and turn.request.continues(earlier.request)):
+                break
+            known = earlier.request.body["messages"]
+            if known[-1]["role"] == "user" or all(each["role"] != "user" for each in messages[len(known) :]):
+                turn.prompt.shared = earlier.length
+                break

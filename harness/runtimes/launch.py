@@ -1,0 +1,72 @@
+"""Starts a target's program, natively or in its image, and waits until it serves."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.errors import BrokenEnvironment
+from harness.host import containers, program
+from harness.runtimes.target import Target
+
+
+@dataclass
+class Launch:
+    """Collects the files that a command line names, so that a container gets those and no others."""
+
+    target: Target
+    executable: str  # for an image that has no entry point
+    mounts: dict[str, Path] = field(default_factory=dict)
+
+    @property
+    def in_container(self) -> bool:
+        return self.target.kind == "image"
+
+    @property
+    def address(self) -> str:
+        """A published port reaches only the container's outer interface; the host's side is loopback."""
+        return "0.0.0.0" if self.in_container and containers.has_bridge() else "127.0.0.1"
+
+    def shared(self, path: Path, *beside: Path) -> str:
+        """The path by which the program can read `path`, with `beside` in the same folder."""
+        if not self.in_container:
+            return str(path.absolute())
+        folder = f"/inputs/{len(self.mounts)}"
+        self.mounts |= {f"{folder}/{each.name}": each.resolve() for each in (path, *beside)}
+        return f"{folder}/{path.name}"
+
+    def entry_point(self) -> list[str]:
+        if not self.in_container:
+            return [self.target.value]
+        return list(containers.require_image(self.target.value)["Config"].get("Entrypoint") or [self.executable])
+
+    def output_of(self, arguments: Sequence[str], env: Mapping[str, str]) -> str:
+        command = [*self.entry_point(), *arguments]
+        if self.in_container:
+            return containers.output_of(self.target.value, command)[1]
+        return program.output_of(command, env)[1]
+
+    @contextlib.contextmanager
+    def start(
+        self, command: Sequence[str], log: Path, native_env: Mapping[str, str], access: containers.Access
+    ) -> Iterator[program.Program]:
+        """`access.env` applies in both cases; `native_env` never reaches a container."""
+        if self.in_container:
+            access = replace(access, read_only={**access.read_only, **self.mounts})
+            started = containers.start(self.target.value, command, log, access)
+        else:
+            started = program.start(command, log, {**native_env, **access.env}, log.parent)
+        with started as running:
+            yield running
+
+
+def wait_until_ready(running: program.Program, is_ready: Callable[[], bool], log: Path, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not is_ready():
+        code = running.wait(0.02)
+        if code is not None or time.monotonic() > deadline:
+            what = f"did not answer within {seconds:g} s" if code is None else program.describe_exit(code)
+            raise BrokenEnvironment(
+                f"the server did not start: it {what}. The whole log is {log}", program.lines_that_matter(log)
+            )

@@ -1,0 +1,100 @@
+"""Follows a server's log, and ties lines to a request by its first and last line, never by time."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from harness.history import Event, EventKind
+from harness.printable import shortened, without_colours
+
+MAX_LINE_BYTES = 1 << 16
+MAX_EVENTS = 10_000
+MAX_OTHER_LINES = 200
+PATIENCE = 10.0  # seconds that a log may lag behind its response
+
+
+class LogReader(Protocol):
+    def read(self, line: str) -> Event | str | None:
+        """An event; or the text of a line of the server's own that is none; or None for anything else."""
+
+
+def shape(line: str) -> str:
+    return re.sub(r"\s*-?\d[\d.]*", "#", line)
+
+
+def event(kind: EventKind, line: str, tokens: int | str | None = None) -> Event:
+    return Event(
+        kind=kind, line=shortened(without_colours(line).strip()), tokens=None if tokens is None else int(tokens)
+    )
+
+
+def events_by_request(lines: Iterable[str], reader: LogReader) -> list[list[Event]]:
+    """For a log that is already whole."""
+    requests: list[list[Event]] = [[]]
+    for line in lines:
+        if isinstance(read := reader.read(line), Event):
+            requests[-1].append(read)
+            if read.kind == "finished":
+                requests.append([])
+    return requests if requests[-1] else requests[:-1]
+
+
+class LogFollower:
+    def __init__(self, file: BinaryIO, reader: LogReader, copy: Path | None = None) -> None:
+        """Starts at the end of `file`. `copy` receives what is read."""
+        self._file, self._reader, self._copy = file, reader, copy
+        self._file.seek(0, 2)
+        self._partial = b""
+        self._pending: list[Event] = []
+        self._in_step = True
+        self.other_lines: dict[str, str] = {}
+
+    def begin_turn(self) -> None:
+        self._read_on()
+        if self._has("started"):  # someone else's request, which changed the cache unseen
+            self._in_step = self._pending[-1].kind == "finished" and self._in_step
+            self._pending = [event("swapped", self._pending[-1].line)]
+        self._pending = [each for each in self._pending if each.kind != "finished"]
+
+    def wait_for(self, kinds: tuple[EventKind, ...], seconds: float, is_running: Callable[[], bool]) -> bool:
+        deadline, pause = time.monotonic() + seconds, 0.0005
+        while True:
+            running = is_running()
+            self._read_on()
+            if self._has(*kinds) or not running or time.monotonic() > deadline:
+                return self._has(*kinds)
+            time.sleep(pause)
+            pause = min(pause * 2, 0.02)
+
+    def end_turn(self, seconds: float, is_running: Callable[[], bool]) -> list[Event] | None:
+        """After one turn whose lines could not be told, later lines might be its own, so none is trusted."""
+        finished = self.wait_for(("finished",), seconds if self._in_step else 0, is_running)
+        events, self._pending = self._pending, []
+        starts = sum(each.kind == "started" for each in events)
+        self._in_step = self._in_step and starts == 1 and len(events) < MAX_EVENTS and (finished or not is_running())
+        return events if self._in_step else None
+
+    def _has(self, *kinds: EventKind) -> bool:
+        return any(each.kind in kinds for each in self._pending)
+
+    def _read_on(self) -> None:
+        # Bounded, so that a server that floods its log cannot hold this loop.
+        for _ in range(256):
+            if not (data := self._file.read(1 << 18)):
+                return
+            if self._copy:
+                with self._copy.open("ab") as copy:
+                    copy.write(data)
+            *lines, partial = (self._partial + data).split(b"\n")
+            self._partial = partial[:MAX_LINE_BYTES]
+            for line in lines:
+                self._take(line[:MAX_LINE_BYTES].decode(errors="replace"))
+
+    def _take(self, line: str) -> None:
+        read = self._reader.read(line)
+        if isinstance(read, Event) and len(self._pending) < MAX_EVENTS:
+            self._pending.append(read)
+        elif isinstance(read, str) and len(self.other_lines) < MAX_OTHER_LINES:
+            self.other_lines.setdefault(shape(read), shortened(read))

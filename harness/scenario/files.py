@@ -1,0 +1,64 @@
+"""Finds, loads and saves scenario files."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from harness import documents
+from harness.errors import BadInput
+from harness.paths import shipped
+from harness.scenario.schema import Scenario
+
+SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class NamedScenario:
+    name: str
+    scenario: Scenario
+    is_shipped: bool = False
+
+
+def load(path: Path) -> NamedScenario:
+    is_shipped = path.resolve().is_relative_to(shipped("scenarios"))
+    return NamedScenario(path.stem, documents.load(path, Scenario), is_shipped)
+
+
+def dump(scenario: Scenario) -> str:
+    data = scenario.model_dump(mode="json", exclude_defaults=True)
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
+
+
+def in_folder(folder: Path) -> list[NamedScenario]:
+    return [load(path) for path in sorted(folder.iterdir()) if path.suffix.lower() in SUFFIXES]
+
+
+def find(names: Iterable[str]) -> list[NamedScenario]:
+    """Each is a file, a folder of them, or a shipped scenario's name."""
+    known = {path.stem: path for path in shipped("scenarios").rglob("*.yaml")}
+    found: list[NamedScenario] = []
+    for name in names:
+        path = Path(name)
+        if path.is_file():
+            found.append(load(path))
+        elif shipped_path := known.get(re.sub(r"^scenarios/(?:.*/)?(.*)\.yaml$", r"\1", name)):
+            found.append(load(shipped_path))
+        elif path.is_dir():
+            if not (inside := in_folder(path)):
+                raise BadInput(f"{name}: this folder has no .yaml files")
+            found += inside
+        else:
+            hint = documents.suggestion(name, list(known)) or f"; shipped ones: {', '.join(sorted(known))}"
+            raise BadInput(f"{name}: no such file or shipped scenario{hint}")
+    return without_repeats(found)
+
+
+def without_repeats(scenarios: Iterable[NamedScenario]) -> list[NamedScenario]:
+    by_name: dict[str, NamedScenario] = {}
+    for each in scenarios:
+        if by_name.setdefault(each.name, each).scenario != each.scenario:
+            raise BadInput(f"two different scenarios are named {each.name}; rename one file")
+    return list(by_name.values())

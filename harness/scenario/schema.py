@@ -1,0 +1,175 @@
+"""The scenario format, version 1. `docs/scenarios.md` is its manual."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
+
+from harness.documents import FieldError, Strict
+from harness.history import Api
+
+MAX_STEPS = 2_000
+MAX_CHARACTERS = 8_000_000
+MAX_TOOLS = 512
+
+
+class Filler(Strict):
+    """Made-up words. One character is one token on a generated model."""
+
+    filler: int = Field(ge=0, le=MAX_CHARACTERS, description="How many characters.")
+    seed: int | None = Field(None, description="Fillers with one seed start alike; by default each differs.")
+
+
+def _shape(value: Any) -> str:
+    return "list" if isinstance(value, list) else "mapping" if isinstance(value, dict | Strict) else "scalar"
+
+
+_Plain = Annotated[str, Tag("scalar")]
+_Filled = Annotated[Filler, Tag("mapping")]
+Part = Annotated[_Plain | _Filled, Discriminator(_shape)]
+Text = Annotated[_Plain | _Filled | Annotated[list[Part], Tag("list")], Discriminator(_shape)]
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+class Tool(Strict):
+    name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,128}$")
+    description: Text = "Look something up."
+    parameters: dict[str, JsonValue] = Field(
+        {"type": "object", "properties": {"q": {"type": "string"}}, "required": ["q"]},
+        description="A JSON Schema. By default, one string named q.",
+    )
+
+
+class Call(Strict):
+    name: str
+    arguments: dict[str, JsonValue] = {"q": "7"}
+
+
+_ToolOrName = Annotated[Tool, BeforeValidator(_named, json_schema_input_type=Tool | str)]
+_CallOrName = Annotated[Call, BeforeValidator(_named, json_schema_input_type=Call | str)]
+Tools = Annotated[
+    Annotated[int, Field(ge=0, le=MAX_TOOLS), Tag("scalar")]
+    | Annotated[list[_ToolOrName], Field(max_length=MAX_TOOLS), Tag("list")],
+    Discriminator(lambda value: "list" if isinstance(value, list) else "scalar"),
+]
+Calls = Annotated[list[_CallOrName], BeforeValidator(_listed, json_schema_input_type=list[Call | str] | Call | str)]
+ModelTag = Literal["full", "short", "other"]
+
+
+class Edit(Strict):
+    """Changes one character of an earlier message, and sends the last request again."""
+
+    at: Literal["checkpoint", "last-edit", "start", "end"] = Field(
+        description="checkpoint: the last token of the newest checkpoint that ends inside a message."
+    )
+    offset: int = Field(0, description="Tokens from a checkpoint; characters from anything else.")
+    message: int = Field(1, ge=1, description="For start and end: which message, the system message included.")
+
+
+class Step(Strict):
+    """One request: exactly one of user, tool, edit, resend and aside."""
+
+    user: Text | None = Field(None, description="Adds a user message.")
+    tool: Text | None = Field(None, description="Adds this result for each call of the step before.")
+    edit: Edit | None = None
+    resend: bool = Field(False, description="Sends the last request's messages again.")
+    aside: Text | None = Field(None, description="A one-message request outside the conversation.")
+
+    call: Calls = Field([], description="The assistant answers by calling these tools.")
+    reply: Text | None = Field(None, description="The assistant's text in later turns; by default the server's.")
+    reasoning: Text | None = Field(None, description="Its reasoning in later turns; by default the server's.")
+    stream: bool | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    pad_to_context: int | None = Field(None, description="Pads the prompt to the context's size plus this.")
+    keep: bool = Field(True, description="false: later turns leave this step out.")
+    disconnect: bool = Field(False, description="Hangs up during prefill.")
+    api: Api = Field("chat", description="The endpoint of an aside.")
+    tag: ModelTag | None = None
+
+    @property
+    def expects(self) -> Literal["answer", "call", "anything"]:
+        if self.disconnect or self.api != "chat" or self.pad_to_context is not None or self.max_tokens == 1:
+            return "anything"
+        return "call" if self.call else "answer"
+
+    @model_validator(mode="after")
+    def _is_one_request(self) -> Self:
+        given = [self.user, self.tool, self.edit, self.aside, self.resend or None]
+        if sum(each is not None for each in given) != 1:
+            raise ValueError("a step needs exactly one of user, tool, edit, resend and aside")
+        if self.api != "chat" and self.aside is None:
+            raise ValueError("only an `aside` can choose its `api`")
+        if self.aside is not None and self.call:
+            raise ValueError("an `aside` has no tools to `call`")
+        if self.pad_to_context is not None and self.user is None and self.tool is None:
+            raise ValueError("`pad_to_context` needs a `user` or `tool` message to pad")
+        return self
+
+
+class ServerSettings(Strict):
+    context: int = Field(8192, ge=256, le=1 << 20, description="Tokens.")
+    batch: int | None = Field(None, ge=32, description="Tokens prefilled at a time.")
+    checkpoints: int | None = Field(None, ge=0, description="How many checkpoints the server keeps.")
+
+
+class Scenario(Strict):
+    version: Literal[1]
+    description: str = ""
+    runtime: str | None = Field(None, description="The only runtime that this scenario suits.")
+    model: Literal["hybrid"] = Field("hybrid", description="The family of the generated model.")
+    server: ServerSettings = ServerSettings()
+    system: Text | None = None
+    tools: Tools = Field(0, description="A list, or how many to make up. The first made-up one is `lookup`.")
+    stream: bool = False
+    max_tokens: int = Field(16, ge=1)
+    thinking: bool = Field(False, description="The template's enable_thinking.")
+    preserve_thinking: bool = Field(False, description="The template keeps reasoning of earlier user turns.")
+    send_reasoning: bool = Field(True, description="The client sends reasoning back.")
+    tag: ModelTag = Field("full", description="How requests name the model.")
+    steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
+
+    @property
+    def tool_list(self) -> list[Tool]:
+        if isinstance(self.tools, list):
+            return self.tools
+        return [
+            Tool(name=f"tool_{number}", description=Filler(filler=120, seed=-number))
+            if number > 1
+            else Tool(name="lookup")
+            for number in range(1, self.tools + 1)
+        ]
+
+    @model_validator(mode="after")
+    def _is_a_conversation(self) -> Self:
+        tools = self.tool_list
+        names = {tool.name for tool in tools}
+        started = called = edited = False
+        for index, step in enumerate(self.steps):
+            if unknown := [call.name for call in step.call if call.name not in names]:
+                raise FieldError(("steps", index, "call"), f"`{unknown[0]}` is not among the scenario's `tools`")
+            if step.tool is not None and not called:
+                raise FieldError(("steps", index, "tool"), "a tool result needs a `call` in the step before")
+            if (step.resend or step.edit) and not started:
+                raise FieldError(("steps", index), "there is no earlier request to send again")
+            if step.edit and step.edit.at == "last-edit" and not edited:
+                raise FieldError(("steps", index, "edit"), "there is no earlier edit")
+            if step.aside is None and step.keep:
+                started, called, edited = True, bool(step.call), edited or step.edit is not None
+        texts = [self.system, *(tool.description for tool in tools)]
+        for step in self.steps:
+            texts += [step.user, step.aside, step.reply, step.reasoning, step.tool]
+        if sum(map(text_length, texts)) > MAX_CHARACTERS:
+            raise FieldError(("steps",), f"more text than the limit of {MAX_CHARACTERS:,} characters")
+        return self
+
+
+def text_length(text: Text | None) -> int:
+    if isinstance(text, list):
+        return sum(map(text_length, text))
+    return text.filler if isinstance(text, Filler) else len(text or "")

@@ -1,0 +1,45 @@
+"""The choices that commands share. Each field is also a flag of the same name."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Engine = Literal["auto", "container", "native"]
+
+DEFAULT_ALLOWANCE = 128
+DEFAULT_BASE_IMAGE = "debian:trixie-slim"
+DEFAULT_GENERATE = 6
+DEFAULT_TIMEOUT = 600.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    runtime: str | None = None  # by default the case's, or llama.cpp
+
+    engine: Engine = "auto"
+    base_image: str = field(default_factory=lambda: os.environ.get("TURNCHECK_BASE_IMAGE") or DEFAULT_BASE_IMAGE)
+    repo: str | None = None
+    jobs: int | None = None
+    recipe: Path | None = None
+    containerfile: Path | None = None
+    build_args: Sequence[str] = ()
+    build_command: str | None = None
+    build_result: str | None = None
+    incremental: bool = False
+
+    model: str | None = None
+    other_model: str | None = None
+    chat_template: Path | None = None
+    server_args: Sequence[str] = ()
+    null_npu: bool | None = None  # by default, where there is no NPU
+    context: int | None = None
+    timeout: float = DEFAULT_TIMEOUT
+
+    seeds: Sequence[int] = ()
+    generate: int | None = None
+    shard: str | None = None
+    allowance: int = DEFAULT_ALLOWANCE
+    accept: Sequence[str] = ()
+    out: Path | None = None

@@ -1,0 +1,109 @@
+"""Talks to one server. A broken connection is recorded, never raised."""
+
+import contextlib
+import functools
+import http.client
+import json
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import httpx
+
+from harness.history import Api, Request
+
+MAX_RESPONSE_BYTES = 32 << 20
+ROUTES: dict[Api, str] = {
+    "chat": "/v1/chat/completions",
+    "completions": "/v1/completions",
+    "ollama-chat": "/api/chat",
+}
+
+
+@dataclass(frozen=True)
+class Raw:
+    status: int | None = None
+    is_stream: bool = False
+    body: bytes = b""
+    ended: Literal["whole", "cut", "timeout", "abandoned"] = "whole"
+    problem: str | None = None
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+class Client:
+    def __init__(self, url: str, timeout: float, unix_socket: Path | None = None) -> None:
+        self.url = url.rstrip("/").removesuffix("/v1")
+        self.timeout = timeout
+        self._unix_socket = unix_socket
+        self.http = httpx.Client(
+            base_url=self.url,
+            timeout=timeout,
+            trust_env=False,  # a proxy would be judged in the server's place
+            transport=httpx.HTTPTransport(
+                uds=str(unix_socket) if unix_socket else None,
+                verify=_tls(),
+                # llama-server may close a connection after a stream, just as the next request goes out on it.
+                limits=httpx.Limits(max_keepalive_connections=0),
+            ),
+        )
+
+    def ask(self, route: str, body: dict[str, Any] | None = None, timeout: float | None = None) -> dict[str, Any]:
+        """For side questions. Empty unless a JSON object came back with HTTP 200."""
+        try:
+            method = "GET" if body is None else "POST"
+            response = self.http.request(method, route, json=body, timeout=timeout or self.timeout)
+            answer = response.json() if response.status_code == 200 else None
+        except (httpx.HTTPError, ValueError, RecursionError):
+            return {}
+        return answer if isinstance(answer, dict) else {}
+
+    def accepts_connections(self) -> bool:
+        try:
+            self.http.get("/v1/models", timeout=10)
+        except httpx.HTTPError as error:
+            return not isinstance(error, httpx.ConnectError)
+        return True
+
+    def send(self, request: Request) -> Raw:
+        deadline = time.monotonic() + self.timeout
+        status, is_stream, body = None, False, bytearray()
+        try:
+            with self.http.stream("POST", ROUTES[request.api], json=request.body) as response:
+                status = response.status_code
+                is_stream = "text/event-stream" in response.headers.get("content-type", "")
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if time.monotonic() > deadline:
+                        raise httpx.ReadTimeout("")
+                    if len(body) > MAX_RESPONSE_BYTES:
+                        raise httpx.ReadError(f"it passed the limit of {MAX_RESPONSE_BYTES >> 20} MiB")
+        except httpx.TimeoutException:
+            problem = f"no whole response within {self.timeout:g} s (--timeout)"
+            return Raw(status, is_stream, bytes(body), "timeout", problem)
+        except httpx.HTTPError as error:
+            return Raw(status, is_stream, bytes(body), "cut", str(error) or type(error).__name__)
+        return Raw(status, is_stream, bytes(body))
+
+    def abandon(self, request: Request, wait: Callable[[], None]) -> Raw:
+        """Hangs up when `wait` returns. httpx cannot, because it blocks until the response's headers come."""
+        url = self.http.base_url
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        try:
+            with contextlib.closing(kind(url.host, url.port, timeout=self.timeout)) as connection:
+                if self._unix_socket:
+                    connection.sock = socket.socket(socket.AF_UNIX)
+                    connection.sock.connect(str(self._unix_socket))
+                route = url.path.rstrip("/") + ROUTES[request.api]
+                connection.request("POST", route, json.dumps(request.body), {"Content-Type": "application/json"})
+                wait()
+        except OSError as error:
+            return Raw(ended="cut", problem=str(error))
+        return Raw(ended="abandoned")

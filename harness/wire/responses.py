@@ -1,0 +1,104 @@
+"""From the bytes that came back to a `Response`. What the counters mean is the runtime's to say."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import httpx
+from httpx_sse import EventSource
+from pydantic import ValidationError
+
+from harness.history import Counts, Logprobs, Request, Response, ToolCall
+from harness.printable import shortened
+from harness.wire import shapes
+from harness.wire.client import Raw
+
+KEPT_CHARACTERS = 200_000
+IMPOSSIBLE = -1e4  # stands in for a log-probability that is not a number
+
+
+@dataclass(frozen=True)
+class Dialect:
+    counts: Callable[[shapes.Usage, shapes.Timings], Counts]
+    too_long: str  # in the body of an error that says the prompt does not fit
+
+
+def read(request: Request, raw: Raw, dialect: Dialect) -> Response:
+    text = raw.body.decode(errors="replace")
+    response = Response(status=raw.status, body=shortened(text, KEPT_CHARACTERS), ended=raw.ended, error=raw.problem)
+    if raw.ended != "whole":
+        return response
+    documents = _documents(raw, text, response.malformed)
+    response.error = _error(raw, text, documents)
+    if response.error is not None:
+        response.too_long = dialect.too_long in text
+        return response
+    if raw.is_stream != bool(request.body.get("stream")):
+        response.malformed.append("a stream came unasked" if raw.is_stream else "a stream was asked for and none came")
+    _gather(response, documents)
+    usage = next((each.usage for each in reversed(documents) if each.usage), None)
+    if usage is None and documents:
+        usage = shapes.Usage(prompt_tokens=documents[-1].prompt_eval_count, completion_tokens=documents[-1].eval_count)
+    timings = next((each.timings for each in reversed(documents) if each.timings), shapes.Timings())
+    response.counts = dialect.counts(usage or shapes.Usage(), timings)
+    return response
+
+
+def first_token_logprobs(tokens: list[shapes.Token]) -> Logprobs | None:
+    candidates = tokens[0].top_logprobs if tokens else []
+    return {
+        each.token if each.id is None else str(each.id): max(
+            IMPOSSIBLE, IMPOSSIBLE if each.logprob is None else each.logprob
+        )
+        for each in candidates
+    } or None
+
+
+def _documents(raw: Raw, text: str, malformed: list[str]) -> list[shapes.Document]:
+    pieces = [text]
+    if raw.is_stream:
+        whole = httpx.Response(200, headers={"content-type": "text/event-stream"}, content=raw.body)
+        pieces = [event.data for event in EventSource(whole).iter_sse() if event.data]
+        if pieces[-1:] == ["[DONE]"]:
+            pieces.pop()
+        else:
+            malformed.append("the stream does not end with [DONE]")
+    documents = []
+    for piece in pieces:
+        try:
+            documents.append(shapes.Document.model_validate_json(piece))
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, first["loc"])) or "the response"
+            malformed.insert(0, f"{field} is malformed ({first['msg']}): {shortened(piece, 120)}")
+    return documents
+
+
+def _error(raw: Raw, text: str, documents: list[shapes.Document]) -> str | None:
+    for document in documents:
+        if error := document.error:
+            return shortened(str(error.get("message", error) if isinstance(error, dict) else error))
+    return None if raw.status == 200 else shortened(text.strip())
+
+
+def _gather(response: Response, documents: list[shapes.Document]) -> None:
+    calls: dict[int, ToolCall] = {}
+    tokens: list[shapes.Token] = []
+    for document in documents:
+        choice = document.choices[0] if document.choices else shapes.Choice()
+        message = choice.message or choice.delta or document.message or shapes.Message()
+        if response.finish_reason and (message.content or message.tool_calls or choice.finish_reason):
+            response.malformed.append("the stream goes on after its finish reason")
+        response.finish_reason = choice.finish_reason or document.done_reason or response.finish_reason
+        response.content += message.content or choice.text or ""
+        response.reasoning += message.reasoning_content or ""
+        tokens += (choice.logprobs.content or []) if choice.logprobs else []
+        for position, part in enumerate(message.tool_calls or []):
+            call = calls.setdefault(position if part.index is None else part.index, ToolCall())
+            arguments = part.function.arguments
+            call.id = part.id or call.id
+            call.name += part.function.name or ""
+            call.arguments += json.dumps(arguments) if isinstance(arguments, dict) else arguments or ""
+    response.tool_calls = list(calls.values())
+    response.logprobs = first_token_logprobs(tokens)
+    response.generated_ids = [token.id for token in tokens if token.id is not None]

@@ -1,0 +1,12 @@
+version: 1
+description: Guards the failed restore that makes turn 2 end in "Max length reached".
+runtime: flm
+patches: [guard-restore.patch]
+already_fixed:
+  file: src/common/AutoModel/modeling_qwen3_6_moe.cpp
+  any_of: [restore_idx < 0, restore_idx >= 0, restore_idx == -1, restore_idx != -1]
+must_fix:
+  flm-short-tag: [errors]
+  flm-short-tag-streamed: [errors]
+seed: 1
+expected: fixed
