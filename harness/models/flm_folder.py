@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, pre_tokenizers
 from tokenizers.models import BPE
 
 from harness import digests, paths
-from harness.models.vocabulary import BLANK_LINE, NEWLINE, byte_tokens
+from harness.models.vocabulary import byte_tokens
 
 FAMILY = "qwen3.6-moe"
 FULL_TAG, OTHER_TAG = f"{FAMILY}:35b-a3b", f"{FAMILY}:other"  # a short tag means the first in alphabetical order
@@ -80,10 +80,9 @@ def _write_json(target: Path, data: object) -> None:
 
 def _tokenizer() -> Tokenizer:
     spelling = {index: f"w{index}" for index in range(VOCABULARY)}
-    spelling |= dict(enumerate([*byte_tokens(), BLANK_LINE], FIRST_BYTE_ID))
+    spelling |= dict(enumerate(byte_tokens(), FIRST_BYTE_ID))
     spelling |= {index: token for token, index in SPECIAL_IDS.items()}
-    # FLM cuts four tokens off each prompt, which must be <think>, a blank line, </think> and a blank line.
-    tokenizer = Tokenizer(BPE({token: index for index, token in spelling.items()}, [(NEWLINE, NEWLINE)]))
+    tokenizer = Tokenizer(BPE({token: index for index, token in spelling.items()}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_tokens([AddedToken(token, normalized=False) for token in SPECIAL_IDS])

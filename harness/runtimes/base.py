@@ -83,6 +83,7 @@ class Server(Prompter, ABC):
         # A dying server closes its sockets some time before its end can be seen.
         code = self._running.wait(logs.PATIENCE if raw.ended == "cut" else 0) if self._running else None
         if follower:
+            self.mark_end_in_log(request)
             patience = {"abandoned": self.client.timeout, "timeout": 0}.get(raw.ended, logs.PATIENCE)
             turn.events = follower.end_turn(patience, self.is_running)
         if code is not None:
@@ -92,6 +93,9 @@ class Server(Prompter, ABC):
         if (turn.exit_status or raw.ended == "timeout") and self._log.exists():
             turn.last_words = program.lines_that_matter(self._log, 6)
         return turn
+
+    def mark_end_in_log(self, request: Request) -> None:
+        """For requests whose end the server does not log by itself."""
 
     def is_running(self) -> bool:
         return self._running is None or self._running.wait(0) is None

@@ -6,6 +6,7 @@ from harness.history import Event, EventKind
 from harness.printable import without_colours
 from harness.runtimes.logs import event
 
+ROUTE_WITHOUT_LOCK = "/v1/completions"
 _N = r"(\d{1,12})"
 _TAGGED = re.compile(r"\[[^\]\[]{1,12}\] +(.*)")
 _ENGINE_COLOUR = "\x1b[31m[FLM]"
@@ -30,6 +31,7 @@ class Reader:
     def __init__(self) -> None:
         self._prefilled = False
         self._model_speaks = False
+        self._without_lock = False
 
     def read(self, line: str) -> Event | str | None:
         # The engine's lines are red, and another thread's output may stand before them.
@@ -39,11 +41,16 @@ class Reader:
             return None
         message = tagged[1]
         kind, match = next(((kind, found) for kind, each in _EVENTS if (found := each.match(message))), (None, None))
+        # This route takes no lock, so its lines run from its own request to the next.
+        if message == f"Target: {ROUTE_WITHOUT_LOCK}" and not self._model_speaks:
+            kind, self._without_lock = "started", True
+        elif self._without_lock and message.startswith("Incoming Request"):
+            kind, self._without_lock = "finished", False
         if self._model_speaks and not by_engine and kind not in ("started", "finished", "cancelled"):
             return None
         self._follow_phase(kind, message)
-        if kind and match:
-            read = event(kind, plain, match[1] if match.groups() else None)
+        if kind:
+            read = event(kind, plain, match[1] if match and match.groups() else None)
             if kind == "created":
                 read.whole_context, read.held = True, 1
             return read

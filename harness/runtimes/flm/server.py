@@ -6,9 +6,10 @@ from typing import Any
 from harness.errors import Unplayable
 from harness.history import ColdRun, Counts, History, Request, Turn
 from harness.runtimes.base import Server
-from harness.runtimes.flm.log import Reader
+from harness.runtimes.flm.log import ROUTE_WITHOUT_LOCK, Reader
 from harness.scenario.schema import Scenario, Step
 from harness.wire import responses, shapes
+from harness.wire.client import ROUTES
 
 NO_LOGPROBS = "FLM gives no log-probabilities"
 
@@ -40,6 +41,10 @@ class FlmServer(Server):
         body = body | {"model": tag, "top_k": 1} | ({"think": True} if scenario.thinking else {})
         expects = "anything" if step.aside is not None else step.expects
         return Request(api=step.api, body=body, expects=expects, disconnect=step.disconnect)
+
+    def mark_end_in_log(self, request: Request) -> None:
+        if ROUTES[request.api] == ROUTE_WITHOUT_LOCK:
+            self.client.ask("/api/version", timeout=10)
 
     def observe(self, turn: Turn, earlier: Sequence[Turn]) -> None:
         annotate(turn, earlier)
