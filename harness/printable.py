@@ -23,3 +23,8 @@ def without_colours(line: str) -> str:
 def without_credentials(text: str) -> str:
     """For commands and URLs that go into a run folder, which people post in public."""
     return re.sub(r"(--api-key[= ]+)\S+", r"\1...", re.sub(r"(https?://)[^/@\s]+@", r"\1", text))
+
+
+def shape(line: str) -> str:
+    """A log line without its numbers, to tell lines of one kind."""
+    return re.sub(r"-?\d[\d.]*", "#", " ".join(line.split()))

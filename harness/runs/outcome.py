@@ -7,9 +7,9 @@ from pathlib import Path
 from harness.checks import judge
 from harness.findings import Result
 from harness.history import History
+from harness.printable import shape
 from harness.runs.folder import RunFolder
 from harness.runs.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
-from harness.runtimes.logs import shape
 from harness.settings import DEFAULT_ALLOWANCE
 from harness.verdict import Comparison, Verdict, anything_judged, compare
 

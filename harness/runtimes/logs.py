@@ -1,13 +1,12 @@
 """Follows a server's log, and ties lines to a request by its first and last line, never by time."""
 
-import re
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from harness.history import Event, EventKind
-from harness.printable import shortened, without_colours
+from harness.printable import shape, shortened, without_colours
 
 MAX_LINE_BYTES = 1 << 16
 MAX_EVENTS = 10_000
@@ -18,10 +17,6 @@ PATIENCE = 10.0  # seconds that a log may lag behind its response
 class LogReader(Protocol):
     def read(self, line: str) -> Event | str | None:
         """An event; or the text of a line of the server's own that is none; or None for anything else."""
-
-
-def shape(line: str) -> str:
-    return re.sub(r"\s*-?\d[\d.]*", "#", line)
 
 
 def event(kind: EventKind, line: str, tokens: int | str | None = None) -> Event:

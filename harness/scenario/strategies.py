@@ -80,7 +80,7 @@ def sample(seed: int, count: int) -> list[NamedScenario]:
 
     configuration.set_hypothesis_home_dir(paths.cache_folder("hypothesis"))
     # Hypothesis also draws constants from whatever code is imported, which would change what a seed means.
-    with mock.patch.object(providers, "_get_local_constants", providers.Constants):  # type: ignore[attr-defined]
+    with mock.patch.object(providers.HypothesisProvider, "_maybe_draw_constant", return_value=None, create=True):
         collect()
     spread = drawn[:: -max(1, len(drawn) // (count + 1))][:count]
     return [NamedScenario(f"generated-{seed}-{number}", each) for number, each in enumerate(spread, 1)]

@@ -1,0 +1,114 @@
+name: turncheck
+description: Checks that a pull request keeps a local LLM server's multi-turn tool conversations correct and cheap.
+
+inputs:
+  pull-request:
+    description: The pull request's number. With none, as on a push, the commit is only built, to fill the cache.
+    default: ${{ github.event.pull_request.number }}
+  repository:
+    description: The URL that it is fetched from, without credentials.
+    default: ${{ github.server_url }}/${{ github.repository }}
+  before:
+    description: A target made by earlier steps, in place of the pull request's merge base.
+  after:
+    description: A target made by earlier steps, in place of its head.
+  runtime:
+    description: llama.cpp or flm.
+    default: llama.cpp
+  allowance:
+    description: Cached tokens that a turn may re-process.
+  accept:
+    description: Regressions to waive, as CHECK:SCENARIO, with spaces or line breaks between them.
+  shard:
+    description: This job's share of the scenarios, as I/N.
+  seed:
+    description: The seed of the generated conversations. By default it stays the same for one pull request.
+    default: ${{ github.event.pull_request.number }}
+  args:
+    description: More arguments, one on each line.
+  artifact:
+    description: The name of the uploaded run folder. Each job of a matrix needs its own.
+    default: turncheck
+
+outputs:
+  folder:
+    description: The run folder.
+    value: ${{ steps.verify.outputs.folder }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: "3.12"
+        update-environment: false
+
+    - name: Install turncheck
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/turncheck-venv"
+        "$RUNNER_TEMP/turncheck-venv/bin/python" -I -m pip install --quiet \
+          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+
+    - id: cache
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/turncheck-cache
+        key: turncheck-${{ runner.os }}-${{ runner.arch }}-${{ github.event.pull_request.base.sha || github.sha }}
+        restore-keys: turncheck-${{ runner.os }}-${{ runner.arch }}-
+
+    # Inputs reach the script only as variables, so that none can become a shell word.
+    - id: verify
+      name: Verify
+      shell: bash
+      env:
+        PULL_REQUEST: ${{ inputs.pull-request }}
+        REPOSITORY: ${{ inputs.repository }}
+        BEFORE: ${{ inputs.before }}
+        AFTER: ${{ inputs.after }}
+        RUNTIME: ${{ inputs.runtime }}
+        ALLOWANCE: ${{ inputs.allowance }}
+        ACCEPT: ${{ inputs.accept }}
+        SHARD: ${{ inputs.shard }}
+        SEED: ${{ inputs.seed }}
+        ARGS: ${{ inputs.args }}
+      run: |
+        turncheck="$RUNNER_TEMP/turncheck-venv/bin/turncheck"
+        export TURNCHECK_CACHE="${TURNCHECK_CACHE:-$RUNNER_TEMP/turncheck-cache}"
+        flags=("--runtime=$RUNTIME")
+        while IFS= read -r line; do
+          if [ -n "$line" ]; then flags+=("$line"); fi
+        done <<< "$ARGS"
+
+        if [ -n "$BEFORE$AFTER" ]; then
+          flags+=("--before=$BEFORE" "--after=$AFTER" --untrusted)
+        elif [ -n "$PULL_REQUEST" ]; then
+          flags+=("--pr=$PULL_REQUEST" "--repo=$REPOSITORY")
+        else
+          echo "::notice title=turncheck::No pull request: this only fills the build cache, and verifies nothing."
+          exec "$turncheck" build "git+$REPOSITORY@$GITHUB_SHA" "${flags[@]}"
+        fi
+        if [ -n "$ALLOWANCE" ]; then flags+=("--allowance=$ALLOWANCE"); fi
+        if [ -n "$SHARD" ]; then flags+=("--shard=$SHARD"); fi
+        if [ -n "$SEED" ]; then flags+=("--seed=$SEED"); fi
+        read -r -a waivers <<< "${ACCEPT//$'\n'/ }"
+        for waiver in "${waivers[@]}"; do flags+=("--accept=$waiver"); done
+
+        folder=$(mktemp -d "$RUNNER_TEMP/turncheck-run.XXXXXX")
+        echo "folder=$folder" >> "$GITHUB_OUTPUT"
+        "$turncheck" verify --github --out "$folder" "${flags[@]}"
+
+    - if: ${{ !cancelled() && steps.verify.outputs.folder }}
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ steps.verify.outputs.folder }}
+
+    - if: ${{ !cancelled() && steps.cache.outputs.cache-primary-key && steps.cache.outputs.cache-hit != 'true' }}
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/turncheck-cache
+        key: ${{ steps.cache.outputs.cache-primary-key }}

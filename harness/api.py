@@ -1,0 +1,98 @@
+"""What the commands do, as functions. The `turncheck` package publishes them."""
+
+from collections.abc import Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from harness.build.builder import Build
+from harness.jobs import build as _build
+from harness.jobs import report as _report
+from harness.jobs import run as _run
+from harness.jobs import size as _size
+from harness.jobs import verify as _verify
+from harness.runs.outcome import Outcome
+from harness.scenario import files as _files
+from harness.settings import Settings
+from harness.sizing import Sizing
+
+_Path = str | PathLike[str]
+
+
+def verify(
+    *cases: _Path,
+    source: _Path | None = None,
+    patches: Sequence[_Path] = (),
+    before: _Path | None = None,
+    after: _Path | None = None,
+    before_log: _Path | None = None,
+    after_log: _Path | None = None,
+    pr: int | None = None,
+    untrusted: bool = False,
+    scenarios: Sequence[_Path] = (),
+    fixes: Sequence[_Path] = (),
+    export: _Path | None = None,
+    **settings: Any,
+) -> Outcome:
+    """Judges a change. Other keywords are fields of `Settings`."""
+    change = _verify.Change(
+        cases=_texts(cases),
+        source=_text(source),
+        patches=[Path(each) for each in _texts(patches)],
+        before=_text(before),
+        after=_text(after),
+        before_log=_path(before_log),
+        after_log=_path(after_log),
+        pr=pr,
+        untrusted=untrusted,
+        scenarios=_texts(scenarios),
+        fixes=_texts(fixes),
+        export=_path(export),
+    )
+    return _verify.verify(change, _settings(settings))
+
+
+def run(target: _Path, *scenarios: _Path, log: _Path | None = None, **settings: Any) -> Outcome:
+    """Judges one server, by default on the runtime's shipped scenarios."""
+    return _run.run(fspath(target), _files.find(_texts(scenarios)), _settings(settings), _path(log))
+
+
+def build(source: _Path, patches: Sequence[_Path] = (), **settings: Any) -> Build:
+    """Builds a server, or finds it in the cache. Its `target` can be given to `run` and `verify`."""
+    return _build.build(fspath(source), [Path(each) for each in _texts(patches)], _settings(settings))
+
+
+def report(*runs: _Path, out: _Path | None = None, allowance: int | None = None, accept: Sequence[str] = ()) -> Outcome:
+    """Judges saved runs again, as one."""
+    return _report.report([Path(each) for each in runs], _path(out), allowance, _texts(accept))
+
+
+def size(
+    *, request: _Path | None = None, scenario: _Path | None = None, tokenizer: _Path | None = None, **numbers: Any
+) -> Sizing:
+    """Other keywords are `system`, `tools`, `history`, `max_tokens` and `model_maximum`."""
+    question = _size.Question(
+        request=_path(request), scenario=_text(scenario), tokenizer=_path(tokenizer), target=None, **numbers
+    )
+    return _size.size(question, Settings()).sizing
+
+
+def _text(value: _Path | None) -> str | None:
+    return None if value is None else fspath(value)
+
+
+def _path(value: _Path | None) -> Path | None:
+    return None if value is None else Path(value)
+
+
+def _texts(values: Sequence[_Path] | _Path) -> list[str]:
+    return [fspath(values)] if isinstance(values, str | PathLike) else [fspath(each) for each in values]
+
+
+def _settings(given: dict[str, Any]) -> Settings:
+    converters = {"model": _text, "repo": _text} | dict.fromkeys(
+        ("out", "recipe", "containerfile", "chat_template"), _path
+    )
+    lists = dict.fromkeys(("server_args", "build_args", "accept"), _texts)
+    convert: dict[str, Any] = converters | lists
+    return Settings(**{name: convert[name](value) if name in convert else value for name, value in given.items()})

@@ -1,0 +1,70 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from harness.history import ColdRun, Conditions, Counts, Event, History, Prompt, Request, Response, Turn
+from harness.jobs import cases
+
+ROOT = Path(__file__).resolve().parent.parent
+FAULTS = ROOT / "tests/faults"
+FIXTURES = ROOT / "tests/fixtures"
+PINNED = cases.find("hybrid-checkpoint").file.source
+HARMFUL = ROOT / "patches/hybrid-checkpoint-as-reported/checkpoint-search.patch"
+COMMAND = [str(Path(sys.executable).with_name("turncheck"))]
+
+
+def turncheck_cli(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=3000, **options)
+
+
+def turncheck_json(*arguments, **options):
+    done = turncheck_cli(*arguments, "--json", **options)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+def addresses(findings):
+    return {(each["check"], each["scenario"], each["turn"]) for each in findings}
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    done = subprocess.run(["git", *identity, *arguments], cwd=folder, capture_output=True, text=True, check=True)
+    return done.stdout.strip()
+
+
+def commit(folder, files=None):
+    write(folder, files or {})
+    git(folder, "add", "--all", "--force")
+    git(folder, "commit", "--message=change")
+    return git(folder, "rev-parse", "HEAD")
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder
+
+
+def server_patch(first_line):
+    name = "tools/server/server.cpp"
+    return f'--- a/{name}\n+++ b/{name}\n@@ -1 +1,2 @@\n+{first_line}\n #include "server-context.h"\n'
+
+
+def made_up_history(*prefills, name="made-up", logged=True):
+    """A healthy chat that grows by 500 tokens a turn, for the rules that are pure logic. None: never reached."""
+    turns = []
+    for index, prefilled in enumerate(prefills):
+        length, logprobs = 500 * (index + 1), {"1": -0.5, "2": -1.5}
+        request = Request(body={"messages": [{"role": "user", "content": "x"}] * (index + 1), "max_tokens": 8})
+        turn = Turn(number=index + 1, request=request)
+        if prefilled is not None:
+            counts = Counts(prompt=length, prefilled=prefilled, cached=length - prefilled, generated=2)
+            turn.response = Response(status=200, content="a.", finish_reason="stop", counts=counts, logprobs=logprobs)
+            turn.prompt = Prompt(length=length, shared=length - 500, common=[500 * (n + 1) for n in range(index)])
+            turn.events = [Event(kind="prompt", line="new prompt", tokens=length)] if logged else None
+            turn.cold = ColdRun(logprobs=logprobs)
+        turns.append(turn)
+    return History(scenario=name, runtime="llama.cpp", conditions=Conditions(context=8192, exact=True), turns=turns)

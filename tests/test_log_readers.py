@@ -1,0 +1,87 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness.history import Event
+from harness.runtimes import logs
+from harness.runtimes.flm import log as flm
+from harness.runtimes.llama_cpp import log as llama
+
+RESTORED = "restored context checkpoint (pos_min = 54, pos_max = 54, n_tokens = 55, n_past = 54, size = 0.005 MiB)"
+
+
+def slot_line(message, task=1):
+    return f"slot update_slots: id  0 | task {task} | {message}\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"slot update_slots: id  2 | task 9 | {RESTORED}",
+        f"0.01.829.273 W slot   operator(): id  2 | task 9 | {RESTORED}\r",
+        f"\x1b[34m0.01.829.273\x1b[0m \x1b[35mW slot update_slots: id  2 | task 9 | {RESTORED}\x1b[0m",
+    ],
+)
+def test_a_llama_line_in_each_dress(line):
+    assert llama.Reader().read(line) == Event(kind="restored", line=RESTORED, tokens=55, slot=2, resumed_at=54)
+
+
+def test_an_echoed_request_is_no_llama_event():
+    assert llama.Reader().read(f'srv  log_server_r: request: {{"content": "{slot_line(RESTORED)}"}}') is None
+
+
+def test_the_models_words_are_no_flm_events():
+    lines = [
+        "[🟢 ]  NPU Locked!",
+        '    "content": "[FLM]  No valid checkpoint to restore"',
+        "[FLM]  Start prefill...",
+        "[FLM]  Prefill chunk 1/1 with 30 tokens",
+        "[FLM]  Start generating...",
+        "[FLM]  Prefill chunk 1/1 with 999 tokens",
+        "[FLM]  Model RAW Output: ",
+        "[FLM]  Restoring checkpoint at context length 999",
+        "[🔵 ]  NPU Lock Released!",
+    ]
+    (events,) = logs.events_by_request(lines, flm.Reader())
+    assert [(each.kind, each.tokens) for each in events] == [("started", None), ("prefilled", 30), ("finished", None)]
+
+
+@given(st.sampled_from([flm.Reader, llama.Reader]), st.text(), st.text("0123456789²-"))
+def test_any_line_gives_an_event_with_a_count_or_none(reader, text, number):
+    for start in ("", "[FLM]  Creating checkpoint at context length ", slot_line("new prompt, task.n_tokens = ")[:-1]):
+        read = reader().read(start + number + text)
+        assert not (isinstance(read, Event) and read.kind in ("created", "prompt")) or read.tokens >= 0
+
+
+@pytest.fixture
+def following(tmp_path):
+    with (tmp_path / "log").open("wb", buffering=0) as writer, (tmp_path / "log").open("rb") as file:
+        yield (
+            logs.LogFollower(file, llama.Reader()),
+            lambda *lines: writer.write("".join(map(slot_line, lines)).encode()),
+        )
+
+
+def kinds_of_turn(follower):
+    events = follower.end_turn(0, lambda: True)
+    return events and [each.kind for each in events]
+
+
+def test_lines_that_come_late_are_never_given_to_the_next_turn(following):
+    follower, log = following
+    log("processing task")
+    assert kinds_of_turn(follower) is None
+    follower.begin_turn()
+    log(RESTORED, "stop processing", "processing task")
+    assert kinds_of_turn(follower) is None
+
+
+def test_a_strangers_request_is_not_taken_for_ours(following):
+    follower, log = following
+    log("processing task", RESTORED, "stop processing")
+    follower.begin_turn()
+    log("processing task", "stop processing")
+    assert kinds_of_turn(follower) == ["swapped", "started", "finished"]
+    follower.begin_turn()
+    log("processing task", "processing task", "stop processing")
+    assert kinds_of_turn(follower) is None

@@ -1,0 +1,107 @@
+import json
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from support import ROOT, turncheck_cli
+
+from harness import replay
+from harness.errors import BadInput
+from harness.scenario import files, strategies
+from harness.scenario.schema import Scenario, Step
+from harness.scenario.text import filler
+
+CLEAN = "version: 1\nsteps:\n  - user: Grüße\n  - user: {filler: 20}\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loading(content):
+        (tmp_path / "s.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return files.load(tmp_path / "s.yaml").scenario
+
+    return loading
+
+
+@pytest.mark.parametrize("saved", [CLEAN.replace("\n", "\r\n"), "\ufeff" + CLEAN, CLEAN.rstrip(), f"---\n{CLEAN}\n\n"])
+def test_files_as_people_save_them(load, saved):
+    assert load(saved) == load(CLEAN)
+
+
+@pytest.mark.parametrize("typed", ["no", "007", "1.10", "2026-01-01", "null", "12:30"])
+def test_text_stays_as_typed(load, typed):
+    assert load(f"version: 1\nsteps:\n  - user: {typed}\n").steps[0].user == typed
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "s.yaml:1: expected keys"),
+        ("steps: []", "s.yaml:1: version: is missing"),
+        (CLEAN.replace("1", "2", 1), "this turncheck reads `version: 1`"),
+        (CLEAN + "  - usr: hi\n", "s.yaml:5: steps[3].usr: unknown key; did you mean `user`?"),
+        (CLEAN.replace("20", "many"), "s.yaml:4: steps[2].user.filler: Input should be a valid integer"),
+        (CLEAN + "  - tool: result\n", "s.yaml:5: steps[3].tool: a tool result needs a `call`"),
+        (CLEAN + "  - {user: hi, call: nope}\n", "s.yaml:5: steps[3].call: `nope` is not among"),
+        (CLEAN + "    user: again\n", "s.yaml:5: user: given twice"),
+        (CLEAN + "  - user: note: this\n", "put text that has a colon in quotes"),
+        (CLEAN + "\t- user: hi\n", "indent with spaces"),
+        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        (CLEAN.encode("latin-1"), "save it as UTF-8"),
+        ("a: " + "[" * 100 + "]" * 100, "nested deeper than the limit"),
+        ("a: " + "[" * 100_000, "nest"),
+        ("a: &a [*a]", "nested deeper than the limit"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 20)), "aliases included"),
+        (CLEAN + "  - user: {filler: 8000000}\n", "more text than the limit"),
+        (b" " * (17 << 20), "larger than the limit"),
+    ],
+    ids=lambda value: str(value)[-25:],
+)
+def test_a_mistake_is_named(load, content, message):
+    with pytest.raises(BadInput) as raised:
+        load(content)
+    assert message in str(raised.value)
+
+
+@given(strategies.conversations() | st.builds(lambda text: Scenario(version=1, steps=[Step(user=text)]), st.text()))
+def test_a_saved_scenario_loads_unchanged(tmp_path_factory, scenario):
+    path = tmp_path_factory.mktemp("trip") / "s.yaml"
+    path.write_text(files.dump(scenario), encoding="utf-8")
+    assert files.load(path).scenario == scenario
+
+
+@given(st.integers(0, 3000), st.text())
+def test_filler_has_its_length(length, seed):
+    assert len(filler(length, seed)) == length
+
+
+def test_filler_never_changes():
+    assert filler(40, "1") == "output buffer diff check job agent agen."
+
+
+def test_a_seed_means_the_same_whatever_is_imported():
+    code = (
+        "from harness.scenario import files, strategies as s; print([files.dump(e.scenario) for e in s.sample(5, 4)])"
+    )
+    alone = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    here = [files.dump(each.scenario) for each in strategies.sample(5, 4)]
+    assert alone.strip() == str(here)
+    assert len({*here, *(files.dump(each.scenario) for each in strategies.sample(6, 4))}) == 8
+
+
+@pytest.mark.parametrize("name", ["agent-session", "flm-session-32768", "flm-session-65536"])
+def test_the_sessions_have_28_messages_and_20_tools(name):
+    *_, last = replay.requests_of(files.find([name])[0].scenario)
+    assert (len(last.body["messages"]), len(last.body["tools"])) == (28, 20)
+
+
+def test_the_json_schema_accepts_what_is_shipped_and_refuses_a_typo():
+    validator = jsonschema.Draft202012Validator(json.loads(turncheck_cli("schema").stdout))
+    shipped = list((ROOT / "scenarios").rglob("*.yaml"))
+    assert shipped
+    assert [path.name for path in shipped if not validator.is_valid(yaml.safe_load(path.read_text()))] == []
+    assert not validator.is_valid({"version": 1, "steps": [{"usr": "hi"}]})
