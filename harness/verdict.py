@@ -50,6 +50,9 @@ def compare(
         if [turn.request for turn in before.turns] != [turn.request for turn in after.turns]:
             comparison.doubts.append(f"the two sides of {before.scenario} did not get the same requests")
             continue
+        if _cancelled(before) != _cancelled(after):
+            comparison.doubts.append(f"in {before.scenario}, a disconnect interrupted only one of the two sides")
+            continue
         was, now = judge(before, allowance), judge(after, allowance)
         _sort_results(comparison, was, now, _grown_waste(before, after, allowance))
         all_before += was
@@ -67,6 +70,11 @@ def compare(
 def anything_judged(results: Sequence[Result]) -> bool:
     """Staying alive alone says nothing about a cache."""
     return any(each.status == "fail" or (each.status == "pass" and each.check != "alive") for each in results)
+
+
+def _cancelled(history: History) -> list[int]:
+    """A disconnect that comes after the prefill's end leaves another cache behind, whatever the patch."""
+    return [turn.number for turn in history.turns if turn.request.disconnect and turn.logged("cancelled")]
 
 
 def _sort_results(comparison: Comparison, was: list[Result], now: list[Result], grown: list[Result]) -> None:

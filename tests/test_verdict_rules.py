@@ -49,6 +49,13 @@ def test_different_requests_are_never_compared():
     assert verdict(history(500, 1000), after) == "inconclusive"
 
 
+def test_a_disconnect_that_caught_only_one_side_is_not_compared():
+    before, after = history(500, 1000), history(500, 500)
+    before.turns[0].request.disconnect = after.turns[0].request.disconnect = True
+    before.turns[0].events.append(Event(kind="cancelled", line="cancel task"))
+    assert verdict(before, after) == "inconclusive"
+
+
 def test_a_waiver_covers_only_what_it_names():
     sides = history(500, 500), history(500, 1000)
     assert verdict(*sides, waivers=["prefill:made-up"]) == "unaffected"

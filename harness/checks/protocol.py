@@ -27,10 +27,9 @@ def check(evidence: Evidence) -> Judgement | None:
         missing = None if response.content.strip() and not response.tool_calls else "no final answer"
     if missing is None:
         return PASS
-    came = f"{missing} came back (finish reason {response.finish_reason}, content {response.content[:80]!r})"
     if evidence.conditions.scripted and not _ran_out(evidence):
-        return fail(came)
-    return unknown(f"{came}, which may be the model's choice or the token limit")
+        return fail(f"{missing} came back (finish reason {response.finish_reason}, content {response.content[:80]!r})")
+    return unknown(f"{missing} came back, which may be the model's choice or the token limit")
 
 
 def _ran_out(evidence: Evidence) -> bool:

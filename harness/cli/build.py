@@ -27,7 +27,7 @@ def build(
     from harness.jobs import build as job
 
     built = job.build(source, patches or (), settings)
-    exported = str(built.export(export.absolute())) if export else None
+    exported = str(built.export(export.resolve())) if export else None
     if json:
         facts = {"target": built.target, "path": str(built.executable), "sha256": built.sha256, "engine": built.engine}
         output.print_json(facts | {"exported": exported})

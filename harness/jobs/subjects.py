@@ -82,7 +82,7 @@ def make_ready(
         sha256=built.sha256,
         engine=built.engine,
         path=str(built.executable),
-        exported=str(built.export(export.absolute())) if export else None,
+        exported=str(built.export(export.resolve())) if export else None,
         source=subject.source.name,
         source_sha256=subject.source.tree.digest,
         patches=[PatchRecord(name=each.path.name, sha256=digests.of_bytes(each.saved)) for each in subject.patches],

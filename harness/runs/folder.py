@@ -27,7 +27,7 @@ def folder_name(number: int, name: str) -> str:
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().absolute()
+        self.path = path.expanduser().resolve()
 
     @classmethod
     def create(cls, out: Path | None) -> "RunFolder":

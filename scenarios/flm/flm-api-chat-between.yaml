@@ -1,6 +1,7 @@
 version: 1
 description: An /api/chat request between two turns.
 runtime: flm
+stream: true
 max_tokens: 4
 system: {filler: 150}
 tools: [list_projects]

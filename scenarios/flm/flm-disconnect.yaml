@@ -2,6 +2,7 @@ version: 1
 description: Another client hangs up during its prefill, between two turns of a chat without tools.
 runtime: flm
 server: {batch: 512}
+stream: true
 max_tokens: 4
 system: {filler: 150}
 steps:

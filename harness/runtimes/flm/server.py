@@ -1,5 +1,6 @@
 """A running FLM. It offers no tokenizer and no log-probabilities, so lengths come from a cold run."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ from harness.wire import responses, shapes
 from harness.wire.client import ROUTES
 
 NO_LOGPROBS = "FLM gives no log-probabilities"
+# After an error, a disconnect or another route, FLM clears its context only once it has released its
+# lock, and logs nothing when it is done. A request sent meanwhile races with that, and verdicts vary.
+CLEARING_SECONDS = 2.0
 
 
 def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
@@ -41,6 +45,12 @@ class FlmServer(Server):
         body = body | {"model": tag, "top_k": 1} | ({"think": True} if scenario.thinking else {})
         expects = "anything" if step.aside is not None else step.expects
         return Request(api=step.api, body=body, expects=expects, disconnect=step.disconnect)
+
+    def exchange(self, number: int, request: Request) -> Turn:
+        turn = super().exchange(number, request)
+        if request.api != "chat" or not turn.answered:
+            time.sleep(CLEARING_SECONDS)
+        return turn
 
     def mark_end_in_log(self, request: Request) -> None:
         if ROUTES[request.api] == ROUTE_WITHOUT_LOCK:
