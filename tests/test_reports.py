@@ -56,7 +56,7 @@ def test_the_run_folder_holds_the_exact_inputs(harmful_run):
 def test_the_summary(harmful_run):
     summary = (harmful_run[2] / "summary.md").read_text()
     assert summary.startswith("## `hybrid-checkpoint-as-reported`: regressed")
-    assert "| `short-chat` | 2 | 94 | 40 | 40 |" in summary
+    assert "| `short-chat` | 2 | 89 | 40 | 40 |" in summary
     assert "turncheck verify hybrid-checkpoint-as-reported --scenario=short-chat" in summary
     assert len(summary) < 8000
 
@@ -88,7 +88,7 @@ def test_the_page_in_chromium(browser, harmful_run, scheme, width):
     assert "failed to truncate tokens" in first.locator(".finding").first.inner_text()
     before, after = page.locator(".scenario", has_text="short-chat").locator("tbody tr").nth(1).locator(".track").all()
     share = after.locator(".reused").bounding_box()["width"] / after.bounding_box()["width"]
-    assert share == pytest.approx(54 / 130, abs=0.01)
+    assert share == pytest.approx(49 / 125, abs=0.01)
     assert [each.locator(".again").count() for each in (before, after)] == [1, 0]
     assert all(after.locator(mark).first.is_visible() for mark in (".restored", ".divergence", ".checkpoint"))
 

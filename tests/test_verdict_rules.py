@@ -92,7 +92,8 @@ def test_missing_evidence_is_unknown():
 
 def test_a_log_without_cache_lines_is_unknown():
     played = history(500, 500)
-    played.turns[1].events = [Event(kind="started", line="processing task"), Event(kind="finished", line="stop")]
+    for turn in played.turns:
+        turn.events = [Event(kind="started", line="processing task"), Event(kind="finished", line="stop")]
     assert statuses(played)["checkpoint-log"] == "unknown"
 
 

@@ -93,7 +93,7 @@ def _silence(evidence: Evidence) -> Judgement:
     turn = evidence.turn
     if not turn.answered:
         return PASS
-    if not turn.logged("prompt", "created", "restored", "reprocess"):
+    if not any(each.logged("prompt", "created", "restored", "reprocess") for each in evidence.history.turns):
         return unknown("the log shows no cache lines at this level of detail")
     answered = [each for each in evidence.earlier if each.answered]
     cached = turn.counts.cached
