@@ -56,10 +56,11 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{path}: not valid JSON: {error}") from None
+        raise BadInput(f"{path}: not valid JSON: {error}{typing_hint(text[:3])}") from None
 
 
 def load(path: Path, kind: type[Document]) -> Document:
@@ -92,10 +93,10 @@ class _Reader:
             return root and self._value(loader, root, ())
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
-            line = text.split("\n")[mark.line : mark.line + 1] if mark else []
+            line = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
             raise BadInput(
                 f"{self.path}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}"
-                f"{typing_hint(''.join(line))}"
+                f"{next(filter(None, map(typing_hint, reversed(line))), '')}"
             ) from None
         except yaml.YAMLError as error:
             raise BadInput(f"{self.path}: not valid YAML: {str(error).splitlines()[0]}") from None
@@ -170,6 +171,8 @@ def suggestion(typed: str, known: list[str]) -> str:
 def typing_hint(line: str) -> str:
     if "\xa0" in line:
         return "; the line has no-break spaces, as text copied from a web page does"
+    if line.startswith("```"):
+        return "; remove the Markdown fence around it"
     if "\t" in line:
         return "; indent with spaces, not tabs"
     return "; put text that has a colon in quotes" if line.count(": ") > 1 else ""

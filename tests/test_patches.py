@@ -84,6 +84,8 @@ def test_a_format_patch_series_that_adds_renames_and_deletes(apply, repository):
         (lambda text: text[:-20], "does not have the lines that its header counts"),
         (lambda text: text.replace("\n ", "\n\xa0"), "no-break spaces"),
         (lambda text: text.encode("utf-16"), "saved as UTF-16"),
+        (lambda text: text.replace("\n", "  \n"), "end in added spaces"),
+        (lambda text: text.replace("\n@@", "\n\x1b[36m@@"), "colour codes"),
         (lambda _: "<html>not a patch</html>", "no diff in it"),
         (lambda _: "--- a/src/a.c\n+++ b/src/a.c\n@@ -5,0 +6 @@\n+anywhere\n", "has no context lines"),
         (lambda _: "--- /dev/null\n+++ b/../../escape\n@@ -0,0 +1 @@\n+x\n", "does not apply"),

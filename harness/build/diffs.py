@@ -42,6 +42,10 @@ def read(path: Path) -> Patch:
     # No diff program ends its own header lines in CRLF: an editor or a mailer did that to every line.
     if re.search(rb"^\+\+\+ .*\r\n", text, re.M):
         text = text.replace(b"\r\n", b"\n")
+    if re.search(rb"^\x1b\[[0-9;]*m(?:---|@@) ", text, re.M):
+        raise BadInput(f"{path}: it has a terminal's colour codes; make it with `git diff --no-color`")
+    if re.search(rb"^@@ .*@@ +$", text, re.M) or re.search(rb"^\+\+\+ [^\t\n]* $", text, re.M):
+        raise BadInput(f"{path}: its lines end in added spaces, as text copied from a terminal does")
     text = text if text.endswith(b"\n") else text + b"\n"
     hunks = _hunks(path, text.split(b"\n")[:-1])
     if not hunks and not re.search(rb"^diff --git ", text, re.M):
