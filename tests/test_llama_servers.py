@@ -74,7 +74,9 @@ def test_a_patch_that_does_not_compile_is_exit_3(tmp_path):
 
 def test_generated_conversations_raise_no_false_alarm(unpatched):
     code, result = turncheck_json("run", unpatched, "tool-call", "--seed", "7", "--generate", "8")
-    assert (code, addresses(result["findings"]), len(result["runs"][0]["turns"])) == (0, set(), 9)
+    assert (result["runs"][0]["unknown"], len(result["runs"][0]["turns"])) == ([], 9)
+    # This one is real: the build has no checkpoint near where a user's turn drops a tool loop's reasoning.
+    assert (code, addresses(result["findings"])) == (1, {("prefill", "generated-7-6", 4)})
 
 
 def eventually(condition):

@@ -99,9 +99,9 @@ def test_a_reworded_log_line_is_quoted_and_can_be_waived(tmp_path):
     assert "WAIVED checkpoint-log  tool-call, turn 2" in waived.stdout
 
 
-def test_a_case_with_another_verdict_than_it_expects(tmp_path, unpatched):
+def test_a_case_with_another_verdict_than_it_expects(unpatched):
     code, result = turncheck_json(
-        "verify", "hybrid-checkpoint", "--before", unpatched, "--after", unpatched, "--generate=0"
+        "verify", "hybrid-checkpoint", "--before", unpatched, "--after", unpatched, "--scenario=short-chat"
     )
     assert (code, result["cases"][0]["verdict"], result["cases"][0]["expected"]) == (1, "not-fixed", "fixed")
 

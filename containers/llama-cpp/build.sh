@@ -5,9 +5,10 @@ recipe=$(cd "$(dirname "$0")" && pwd)
 
 # --fresh: a default that a patch changes must not lose to the last build's CMake cache.
 # NDEBUG as in Release, so that the server takes the paths that users' builds take.
+# -Og takes about half the time of -O1, but GCC 14 cannot compile xxHash, which is C, with it.
 cmake --fresh -S . -B ../build -G Ninja --no-warn-unused-cli \
   -DCMAKE_BUILD_TYPE=Release \
-  -DCMAKE_C_FLAGS_RELEASE="-Og -DNDEBUG" \
+  -DCMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG" \
   -DCMAKE_CXX_FLAGS_RELEASE="-Og -DNDEBUG" \
   -DCMAKE_PROJECT_llama.cpp_INCLUDE="$recipe/tune.cmake" \
   -DBUILD_SHARED_LIBS=OFF \

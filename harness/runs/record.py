@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from harness.errors import TurncheckError
+from harness.printable import without_credentials
 from harness.verdict import Verdict
 
 FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
@@ -19,7 +20,7 @@ class Failure(BaseModel):
 
     @classmethod
     def of(cls, error: TurncheckError) -> "Failure":
-        return cls(message=str(error), quoted=error.quoted)
+        return cls(message=without_credentials(str(error)), quoted=error.quoted)
 
 
 class PatchRecord(BaseModel):

@@ -39,7 +39,9 @@ class Reader:
         line = without_colours(line).strip()
         slot, server = _SLOT.search(line), _SERVER.search(line)
         # A request's text is logged only by `srv`, and then might imitate a slot's line.
-        if slot and not (server and server.start() < slot.start()):
+        if slot and server and server.start() < slot.start():
+            slot = None
+        if slot:
             number, message = int(slot[1]), slot[2].strip()
         elif server:
             number, message = 0, server[1].strip()
