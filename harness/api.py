@@ -7,13 +7,14 @@ from typing import Any
 
 from harness.build.builder import Build
 from harness.jobs import build as _build
+from harness.jobs import fuzz as _fuzz
 from harness.jobs import report as _report
 from harness.jobs import run as _run
 from harness.jobs import size as _size
 from harness.jobs import verify as _verify
 from harness.runs.outcome import Outcome
 from harness.scenario import files as _files
-from harness.settings import Settings
+from harness.settings import DEFAULT_BUDGET, Settings
 from harness.sizing import Sizing
 
 _Path = str | PathLike[str]
@@ -57,6 +58,21 @@ def run(target: _Path, *scenarios: _Path, log: _Path | None = None, **settings: 
     return _run.run(fspath(target), _files.find(_texts(scenarios)), _settings(settings), _path(log))
 
 
+def fuzz(
+    target: _Path,
+    *,
+    budget: float = DEFAULT_BUDGET,
+    requests: int | None = None,
+    known: Sequence[str] = (),
+    first: bool = False,
+    log: _Path | None = None,
+    **settings: Any,
+) -> Outcome:
+    """Searches for findings, and saves a shrunk scenario for each cause."""
+    limits = _fuzz.Limits(budget=budget, requests=requests, known=_texts(known), first=first)
+    return _fuzz.fuzz(fspath(target), _settings(settings), limits, _path(log))
+
+
 def build(source: _Path, patches: Sequence[_Path] = (), **settings: Any) -> Build:
     """Builds a server, or finds it in the cache. Its `target` can be given to `run` and `verify`."""
     return _build.build(fspath(source), [Path(each) for each in _texts(patches)], _settings(settings))
@@ -93,6 +109,6 @@ def _settings(given: dict[str, Any]) -> Settings:
     converters = {"model": _text, "repo": _text} | dict.fromkeys(
         ("out", "recipe", "containerfile", "chat_template"), _path
     )
-    lists = dict.fromkeys(("server_args", "build_args", "accept"), _texts)
+    lists = dict.fromkeys(("server_args", "build_args", "accept", "families"), _texts)
     convert: dict[str, Any] = converters | lists
     return Settings(**{name: convert[name](value) if name in convert else value for name, value in given.items()})

@@ -44,5 +44,8 @@ class Result:
 
     def is_waived_by(self, waivers: Sequence[str]) -> bool:
         """Each is CHECK:SCENARIO, and may hold wildcards."""
-        address = f"{self.check}:{self.scenario}"
-        return any(address == each or fnmatchcase(address, each) for each in waivers)
+        return is_waived(f"{self.check}:{self.scenario}", waivers)
+
+
+def is_waived(address: str, waivers: Sequence[str]) -> bool:
+    return any(address == each or fnmatchcase(address, each) for each in waivers)

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-Api = Literal["chat", "completions", "ollama-chat"]
+Api = Literal["chat", "messages", "responses", "completions", "ollama-chat"]
+CONVERSATION_APIS = ("chat", "messages", "responses")
 Logprobs = dict[str, float]  # by token id
 
 EventKind = Literal[
@@ -34,13 +35,17 @@ class Event(BaseModel):
     held: int | None = None  # after `created`: how many checkpoints the server says it has
     resumed_at: int | None = None  # after `restored`: where prefill goes on, if the log says
     whole_context: bool = False  # after `created`: it holds all that was processed so far
+    spans: bool = False  # after `created`: it holds a sliding window, and so can be cut shorter
 
 
 class Request(BaseModel):
     api: Api = "chat"
-    body: dict[str, Any]
+    body: dict[str, Any]  # for `messages` and `responses`, the chat body that theirs is made from
     expects: Literal["answer", "call", "anything"] = "anything"
     disconnect: bool = False  # the client hangs up during prefill
+    while_generating: bool = False  # or, with this, at the first token
+    concurrent: bool = False  # sent at the same time as the request before
+    slot_action: Literal["save", "restore"] | None = None  # done just before
 
     def continues(self, earlier: "Request") -> bool:
         """Whether this is `earlier` again, with no change but added messages."""
@@ -96,6 +101,7 @@ class Prompt(BaseModel):
     length: int | None = None
     fits: bool | None = None  # when the length is not known: whether an empty cache accepts it
     shared: int | None = None  # at least this many leading tokens were in the cache
+    follows: int | None = None  # the turn that the cache held, where a slot restore brought back an older one
     common: list[int | None] | None = None  # leading tokens in common with each earlier turn's prompt
 
 
@@ -110,6 +116,7 @@ class Turn(BaseModel):
     request: Request
     response: Response | None = None  # None: never sent, because the server was gone
     exit_status: str | None = None  # set if the server had ended after this turn
+    overlapped: bool = False  # with another request, so that their order is not known
     last_words: list[str] = []
     events: list[Event] | None = None  # None: no log, or this turn's lines could not be told apart
     prompt: Prompt = Prompt()
@@ -125,6 +132,10 @@ class Turn(BaseModel):
     @property
     def ends_the_server(self) -> bool:
         return self.exit_status is not None or (self.response is not None and self.response.ended == "timeout")
+
+    @property
+    def slot(self) -> int:
+        return next((event.slot for event in self.logged("started")), 0)
 
     @property
     def counts(self) -> Counts:
@@ -164,6 +175,9 @@ class Conditions(BaseModel):
     scripted: bool = False  # the model is known to call and answer when told to
     exact: bool = False  # healthy warm and cold runs are known to agree
     needs_checkpoints: bool | None = None  # the model cannot rewind without one
+    one_cache: bool = False  # one slot and no RAM cache
+    batch: int | None = None
+    window: int | None = None
     no_answers: str | None = None  # why the model's words mean nothing
     command: list[str] = []
 

@@ -1,5 +1,6 @@
 """Which checkpoints the server holds, going by its log."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from harness.history import Event, Turn
@@ -12,18 +13,21 @@ class Checkpoint:
     line: str
     slot: int = 0
     whole_context: bool = False
+    spans: bool = False
 
-    def suits(self, turn: Turn) -> bool | None:
-        """Whether it holds only tokens that `turn`'s prompt starts with."""
+    def suits(self, turn: Turn, tokens: int | None = None) -> bool | None:
+        """Whether `turn`'s prompt starts with all of it, or with that many tokens of the prompt that made it."""
         common = turn.prompt.common[self.made_by.number - 1] if turn.prompt.common else None
         if common is not None:
-            return self.tokens <= common
+            return (self.tokens if tokens is None else tokens) <= common
+        if not self.whole_context:
+            return None
         # With no tokenizer, messages are the evidence.
-        if self.made_by.answered and self.made_by.length not in (None, self.tokens) and self.whole_context:
+        if self.made_by.answered and self.made_by.length not in (None, self.tokens):
             return False  # it was laid on top of something else
         if turn.request.continues(self.made_by.request):
             return True
-        return False if self.whole_context and self.made_by.answered else None
+        return False if self.made_by.answered else None
 
 
 @dataclass(frozen=True)
@@ -31,24 +35,31 @@ class Ledger:
     live: tuple[Checkpoint, ...] = ()
     gone: tuple[Checkpoint, ...] = field(default=(), repr=False)
     complete: bool = True  # False while the server may hold others, or have dropped some, unseen
+    recounted: Mapping[int, bool] = field(default_factory=dict)  # the same for a slot whose count was logged since
+
+    def knows(self, slot: int) -> bool:
+        return self.recounted.get(slot, self.complete)
 
     def after(self, event: Event, turn: Turn) -> "Ledger":
         if event.kind == "created" and event.tokens is not None:
-            kept = self._without(event.slot, None) if event.whole_context else self
-            made = Checkpoint(event.tokens, turn, event.line, event.slot, event.whole_context)
-            live = (*kept.live, made)
+            kept = self._without(event.slot, None) if event.held == 1 else self
+            live = (
+                *kept.live,
+                Checkpoint(event.tokens, turn, event.line, event.slot, event.whole_context, event.spans),
+            )
             counted = sum(each.slot == event.slot for each in live)
-            return replace(kept, live=live, complete=kept.complete if event.held is None else event.held == counted)
+            recount = {} if event.held is None else {event.slot: event.held == counted}
+            return replace(kept, live=live, recounted={**kept.recounted, **recount})
         if event.kind == "erased":
             return self._without(event.slot, event.tokens)
         if event.kind == "cleared":
             return self._without(event.slot, None)
-        if event.kind in ("swapped", "unread"):
-            return replace(self, complete=False)
-        return self
+        if event.kind == "swapped":
+            return Ledger(complete=False)
+        return replace(self, complete=False, recounted={}) if event.kind == "unread" else self
 
     def after_turn(self, turn: Turn) -> "Ledger":
-        ledger = self if turn.events is not None else replace(self, complete=False)
+        ledger = self if turn.events is not None else Ledger(complete=False)
         for event in turn.events or []:
             ledger = ledger.after(event, turn)
         return ledger

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = {
     "target": "an executable, image:NAME, URL or source",
-    "runtime": "llama.cpp or flm",
+    "runtime": "llama.cpp, flm or openai",
     "engine": "auto, container or native",
     "recipe": "a build recipe file",
     "model": "a GGUF file or an FLM tag",
@@ -88,14 +88,16 @@ def pytest_collection_modifyitems(session: pytest.Session, config: pytest.Config
     if not (seeds := _numbers(config, "seeds")):
         return
     from harness import runtimes
-    from harness.scenario import strategies
+    from harness.jobs import planning
+    from harness.runtimes.target import is_url
 
-    count = runtimes.create(_option(config, "runtime"), Settings()).generates
+    runtime = runtimes.create(_option(config, "runtime"), Settings(seeds=seeds))
+    _, generated = planning.generated(runtime, is_url(_option(config, "target") or ""), (), None, by_default=True)
     parent = next((each.parent for each in items if isinstance(each.parent, ScenarioFile)), None)
     group = _Generated.from_parent(
         parent.parent if parent and parent.parent else session, name="generated", nodeid="generated"
     )
-    for named in (each for seed in dict.fromkeys(seeds) for each in strategies.sample(seed, count)):
+    for named in generated:
         items.append(pytest.Function.from_parent(group, name=named.name, callobj=_test_of(named)))
 
 

@@ -10,6 +10,7 @@ Engine = Literal["auto", "container", "native"]
 
 DEFAULT_ALLOWANCE = 128
 DEFAULT_BASE_IMAGE = "debian:trixie-slim"
+DEFAULT_BUDGET = 120.0
 DEFAULT_GENERATE = 6
 DEFAULT_TIMEOUT = 600.0
 
@@ -37,6 +38,8 @@ class Settings:
     context: int | None = None
     timeout: float = DEFAULT_TIMEOUT
 
+    api: Literal["chat", "messages", "responses"] | None = None  # by default each scenario's
+    families: Sequence[str] = ()
     seeds: Sequence[int] = ()
     generate: int | None = None
     shard: str | None = None

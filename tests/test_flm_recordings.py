@@ -11,6 +11,7 @@ from support import FIXTURES, addresses, turncheck_json
 from harness.checks import judge
 from harness.history import Conditions, History, Request, Turn
 from harness.runtimes import logs
+from harness.runtimes.by_messages import add_shared
 from harness.runtimes.flm import server
 from harness.runtimes.flm.log import Reader
 from harness.wire import responses
@@ -39,7 +40,7 @@ def captured(name):
         )
         server.annotate(turn, history.turns)
         history.turns.append(turn)
-    server.add_shared(history.turns)
+    add_shared(history.turns)
     return history
 
 

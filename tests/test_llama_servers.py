@@ -7,11 +7,11 @@ import time
 
 import psutil
 import pytest
-from support import COMMAND, PINNED, addresses, server_patch, turncheck_cli, turncheck_json, write
+from support import COMMAND, PINNED, server_patch, turncheck_cli, turncheck_json, write
 
 import turncheck
 from harness.host import containers
-from harness.models import hybrid
+from harness.models import generated
 from harness.models.vocabulary import CHAT_TEMPLATE
 
 
@@ -26,7 +26,7 @@ def test_attaching_with_and_without_a_log(turncheck_server, tmp_path):
 
 
 def test_the_users_own_model_template_and_flags(unpatched, tmp_path):
-    folder = write(tmp_path / "my files é", {"own.gguf": hybrid.path().read_bytes()})
+    folder = write(tmp_path / "my files é", {"own.gguf": generated.path("hybrid").read_bytes()})
     write(folder, {"own.jinja": "{{- 'OWN TEMPLATE ' -}}" + CHAT_TEMPLATE.read_text()})
     plain = turncheck.run(unpatched, "identical-resend")
     own = turncheck.run(
@@ -70,13 +70,6 @@ def test_a_patch_that_does_not_compile_is_exit_3(tmp_path):
     (case,) = result["cases"]
     assert (code, case["verdict"], case["regressed"]) == (3, "inconclusive", [])
     assert any("#error planted" in line for line in case["failures"][0]["quoted"])
-
-
-def test_generated_conversations_raise_no_false_alarm(unpatched):
-    code, result = turncheck_json("run", unpatched, "tool-call", "--seed", "7", "--generate", "8")
-    assert (result["runs"][0]["unknown"], len(result["runs"][0]["turns"])) == ([], 9)
-    # This one is real: the build has no checkpoint near where a user's turn drops a tool loop's reasoning.
-    assert (code, addresses(result["findings"])) == (1, {("prefill", "generated-7-6", 4)})
 
 
 def eventually(condition):

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from typing import get_args
 
 import jsonschema
 import pytest
@@ -12,9 +13,11 @@ from support import ROOT, turncheck_cli
 from harness import replay
 from harness.errors import BadInput
 from harness.scenario import files, strategies
-from harness.scenario.schema import Scenario, Step
+from harness.scenario.schema import FAMILIES, Feature, Scenario, Step
+from harness.scenario.strategies import Space
 from harness.scenario.text import filler
 
+EVERYTHING = Space(frozenset(get_args(Feature)), FAMILIES)
 CLEAN = "version: 1\nsteps:\n  - user: Grüße\n  - user: {filler: 20}\n"
 
 
@@ -47,6 +50,9 @@ def test_text_stays_as_typed(load, typed):
         (CLEAN.replace("20", "many"), "s.yaml:4: steps[2].user.filler: Input should be a valid integer"),
         (CLEAN + "  - tool: result\n", "s.yaml:5: steps[3].tool: a tool result needs a `call`"),
         (CLEAN + "  - {user: hi, call: nope}\n", "s.yaml:5: steps[3].call: `nope` is not among"),
+        (CLEAN + "  - {user: hi, rewind: 3}\n", "steps[3].rewind: this conversation has fewer requests"),
+        (CLEAN + "  - {user: hi, slot: restore}\n", "steps[3].slot: no earlier step saves"),
+        (CLEAN + "  - {user: hi, concurrent: true}\n", "needs a step of another `chat`"),
         (CLEAN + "    user: again\n", "s.yaml:5: user: given twice"),
         (CLEAN + "  - user: note: this\n", "put text that has a colon in quotes"),
         (CLEAN + "\t- user: hi\n", "indent with spaces"),
@@ -69,7 +75,10 @@ def test_a_mistake_is_named(load, content, message):
     assert message in str(raised.value)
 
 
-@given(strategies.conversations() | st.builds(lambda text: Scenario(version=1, steps=[Step(user=text)]), st.text()))
+@given(
+    strategies.conversations(EVERYTHING)
+    | st.builds(lambda text: Scenario(version=1, steps=[Step(user=text)]), st.text())
+)
 def test_a_saved_scenario_loads_unchanged(tmp_path_factory, scenario):
     path = tmp_path_factory.mktemp("trip") / "s.yaml"
     path.write_text(files.dump(scenario), encoding="utf-8")
@@ -86,13 +95,12 @@ def test_filler_never_changes():
 
 
 def test_a_seed_means_the_same_whatever_is_imported():
-    code = (
-        "from harness.scenario import files, strategies as s; print([files.dump(e.scenario) for e in s.sample(5, 4)])"
-    )
+    code = "from harness.scenario import files, strategies as s; "
+    code += "print([files.dump(e.scenario) for e in s.sample(5, 4, s.Space())])"
     alone = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    here = [files.dump(each.scenario) for each in strategies.sample(5, 4)]
+    here = [files.dump(each.scenario) for each in strategies.sample(5, 4, Space())]
     assert alone.strip() == str(here)
-    assert len({*here, *(files.dump(each.scenario) for each in strategies.sample(6, 4))}) == 8
+    assert len({*here, *(files.dump(each.scenario) for each in strategies.sample(6, 4, Space()))}) == 8
 
 
 @pytest.mark.parametrize("name", ["agent-session", "flm-session-32768", "flm-session-65536"])
@@ -107,3 +115,26 @@ def test_the_json_schema_accepts_what_is_shipped_and_refuses_a_typo():
     assert shipped
     assert [path.name for path in shipped if not validator.is_valid(yaml.safe_load(path.read_text()))] == []
     assert not validator.is_valid({"version": 1, "steps": [{"usr": "hi"}]})
+
+
+def test_steps_that_change_the_history(load):
+    scenario = load("""
+version: 1
+system: first
+tools: [a, b]
+steps:
+  - {user: one, reply: r1, reasoning: why}
+  - {user: two, reply: r2}
+  - {user: other, chat: side}
+  - {user: three, rewind: 1, system: second, tools: [b, a], drop_reasoning: true}
+  - compact: summary
+""")
+    bodies = [each.body for each in replay.requests_of(scenario)]
+    assert [[message["content"] for message in body["messages"]] for body in bodies[1:]] == [
+        ["first", "one", "r1", "two"],
+        ["first", "other"],
+        ["second", "one", "r1", "three"],
+        ["second", "summary"],
+    ]
+    assert ["reasoning_content" in bodies[index]["messages"][2] for index in (1, 3)] == [True, False]
+    assert [tool["function"]["name"] for tool in bodies[4]["tools"]] == ["b", "a"]

@@ -28,7 +28,7 @@ def _restore(event: Event, ledger: Ledger, turn: Turn) -> Judgement:
     if unmatched := turn.lines("unmatched"):
         return fail(f"{restored}, though no message of this request was in the cache", [*unmatched, event.line])
     live = [each for each in ledger.live if (each.slot, each.tokens) == (event.slot, event.tokens)]
-    if not ledger.complete:
+    if not ledger.knows(event.slot):
         return unknown(f"{restored}, and the log does not show which the server held", [event.line])
     if not live:
         if gone := [each for each in ledger.gone if each.tokens == event.tokens]:
@@ -38,7 +38,7 @@ def _restore(event: Event, ledger: Ledger, turn: Turn) -> Judgement:
             return unknown(f"{restored}, and the log shows none being created", [event.line])
         return fail(f"{restored} that was never created", [event.line])
     checkpoint = live[-1]
-    suits = checkpoint.suits(turn)
+    suits = checkpoint.suits(turn, event.resumed_at if checkpoint.spans else None)
     if suits is None:
         return unknown(f"{restored}; whether this prompt shares them is not known", [event.line])
     if suits:
@@ -98,6 +98,9 @@ def _silence(evidence: Evidence) -> Judgement:
     answered = [each for each in evidence.earlier if each.answered]
     cached = turn.counts.cached
     if not (evidence.conditions.needs_checkpoints and answered and cached) or turn.logged("restored", "swapped"):
+        return PASS
+    # A sliding window can be rewound some way without one, and another slot may hold the prompt's start.
+    if evidence.conditions.window or not evidence.conditions.one_cache or turn.prompt.follows:
         return PASS
     if cached < (answered[-1].length or 0) and answered[-1] is evidence.earlier[-1]:
         return unknown(f"the server rewound to {cached:,} tokens, and the log shows no checkpoint restored")

@@ -47,7 +47,7 @@ def check(evidence: Evidence) -> Judgement | None:
 
 def _most_reusable(evidence: Evidence) -> int | None:
     common = evidence.turn.prompt.common
-    if common is None or not evidence.conditions.fresh or evidence.turn.logged("swapped"):
+    if common is None or not evidence.conditions.fresh or evidence.turn.logged("swapped") or evidence.turn.overlapped:
         return None
     most = 0
     for earlier, shared in zip(evidence.earlier, common, strict=True):

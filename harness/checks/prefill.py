@@ -7,9 +7,10 @@ WORTH_REUSING = 32
 def check(evidence: Evidence) -> Judgement | None:
     """A turn that only appends messages re-processes at most the allowance of the tokens it shares with
     the cache, and reuses some if it shares 32 or more. Any other turn uses the best valid checkpoint
-    that the server holds; with none, it passes."""
+    that the server holds; with none, it passes. A model that needs no checkpoints is held to the first
+    rule on every turn."""
     turn = evidence.turn
-    if not evidence.earlier:
+    if not evidence.earlier or turn.overlapped:
         return None
     if not turn.answered:
         return evidence.unanswered()
@@ -17,8 +18,9 @@ def check(evidence: Evidence) -> Judgement | None:
         return unknown("the server did not say how many tokens it processed")
     if turn.prefilled > turn.length:
         return unknown("the server counts more processed tokens than the prompt has")
-    previous = evidence.earlier[-1]
-    if previous.answered and turn.request.continues(previous.request):
+    previous = evidence.earlier[(turn.prompt.follows or 0) - 1]
+    appends = previous.answered and not previous.overlapped and turn.request.continues(previous.request)
+    if appends or (evidence.conditions.needs_checkpoints is False and evidence.conditions.one_cache):
         return _appended(evidence, turn.length, turn.prefilled)
     return _rewound(evidence, turn.length, turn.prefilled)
 
@@ -41,12 +43,19 @@ def _rewound(evidence: Evidence, length: int, prefilled: int) -> Judgement:
     turn, ledger = evidence.turn, evidence.ledger
     if turn.wasted == 0:
         return PASS
-    if turn.events is None or not ledger.complete or turn.logged("swapped"):
+    slot = turn.slot
+    if turn.events is None or not ledger.knows(slot) or turn.logged("swapped"):
         return unknown("the log does not show which checkpoints the server held", turn.lines("unread"))
-    slot = next((event.slot for event in turn.logged("started")), 0)
+    if turn.prompt.follows:
+        return unknown("which checkpoints belong to a restored slot is not known")
     reused = length - prefilled
-    better = [each for each in ledger.live if each.slot == slot and reused < each.tokens < length]
-    if usable := [each for each in better if each.suits(turn)]:
+    better = [
+        each
+        for each in ledger.live
+        if each.slot == slot and reused < each.tokens - each.spans < length - 2 * each.spans
+    ]
+    # A window is restored less its last token, and only if the prompts still agree just past it.
+    if usable := [each for each in better if each.suits(turn, each.tokens + 2 * each.spans)]:
         best = max(usable, key=lambda each: each.tokens)
         return fail(
             f"prefilled {prefilled:,} of {length:,} tokens, though a valid checkpoint of {best.tokens:,} "

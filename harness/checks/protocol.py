@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from harness.checks.evidence import Evidence
 from harness.findings import PASS, Judgement, fail, unknown
-from harness.history import Request, Response
+from harness.history import CONVERSATION_APIS, Request, Response
 
 FINISH_REASONS = ("stop", "length", "tool_calls")
 
@@ -43,7 +43,7 @@ def _ran_out(evidence: Evidence) -> bool:
 
 def _defects(request: Request, response: Response) -> Iterator[str]:
     yield from response.malformed
-    if request.api != "chat":
+    if request.api not in CONVERSATION_APIS:
         return
     reason = response.finish_reason
     if reason not in FINISH_REASONS:

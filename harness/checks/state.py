@@ -22,7 +22,7 @@ def check(evidence: Evidence) -> Judgement | None:
         return PASS
 
     differs = f"next-token log-probabilities differ from a cold run of the same build by {difference:.2g}"
-    if not evidence.earlier and evidence.conditions.fresh:
+    if not evidence.earlier and evidence.conditions.fresh and not turn.overlapped:
         return unknown(f"{differs} with nothing cached, so this build does not repeat itself")
     noise = _noise(evidence)
     if noise is None:
@@ -49,6 +49,6 @@ def _noise(evidence: Evidence) -> float | None:
     pairs = [(turn.cold.logprobs, turn.cold.control) for turn in turns]
     if not evidence.conditions.exact and not any(one and other for one, other in pairs):
         return None
-    if evidence.conditions.fresh and turns[0].response:
+    if evidence.conditions.fresh and turns[0].response and not turns[0].overlapped:
         pairs.append((turns[0].cold.logprobs, turns[0].response.logprobs))
     return max((distance(one, other) for one, other in pairs if one and other), default=0.0)

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -35,7 +35,7 @@ def _flag(kind: Any, metavar: str, text: str, *names: str, **limits: Any) -> Any
 
 
 BUILDING = {
-    "runtime": _flag(str, "NAME", "llama.cpp or flm. [default: llama.cpp]"),
+    "runtime": _flag(str, "NAME", "llama.cpp, flm or openai. [default: llama.cpp]"),
     "engine": _flag(Engine, "", "Where to build. auto: in a container if an engine answers. [default: auto]"),
     "base_image": _flag(
         str, "IMAGE", f"For shipped toolchains; also TURNCHECK_BASE_IMAGE. [default: {DEFAULT_BASE_IMAGE}]"
@@ -61,6 +61,8 @@ SERVING = {
 }
 PLAYING = {
     "context": _flag(int, "N", "The context for every scenario, or that of an attached FLM.", min=256, max=1 << 24),
+    "api": _flag(Literal["chat", "messages", "responses"], "", "The API for every scenario. [default: each one's own]"),
+    "families": _flag(list[str], "NAME", "hybrid, recurrent, sliding or attention; may be repeated.", "--family"),
     "seeds": _flag(list[int], "N", "Generate conversations from this seed; may be repeated.", "--seed", min=0),
     "generate": _flag(int, "N", "How many conversations to generate from each seed.", min=0, max=500),
     "shard": _flag(str, "I/N", "Play only this share; `report` merges the shares."),

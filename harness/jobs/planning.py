@@ -3,8 +3,9 @@
 import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from harness import __version__, documents, progress
 from harness.checks import CHECKS
@@ -16,7 +17,11 @@ from harness.runtimes import DEFAULT
 from harness.runtimes.base import Runtime
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
+from harness.scenario.schema import Family, Scenario
 from harness.settings import Settings
+
+if TYPE_CHECKING:
+    from harness.scenario.strategies import Space
 
 
 def new_record(kind: Literal["verify", "run"], settings: Settings, command: Sequence[str]) -> RunRecord:
@@ -32,12 +37,12 @@ def new_record(kind: Literal["verify", "run"], settings: Settings, command: Sequ
     )
 
 
-def check_waivers(waivers: Sequence[str]) -> None:
+def check_waivers(waivers: Sequence[str], flag: str = "--accept", what: str = "SCENARIO") -> None:
     for waiver in waivers:
         check, _, scenario = waiver.partition(":")
         if not scenario or check not in (*CHECKS, "*"):
             hint = documents.suggestion(check, list(CHECKS)) if scenario else ""
-            raise BadInput(f"--accept {waiver}: expected CHECK:SCENARIO, where * stands for any{hint}")
+            raise BadInput(f"{flag} {waiver}: expected CHECK:{what}, where * stands for any{hint}")
 
 
 def shard_of(settings: Settings) -> tuple[int, int]:
@@ -51,26 +56,62 @@ def shipped_scenarios(runtime: Runtime) -> list[NamedScenario]:
     return files.in_folder(shipped("scenarios") / runtime.scenario_folder)
 
 
-def generated(runtime: Runtime, pinned: int | None, by_default: bool) -> tuple[list[int], list[NamedScenario]]:
-    settings = runtime.settings
-    count = (
-        settings.generate if settings.generate is not None else runtime.generates * bool(by_default or settings.seeds)
-    )
-    if not count:
-        return [], []
-    from harness.scenario import strategies  # Hypothesis is slow to import
+def families(runtime: Runtime, attached: bool, *, all_by_default: bool) -> Sequence[Family]:
+    """The generated models to play on. None means each scenario's own."""
+    offered, asked = runtime.families(attached), runtime.settings.families
+    if wrong := [each for each in asked if each not in offered]:
+        hint = f"choose from {', '.join(offered)}" if offered else "only generated llama.cpp models have one"
+        raise BadInput(f"--family {wrong[0]}: {hint}")
+    return [each for each in offered if each in asked or (all_by_default and not asked)]
 
+
+def on_families(scenarios: Sequence[NamedScenario], chosen: Sequence[Family]) -> list[NamedScenario]:
+    return [
+        variant
+        for each in scenarios
+        for variant in (map(each.on, chosen) if chosen and each.scenario.model is None else [each])
+    ]
+
+
+def with_api(scenario: Scenario, settings: Settings) -> Scenario:
+    return scenario.model_copy(update={"api": settings.api}) if settings.api else scenario
+
+
+def seeds(settings: Settings, pinned: int | None) -> list[int]:
     # Shards cannot agree on a random seed.
     fallback = pinned if pinned is not None else 0 if settings.shard else secrets.randbelow(1_000_000)
-    seeds = list(dict.fromkeys(settings.seeds)) or [fallback]
-    progress.say(f"Generating {count} conversation{'s' * (count > 1)} from seed {', '.join(map(str, seeds))}")
-    return seeds, [each for seed in seeds for each in strategies.sample(seed, count)]
+    return list(dict.fromkeys(settings.seeds)) or [fallback]
+
+
+def space(runtime: Runtime, attached: bool, chosen: Sequence[Family]) -> "Space":
+    from harness.scenario.strategies import Space  # Hypothesis is slow to import
+
+    whole = Space(runtime.features, chosen)
+    return whole.without("settings", "padding", "slot files") if attached else whole
+
+
+def generated(
+    runtime: Runtime, attached: bool, chosen: Sequence[Family], pinned: int | None, *, by_default: bool
+) -> tuple[list[int], list[NamedScenario]]:
+    settings = runtime.settings
+    count = runtime.generates * max(1, len(chosen)) * bool(by_default or settings.seeds)
+    if not (count := count if settings.generate is None else settings.generate):
+        return [], []
+    from harness.scenario import strategies
+
+    # Timing decides what these two leave in a cache, so two sides could differ by chance.
+    usable = space(runtime, attached, chosen).without("disconnects", "concurrency")
+    if pinned is not None:
+        usable = usable.without("slot files")  # broken in the shipped cases' source, whatever the patch
+    used = seeds(settings, pinned)
+    progress.say(f"Generating {count} conversation{'s' * (count > 1)} from seed {', '.join(map(str, used))}")
+    return used, [each for seed in used for each in strategies.sample(seed, count, usable)]
 
 
 def fill_in(case: CaseRecord, runtime: Runtime, scenarios: Sequence[NamedScenario]) -> list[NamedScenario]:
     """Records the plan, and returns this shard's part of it."""
     settings = runtime.settings
-    scenarios = files.without_repeats(scenarios)
+    scenarios = [replace(each, scenario=with_api(each.scenario, settings)) for each in files.without_repeats(scenarios)]
     for each in scenarios:
         if each.scenario.runtime not in (None, runtime.name):
             raise BadInput(f"{each.name} is a scenario for --runtime {each.scenario.runtime}, not {runtime.name}")
@@ -87,6 +128,7 @@ def _server_flags(runtime: Runtime) -> list[str]:
         "--model": settings.model,
         "--other-model": settings.other_model,
         "--chat-template": settings.chat_template,
+        "--api": settings.api,
         "--context": settings.context,
     }
     flags = [word for flag, value in valued.items() if value is not None for word in (flag, str(value))]

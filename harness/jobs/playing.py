@@ -26,7 +26,7 @@ class Player:
     def play(
         self, case: CaseRecord, runtime: Runtime, targets: Mapping[SideName, Target], scenarios: Sequence[NamedScenario]
     ) -> None:
-        case.not_covered = runtime.not_covered()
+        case.not_covered = runtime.not_covered([each.scenario for each in scenarios])
         case.scenarios = [
             ScenarioRecord(
                 name=each.name,
@@ -51,7 +51,8 @@ class Player:
 
         on = " on both sides" if len(targets) > 1 else ""
         progress.say(f"Playing {len(scenarios)} scenario{'s' * (len(scenarios) != 1)}{on} ({case.name})")
-        _for_each(play_one, len(scenarios), runtime.workers())
+        with progress.meter("scenarios") as show:
+            for_each(play_one, len(scenarios), runtime.workers(), show)
 
     def _play_scenario(
         self,
@@ -82,22 +83,23 @@ class Player:
                 self._first_sides[target, named.name, text] = folder
 
 
-def _for_each(work: Callable[[int], None], count: int, workers: int) -> None:
-    with progress.meter("scenarios") as show:
-        if workers == 1:
-            for index in range(count):
-                work(index)
-                show(index + 1, count)
-            return
-        pool = futures.ThreadPoolExecutor(workers)
-        pending = [pool.submit(work, index) for index in range(count)]
-        try:
-            for done, future in enumerate(futures.as_completed(pending), 1):
-                future.result()
-                show(done, count)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            # After Ctrl-C, a thread stops only when its server does.
-            while running := [each for each in pending if each.running()]:
-                reaper.reap_now()
-                futures.wait(running, timeout=0.2)
+def for_each(
+    work: Callable[[int], None], count: int, workers: int, show: Callable[[int, int], None] = lambda *_: None
+) -> None:
+    if workers == 1:
+        for index in range(count):
+            work(index)
+            show(index + 1, count)
+        return
+    pool = futures.ThreadPoolExecutor(workers)
+    pending = [pool.submit(work, index) for index in range(count)]
+    try:
+        for done, future in enumerate(futures.as_completed(pending), 1):
+            future.result()
+            show(done, count)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        # After Ctrl-C, a thread stops only when its server does.
+        while running := [each for each in pending if each.running()]:
+            reaper.reap_now()
+            futures.wait(running, timeout=0.2)

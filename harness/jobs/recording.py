@@ -22,7 +22,8 @@ def recording(folder: RunFolder, run: RunRecord, case: CaseRecord) -> Iterator[N
     except BrokenEnvironment as error:
         case.failure = Failure.of(error)
     except BaseException:
-        case.scenarios = []  # a server that was being stopped would look as if it had crashed
+        # A server that was being stopped would look as if it had crashed. A search saves only finished examples.
+        case.scenarios = [each for each in case.scenarios if each.found]
         raise
     finally:
         folder.save(run)

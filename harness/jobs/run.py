@@ -10,6 +10,7 @@ from harness.jobs.recording import conclude, recording
 from harness.runs.folder import RunFolder, folder_name
 from harness.runs.outcome import Outcome
 from harness.runs.record import CaseRecord
+from harness.runtimes.target import is_url
 from harness.scenario.files import NamedScenario
 from harness.settings import Settings
 
@@ -25,8 +26,9 @@ def run(
     record = planning.new_record("run", settings, command)
     runtime = runtimes.create(settings.runtime, settings)
     case = CaseRecord(name="run", folder=folder_name(1, "run"), runtime=runtime.name)
-    case.seeds, generated = planning.generated(runtime, None, by_default=False)
-    chosen = [*(scenarios or planning.shipped_scenarios(runtime)), *generated]
+    families = planning.families(runtime, is_url(target), all_by_default=False)
+    case.seeds, generated = planning.generated(runtime, is_url(target), families, None, by_default=False)
+    chosen = [*planning.on_families(scenarios or planning.shipped_scenarios(runtime), families), *generated]
     own_share = planning.fill_in(case, runtime, chosen)
     subject = subjects.read(target, runtime, log)
     record.cases = [case]

@@ -139,7 +139,9 @@ def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, setting
             if isinstance(conversation, Scenario):
                 history = replay.play("size", scenario, runtime.name, server, cold=False)
             else:
-                request = server.request(conversation.body | {"max_tokens": 1}, scenario.steps[0], scenario)
+                request = server.adapted(
+                    Request(body=conversation.body | {"max_tokens": 1}), scenario.steps[0], scenario
+                )
                 recorded = History(scenario="size", runtime=runtime.name, turns=[Turn(number=1, request=request)])
                 history = replay.play_again(recorded, server, cold=False)
         lengths.extend(

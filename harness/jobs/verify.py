@@ -17,7 +17,7 @@ from harness.runs.folder import RunFolder, folder_name
 from harness.runs.outcome import Outcome
 from harness.runs.record import CaseRecord, Failure, SideName
 from harness.runtimes.base import Runtime
-from harness.runtimes.target import Target
+from harness.runtimes.target import Target, is_url
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
 from harness.settings import Settings
@@ -137,8 +137,12 @@ def _scenarios(record: CaseRecord, case: Case | None, change: Change, runtime: R
                 record.must_fix[each.name] = checks
                 chosen += [] if change.scenarios else [each]
     record.must_fix |= {each.name: [] for each in fixes}
-    record.seeds, generated = planning.generated(runtime, case.file.seed if case else None, not change.scenarios)
-    return [*chosen, *fixes, *generated]
+    attached = any(map(is_url, (change.before or "", change.after or "")))
+    families = planning.families(runtime, attached, all_by_default=not case and not change.scenarios)
+    pinned = case.file.seed if case else None
+    record.seeds, generated = planning.generated(runtime, attached, families, pinned, by_default=not change.scenarios)
+    must_play = [each for each in chosen if each.name in record.must_fix]
+    return [*planning.on_families(chosen, families), *must_play, *fixes, *generated]
 
 
 def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -> tuple[Subject, Subject]:

@@ -25,3 +25,4 @@ CHAIN = [
 # A call can start where an answer can, but only a request with this bias makes it win.
 RELUCTANT = (BLANK_LINE, "<tool_call>")
 CALL_BIAS = {str(TOKENS.index("<tool_call>")): 40}
+ENDLESS_BIAS = {str(TOKENS.index("a")): 100}  # a reply that lasts long enough to hang up on

@@ -1,9 +1,9 @@
 """Plays a conversation on a server and records it. Nothing here judges."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from harness.history import History, Request, Turn
-from harness.replay.conversation import Conversation
+from harness.replay.conversation import Conversation, Prepared, together
 from harness.runtimes.base import Prompter, Server
 from harness.scenario.schema import Scenario
 
@@ -17,31 +17,33 @@ def play(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: b
 def play_again(first: History, server: Server, *, cold: bool = True) -> History:
     """Sends the very bodies of an earlier run."""
     history = History(scenario=first.scenario, runtime=first.runtime, conditions=server.conditions)
-    return _record(history, _frozen(first.turns), server, cold)
+    return _record(
+        history, together([(turn.request, []) for turn in first.turns], lambda each: each[0].concurrent), server, cold
+    )
 
 
 def requests_of(scenario: Scenario) -> Iterator[Request]:
     """What a scenario would send, with stand-ins for a server's replies."""
     turns: list[Turn] = []
-    for request, _ in Conversation(scenario, Prompter(), turns).requests():
-        turns.append(Turn(number=len(turns) + 1, request=request))
-        yield request
+    for group in Conversation(scenario, Prompter(), turns).requests():
+        for request, _ in group:
+            turns.append(Turn(number=len(turns) + 1, request=request))
+            yield request
 
 
-def _frozen(turns: Sequence[Turn]) -> Iterator[tuple[Request, list[str]]]:
-    return ((turn.request, []) for turn in turns)
-
-
-def _record(history: History, requests: Iterable[tuple[Request, list[str]]], server: Server, cold: bool) -> History:
-    gone = False
-    for number, (request, notes) in enumerate(requests, 1):
-        turn = Turn(number=number, request=request)
-        if not gone:
-            turn = server.exchange(number, request)
-            server.observe(turn, history.turns)
-            gone = turn.ends_the_server
-        turn.notes += notes
-        history.turns.append(turn)
+def _record(history: History, groups: Iterable[list[Prepared]], server: Server, cold: bool) -> History:
+    for group in groups:
+        numbered = [(number, request) for number, (request, _) in enumerate(group, len(history.turns) + 1)]
+        gone = any(turn.ends_the_server for turn in history.turns)
+        if gone:
+            turns = [Turn(number=number, request=request) for number, request in numbered]
+        else:
+            turns = server.exchange_together(numbered) if len(numbered) > 1 else [server.exchange(*numbered[0])]
+        for turn, (_, notes) in zip(turns, group, strict=True):
+            if not gone:
+                server.observe(turn, history.turns)
+            turn.notes += notes
+            history.turns.append(turn)
     history.other_lines = server.other_lines
     if cold:
         server.run_cold(history)

@@ -1,74 +1,83 @@
 """Plays the client's part: turns a scenario's steps into request bodies."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from harness.errors import Unplayable
 from harness.history import Request, Response, Turn
 from harness.replay import edits
 from harness.runtimes.base import Prompter
-from harness.scenario.schema import Scenario, Step, Text
+from harness.scenario.schema import Scenario, Step, Text, Tools, tool_list
 from harness.scenario.text import expand, filler
 
 Message = dict[str, Any]
+Item = TypeVar("Item")
 STAND_IN_REPLY = "Done."
+Prepared = tuple[Request, list[str]]  # with notes on where it departs from its step
+
+
+@dataclass(frozen=True)
+class _State:
+    """One chat, just after one of its requests."""
+
+    messages: list[Message]
+    tools: list[dict[str, Any]]
+    reply: list[Message] = field(default_factory=list)
+    request: Request | None = None
+    last_edit: edits.Place | None = None
 
 
 class Conversation:
     def __init__(self, scenario: Scenario, server: Prompter, turns: list[Turn]) -> None:
-        """The caller appends each request's turn to `turns` before it asks for the next."""
+        """The caller appends the turns of each group of requests to `turns` before it asks for the next."""
         self._scenario, self._server, self._turns = scenario, server, turns
-        self._tools = [
-            {
-                "type": "function",
-                "function": tool.model_dump() | {"description": expand(tool.description, f"tool {tool.name}")},
-            }
-            for tool in scenario.tool_list
-        ]
-        self._sent: list[Message] = []
-        if scenario.system is not None:
-            self._sent.append({"role": "system", "content": expand(scenario.system, "system")})
-        self._reply: list[Message] = []
-        self._last_request: Request | None = None
-        self._last_edit: edits.Place | None = None
+        self._start = _State(_with_system([], scenario.system), _definitions(scenario.tools))
+        self._chats: dict[str, list[_State]] = {}
 
-    def requests(self) -> Iterator[tuple[Request, list[str]]]:
-        """Each with notes on where it departs from its step."""
-        for number, step in enumerate(self._scenario.steps, 1):
-            if step.aside is not None:
-                yield self._aside(step, expand(step.aside, f"{number} aside")), []
-                continue
-            notes: list[str] = []
-            messages, place = self._sent, self._last_edit
-            if step.edit:
-                assert self._last_request, "the schema puts a request before every edit"
-                place = edits.aim(step.edit, self._last_request, place, self._turns, self._live_server(), notes)
-                messages = edits.changed(messages, place)
-            elif not step.resend:
-                messages = [*messages, *self._reply, *self._added(step, number)]
-            if step.pad_to_context is not None and self._live_server():
-                messages = self._padded(step, messages, step.pad_to_context, notes)
-            request = self._chat(step, messages)
-            yield request, notes
-            if step.keep:
-                self._sent, self._last_request, self._last_edit = messages, request, place
-                self._reply = [self._assistant(step, number)]
+    def requests(self) -> Iterator[list[Prepared]]:
+        """In groups that are sent at the same time."""
+        for group in together(list(enumerate(self._scenario.steps, 1)), lambda each: each[1].concurrent):
+            prepared: list[Prepared] = []
+            kept: list[tuple[int, Step, list[_State], _State]] = []
+            for number, step in group:
+                if step.aside is not None:
+                    prepared.append((self._aside(step, expand(step.aside, f"{number} aside")), []))
+                    continue
+                chat = self._chats.get(step.chat, [self._start])
+                chat, notes = chat[: len(chat) - step.rewind], list[str]()
+                state = self._next(chat[-1], step, number, notes)
+                state = replace(state, request=(request := self._chat(step, state)))
+                prepared.append((request, notes))
+                kept += [(number, step, chat, state)] * step.keep
+            yield prepared
+            for number, step, chat, state in kept:
+                self._chats[step.chat] = [*chat, replace(state, reply=[self._assistant(step, number)])]
+
+    def _next(self, last: _State, step: Step, number: int, notes: list[str]) -> _State:
+        messages, place = last.messages, last.last_edit
+        if step.edit:
+            assert last.request, "the schema puts a request before every edit"
+            place = edits.aim(step.edit, last.request, place, self._turns, self._live_server(), notes)
+            messages = edits.changed(messages, place)
+        elif step.compact is not None:
+            summary = {"role": "user", "content": expand(step.compact, f"{number} compact")}
+            messages = [*(each for each in messages if each["role"] == "system"), summary]
+        elif not step.resend:
+            messages = [*messages, *last.reply, *_added(step, number, last)]
+        if step.drop_reasoning:
+            messages = [{key: each[key] for key in each if key != "reasoning_content"} for each in messages]
+        tools = last.tools if step.tools is None else _definitions(step.tools)
+        state = _State(_with_system(messages, step.system), tools, last_edit=place)
+        wants_padding = (step.pad_to_context, step.pad_to_batch) != (None, None)
+        return self._padded(step, state, notes) if wants_padding and self._live_server() else state
 
     def _live_server(self) -> Prompter | None:
         return None if any(turn.ends_the_server for turn in self._turns) else self._server
 
-    def _added(self, step: Step, number: int) -> list[Message]:
-        if step.user is not None:
-            return [{"role": "user", "content": expand(step.user, f"{number} user")}]
-        assert step.tool is not None
-        return [
-            {"role": "tool", "tool_call_id": call["id"], "content": expand(step.tool, f"{number} tool {index}")}
-            for index, call in enumerate(self._reply[0]["tool_calls"])
-        ]
-
     def _assistant(self, step: Step, number: int) -> Message:
-        turn = self._turns[-1]
+        turn = self._turns[number - 1]
         real = turn.response if turn.answered and not self._server.conditions.no_answers else None
         said = real or Response(content="" if step.call else STAND_IN_REPLY)
 
@@ -91,8 +100,8 @@ class Conversation:
             ]
         return message
 
-    def _chat(self, step: Step, messages: list[Message]) -> Request:
-        return self._request(step, {"messages": messages} | ({"tools": self._tools} if self._tools else {}))
+    def _chat(self, step: Step, state: _State) -> Request:
+        return self._request(step, {"messages": state.messages} | ({"tools": state.tools} if state.tools else {}))
 
     def _aside(self, step: Step, text: str) -> Request:
         messages = [{"role": "user", "content": text}]
@@ -101,29 +110,85 @@ class Conversation:
     def _request(self, step: Step, body: dict[str, Any]) -> Request:
         scenario = self._scenario
         limit = step.max_tokens or scenario.max_tokens
-        if step.api == "ollama-chat":
-            return self._server.request(body | {"stream": False, "options": {"num_predict": limit}}, step, scenario)
         # A server notices a closed connection soonest when it streams.
-        stream = step.disconnect or (scenario.stream if step.stream is None else step.stream)
-        body = body | {"max_tokens": limit, "stream": stream}
-        if stream:
-            body["stream_options"] = {"include_usage": True}
-        return self._server.request(body, step, scenario)
+        stream = bool(step.disconnect) or (scenario.stream if step.stream is None else step.stream)
+        if step.api == "ollama-chat":
+            body = body | {"stream": False, "options": {"num_predict": limit}}
+        else:
+            body = (
+                body
+                | {"max_tokens": limit, "stream": stream}
+                | ({"stream_options": {"include_usage": True}} if stream else {})
+            )
+        request = Request(
+            api=scenario.api if step.api == "chat" else step.api,
+            body=body,
+            expects=step.expects,
+            disconnect=bool(step.disconnect),
+            while_generating=step.disconnect == "generation",
+            concurrent=step.concurrent,
+            slot_action=step.slot,
+        )
+        return self._server.adapted(request, step, scenario)
 
-    def _padded(self, step: Step, messages: list[Message], beyond: int, notes: list[str]) -> list[Message]:
-        context = self._server.conditions.context
-        bare = self._server.length(self._chat(step, messages))
-        if context is None or bare is None:
-            raise Unplayable("`pad_to_context` needs the server's tokenizer and context size")
-        wanted, length, padding, padded = context + beyond, bare, 0, messages
+    def _padded(self, step: Step, state: _State, notes: list[str]) -> _State:
+        bare, conditions = self._server.length(self._chat(step, state)), self._server.conditions
+        unit = conditions.batch if step.pad_to_context is None else conditions.context
+        if unit is None or bare is None:
+            raise Unplayable("padding needs the server's tokenizer, and its context or batch size")
+        wanted = (
+            bare + ((step.pad_to_batch or 0) - bare) % unit
+            if step.pad_to_context is None
+            else unit + step.pad_to_context
+        )
+        *earlier, last = state.messages
+        length, padding = bare, 0
         for _ in range(20):
             per_token = padding / (length - bare) if length > bare else 1
             more = max(round((wanted - length) * per_token), -padding)
             if not more:
                 break
             padding += more
-            padded = [*messages[:-1], messages[-1] | {"content": messages[-1]["content"] + filler(padding, "pad")}]
-            length = self._server.length(self._chat(step, padded)) or wanted
+            state = replace(state, messages=[*earlier, last | {"content": last["content"] + filler(padding, "pad")}])
+            length = self._server.length(self._chat(step, state)) or wanted
         if length != wanted:
             notes.append(f"the prompt has {length:,} tokens; padding could not make it {wanted:,}")
-        return padded
+        return state
+
+
+def together(items: Sequence[Item], joins_previous: Callable[[Item], bool]) -> list[list[Item]]:
+    groups: list[list[Item]] = []
+    for item in items:
+        if not (groups and joins_previous(item)):
+            groups.append([])
+        groups[-1].append(item)
+    return groups
+
+
+def _added(step: Step, number: int, last: _State) -> list[Message]:
+    if step.user is not None:
+        return [{"role": "user", "content": expand(step.user, f"{number} user")}]
+    assert step.tool is not None
+    return [
+        {"role": "tool", "tool_call_id": call["id"], "content": expand(step.tool, f"{number} tool {index}")}
+        for index, call in enumerate(last.reply[0]["tool_calls"])
+    ]
+
+
+def _with_system(messages: list[Message], system: Text | None) -> list[Message]:
+    if system is None:
+        return messages
+    return [
+        {"role": "system", "content": expand(system, "system")},
+        *(each for each in messages if each["role"] != "system"),
+    ]
+
+
+def _definitions(tools: Tools) -> list[dict[str, Any]]:
+    return [
+        {
+            "type": "function",
+            "function": tool.model_dump() | {"description": expand(tool.description, f"tool {tool.name}")},
+        }
+        for tool in tool_list(tools)
+    ]

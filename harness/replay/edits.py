@@ -17,15 +17,15 @@ def aim(
     edit: Edit, request: Request, last: Place | None, turns: Sequence[Turn], server: Prompter | None, notes: list[str]
 ) -> Place:
     contents: list[str] = [message["content"] for message in request.body["messages"]]
-    if edit.at == "checkpoint":
-        if server and (place := _at_checkpoint(edit.offset, request, turns, server)):
+    if edit.at in ("checkpoint", "batch", "window"):
+        if server and (place := _at_boundary(edit, request, turns, server)):
             return place
-        notes.append("no checkpoint is known to end inside a message, so the edit is in the middle of the longest")
+        notes.append(f"no {edit.at} is known to end inside a message, so the edit is in the middle of the longest")
         message = max(range(len(contents)), key=lambda index: len(contents[index]))
         character = len(contents[message]) // 2
     elif edit.at == "last-edit":
         assert last, "the schema puts an edit before this one"
-        message, character = last
+        message, character = min(last[0], len(contents) - 1), last[1]
     elif edit.message > len(contents):
         raise Unplayable(f"an edit names message {edit.message}, and the request has {len(contents)}")
     else:
@@ -37,15 +37,24 @@ def aim(
     return message, inside
 
 
-def _at_checkpoint(offset: int, request: Request, turns: Sequence[Turn], server: Prompter) -> Place | None:
-    ledger = Ledger()
-    for turn in turns:
-        ledger = ledger.after_turn(turn)
-    for checkpoint in reversed(ledger.live):
-        end = checkpoint.tokens - 1
-        if server.place_of(request, end) and (place := server.place_of(request, end + offset)):
-            return place
-    return None
+def _at_boundary(edit: Edit, request: Request, turns: Sequence[Turn], server: Prompter) -> Place | None:
+    ends = [count - 1 for count in _boundaries(edit, request, turns, server)]
+    places = server.places_of(request, [token for end in ends for token in (end, end + edit.offset)])
+    inside = [aimed for at_end, aimed in zip(places[::2], places[1::2], strict=True) if at_end and aimed]
+    return inside[min(edit.older, len(inside) - 1)] if inside else None
+
+
+def _boundaries(edit: Edit, request: Request, turns: Sequence[Turn], server: Prompter) -> list[int]:
+    """Each as the count of tokens before it, the newest first."""
+    if edit.at == "checkpoint":
+        ledger = Ledger()
+        for turn in turns:
+            ledger = ledger.after_turn(turn)
+        return [each.tokens for each in reversed(ledger.live)]
+    length, batch, window = server.length(request) or 0, server.conditions.batch, server.conditions.window
+    if edit.at == "window":
+        return [length - window] if window else []
+    return list(range(length // batch * batch, 0, -batch)) if batch else []
 
 
 def changed(messages: list[dict[str, Any]], place: Place) -> list[dict[str, Any]]:

@@ -20,8 +20,17 @@ def dumps(data: dict[str, Any]) -> str:
 
 
 def document(outcome: Outcome) -> dict[str, Any]:
-    common = {"version": 1, "folder": str(outcome.folder), "live": outcome.is_live, "exit_code": outcome.exit_code}
+    common: dict[str, Any] = {
+        "version": 1,
+        "folder": str(outcome.folder),
+        "live": outcome.is_live,
+        "exit_code": outcome.exit_code,
+    }
     ran = [_case(each) for each in outcome.cases if not each.record.not_run]
+    if searches := [each for each in outcome.cases if each.record.exercised]:
+        counts = [each.record.exercised for each in searches]
+        common["turns"] = sum(each.get("requests", 0) + each.get("requests to shrink", 0) for each in counts)
+        common["saved"] = [str(each.file) for case in searches for each in case.scenarios if each.record.found]
     if outcome.record.kind == "run":
         return common | {"findings": [finding for each in ran for finding in each["findings"]], "runs": ran}
     not_run = [{"name": each.name, "reason": each.record.not_run} for each in outcome.cases if each.record.not_run]
@@ -39,6 +48,7 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         "doubts": case.doubts,
         "failures": [each.model_dump() for each in case.failures],
         "not_played": {each.name: each.skipped for each in record.scenarios if each.skipped},
+        "exercised": record.exercised,
         "not_covered": record.not_covered,
         "new_log_lines": case.new_log_lines,
         "runtime": record.runtime,

@@ -137,6 +137,11 @@ def caveats(outcome: Outcome, case: CaseOutcome) -> list[str]:
         lines.append(
             f"This is shard {case.record.shards[0]} of {case.record.shard_count}; `turncheck report` merges them"
         )
+    lines += [
+        f"Saved, with the cause `{each.record.found}`: {each.file}" for each in case.scenarios if each.record.found
+    ]
+    if case.record.exercised:
+        lines.append("Exercised: " + ", ".join(f"{count:,} {name}" for name, count in case.record.exercised.items()))
     if case.record.not_covered:
         lines.append(f"Not covered: {'; '.join(case.record.not_covered)}")
     return lines

@@ -22,7 +22,7 @@ Stored = TypeVar("Stored", bound=BaseModel)
 
 def folder_name(number: int, name: str) -> str:
     """The number keeps apart names that differ only in case, or in what a file system refuses."""
-    return f"{number:02}-{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}"
+    return f"{number:02}-{re.sub(r'[^A-Za-z0-9_@-]+', '_', name)[:60]}"
 
 
 class RunFolder:

@@ -46,6 +46,9 @@ def _merge_case(parts: list[Part], number: int, into: RunFolder) -> CaseRecord:
             "planned": list(dict.fromkeys(name for each in cases for name in each.planned)),
             "shards": sorted({shard for each in cases for shard in each.shards}),
             "narrowed": all(each.narrowed for each in cases),
+            "exercised": {
+                name: sum(each.exercised.get(name, 0) for each in cases) for case in cases for name in case.exercised
+            },
             "scenarios": [],
         }
     )

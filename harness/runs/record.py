@@ -8,7 +8,7 @@ from harness.errors import TurncheckError
 from harness.printable import without_credentials
 from harness.verdict import Verdict
 
-FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
+FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$")]
 SideName = Literal["before", "after", "target"]
 
 
@@ -50,6 +50,7 @@ class ScenarioRecord(BaseModel):
     folder: FolderName
     shipped: bool = False
     aims_at_checkpoints: bool = False
+    found: str | None = None  # the cause, where a search saved it
     skipped: str | None = None
     failure: Failure | None = None
 
@@ -72,6 +73,7 @@ class CaseRecord(BaseModel):
     shard_count: int = Field(1, ge=1, le=10_000)
     shards: list[int] = [1]  # whose scenarios are here
     scenarios: list[ScenarioRecord] = []
+    exercised: dict[str, int] = {}  # by a search, most of whose histories are not kept
     not_covered: list[str] = []
 
     @property

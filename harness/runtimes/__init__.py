@@ -5,9 +5,10 @@ from harness.errors import BadInput
 from harness.runtimes.base import Runtime
 from harness.runtimes.flm.runtime import Flm
 from harness.runtimes.llama_cpp.runtime import LlamaCpp
+from harness.runtimes.openai import OpenAi
 from harness.settings import Settings
 
-RUNTIMES: dict[str, type[Runtime]] = {each.name: each for each in (LlamaCpp, Flm)}
+RUNTIMES: dict[str, type[Runtime]] = {each.name: each for each in (LlamaCpp, Flm, OpenAi)}
 DEFAULT = LlamaCpp.name
 
 

@@ -5,8 +5,9 @@ import shlex
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from harness.build.recipe import Recipe
 from harness.errors import BadInput
@@ -14,10 +15,10 @@ from harness.history import Conditions, History, Request, Turn
 from harness.host import program
 from harness.runtimes import logs
 from harness.runtimes.target import Target
-from harness.scenario.schema import Scenario, Step
+from harness.scenario.schema import Family, Feature, Scenario, Step
 from harness.settings import Settings
 from harness.wire import responses
-from harness.wire.client import Client
+from harness.wire.client import Client, Raw
 
 
 class Prompter:
@@ -25,17 +26,17 @@ class Prompter:
 
     conditions = Conditions()
 
-    def request(self, body: dict[str, Any], step: Step, scenario: Scenario) -> Request:
-        """Adds to a step's plain body what this runtime and its model need."""
-        return Request(api=step.api, body=body)
+    def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
+        """Adds to a step's plain request what this runtime and its model need."""
+        return request
 
     def length(self, request: Request) -> int | None:
         """The prompt's length, where a tokenizer is on offer."""
         return None
 
-    def place_of(self, request: Request, token: int) -> tuple[int, int] | None:
-        """The message and the character where a token of the prompt starts, if it is in a message's text."""
-        return None
+    def places_of(self, request: Request, tokens: Sequence[int]) -> list[tuple[int, int] | None]:
+        """For each token of the prompt, the message and the character where it starts, if it is in a message's text."""
+        return [None] * len(tokens)
 
 
 class Server(Prompter, ABC):
@@ -79,20 +80,41 @@ class Server(Prompter, ABC):
         if follower:
             follower.begin_turn()
         raw = self.client.abandon(request, self._until_prefill) if request.disconnect else self.client.send(request)
-        turn = Turn(number=number, request=request, response=responses.read(request, raw, self.dialect))
-        # A dying server closes its sockets some time before its end can be seen.
-        code = self._running.wait(logs.PATIENCE if raw.ended == "cut" else 0) if self._running else None
+        turn = self._turn(number, request, raw)
         if follower:
             self.mark_end_in_log(request)
             patience = {"abandoned": self.client.timeout, "timeout": 0}.get(raw.ended, logs.PATIENCE)
             turn.events = follower.end_turn(patience, self.is_running)
-        if code is not None:
-            turn.exit_status = program.describe_exit(code)
-        elif raw.ended == "cut" and self._running is None and not self.client.accepts_connections():
+        if raw.ended == "abandoned":
+            self._note_death(turn, 0)
+        return turn
+
+    def exchange_together(self, requests: Sequence[tuple[int, Request]]) -> list[Turn]:
+        """Their log lines interleave, and are not used."""
+        if self._follower:
+            self._follower.begin_turn()
+        with ThreadPoolExecutor(len(requests)) as pool:
+            raws = list(pool.map(self.client.send, [request for _, request in requests]))
+        turns = [self._turn(*numbered, raw) for numbered, raw in zip(requests, raws, strict=True)]
+        for turn in turns:
+            turn.overlapped = True
+        if self._follower:
+            self._follower.skip_turns(len(turns), self.is_running)
+        return turns
+
+    def _turn(self, number: int, request: Request, raw: Raw) -> Turn:
+        turn = Turn(number=number, request=request, response=responses.read(request, raw, self.dialect))
+        # A dying server closes its sockets some time before its end can be seen.
+        self._note_death(turn, logs.PATIENCE if raw.ended == "cut" else 0)
+        if raw.ended == "cut" and self._running is None and not self.client.accepts_connections():
             turn.exit_status = "no longer accepts connections"
-        if (turn.exit_status or raw.ended == "timeout") and self._log.exists():
+        if turn.ends_the_server and self._log.exists():
             turn.last_words = program.lines_that_matter(self._log, 6)
         return turn
+
+    def _note_death(self, turn: Turn, seconds: float) -> None:
+        if self._running and (code := self._running.wait(seconds)) is not None:
+            turn.exit_status, turn.last_words = program.describe_exit(code), program.lines_that_matter(self._log, 6)
 
     def mark_end_in_log(self, request: Request) -> None:
         """For requests whose end the server does not log by itself."""
@@ -113,6 +135,7 @@ class Runtime(ABC):
     repository: ClassVar[str]  # where its pull requests are
     scenario_folder: ClassVar[str]  # its shipped scenarios, under scenarios/
     generates: ClassVar[int]  # conversations for each seed, by default
+    features: ClassVar[frozenset[Feature]] = frozenset()  # that generated conversations may use
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -129,8 +152,12 @@ class Runtime(ABC):
     def prepare(self, attached: Sequence[bool], log_folder: Path) -> dict[str, str]:
         """Checks and makes what servers will need, before anything is built. Returns the inputs, for the record."""
 
+    def families(self, attached: bool) -> tuple[Family, ...]:
+        """Those that it can generate, with these settings."""
+        return ()
+
     @abstractmethod
-    def not_covered(self) -> list[str]: ...
+    def not_covered(self, played: Sequence[Scenario]) -> list[str]: ...
 
     @abstractmethod
     def workers(self) -> int:

@@ -1,6 +1,7 @@
 """Starts a target's program, natively or in its image, and waits until it serves."""
 
 import contextlib
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,13 @@ class Launch:
         folder = f"/inputs/{len(self.mounts)}"
         self.mounts |= {f"{folder}/{each.name}": each.resolve() for each in (path, *beside)}
         return f"{folder}/{path.name}"
+
+    def scratch(self, stack: contextlib.ExitStack) -> Path:
+        """An empty folder for the program to write, to be mounted at the same path."""
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="turncheck-")))
+        if self.in_container:
+            containers.hand_over(folder)
+        return folder
 
     def entry_point(self) -> list[str]:
         if not self.in_container:

@@ -71,6 +71,13 @@ class LogFollower:
         self._in_step = self._in_step and starts == 1 and len(events) < MAX_EVENTS and (finished or not is_running())
         return events if self._in_step else None
 
+    def skip_turns(self, count: int, is_running: Callable[[], bool]) -> None:
+        """Reads past the lines of requests that ran at the same time."""
+        while count > 0 and self._in_step:
+            self._in_step = self.wait_for(("finished",), PATIENCE, is_running)
+            count -= sum(each.kind == "finished" for each in self._pending)
+            self._pending = []
+
     def _has(self, *kinds: EventKind) -> bool:
         return any(each.kind in kinds for each in self._pending)
 

@@ -22,7 +22,7 @@ class Target:
 
     @classmethod
     def parse(cls, spec: str, log: Path | None = None) -> "Target":
-        if spec.startswith(("http://", "https://")):
+        if is_url(spec):
             return cls("url", _checked_url(spec), _checked_log(log))
         if log is not None:
             raise BadInput(f"{log}: a log is given only with a URL; turncheck keeps the log of what it starts")
@@ -37,6 +37,10 @@ class Target:
         if not os.access(found, os.X_OK):
             raise BadInput(f"{spec}: not executable; `chmod +x` mends a build that came out of an archive")
         return cls("executable", found)
+
+
+def is_url(spec: str) -> bool:
+    return spec.startswith(("http://", "https://"))
 
 
 def _checked_url(spec: str) -> str:

@@ -10,7 +10,7 @@ import yaml
 from harness import documents
 from harness.errors import BadInput
 from harness.paths import shipped
-from harness.scenario.schema import Scenario
+from harness.scenario.schema import FAMILIES, Family, Scenario
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -20,6 +20,14 @@ class NamedScenario:
     name: str
     scenario: Scenario
     is_shipped: bool = False
+
+    def on(self, family: Family) -> "NamedScenario":
+        """The same conversation on another generated model."""
+        if family == (self.scenario.model or "hybrid"):
+            return self
+        return NamedScenario(
+            f"{self.name}@{family}", self.scenario.model_copy(update={"model": family}), self.is_shipped
+        )
 
 
 def load(path: Path) -> NamedScenario:
@@ -37,7 +45,7 @@ def in_folder(folder: Path) -> list[NamedScenario]:
 
 
 def find(names: Iterable[str]) -> list[NamedScenario]:
-    """Each is a file, a folder of them, or a shipped scenario's name."""
+    """Each is a file, a folder of them, or a shipped scenario's name, and may end in @FAMILY."""
     known = {path.stem: path for path in shipped("scenarios").rglob("*.yaml")}
     found: list[NamedScenario] = []
     for name in names:
@@ -46,6 +54,8 @@ def find(names: Iterable[str]) -> list[NamedScenario]:
             found.append(load(path))
         elif shipped_path := known.get(re.sub(r"^scenarios/(?:.*/)?(.*)\.yaml$", r"\1", name)):
             found.append(load(shipped_path))
+        elif family := next((each for each in FAMILIES if name.endswith(f"@{each}")), None):
+            found += [each.on(family) for each in find([name.removesuffix(f"@{family}")])]
         elif path.is_dir():
             if not (inside := in_folder(path)):
                 raise BadInput(f"{name}: this folder has no .yaml files")

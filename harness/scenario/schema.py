@@ -1,6 +1,6 @@
 """The scenario format, version 1. `docs/scenarios.md` is its manual."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
 
@@ -59,27 +59,40 @@ Tools = Annotated[
     Discriminator(lambda value: "list" if isinstance(value, list) else "scalar"),
 ]
 Calls = Annotated[list[_CallOrName], BeforeValidator(_listed, json_schema_input_type=list[Call | str] | Call | str)]
+Family = Literal["hybrid", "recurrent", "sliding", "attention"]
+FAMILIES: tuple[Family, ...] = get_args(Family)
+Feature = Literal["settings", "padding", "apis", "slot files", "disconnects", "concurrency"]
 ModelTag = Literal["full", "short", "other"]
 
 
 class Edit(Strict):
     """Changes one character of an earlier message, and sends the last request again."""
 
-    at: Literal["checkpoint", "last-edit", "start", "end"] = Field(
+    at: Literal["checkpoint", "batch", "window", "last-edit", "start", "end"] = Field(
         description="checkpoint: the last token of the newest checkpoint that ends inside a message."
     )
-    offset: int = Field(0, description="Tokens from a checkpoint; characters from anything else.")
+    offset: int = Field(0, description="Tokens from a checkpoint, batch or window; characters from anything else.")
+    older: int = Field(0, ge=0, description="For checkpoint and batch: how many to go back, as far as there are any.")
     message: int = Field(1, ge=1, description="For start and end: which message, the system message included.")
 
 
 class Step(Strict):
-    """One request: exactly one of user, tool, edit, resend and aside."""
+    """One request: exactly one of user, tool, edit, resend, compact and aside."""
 
     user: Text | None = Field(None, description="Adds a user message.")
     tool: Text | None = Field(None, description="Adds this result for each call of the step before.")
     edit: Edit | None = None
     resend: bool = Field(False, description="Sends the last request's messages again.")
+    compact: Text | None = Field(None, description="Replaces the history by this one user message.")
     aside: Text | None = Field(None, description="A one-message request outside the conversation.")
+
+    chat: str = Field("", description="Which of several conversations this belongs to.")
+    rewind: int = Field(0, ge=0, description="First takes back this many of the conversation's requests.")
+    system: Text | None = Field(None, description="The system message from now on.")
+    tools: Tools | None = Field(None, description="The tools from now on.")
+    drop_reasoning: bool = Field(False, description="Strips all reasoning from the history.")
+    slot: Literal["save", "restore"] | None = Field(None, description="Saves or restores the server's slot first.")
+    concurrent: bool = Field(False, description="Is sent together with the step before, of another chat.")
 
     call: Calls = Field([], description="The assistant answers by calling these tools.")
     reply: Text | None = Field(None, description="The assistant's text in later turns; by default the server's.")
@@ -87,8 +100,9 @@ class Step(Strict):
     stream: bool | None = None
     max_tokens: int | None = Field(None, ge=1)
     pad_to_context: int | None = Field(None, description="Pads the prompt to the context's size plus this.")
+    pad_to_batch: int | None = Field(None, description="Pads the prompt to a multiple of the batch size plus this.")
     keep: bool = Field(True, description="false: later turns leave this step out.")
-    disconnect: bool = Field(False, description="Hangs up during prefill.")
+    disconnect: bool | Literal["generation"] = Field(False, description="Hangs up during prefill, or generation.")
     api: Api = Field("chat", description="The endpoint of an aside.")
     tag: ModelTag | None = None
 
@@ -100,15 +114,15 @@ class Step(Strict):
 
     @model_validator(mode="after")
     def _is_one_request(self) -> Self:
-        given = [self.user, self.tool, self.edit, self.aside, self.resend or None]
+        given = [self.user, self.tool, self.edit, self.aside, self.compact, self.resend or None]
         if sum(each is not None for each in given) != 1:
-            raise ValueError("a step needs exactly one of user, tool, edit, resend and aside")
+            raise ValueError("a step needs exactly one of user, tool, edit, resend, compact and aside")
         if self.api != "chat" and self.aside is None:
             raise ValueError("only an `aside` can choose its `api`")
         if self.aside is not None and self.call:
             raise ValueError("an `aside` has no tools to `call`")
-        if self.pad_to_context is not None and self.user is None and self.tool is None:
-            raise ValueError("`pad_to_context` needs a `user` or `tool` message to pad")
+        if (self.pad_to_context, self.pad_to_batch) != (None, None) and self.user is None and self.tool is None:
+            raise ValueError("padding needs a `user` or `tool` message to pad")
         return self
 
 
@@ -116,13 +130,20 @@ class ServerSettings(Strict):
     context: int = Field(8192, ge=256, le=1 << 20, description="Tokens.")
     batch: int | None = Field(None, ge=32, description="Tokens prefilled at a time.")
     checkpoints: int | None = Field(None, ge=0, description="How many checkpoints the server keeps.")
+    spacing: int | None = Field(None, ge=1, description="Tokens between checkpoints.")
+    slots: int = Field(1, ge=1, le=16)
+    unified: bool = Field(False, description="The slots share one KV cache.")
+    ram_cache: bool = Field(False, description="Prompts that leave a slot are kept in memory.")
 
 
 class Scenario(Strict):
     version: Literal[1]
     description: str = ""
     runtime: str | None = Field(None, description="The only runtime that this scenario suits.")
-    model: Literal["hybrid"] = Field("hybrid", description="The family of the generated model.")
+    model: Family | None = Field(
+        None, description="The only family of generated model to use; hybrid if one is needed."
+    )
+    api: Literal["chat", "messages", "responses"] = "chat"
     server: ServerSettings = ServerSettings()
     system: Text | None = None
     tools: Tools = Field(0, description="A list, or how many to make up. The first made-up one is `lookup`.")
@@ -134,39 +155,60 @@ class Scenario(Strict):
     tag: ModelTag = Field("full", description="How requests name the model.")
     steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
 
-    @property
-    def tool_list(self) -> list[Tool]:
-        if isinstance(self.tools, list):
-            return self.tools
-        return [
-            Tool(name=f"tool_{number}", description=Filler(filler=120, seed=-number))
-            if number > 1
-            else Tool(name="lookup")
-            for number in range(1, self.tools + 1)
-        ]
-
     @model_validator(mode="after")
     def _is_a_conversation(self) -> Self:
-        tools = self.tool_list
+        tools = [tool for each in (self.tools, *(step.tools for step in self.steps)) for tool in tool_list(each or 0)]
         names = {tool.name for tool in tools}
-        started = called = edited = False
+        kept: dict[str, list[Step]] = {}
+        together: list[Step] = []
         for index, step in enumerate(self.steps):
-            if unknown := [call.name for call in step.call if call.name not in names]:
-                raise FieldError(("steps", index, "call"), f"`{unknown[0]}` is not among the scenario's `tools`")
-            if step.tool is not None and not called:
-                raise FieldError(("steps", index, "tool"), "a tool result needs a `call` in the step before")
-            if (step.resend or step.edit) and not started:
-                raise FieldError(("steps", index), "there is no earlier request to send again")
-            if step.edit and step.edit.at == "last-edit" and not edited:
-                raise FieldError(("steps", index, "edit"), "there is no earlier edit")
+            chat = kept.get(step.chat, [])
+            earlier = chat[: max(0, len(chat) - step.rewind)]
+            if mistake := _mistake(step, earlier, together, names) or (step.rewind > len(chat) and _TOO_FAR):
+                raise FieldError(("steps", index, mistake[0]), mistake[1])
+            if step.slot == "restore" and not any(each.slot == "save" for each in self.steps[:index]):
+                raise FieldError(("steps", index, "slot"), "no earlier step saves the slot")
+            together = [*together, step] if step.concurrent else [step]
             if step.aside is None and step.keep:
-                started, called, edited = True, bool(step.call), edited or step.edit is not None
+                kept[step.chat] = [*earlier, step]
         texts = [self.system, *(tool.description for tool in tools)]
         for step in self.steps:
-            texts += [step.user, step.aside, step.reply, step.reasoning, step.tool]
+            texts += [step.user, step.aside, step.compact, step.system, step.reply, step.reasoning, step.tool]
         if sum(map(text_length, texts)) > MAX_CHARACTERS:
             raise FieldError(("steps",), f"more text than the limit of {MAX_CHARACTERS:,} characters")
         return self
+
+
+_TOO_FAR = ("rewind", "this conversation has fewer requests to take back")
+
+
+def _mistake(step: Step, earlier: list[Step], together: list[Step], tools: set[str]) -> tuple[str, str] | None:
+    """The field to blame, and why. `earlier` are the steps of its conversation, `together` those just sent."""
+    if unknown := [call.name for call in step.call if call.name not in tools]:
+        return "call", f"`{unknown[0]}` is not among the scenario's `tools`"
+    if step.tool is not None and not (earlier and earlier[-1].call):
+        return "tool", "a tool result needs a `call` in the step before"
+    if (step.resend or step.edit) and not earlier:
+        return "edit" if step.edit else "resend", "there is no earlier request to send again"
+    if step.edit and step.edit.at == "last-edit" and not any(each.edit for each in earlier):
+        return "edit", "there is no earlier edit"
+    if step.concurrent:
+        if not together or (
+            step.aside is None and any(each.chat == step.chat and each.aside is None for each in together)
+        ):
+            return "concurrent", "this needs a step of another `chat` just before it"
+        if step.slot or any(each.disconnect for each in (step, *together)):
+            return "concurrent", "this cannot go with `slot` or `disconnect`"
+    return None
+
+
+def tool_list(tools: Tools) -> list[Tool]:
+    if isinstance(tools, list):
+        return tools
+    return [
+        Tool(name=f"tool_{number}", description=Filler(filler=120, seed=-number)) if number > 1 else Tool(name="lookup")
+        for number in range(1, tools + 1)
+    ]
 
 
 def text_length(text: Text | None) -> int:

@@ -14,11 +14,16 @@ from typing import Any, Literal
 
 import httpx
 
+from harness.errors import BadInput
 from harness.history import Api, Request
+from harness.wire import apis
 
+KEY_VARIABLE = "TURNCHECK_API_KEY"
 MAX_RESPONSE_BYTES = 32 << 20
 ROUTES: dict[Api, str] = {
     "chat": "/v1/chat/completions",
+    "messages": "/v1/messages",
+    "responses": "/v1/responses",
     "completions": "/v1/completions",
     "ollama-chat": "/api/chat",
 }
@@ -39,13 +44,19 @@ def _tls() -> ssl.SSLContext:
 
 
 class Client:
-    def __init__(self, url: str, timeout: float, unix_socket: Path | None = None) -> None:
+    def __init__(self, url: str, timeout: float, unix_socket: Path | None = None, key: str | None = None) -> None:
         self.url = url.rstrip("/").removesuffix("/v1")
         self.timeout = timeout
         self._unix_socket = unix_socket
+        self._headers = {"Content-Type": "application/json"}
+        if key := (key or "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise BadInput("the API key in the environment has characters that no HTTP header can carry")
+            self._headers |= {"Authorization": f"Bearer {key}", "x-api-key": key}
         self.http = httpx.Client(
             base_url=self.url,
             timeout=timeout,
+            headers=self._headers,
             trust_env=False,  # a proxy would be judged in the server's place
             transport=httpx.HTTPTransport(
                 uds=str(unix_socket) if unix_socket else None,
@@ -76,7 +87,7 @@ class Client:
         deadline = time.monotonic() + self.timeout
         status, is_stream, body = None, False, bytearray()
         try:
-            with self.http.stream("POST", ROUTES[request.api], json=request.body) as response:
+            with self.http.stream("POST", ROUTES[request.api], json=apis.body_of(request)) as response:
                 status = response.status_code
                 is_stream = "text/event-stream" in response.headers.get("content-type", "")
                 for chunk in response.iter_bytes():
@@ -102,8 +113,12 @@ class Client:
                     connection.sock = socket.socket(socket.AF_UNIX)
                     connection.sock.connect(str(self._unix_socket))
                 route = url.path.rstrip("/") + ROUTES[request.api]
-                connection.request("POST", route, json.dumps(request.body), {"Content-Type": "application/json"})
-                wait()
-        except OSError as error:
+                connection.request("POST", route, json.dumps(apis.body_of(request)), self._headers)
+                if request.while_generating:
+                    with connection.getresponse() as response:
+                        response.read(1)
+                else:
+                    wait()
+        except (OSError, http.client.HTTPException) as error:
             return Raw(ended="cut", problem=str(error))
         return Raw(ended="abandoned")

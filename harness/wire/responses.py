@@ -1,6 +1,7 @@
 """From the bytes that came back to a `Response`. What the counters mean is the runtime's to say."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 
 from harness.history import Counts, Logprobs, Request, Response, ToolCall
 from harness.printable import shortened
-from harness.wire import shapes
+from harness.wire import apis, shapes
 from harness.wire.client import Raw
 
 KEPT_CHARACTERS = 200_000
@@ -20,7 +21,7 @@ IMPOSSIBLE = -1e4  # stands in for a log-probability that is not a number
 @dataclass(frozen=True)
 class Dialect:
     counts: Callable[[shapes.Usage, shapes.Timings], Counts]
-    too_long: str  # in the body of an error that says the prompt does not fit
+    too_long: str  # a pattern in the body of an error that says the prompt does not fit
 
 
 def read(request: Request, raw: Raw, dialect: Dialect) -> Response:
@@ -28,10 +29,10 @@ def read(request: Request, raw: Raw, dialect: Dialect) -> Response:
     response = Response(status=raw.status, body=shortened(text, KEPT_CHARACTERS), ended=raw.ended, error=raw.problem)
     if raw.ended != "whole":
         return response
-    documents = _documents(raw, text, response.malformed)
+    documents = _documents(request, raw, text, response.malformed)
     response.error = _error(raw, text, documents)
     if response.error is not None:
-        response.too_long = dialect.too_long in text
+        response.too_long = bool(re.search(dialect.too_long, text))
         return response
     if raw.is_stream != bool(request.body.get("stream")):
         response.malformed.append("a stream came unasked" if raw.is_stream else "a stream was asked for and none came")
@@ -40,8 +41,16 @@ def read(request: Request, raw: Raw, dialect: Dialect) -> Response:
     if usage is None and documents:
         usage = shapes.Usage(prompt_tokens=documents[-1].prompt_eval_count, completion_tokens=documents[-1].eval_count)
     timings = next((each.timings for each in reversed(documents) if each.timings), shapes.Timings())
-    response.counts = dialect.counts(usage or shapes.Usage(), timings)
+    counts = counts_in_usage if request.api in apis.TRANSLATED else dialect.counts
+    response.counts = counts(usage or shapes.Usage(), timings)
     return response
+
+
+def counts_in_usage(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
+    """As OpenAI defines them: the whole prompt, and the cached part of it."""
+    prompt, cached = usage.prompt_tokens, usage.cached_tokens
+    prefilled = None if prompt is None or cached is None else prompt - cached
+    return Counts(prompt=prompt, prefilled=prefilled, cached=cached, generated=usage.completion_tokens)
 
 
 def first_token_logprobs(tokens: list[shapes.Token]) -> Logprobs | None:
@@ -54,15 +63,21 @@ def first_token_logprobs(tokens: list[shapes.Token]) -> Logprobs | None:
     } or None
 
 
-def _documents(raw: Raw, text: str, malformed: list[str]) -> list[shapes.Document]:
+def _documents(request: Request, raw: Raw, text: str, malformed: list[str]) -> list[shapes.Document]:
     pieces = [text]
     if raw.is_stream:
         whole = httpx.Response(200, headers={"content-type": "text/event-stream"}, content=raw.body)
         pieces = [event.data for event in EventSource(whole).iter_sse() if event.data]
         if pieces[-1:] == ["[DONE]"]:
             pieces.pop()
-        else:
+        elif request.api not in apis.TRANSLATED:
             malformed.append("the stream does not end with [DONE]")
+    if request.api in apis.TRANSLATED and raw.status == 200:
+        try:
+            pieces = [json.dumps(apis.TRANSLATED[request.api].as_chat([json.loads(each) for each in pieces]))]
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            malformed.append(f"the response is malformed for this API ({error!r}): {shortened(text, 120)}")
+            return []
     documents = []
     for piece in pieces:
         try:

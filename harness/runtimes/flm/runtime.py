@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -72,7 +71,7 @@ class Flm(Runtime):
             "null_npu_sha256": digests.of_file(self._null_npu / null_npu.LIBRARY),
         }
 
-    def not_covered(self) -> list[str]:
+    def not_covered(self, played: Sequence[Scenario]) -> list[str]:
         always = ["other models", "images", "concurrent requests"]
         if self._null_npu:
             return ["the null NPU was used, so neither answers, speed nor a real NPU's faults", *always]
@@ -106,9 +105,7 @@ class Flm(Runtime):
         command += self.server_args
         host_env, relay = dict(os.environ), None
         if self._null_npu:
-            private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="turncheck-")))
-            if launch.in_container:
-                containers.hand_over(private)
+            private = launch.scratch(stack)
             relay, library = private / "socket", launch.shared(self._null_npu)
             # The library is named apart from its folder, because LD_PRELOAD cannot hold a space.
             preload = (

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from harness.errors import Unplayable
 from harness.history import ColdRun, Counts, History, Request, Turn
 from harness.runtimes.base import Server
+from harness.runtimes.by_messages import add_shared
 from harness.runtimes.flm.log import ROUTE_WITHOUT_LOCK, Reader
 from harness.scenario.schema import Scenario, Step
 from harness.wire import responses, shapes
@@ -37,14 +37,16 @@ class FlmServer(Server):
     tag = ""
     other_tag: str | None = None
 
-    def request(self, body: dict[str, Any], step: Step, scenario: Scenario) -> Request:
+    def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
+        if request.api in ("messages", "responses") or request.slot_action or scenario.server.slots > 1:
+            raise Unplayable("FLM has no slots, and neither Anthropic's nor the Responses API")
         tags = {"full": self.tag, "short": self.tag.partition(":")[0], "other": self.other_tag}
         if (tag := tags[step.tag or scenario.tag]) is None:
             raise Unplayable("a model switch needs a second installed model; name it with --other-model TAG")
         # Sampling settings persist into later requests, so every request states them.
-        body = body | {"model": tag, "top_k": 1} | ({"think": True} if scenario.thinking else {})
-        expects = "anything" if step.aside is not None else step.expects
-        return Request(api=step.api, body=body, expects=expects, disconnect=step.disconnect)
+        request.body |= {"model": tag, "top_k": 1} | ({"think": True} if scenario.thinking else {})
+        request.expects = "anything" if step.aside is not None else request.expects
+        return request
 
     def exchange(self, number: int, request: Request) -> Turn:
         turn = super().exchange(number, request)
@@ -108,16 +110,3 @@ def annotate(turn: Turn, earlier: Sequence[Turn]) -> None:
     response, limit = turn.response, turn.request.body.get("max_tokens")
     if response and response.finish_reason == "stop" and limit and (turn.counts.generated or 0) >= limit:
         turn.notes.append("FLM says `stop` where it reached max_tokens")
-
-
-def add_shared(turns: Sequence[Turn]) -> None:
-    """A lower bound from messages. A new user message may make a template rewrite all since the last one."""
-    for index, turn in enumerate(turns):
-        messages = turn.request.body.get("messages", [])
-        for earlier in reversed(turns[:index]):
-            if not (earlier.answered and turn.request.continues(earlier.request)):
-                break
-            known = earlier.request.body["messages"]
-            if known[-1]["role"] == "user" or all(each["role"] != "user" for each in messages[len(known) :]):
-                turn.prompt.shared = earlier.length
-                break

@@ -30,7 +30,7 @@ _ABOUT_THE_CACHE = re.compile(r"checkpoint|pos_min|n_past")
 _CHANGES_NOTHING = re.compile(
     r"[Cc]hecking checkpoint with|n_past = \d+, slot\.prompt|need to evaluate at least|n_past was set to"
     r"|\d+ tokens since last checkpoint|context checkpoints (?:en|dis)abled|- prompt 0x|main/do_checkpoint"
-    r"|after context reuse|trying to reuse chunks|accepted +\d+/"
+    r"|after context reuse|trying to reuse chunks|appended \d+ context|accepted +\d+/"
 )
 
 
@@ -55,6 +55,9 @@ class Reader:
                 found.slot = number
                 found.held = _number(r"checkpoint (\d{1,9}) of", message) if kind == "created" else None
                 found.resumed_at = _number(rf"n_past = {_N}", message) if kind == "restored" else None
+                found.spans = kind == "created" and _number(rf"pos_min = {_N}", message) != _number(
+                    rf"pos_max = {_N}", message
+                )
                 return found
         if slot and _ABOUT_THE_CACHE.search(message) and not _CHANGES_NOTHING.match(message):
             return event("unread", message)

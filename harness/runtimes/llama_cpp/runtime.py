@@ -7,24 +7,23 @@ import re
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from harness import digests, documents
 from harness.build.recipe import Recipe, shipped_recipe
-from harness.errors import BadInput, BrokenEnvironment
+from harness.errors import BadInput, BrokenEnvironment, Unplayable
 from harness.history import Conditions
 from harness.host import containers, machine, program
-from harness.models import hybrid
+from harness.models import families, generated
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.launch import Launch, wait_until_ready
 from harness.runtimes.llama_cpp.server import LlamaServer
 from harness.runtimes.target import Target
-from harness.scenario.schema import Scenario
+from harness.scenario.schema import FAMILIES, Family, Feature, Scenario, ServerSettings
 from harness.settings import DEFAULT_GENERATE, Settings
-from harness.wire.client import Client
+from harness.wire.client import KEY_VARIABLE, Client
 
-# One slot and no RAM cache, so that the log accounts for all of the cache.
-_ONE_CACHE = ["--parallel", "1", "--cache-ram", "0", "--jinja", "--no-warmup"]
+DEFAULT_BATCH = 512
 # With the default cache types and attention, healthy warm and cold runs differ as much as faulty ones.
 _REPEATABLE = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
 _ONE_CORE = ["--threads", "1", "--device", "none"]
@@ -37,11 +36,12 @@ class LlamaCpp(Runtime):
     repository = "https://github.com/ggml-org/llama.cpp"
     scenario_folder = "."
     generates = DEFAULT_GENERATE
+    features = frozenset(get_args(Feature))
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._model = Path(settings.model or "").expanduser()
-        self._verbosity: dict[Target, list[str]] = {}
+        self._models: dict[str, Path] = {}
+        self._help: dict[Target, str] = {}
         self._attached = False
 
     def recipe(self) -> Recipe:
@@ -59,20 +59,36 @@ class LlamaCpp(Runtime):
         for flag in _OWN_FLAGS.keys() & set(self.server_args):
             raise BadInput(f"--server-arg {flag}: turncheck sets this itself{_OWN_FLAGS[flag]}")
         if settings.model is None:
-            self._model = hybrid.path()
-        elif not self._model.is_file():
+            self._models = {family: generated.path(family) for family in FAMILIES}
+            inputs = {f"{name}_sha256": digests.of_file(path) for name, path in self._models.items()}
+            inputs = {"model": "generated", "model_sha256": inputs.pop("hybrid_sha256"), **inputs}
+        elif (own := Path(settings.model).expanduser()).is_file():
+            self._models = dict.fromkeys(FAMILIES, own)
+            inputs = {"model": settings.model, "model_sha256": digests.of_file(own)}
+        else:
             raise BadInput(f"--model {settings.model}: no such file")
-        inputs = {"model": settings.model or "generated hybrid", "model_sha256": digests.of_file(self._model)}
         if settings.chat_template:
             documents.read_text(settings.chat_template)
             inputs["chat_template_sha256"] = digests.of_file(settings.chat_template)
         return inputs
 
-    def not_covered(self) -> list[str]:
+    def families(self, attached: bool) -> tuple[Family, ...]:
+        return () if attached or self.settings.model else FAMILIES
+
+    def not_covered(self, played: Sequence[Scenario]) -> list[str]:
         if self._attached:
-            return ["server settings other than the attached server's", "images", "concurrent requests"]
-        models = "other models" if self.settings.model else "models other than hybrid ones"
-        return [models, "GPUs", "several slots", "the RAM prompt cache", "speculative decoding", "images"]
+            return ["other models and settings than the attached server's", "images"]
+        used = {each.model or "hybrid" for each in played}
+        models = (
+            ["other models"] if self.settings.model else [f"{each} models" for each in FAMILIES if each not in used]
+        )
+        tried = {
+            "several slots": any(each.server.slots > 1 for each in played),
+            "the RAM prompt cache": any(each.server.ram_cache for each in played),
+            "slot files": any(step.slot for each in played for step in each.steps),
+            "concurrent requests": any(step.concurrent for each in played for step in each.steps),
+        }
+        return [*models, *(name for name, was in tried.items() if not was), "GPUs", "speculative decoding", "images"]
 
     def workers(self) -> int:
         return 1 if self.settings.model or self._attached else min(machine.cores(), 8)
@@ -81,7 +97,7 @@ class LlamaCpp(Runtime):
     def serve(self, target: Target, scenario: Scenario, folder: Path) -> Iterator[Server]:
         log = folder / "server.log"
         if target.kind == "url":
-            client = Client(target.value, self.settings.timeout)
+            client = Client(target.value, self.settings.timeout, key=os.environ.get(KEY_VARIABLE))
             if not (props := client.ask("/props", timeout=30)):
                 raise BrokenEnvironment(f"no llama-server answers at {target.value}/props; is --runtime right?")
             server = LlamaServer(client, Conditions(context=_context(props), fresh=False), None, log)
@@ -95,13 +111,16 @@ class LlamaCpp(Runtime):
             with self._start(target, scenario, folder / f"{name}.log", flags) as (client, _, _):
                 yield client
 
-        generated = self.settings.model is None
+        is_generated, wanted = self.settings.model is None, scenario.server
         with self._start(target, scenario, log, []) as (client, running, command):
             conditions = Conditions(
                 context=_context(client.ask("/props")),
-                scripted=generated and not self.settings.chat_template,
-                exact=generated and not self.server_args,
-                needs_checkpoints=generated or None,
+                scripted=is_generated and not self.settings.chat_template,
+                exact=is_generated and not self.server_args,
+                needs_checkpoints=scenario.model != "attention" if is_generated else None,
+                one_cache=wanted.slots == 1 and not wanted.ram_cache and not self.server_args,
+                batch=wanted.batch or DEFAULT_BATCH,
+                window=families.WINDOW if is_generated and scenario.model == "sliding" else None,
                 command=command,
             )
             server = LlamaServer(client, conditions, running, log)
@@ -120,7 +139,13 @@ class LlamaCpp(Runtime):
         port, alias = machine.free_port(), f"turncheck-{uuid.uuid4().hex[:8]}"
         client = Client(f"http://127.0.0.1:{port}", self.settings.timeout)
         listening = ["--host", launch.address, "--port", str(port), "--alias", alias]
-        with launch.start([*command, *listening], log, env, containers.Access(port=port)) as running:
+        with contextlib.ExitStack() as stack:
+            writable = {}
+            if any(step.slot for step in scenario.steps):
+                slot_files = launch.scratch(stack)
+                writable, listening = {str(slot_files): slot_files}, [*listening, "--slot-save-path", str(slot_files)]
+            access = containers.Access(port=port, writable=writable)
+            running = stack.enter_context(launch.start([*command, *listening], log, env, access))
             patience = max(self.settings.timeout, 120)
             wait_until_ready(
                 running, lambda: client.ask("/props", timeout=5).get("model_alias") == alias, log, patience
@@ -129,20 +154,38 @@ class LlamaCpp(Runtime):
 
     def _flags(self, launch: Launch, scenario: Scenario, env: dict[str, str]) -> list[str]:
         settings, wanted = self.settings, scenario.server
-        if launch.target not in self._verbosity:
-            # Level 4 shows checkpoint lines on newer builds; on older ones it is debug, which floods the log.
-            has_trace = "4: trace" in launch.output_of(["--help"], env)
-            self._verbosity[launch.target] = ["--log-verbosity", "4"] if has_trace else []
-        flags = ["--model", launch.shared(self._model, *_other_parts(self._model))]
-        flags += ["--ctx-size", str(settings.context or wanted.context), *_ONE_CACHE, *_REPEATABLE]
-        flags += [*([] if settings.model else _ONE_CORE), *self._verbosity[launch.target]]
-        if wanted.batch:
-            flags += ["--batch-size", str(wanted.batch), "--ubatch-size", str(wanted.batch)]
-        if wanted.checkpoints is not None:
-            flags += ["--ctx-checkpoints", str(wanted.checkpoints)]
+        if launch.target not in self._help:
+            self._help[launch.target] = launch.output_of(["--help"], env)
+        offered, model = self._help[launch.target], self._models[scenario.model or "hybrid"]
+        flags = ["--model", launch.shared(model, *_other_parts(model)), "--jinja", "--no-warmup", *_REPEATABLE]
+        flags += [] if settings.model else _ONE_CORE
+        # Level 4 shows checkpoint lines on newer builds; on older ones it is debug, which floods the log.
+        flags += ["--log-verbosity", "4"] if "4: trace" in offered else []
+        flags += _cache_flags(wanted, settings.context or wanted.context, offered)
         if settings.chat_template:
             flags += ["--chat-template-file", launch.shared(settings.chat_template)]
         return flags + [launch.shared(Path(word)) if os.path.isfile(word) else word for word in self.server_args]  # noqa: PTH113
+
+
+def _cache_flags(wanted: ServerSettings, context: int, offered: str) -> list[str]:
+    """By default one slot and no RAM cache, so that the log accounts for all of the cache."""
+
+    def flag(*names: str) -> str:
+        if found := next((name for name in names if name in offered), None):
+            return found
+        raise Unplayable(f"this build has no {names[0]}")
+
+    flags = ["--ctx-size", str(context if wanted.unified else context * wanted.slots), "--parallel", str(wanted.slots)]
+    flags += ["--cache-ram", "256" if wanted.ram_cache else "0"]
+    if wanted.unified:
+        flags += [flag("--kv-unified")]
+    if wanted.batch:
+        flags += ["--batch-size", str(wanted.batch), "--ubatch-size", str(wanted.batch)]
+    if wanted.checkpoints is not None:
+        flags += [flag("--ctx-checkpoints"), str(wanted.checkpoints)]
+    if wanted.spacing:
+        flags += [flag("--checkpoint-min-step", "--checkpoint-every-n-tokens"), str(wanted.spacing)]
+    return flags
 
 
 def _other_parts(model: Path) -> list[Path]:

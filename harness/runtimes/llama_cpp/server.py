@@ -1,5 +1,7 @@
 """A running llama-server: its requests, its counters, its tokenizer and its cold answers."""
 
+import itertools
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,10 +14,12 @@ from harness.models import script
 from harness.runtimes.base import Server
 from harness.runtimes.llama_cpp.log import Reader
 from harness.scenario.schema import Scenario, Step, Tool
-from harness.wire import responses, shapes
+from harness.wire import apis, responses, shapes
 from harness.wire.client import Client
 
 CANDIDATES = 20
+# Claude Code stamps each request, and llama-server is meant to blank the stamp so that the cache still matches.
+_PER_REQUEST_STAMP = re.compile(r"(x-anthropic-billing-header:[^\n]*?cch=)\w{5};")
 _TOKENS = TypeAdapter(list[shapes.Token])
 
 ColdServer = Callable[[str, Sequence[str]], AbstractContextManager[Client]]  # by name and added flags
@@ -41,74 +45,117 @@ class LlamaServer(Server):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._prompts: list[list[int] | None] = []
+        self._renders_alike = False
+        self._saved_before = 0
+        self._restores: dict[int, int] = {}  # before this turn, the slot became what it was before that one
 
-    def request(self, body: dict[str, Any], step: Step, scenario: Scenario) -> Request:
-        if step.api == "ollama-chat" or (step.tag or scenario.tag) != "full":
+    def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
+        if request.api == "ollama-chat" or (step.tag or scenario.tag) != "full":
             raise Unplayable("llama-server has neither model tags nor Ollama's routes")
-        body = body | {"temperature": 0, "seed": 0, "n_probs": CANDIDATES}
-        if self.model_name:
-            body["model"] = self.model_name
-        if step.api == "chat":
-            switches = {"enable_thinking": scenario.thinking, "preserve_thinking": scenario.preserve_thinking}
-            body["chat_template_kwargs"] = switches
-        request = Request(api=step.api, body=body, expects=step.expects, disconnect=step.disconnect)
-        if step.call and self.conditions.scripted:
-            offered = {tool.name: tool.parameters for tool in scenario.tool_list}
-            if offered.get(script.TOOL) == Tool(name=script.TOOL).parameters:
-                request.body["logit_bias"] = script.CALL_BIAS
+        if request.slot_action and self.cold_server is None:
+            raise Unplayable("slots are saved and restored only on a server that turncheck starts")
+        body = request.body
+        body |= {"temperature": 0, "seed": 0, "n_probs": CANDIDATES} | (
+            {"model": self.model_name} if self.model_name else {}
+        )
+        if request.api != "completions":
+            body["chat_template_kwargs"] = {
+                "enable_thinking": scenario.thinking,
+                "preserve_thinking": scenario.preserve_thinking,
+            }
+        if self.conditions.scripted and request.while_generating:
+            body |= {"logit_bias": script.ENDLESS_BIAS, "max_tokens": 2000}
+        elif self.conditions.scripted and step.call:
+            offered = {tool["function"]["name"]: tool["function"]["parameters"] for tool in body.get("tools", [])}
+            # The generated model knows one call, and Anthropic's API passes no bias on. The scenario supplies others.
+            if offered.get(script.TOOL) == Tool(name=script.TOOL).parameters and request.api != "messages":
+                body["logit_bias"] = script.CALL_BIAS
             else:
-                request.expects = "anything"  # the generated model knows one call; the scenario supplies others
+                request.expects = "anything"
         return request
+
+    def exchange(self, number: int, request: Request) -> Turn:
+        action = request.slot_action
+        done = action and self.client.ask(f"/slots/0?action={action}", {"filename": "slot"})
+        turn = super().exchange(number, request)
+        if action and not done:
+            turn.notes.append(f"the server refused to {action} its slot")
+        elif action == "save":
+            self._saved_before = number
+        elif action == "restore":
+            self._restores[number] = self._saved_before
+        return turn
 
     def length(self, request: Request) -> int | None:
         tokens = self._tokens(request)
         return None if tokens is None else len(tokens)
 
-    def place_of(self, request: Request, token: int) -> tuple[int, int] | None:
-        text = self._rendered(request)
+    def places_of(self, request: Request, tokens: Sequence[int]) -> list[tuple[int, int] | None]:
+        text = self._rendered(request) if tokens else None
         pieces = self._tokenize(text, with_pieces=True)
-        if text is None or pieces is None or not 0 <= token < len(pieces):
-            return None
+        if text is None or pieces is None:
+            return [None] * len(tokens)
         # A piece that is not whole UTF-8 comes as a list of bytes.
-        spelt = [each["piece"].encode() if isinstance(each["piece"], str) else bytes(each["piece"]) for each in pieces]
-        added = max(0, sum(map(len, spelt)) - len(text.encode()))  # a BOS token or a leading space
-        position = len(text.encode()[: max(0, sum(map(len, spelt[:token])) - added)].decode(errors="ignore"))
-        cursor = 0
+        sizes = [len(each["piece"].encode() if isinstance(each["piece"], str) else each["piece"]) for each in pieces]
+        encoded = text.encode()
+        starts = list(itertools.accumulate(sizes, initial=min(0, len(encoded) - sum(sizes))))  # less a BOS token
+        spans, cursor = [], 0
         for index, message in enumerate(request.body["messages"]):
             content = message.get("content") or ""
             if (start := text.find(content, cursor)) >= 0:
                 cursor = start + len(content)
-                if start <= position < cursor:
-                    return index, position - start
-        return None
+                spans.append((index, start, cursor))
+
+        def place(token: int) -> tuple[int, int] | None:
+            if not 0 <= token < len(sizes):
+                return None
+            position = len(encoded[: max(0, starts[token])].decode(errors="ignore"))
+            return next(((index, position - start) for index, start, end in spans if start <= position < end), None)
+
+        return [place(token) for token in tokens]
 
     def observe(self, turn: Turn, earlier: Sequence[Turn]) -> None:
         hung = turn.response is not None and turn.response.ended == "timeout"
         tokens = None if hung else self._tokens(turn.request)
+        if tokens is not None and turn.request.api in apis.TRANSLATED:
+            # The template route takes only chat bodies, and some builds render these APIs a little differently.
+            self._renders_alike = turn.counts.prompt == len(tokens) if turn.answered else self._renders_alike
+            tokens = tokens if self._renders_alike else None
         if tokens is not None:
             common = [None if other is None else _common(tokens, other) for other in self._prompts]
-            turn.prompt = Prompt(length=len(tokens), common=common, shared=self._shared(tokens, earlier))
+            turn.prompt = Prompt(length=len(tokens), common=common)
+            if not turn.overlapped:
+                self._add_shared(turn, tokens, earlier)
         self._prompts.append(tokens)
 
-    def _shared(self, tokens: list[int], earlier: Sequence[Turn]) -> int | None:
+    def _add_shared(self, turn: Turn, tokens: list[int], earlier: Sequence[Turn]) -> None:
         """The cache holds the last answered turn, less whatever unfinished turns have overwritten since."""
-        bounds = []
-        for turn, prompt in zip(reversed(earlier), reversed(self._prompts), strict=True):
-            if turn.response is None or turn.response.too_long:
+        bounds, number = [], turn.number
+        while True:
+            if number in self._restores:
+                number = self._restores[number]
+                turn.prompt.follows = max(1, number - 1)
                 continue
-            if prompt is None:
-                return None
+            if (number := number - 1) < 1:
+                turn.prompt.shared = 0 if self.conditions.fresh else None
+                return
+            other, prompt = earlier[number - 1], self._prompts[number - 1]
+            if other.response is None or other.response.too_long:
+                continue
+            if prompt is None or other.overlapped:
+                return
             # The last generated token was never fed back.
-            bounds.append(_common(tokens, prompt + turn.response.generated_ids[:-1]))
-            if turn.answered:
-                return min(bounds)
-        return 0 if self.conditions.fresh else None
+            bounds.append(_common(tokens, prompt + other.response.generated_ids[:-1]))
+            if other.answered:
+                turn.prompt.shared = min(bounds)
+                return
 
     def run_cold(self, history: History) -> None:
         work = [(turn, prompt) for turn, prompt in zip(history.turns, self._prompts, strict=False) if turn.answered]
         if self.cold_server is None:
             for turn, prompt in work:
                 turn.cold = _cold_run(self.client, prompt)
+                turn.cold.control = _in_two_parts(self.client, prompt) if prompt else None
             return
         try:
             with self.cold_server("cold", []) as client:
@@ -123,10 +170,10 @@ class LlamaServer(Server):
                 turn.cold.missing = f"for the cold run, {error}"
 
     def _rendered(self, request: Request) -> str | None:
-        text = (self.client.ask("/apply-template", request.body) if request.api == "chat" else request.body).get(
-            "prompt"
-        )
-        return text if isinstance(text, str) else None
+        source = request.body if request.api == "completions" else self.client.ask("/apply-template", request.body)
+        if not isinstance(text := source.get("prompt"), str):
+            return None
+        return _PER_REQUEST_STAMP.sub(r"\1fffff;", text) if request.api == "messages" else text
 
     def _tokenize(self, text: str | None, *, with_pieces: bool = False) -> list[Any] | None:
         if text is None:
@@ -148,13 +195,21 @@ def _common(one: list[int], other: list[int]) -> int:
 def _cold_run(client: Client, prompt: list[int] | None) -> ColdRun:
     if prompt is None:
         return ColdRun(missing="the server would not tokenize the prompt for a cold run")
-    body = {"prompt": prompt, "cache_prompt": False, "n_predict": 1, "n_probs": CANDIDATES, "temperature": 0}
+    logprobs, reused = _complete(client, prompt, use_cache=False)
+    return ColdRun(missing="the cold run used the cache") if reused else ColdRun(logprobs=logprobs)
+
+
+def _in_two_parts(client: Client, prompt: list[int]) -> Logprobs | None:
+    """Other batches, and no rewind: the noise of a server that cannot be restarted with another batch size."""
+    _complete(client, prompt[: len(prompt) * 5 // 7 or 1], use_cache=False)
+    return _complete(client, prompt, use_cache=True)[0]
+
+
+def _complete(client: Client, prompt: list[int], *, use_cache: bool) -> tuple[Logprobs | None, int | None]:
+    body = {"prompt": prompt, "cache_prompt": use_cache, "n_predict": 1, "n_probs": CANDIDATES, "temperature": 0}
     answer = client.ask("/completion", body)
     try:
-        logprobs: Logprobs | None = responses.first_token_logprobs(
-            _TOKENS.validate_python(answer["completion_probabilities"])
-        )
-        reused = shapes.Timings.model_validate(answer["timings"]).cache_n
+        tokens = _TOKENS.validate_python(answer["completion_probabilities"])
+        return responses.first_token_logprobs(tokens), shapes.Timings.model_validate(answer["timings"]).cache_n
     except (KeyError, ValidationError):
-        return ColdRun(missing="the cold run gave no log-probabilities")
-    return ColdRun(missing="the cold run used the cache") if reused else ColdRun(logprobs=logprobs)
+        return None, None

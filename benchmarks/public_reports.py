@@ -1,0 +1,25 @@
+"""Plays each public report on each build, as a table: python benchmarks/public_reports.py NAME=TARGET..."""
+
+import sys
+from pathlib import Path
+
+import turncheck
+
+
+def cell(case, name):
+    failed = sorted({each.check for each in case.findings if each.scenario == name})
+    if failed:
+        return f"**{', '.join(failed)}**"
+    if not any(each.record.name == name for each in case.scenarios):
+        return "not played"
+    unknown = sorted({each.check for each in case.unknown if each.scenario == name})
+    return f"none; unknown: {', '.join(unknown)}" if unknown else "none"
+
+
+if __name__ == "__main__":
+    targets = dict(each.split("=", 1) for each in sys.argv[1:])
+    folder = Path(__file__).resolve().parent.parent / "scenarios/reports"
+    cases = [turncheck.run(target, folder, engine="native").cases[0] for target in targets.values()]
+    print(f"| Scenario | {' | '.join(targets)} |\n|{' --- |' * (len(targets) + 1)}")
+    for name in cases[0].record.planned:
+        print(f"| `{name}` | {' | '.join(cell(case, name) for case in cases)} |")

@@ -1,0 +1,26 @@
+# Searches the default branch every night, with four new seeds.
+name: turncheck fuzz
+on:
+  schedule: [{cron: "17 3 * * *"}]
+  workflow_dispatch:
+permissions: {contents: read}
+jobs:
+  fuzz:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix: {seed: [1, 2, 3, 4]}
+    steps:
+      - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - run: pipx install git+https://github.com/OWNER/turncheck
+      - env:
+          SEED: ${{ github.run_number }}${{ matrix.seed }}
+        run: >-
+          turncheck fuzz . --seed "$SEED" --budget 1800 --github --out "$RUNNER_TEMP/run"
+          --known "prefill:the template rewrote earlier turns"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: fuzz-${{ matrix.seed }}
+          path: ${{ runner.temp }}/run

@@ -1,0 +1,116 @@
+"""The four generated models, the three APIs and the richer conversations, on the real server."""
+
+import os
+
+import pytest
+from support import FAULTS, PINNED, turncheck_cli, turncheck_json, write
+
+import turncheck
+from harness.host import machine, program
+from harness.models import generated
+from harness.runtimes.launch import wait_until_ready
+from harness.scenario.schema import FAMILIES
+from harness.wire.client import Client
+
+
+def turns_of(outcome, index=0):
+    return outcome.cases[0].scenarios[index].histories["target"].turns
+
+
+def played(target, folder, text, **settings):
+    return turncheck.run(target, write(folder, {"s.yaml": f"version: 1\n{text}"}) / "s.yaml", **settings)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_model_calls_answers_and_is_judged_by_every_check(unpatched, family):
+    outcome = turncheck.run(unpatched, f"tool-call@{family}", f"edit-after-checkpoint@{family}")
+    assert (outcome.findings, outcome.cases[0].unknown, outcome.exit_code) == ([], [], 0)
+    assert [turn.response.finish_reason for turn in turns_of(outcome)] == ["tool_calls", "stop", "stop"]
+
+
+def test_each_model_is_sensitive_to_a_damaged_cache(tmp_path):
+    text = (
+        "version: 1\nthinking: true\npreserve_thinking: true\nserver: {ram_cache: true}\n"
+        "steps: [{user: {filler: 600}}, {aside: {filler: 600}}, {user: Go on.}]"
+    )
+    scenario = write(tmp_path, {"back.yaml": text}) / "back.yaml"
+    outcome = turncheck.verify(
+        source=PINNED, patches=[FAULTS / "ram-cache.patch"], scenarios=[scenario], families=FAMILIES
+    )
+    regressed = {(each.check, each.scenario) for each in outcome.cases[0].comparison.regressed}
+    assert regressed == {("state", name) for name in ("back", "back@recurrent", "back@sliding", "back@attention")}
+
+
+def test_a_users_change_is_played_on_all_four_models(unpatched):
+    code, result = turncheck_json("verify", "--before", unpatched, "--after", unpatched, "--shard=2/23")
+    (case,) = result["cases"]
+    assert (code, case["verdict"]) == (0, "unaffected")
+    assert len({name.partition("@")[2] for name in case["turns"]}) > 1
+    assert {"GPUs", "speculative decoding", "images"} <= set(case["not_covered"])
+
+
+@pytest.mark.parametrize("api", ["messages", "responses"])
+def test_another_api_gives_the_same_counts(unpatched, api):
+    chat, other = (turncheck.run(unpatched, "tool-call", "tool-call-streamed", api=each) for each in ("chat", api))
+    assert (other.exit_code, {each.check for each in other.cases[0].unknown}) == (0, {"state"})
+    for index in (0, 1):
+        counts = [
+            [(turn.counts.prompt, turn.counts.cached) for turn in turns_of(each, index)] for each in (chat, other)
+        ]
+        assert counts[0] == counts[1]
+        assert bool(turns_of(other, index)[0].response.tool_calls) == (api == "responses")
+
+
+@pytest.mark.parametrize("api", ["messages", "responses"])
+def test_another_api_shows_a_real_fault_and_a_real_overflow(unpatched, api):
+    outcome = turncheck.run(unpatched, "short-chat", "context-limit", api=api)
+    assert [each.key for each in outcome.findings] == [("short-chat", "prefill", 2)]
+    assert turns_of(outcome, 1)[3].response.too_long
+
+
+def test_a_build_that_renders_an_api_differently_is_no_finding(prebuilt):
+    outcome = turncheck.run(prebuilt(8224), "identical-resend@attention", api="messages")
+    assert (outcome.findings, turns_of(outcome)[0].prompt.length) == ([], None)
+
+
+def test_concurrent_requests_and_a_disconnect_while_generating(unpatched, tmp_path):
+    steps = "[{user: {filler: 700}}, {user: {filler: 900}, chat: b, concurrent: true}, "
+    steps += "{user: a, disconnect: generation}, {user: b}]"
+    outcome = played(unpatched, tmp_path, f"server: {{slots: 2, unified: true}}\nsteps: {steps}")
+    first, second, left, last = turns_of(outcome)
+    assert (first.overlapped, second.overlapped, left.response.ended, last.answered) == (True, True, "abandoned", True)
+    assert last.events
+    compared = {each.turn for each in outcome.cases[0].results if (each.check, each.status) == ("state", "pass")}
+    assert (outcome.exit_code, compared) == (0, {1, 2, 4})
+
+
+def test_lengths_and_edits_land_on_batch_and_window_boundaries(unpatched, tmp_path):
+    steps = "[{user: {filler: 700}, pad_to_batch: 1}, {edit: {at: batch, older: 1}}, {edit: {at: window, offset: 1}}]"
+    first, at_batch, at_window = turns_of(
+        played(unpatched, tmp_path, f"model: sliding\nserver: {{batch: 64}}\nsteps: {steps}")
+    )
+    assert (first.length, at_batch.prompt.shared, at_window.prompt.shared) == (769, 639, 769 - 128)
+
+
+def test_the_openai_runtime_on_what_llama_server_offers(turncheck_server):
+    code, result = turncheck_json("run", turncheck_server.url, "identical-resend", "--runtime=openai")
+    assert (code, result["findings"]) == (0, [])
+    assert {each["check"] for each in result["runs"][0]["unknown"]} == {"checkpoint-log", "counters"}
+    assert result["runs"][0]["turns"]["identical-resend"]["target"][1]["prefilled"] == 4
+
+
+def test_the_api_key_comes_from_the_environment_and_is_never_stored(prebuilt, tmp_path):
+    port, log = machine.free_port(), tmp_path / "log"
+    command = [prebuilt(9222), "-m", str(generated.path("hybrid")), "--port", str(port), "--api-key", "hunter2"]
+    flags = ["run", f"http://127.0.0.1:{port}/v1", "tool-call", "--runtime=openai", "--out"]
+    with program.start(command, log, {}) as running:
+        wait_until_ready(running, lambda: bool(Client(f"http://127.0.0.1:{port}", 5).ask("/health")), log, 120)
+        wrong = turncheck_cli(*flags, tmp_path / "wrong", env=os.environ | {"TURNCHECK_API_KEY": "other"})
+        right = turncheck_cli(*flags, tmp_path / "right", env=os.environ | {"TURNCHECK_API_KEY": "hunter2"})
+    assert (wrong.returncode, "TURNCHECK_API_KEY" in wrong.stdout, right.returncode) == (3, True, 0)
+    assert not [each for each in (tmp_path / "right").rglob("*.*") if "hunter2" in each.read_text()]
+
+
+def test_a_remote_servers_noise_is_measured(turncheck_server):
+    outcome = turncheck.run(turncheck_server.url, "identical-resend")
+    assert all(turn.cold.control for turn in turns_of(outcome))
