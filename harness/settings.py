@@ -43,6 +43,8 @@ class Settings:
     seeds: Sequence[int] = ()
     generate: int | None = None
     shard: str | None = None
+    workers: int | None = None  # by default one for each core, where servers are small
+    state: bool = True
     allowance: int = DEFAULT_ALLOWANCE
     accept: Sequence[str] = ()
     out: Path | None = None

@@ -66,6 +66,8 @@ PLAYING = {
     "seeds": _flag(list[int], "N", "Generate conversations from this seed; may be repeated.", "--seed", min=0),
     "generate": _flag(int, "N", "How many conversations to generate from each seed.", min=0, max=500),
     "shard": _flag(str, "I/N", "Play only this share; `report` merges the shares."),
+    "workers": _flag(int, "N", "Generated-model servers to run at once. [default: by cores]", min=1, max=256),
+    "state": _flag(bool, "", "Make the cold runs that `state` needs. [default: yes]", "--state/--no-state"),
     "allowance": Allowance,
     "out": Out,
 }

@@ -1,12 +1,14 @@
 """`fuzz`: searches for findings, keeps going after each, and shrinks one example of each cause."""
 
+import contextlib
 import itertools
+import math
 import shutil
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from harness.errors import Unplayable
 from harness.findings import Result, is_waived
 from harness.history import History
 from harness.jobs import planning, subjects
-from harness.jobs.playing import for_each
+from harness.jobs.pool import for_each, in_order
 from harness.jobs.recording import conclude, recording
 from harness.runs.folder import RunFolder, folder_name, save_history
 from harness.runs.outcome import Outcome
@@ -27,9 +29,10 @@ from harness.runtimes.target import Target
 from harness.scenario import files, strategies
 from harness.scenario.schema import Scenario
 from harness.scenario.shrinking import shrink
-from harness.settings import DEFAULT_BUDGET, Settings
+from harness.settings import DEFAULT_BUDGET, DEFAULT_TIMEOUT, Settings
 
 SEARCH_SHARE = 0.6  # of the budget, once there is something to shrink
+QUICK_TIMEOUT = 60.0  # for a generated model, whose turns take under a second; a hang must not eat the budget
 Key = tuple[str, str]  # check and cause
 
 
@@ -69,6 +72,8 @@ def fuzz(
     subject = subjects.read(target, runtime, log)
     attached = subjects.is_attached(subject)
     space = planning.space(runtime, attached, planning.families(runtime, attached, all_by_default=True))
+    if runtime.families(attached) and settings.timeout == DEFAULT_TIMEOUT:
+        runtime.settings = replace(settings, timeout=QUICK_TIMEOUT)
     record.cases = [case]
     folder = RunFolder.create(settings.out)
     with recording(folder, record, case), tempfile.TemporaryDirectory() as scratch:
@@ -97,52 +102,50 @@ class _Search:
         self._played: list[Scenario] = []
 
     def run(self, scenarios: Iterator[Scenario]) -> None:
-        start, budget, requests = time.monotonic(), self._limits.budget, self._limits.requests
+        start, limits, workers = time.monotonic(), self._limits, self._runtime.workers()
         shrunk: set[Key] = set()
 
-        def spent() -> float:
-            return (time.monotonic() - start) / budget
+        def may_search(_: object = None) -> bool:
+            spent = (time.monotonic() - start) / limits.budget
+            if not self._searched:
+                return True
+            if (limits.first and self._found) or self._searched["requests"] >= (limits.requests or math.inf):
+                return False
+            return spent < (SEARCH_SHARE if self._found.keys() - shrunk else 1)
 
-        progress.say(f"Searching for up to {budget:g} s")
+        progress.say(f"Searching for up to {limits.budget:g} s")
         try:
-            while spent() < 1 or not self._searched:
-                may_search = requests is None or self._searched["requests"] < requests
-                may_search = may_search and not (self._limits.first and self._found)
-                waiting = [key for key in self._found if key not in shrunk]
-                if waiting and (spent() >= SEARCH_SHARE or not may_search):
-                    self._shrink_all(waiting, start + budget)
+            while may_search():
+                drawn = itertools.takewhile(may_search, scenarios)
+                with contextlib.closing(in_order(self._play, drawn, workers, 2 * workers)) as examples:
+                    for example in examples:
+                        self._count(example)
+                if waiting := [key for key in self._found if key not in shrunk]:
+                    self._shrink_all(waiting, start + limits.budget)
                     shrunk.update(waiting)
-                elif may_search:
-                    self._search(list(itertools.islice(scenarios, self._runtime.workers())))
-                else:
-                    break
         finally:
             self._case.not_covered = self._runtime.not_covered(self._played)
             self._case.exercised = dict(self._searched) | {"requests to shrink": sum(self._shrinking)}
 
-    def _search(self, batch: list[Scenario]) -> None:
-        examples: list[_Example | None] = [None] * len(batch)
-        for_each(
-            lambda index: examples.__setitem__(index, self._play(batch[index])), len(batch), self._runtime.workers()
-        )
-        for example in examples:
-            self._searched.update(_exercised(example) if example else {"conversations not playable": 1})
-            if example is None:
+    def _count(self, example: _Example | None) -> None:
+        self._searched.update(_exercised(example) if example else {"conversations not playable": 1})
+        if example is None:
+            return
+        self._played.append(example.scenario)
+        if None not in self._records and not example.findings:
+            self._keep(None, example)
+        for key, turn in example.findings.items():
+            self._searched[f"conversations failing {key[0]} ({key[1]})"] += 1
+            if is_waived(":".join(key), self._limits.known):
                 continue
-            self._played.append(example.scenario)
-            if None not in self._records and not example.findings:
-                self._keep(None, example)
-            for key, turn in example.findings.items():
-                if is_waived(":".join(key), self._limits.known):
-                    self._searched[f"conversations with the known {key[0]} cause `{key[1]}`"] += 1
-                elif key not in self._found:
-                    progress.say(f"Found after {self._searched['requests']:,} requests: {key[0]}, {key[1]}")
-                    self._found[key] = example
-                    self._keep(key, example)
-                elif turn < self._found[key].findings[key]:
-                    self._found[key] = example
-            if example not in self._found.values():
-                shutil.rmtree(example.folder)
+            if key not in self._found:
+                progress.say(f"Found after {self._searched['requests']:,} requests: {key[0]}, {key[1]}")
+                self._found[key] = example
+                self._keep(key, example)
+            elif turn < self._found[key].findings[key]:
+                self._found[key] = example
+        if example not in self._found.values():
+            shutil.rmtree(example.folder)
 
     def _shrink_all(self, keys: list[Key], deadline: float) -> None:
         # Wasted prefill is the least harm, and so the last to get time.
@@ -173,6 +176,7 @@ class _Search:
         self._keep(key, self._found[key])
 
     def _play(self, scenario: Scenario, *, cold: bool = True) -> _Example | None:
+        cold = cold and self._runtime.wants_cold_runs
         # Inside the run's folder, so that the log of a server that will not start is kept.
         folder = Path(tempfile.mkdtemp(dir=self._folder.case(self._case), prefix="example-"))
         try:

@@ -133,4 +133,5 @@ def _server_flags(runtime: Runtime) -> list[str]:
     }
     flags = [word for flag, value in valued.items() if value is not None for word in (flag, str(value))]
     flags += [] if settings.null_npu is None else ["--null-npu" if settings.null_npu else "--no-null-npu"]
+    flags += [] if settings.state else ["--no-state"]
     return flags + [f"--server-arg={without_credentials(each)}" for each in settings.server_args]

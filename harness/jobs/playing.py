@@ -2,14 +2,13 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from concurrent import futures
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness import progress, replay
 from harness.errors import BrokenEnvironment, Unplayable
 from harness.history import History
-from harness.host import reaper
+from harness.jobs.pool import for_each
 from harness.runs.folder import RunFolder, folder_name, save_history
 from harness.runs.record import CaseRecord, Failure, ScenarioRecord, SideName
 from harness.runtimes.base import Runtime
@@ -66,6 +65,7 @@ class Player:
         self._folder.scenario(case, record).mkdir(parents=True)
         self._folder.scenario_file(case, record).write_text(text, encoding="utf-8")
         first: History | None = None
+        cold = runtime.wants_cold_runs
         for side, target in targets.items():
             folder = self._folder.side(case, record, side)
             if first is None and (played := self._first_sides.get((target, named.name, text))):
@@ -75,31 +75,9 @@ class Player:
             folder.mkdir()
             with runtime.serve(target, named.scenario, folder) as server:
                 if first is None:
-                    history = first = replay.play(named.name, named.scenario, runtime.name, server)
+                    history = first = replay.play(named.name, named.scenario, runtime.name, server, cold=cold)
                 else:
-                    history = replay.play_again(first, server)
+                    history = replay.play_again(first, server, cold=cold)
             save_history(history, folder)
             if history is first:
                 self._first_sides[target, named.name, text] = folder
-
-
-def for_each(
-    work: Callable[[int], None], count: int, workers: int, show: Callable[[int, int], None] = lambda *_: None
-) -> None:
-    if workers == 1:
-        for index in range(count):
-            work(index)
-            show(index + 1, count)
-        return
-    pool = futures.ThreadPoolExecutor(workers)
-    pending = [pool.submit(work, index) for index in range(count)]
-    try:
-        for done, future in enumerate(futures.as_completed(pending), 1):
-            future.result()
-            show(done, count)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        # After Ctrl-C, a thread stops only when its server does.
-        while running := [each for each in pending if each.running()]:
-            reaper.reap_now()
-            futures.wait(running, timeout=0.2)

@@ -135,6 +135,7 @@ class Runtime(ABC):
     repository: ClassVar[str]  # where its pull requests are
     scenario_folder: ClassVar[str]  # its shipped scenarios, under scenarios/
     generates: ClassVar[int]  # conversations for each seed, by default
+    has_tokenizer: ClassVar[bool] = False
     features: ClassVar[frozenset[Feature]] = frozenset()  # that generated conversations may use
 
     def __init__(self, settings: Settings) -> None:
@@ -143,6 +144,10 @@ class Runtime(ABC):
             self.server_args = [word for each in settings.server_args for word in shlex.split(each)]
         except ValueError as error:
             raise BadInput(f"--server-arg: {error}") from None
+
+    @property
+    def wants_cold_runs(self) -> bool:
+        return self.settings.state or not self.has_tokenizer  # without one, they also give the lengths
 
     def recipe(self) -> Recipe | None:
         """None where users must bring their own."""

@@ -36,6 +36,7 @@ class LlamaCpp(Runtime):
     repository = "https://github.com/ggml-org/llama.cpp"
     scenario_folder = "."
     generates = DEFAULT_GENERATE
+    has_tokenizer = True
     features = frozenset(get_args(Feature))
 
     def __init__(self, settings: Settings) -> None:
@@ -91,7 +92,7 @@ class LlamaCpp(Runtime):
         return [*models, *(name for name, was in tried.items() if not was), "GPUs", "speculative decoding", "images"]
 
     def workers(self) -> int:
-        return 1 if self.settings.model or self._attached else min(machine.cores(), 8)
+        return 1 if self.settings.model or self._attached else self.settings.workers or min(machine.cores(), 8)
 
     @contextlib.contextmanager
     def serve(self, target: Target, scenario: Scenario, folder: Path) -> Iterator[Server]:

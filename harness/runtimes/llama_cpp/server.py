@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from harness.errors import BrokenEnvironment, Unplayable
@@ -22,6 +24,7 @@ CANDIDATES = 20
 _PER_REQUEST_STAMP = re.compile(r"(x-anthropic-billing-header:[^\n]*?cch=)\w{5};")
 _TOKENS = TypeAdapter(list[shapes.Token])
 
+Tokens = NDArray[np.int32]
 ColdServer = Callable[[str, Sequence[str]], AbstractContextManager[Client]]  # by name and added flags
 
 
@@ -44,7 +47,7 @@ class LlamaServer(Server):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._prompts: list[list[int] | None] = []
+        self._prompts: list[Tokens | None] = []
         self._renders_alike = False
         self._saved_before = 0
         self._restores: dict[int, int] = {}  # before this turn, the slot became what it was before that one
@@ -122,13 +125,27 @@ class LlamaServer(Server):
             self._renders_alike = turn.counts.prompt == len(tokens) if turn.answered else self._renders_alike
             tokens = tokens if self._renders_alike else None
         if tokens is not None:
-            common = [None if other is None else _common(tokens, other) for other in self._prompts]
-            turn.prompt = Prompt(length=len(tokens), common=common)
+            turn.prompt = Prompt(length=len(tokens), common=self._common_with_earlier(tokens, earlier))
             if not turn.overlapped:
                 self._add_shared(turn, tokens, earlier)
         self._prompts.append(tokens)
 
-    def _add_shared(self, turn: Turn, tokens: list[int], earlier: Sequence[Turn]) -> None:
+    def _common_with_earlier(self, tokens: Tokens, earlier: Sequence[Turn]) -> list[int | None]:
+        """A prompt that parts from the last one at another token than this one does needs no second look."""
+        last = self._prompts[-1] if self._prompts else None
+        if last is None:
+            return [None if other is None else _common(tokens, other) for other in self._prompts]
+        with_last = _common(tokens, last)
+        return [
+            None
+            if other is None or known is None
+            else min(known, with_last)
+            if known != with_last
+            else _common(tokens, other)
+            for other, known in zip(self._prompts, earlier[-1].prompt.common or [], strict=False)
+        ] + [with_last]
+
+    def _add_shared(self, turn: Turn, tokens: Tokens, earlier: Sequence[Turn]) -> None:
         """The cache holds the last answered turn, less whatever unfinished turns have overwritten since."""
         bounds, number = [], turn.number
         while True:
@@ -145,7 +162,7 @@ class LlamaServer(Server):
             if prompt is None or other.overlapped:
                 return
             # The last generated token was never fed back.
-            bounds.append(_common(tokens, prompt + other.response.generated_ids[:-1]))
+            bounds.append(_common(tokens, np.append(prompt, other.response.generated_ids[:-1])))
             if other.answered:
                 turn.prompt.shared = min(bounds)
                 return
@@ -155,7 +172,7 @@ class LlamaServer(Server):
         if self.cold_server is None:
             for turn, prompt in work:
                 turn.cold = _cold_run(self.client, prompt)
-                turn.cold.control = _in_two_parts(self.client, prompt) if prompt else None
+                turn.cold.control = None if prompt is None else _in_two_parts(self.client, prompt)
             return
         try:
             with self.cold_server("cold", []) as client:
@@ -182,32 +199,32 @@ class LlamaServer(Server):
         tokens = self.client.ask("/tokenize", body).get("tokens")
         return tokens if isinstance(tokens, list) else None
 
-    def _tokens(self, request: Request) -> list[int] | None:
-        return self._tokenize(self._rendered(request))
+    def _tokens(self, request: Request) -> Tokens | None:
+        tokens = self._tokenize(self._rendered(request))
+        return None if tokens is None else np.array(tokens, np.int32)
 
 
-def _common(one: list[int], other: list[int]) -> int:
-    return next(
-        (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other))
-    )
+def _common(one: Tokens, other: Tokens) -> int:
+    shorter = min(len(one), len(other))
+    return int(np.append(one[:shorter] != other[:shorter], True).argmax())
 
 
-def _cold_run(client: Client, prompt: list[int] | None) -> ColdRun:
+def _cold_run(client: Client, prompt: Tokens | None) -> ColdRun:
     if prompt is None:
         return ColdRun(missing="the server would not tokenize the prompt for a cold run")
     logprobs, reused = _complete(client, prompt, use_cache=False)
     return ColdRun(missing="the cold run used the cache") if reused else ColdRun(logprobs=logprobs)
 
 
-def _in_two_parts(client: Client, prompt: list[int]) -> Logprobs | None:
+def _in_two_parts(client: Client, prompt: Tokens) -> Logprobs | None:
     """Other batches, and no rewind: the noise of a server that cannot be restarted with another batch size."""
     _complete(client, prompt[: len(prompt) * 5 // 7 or 1], use_cache=False)
     return _complete(client, prompt, use_cache=True)[0]
 
 
-def _complete(client: Client, prompt: list[int], *, use_cache: bool) -> tuple[Logprobs | None, int | None]:
-    body = {"prompt": prompt, "cache_prompt": use_cache, "n_predict": 1, "n_probs": CANDIDATES, "temperature": 0}
-    answer = client.ask("/completion", body)
+def _complete(client: Client, prompt: Tokens, *, use_cache: bool) -> tuple[Logprobs | None, int | None]:
+    body = {"cache_prompt": use_cache, "n_predict": 1, "n_probs": CANDIDATES, "temperature": 0}
+    answer = client.ask("/completion", body | {"prompt": prompt.tolist()})
     try:
         tokens = _TOKENS.validate_python(answer["completion_probabilities"])
         return responses.first_token_logprobs(tokens), shapes.Timings.model_validate(answer["timings"]).cache_n

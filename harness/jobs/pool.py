@@ -1,0 +1,48 @@
+"""Threads that each drive a server."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent import futures
+from typing import TypeVar
+
+from harness.host import reaper
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+def in_order(
+    work: Callable[[Item], Value], items: Iterable[Item], workers: int, ahead: int
+) -> Generator[Value, None, None]:
+    """Like `map`. `items` is read only `ahead` of the results, so that it can stop on what they show."""
+    if workers == 1:  # in this thread, because nothing can make another stop waiting for an attached server
+        yield from map(work, items)
+        return
+    pool = futures.ThreadPoolExecutor(workers)
+    pending: deque[futures.Future[Value]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield _first(pending)
+        while pending:
+            yield _first(pending)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        # After Ctrl-C, a thread stops only when its server does.
+        while running := [each for each in pending if each.running()]:
+            reaper.reap_now()
+            futures.wait(running, timeout=0.2)
+
+
+def _first(pending: deque[futures.Future[Value]]) -> Value:
+    value = pending[0].result()
+    pending.popleft()
+    return value
+
+
+def for_each(
+    work: Callable[[int], None], count: int, workers: int, show: Callable[[int, int], None] = lambda *_: None
+) -> None:
+    for done, _ in enumerate(in_order(work, range(count), workers, count), 1):
+        show(done, count)
