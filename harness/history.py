@@ -102,6 +102,7 @@ class Prompt(BaseModel):
     fits: bool | None = None  # when the length is not known: whether an empty cache accepts it
     shared: int | None = None  # at least this many leading tokens were in the cache
     follows: int | None = None  # the turn that the cache held, where a slot restore brought back an older one
+    appends: bool | None = None  # to the turn before, where only a log tells of the request
     common: list[int | None] | None = None  # leading tokens in common with each earlier turn's prompt
 
 
@@ -159,6 +160,11 @@ class Turn(BaseModel):
     @property
     def wasted(self) -> int | None:
         return None if self.prefilled is None or self.needed is None else self.prefilled - self.needed
+
+    def continues(self, earlier: "Turn") -> bool:
+        if self.prompt.appends is None:
+            return self.request.continues(earlier.request)
+        return earlier is self or (self.prompt.appends and self.request.api == earlier.request.api)
 
     def logged(self, *kinds: EventKind) -> list[Event]:
         return [event for event in self.events or [] if event.kind in kinds]

@@ -25,7 +25,7 @@ class Checkpoint:
         # With no tokenizer, messages are the evidence.
         if self.made_by.answered and self.made_by.length not in (None, self.tokens):
             return False  # it was laid on top of something else
-        if turn.request.continues(self.made_by.request):
+        if turn.continues(self.made_by):
             return True
         return False if self.made_by.answered else None
 

@@ -71,7 +71,11 @@ def _lengths(turn: Turn) -> Judgement:
     kinds = [event.kind for event in turn.events or []]
     # A restore after the prefill only rewinds to what was just processed.
     before_prefill = (turn.events or [])[: kinds.index("created") if "created" in kinds else None]
-    restores = [event for event in before_prefill if event.kind == "restored" and not _given_up(event, turn)]
+    restores = [
+        event
+        for event in before_prefill
+        if event.kind == "restored" and event.tokens is not None and not _given_up(event, turn)
+    ]
     if restores and "reprocess" not in kinds:
         reused = restores[-1].tokens if restores[-1].resumed_at is None else restores[-1].resumed_at
         total = (reused or 0) + prefilled

@@ -13,7 +13,7 @@ def check(evidence: Evidence) -> Judgement | None:
             return fail(f"answered a prompt of {length:,} tokens, though the context holds {context:,}")
         return PASS
 
-    said = f'HTTP {response.status} "{response.error}"'
+    said = f'HTTP {response.status} "{response.error}"' if response.status else f'"{response.error}"'
     log = turn.lines("restore-failed", "restored", "refused")
     if evidence.fits is False:
         return PASS

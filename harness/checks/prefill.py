@@ -19,7 +19,7 @@ def check(evidence: Evidence) -> Judgement | None:
     if turn.prefilled > turn.length:
         return unknown("the server counts more processed tokens than the prompt has")
     previous = evidence.earlier[(turn.prompt.follows or 0) - 1]
-    appends = previous.answered and not previous.overlapped and turn.request.continues(previous.request)
+    appends = previous.answered and not previous.overlapped and turn.continues(previous)
     if appends or (evidence.conditions.needs_checkpoints is False and evidence.conditions.one_cache):
         return _appended(evidence, turn.length, turn.prefilled)
     return _rewound(evidence, turn.length, turn.prefilled)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from harness import __version__, progress
-from harness.cli import build, fuzz, output, report, run, schema, size, verify
+from harness.cli import build, diagnose, fuzz, output, report, run, schema, size, verify
 from harness.errors import TurncheckError
 
 app = typer.Typer(
@@ -18,7 +18,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (verify.verify, run.run, fuzz.fuzz, build.build, report.report, size.size, schema.schema):
+for command in (
+    verify.verify,
+    run.run,
+    fuzz.fuzz,
+    diagnose.diagnose,
+    build.build,
+    report.report,
+    size.size,
+    schema.schema,
+):
     app.command()(command)
 
 

@@ -14,9 +14,9 @@ def render(outcome: Outcome) -> str:
     return dumps(document(outcome))
 
 
-def dumps(data: dict[str, Any]) -> str:
+def dumps(data: dict[str, Any], indent: int | None = 2) -> str:
     # A CI runner obeys "##[" anywhere in its output; JSON reads the escape as the same text.
-    return json.dumps(data, indent=2).replace("##[", "#\\u0023[") + "\n"
+    return json.dumps(data, indent=indent).replace("##[", "#\\u0023[") + "\n"
 
 
 def document(outcome: Outcome) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
         common["turns"] = sum(each.get("requests", 0) + each.get("requests to shrink", 0) for each in counts)
         common["saved"] = [str(each.file) for case in searches for each in case.scenarios if each.record.found]
     if outcome.record.kind == "run":
-        return common | {"findings": [finding for each in ran for finding in each["findings"]], "runs": ran}
+        return common | {"findings": [found for each in ran for found in each["findings"]], "runs": ran}
     not_run = [{"name": each.name, "reason": each.record.not_run} for each in outcome.cases if each.record.not_run]
     return common | {"cases": ran, "not_run": not_run}
 
@@ -68,12 +68,12 @@ def _address(result: Result) -> dict[str, Any]:
     return {"check": result.check, "scenario": result.scenario, "turn": result.turn, "message": result.message}
 
 
+def finding(result: Result) -> dict[str, Any]:
+    return _address(result) | {"log": list(result.log), "advice": result.advice}
+
+
 def _finding(case: CaseOutcome, result: Result, side: SideName) -> dict[str, Any]:
-    return _address(result) | {
-        "log": list(result.log),
-        "advice": result.advice,
-        "reproduce": case.reproduce(result, side),
-    }
+    return finding(result) | {"reproduce": case.reproduce(result, side)}
 
 
 def _turn(turn: Turn) -> dict[str, int | None]:

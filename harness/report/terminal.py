@@ -1,6 +1,6 @@
 """The result on standard output. Text is never read as markup, and never wrapped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import Console
 from rich.text import Text
@@ -11,15 +11,19 @@ from harness.runs.outcome import CaseOutcome, Outcome
 
 TURNS_PER_ROW = 8
 SHOWN_PER_GROUP = 25
-_STYLES = {0: "bold green", 1: "bold red", 3: "bold yellow", None: "dim"}
+STYLES = {0: "bold green", 1: "bold red", 3: "bold yellow", None: "dim"}
 _LABELS = {"fixed": ("FIXED", "green"), "lost": ("UNKNOWN", "yellow"), "accepted": ("WAIVED", "yellow")}
 
 Line = tuple[str, str]  # text and style
 
 
 def show(outcome: Outcome) -> None:
+    print_lines(_lines(outcome))
+
+
+def print_lines(lines: Iterable[Line]) -> None:
     console = Console(soft_wrap=True, highlight=False)
-    for text, style in _lines(outcome):
+    for text, style in lines:
         console.print(Text(printable(text), style))
 
 
@@ -32,7 +36,7 @@ def _lines(outcome: Outcome) -> Iterator[Line]:
     for case in outcome.cases:
         closing = wording.closing(case)
         name = f"{case.name:<{width}}  " if outcome.record.kind == "verify" else ""
-        yield f"{name}{wording.status(case)}{f' ({closing})' if closing else ''}", _STYLES[case.exit_code]
+        yield f"{name}{wording.status(case)}{f' ({closing})' if closing else ''}", STYLES[case.exit_code]
 
 
 def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[Line]:

@@ -39,13 +39,13 @@ def heading(result: Result) -> str:
     return f"{result.check}  {result.scenario}, turn {result.turn}"
 
 
+def grounds(result: Result) -> list[str]:
+    advice = [f"try first: {result.advice}"] if result.advice else []
+    return [result.message, *advice, *(f"log: {line}" for line in result.log)]
+
+
 def evidence(case: CaseOutcome, result: Result, side: SideName) -> list[str]:
-    return [
-        result.message,
-        *([f"try first: {result.advice}"] if result.advice else []),
-        *(f"log: {line}" for line in result.log),
-        f"reproduce: {case.reproduce(result, side)}",
-    ]
+    return [*grounds(result), f"reproduce: {case.reproduce(result, side)}"]
 
 
 def status(case: CaseOutcome) -> str:

@@ -25,15 +25,21 @@ def folder_name(number: int, name: str) -> str:
     return f"{number:02}-{re.sub(r'[^A-Za-z0-9_@-]+', '_', name)[:60]}"
 
 
+def new_in_cache() -> Path:
+    return _dated_folder_in(paths.cache_folder("runs"))
+
+
+def _dated_folder_in(parent: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=parent, prefix=datetime.now().strftime("%Y%m%d-%H%M%S-")))
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
 
     @classmethod
     def create(cls, out: Path | None) -> "RunFolder":
-        if out is None:
-            prefix = datetime.now().strftime("%Y%m%d-%H%M%S-")
-            out = Path(tempfile.mkdtemp(dir=paths.cache_folder("runs"), prefix=prefix))
+        out = out or new_in_cache()
         folder = cls(out)
         try:
             folder.path.mkdir(parents=True, exist_ok=True)
@@ -51,7 +57,7 @@ class RunFolder:
         self.load()
         earlier = self.path / "earlier"
         earlier.mkdir(exist_ok=True)
-        place = Path(tempfile.mkdtemp(dir=earlier, prefix=datetime.now().strftime("%Y%m%d-%H%M%S-")))
+        place = _dated_folder_in(earlier)
         for each in self.path.iterdir():
             if each != earlier:
                 shutil.move(each, place)

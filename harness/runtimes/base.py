@@ -13,7 +13,7 @@ from harness.build.recipe import Recipe
 from harness.errors import BadInput
 from harness.history import Conditions, History, Request, Turn
 from harness.host import program
-from harness.runtimes import logs
+from harness.runtimes import logs, pasted
 from harness.runtimes.target import Target
 from harness.scenario.schema import Family, Feature, Scenario, Step
 from harness.settings import Settings
@@ -135,6 +135,7 @@ class Runtime(ABC):
     repository: ClassVar[str]  # where its pull requests are
     scenario_folder: ClassVar[str]  # its shipped scenarios, under scenarios/
     generates: ClassVar[int]  # conversations for each seed, by default
+    assembler: ClassVar[type[pasted.Assembler] | None] = None  # reads its log alone
     has_tokenizer: ClassVar[bool] = False
     features: ClassVar[frozenset[Feature]] = frozenset()  # that generated conversations may use
 

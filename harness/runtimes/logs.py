@@ -8,6 +8,7 @@ from typing import BinaryIO, Protocol
 from harness.history import Event, EventKind
 from harness.printable import shape, shortened, without_colours
 
+N = r"([0-9]{1,12})"  # a count, in a pattern
 MAX_LINE_BYTES = 1 << 16
 MAX_EVENTS = 10_000
 MAX_OTHER_LINES = 200

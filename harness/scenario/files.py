@@ -1,5 +1,6 @@
 """Finds, loads and saves scenario files."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -38,6 +39,23 @@ def load(path: Path) -> NamedScenario:
 def dump(scenario: Scenario) -> str:
     data = scenario.model_dump(mode="json", exclude_defaults=True)
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
+
+
+def save_beside_others(scenario: Scenario, wanted: Path) -> Path:
+    path = unused(wanted)
+    path.write_text(dump(scenario), encoding="utf-8")
+    return path
+
+
+def unused(wanted: Path) -> Path:
+    """That path, or one numbered after it, so that no file is ever overwritten. Its folder exists."""
+    wanted = wanted.expanduser().absolute()
+    try:
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"{wanted.parent}: {error.strerror}") from None
+    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([wanted], numbered) if not each.exists())
 
 
 def in_folder(folder: Path) -> list[NamedScenario]:

@@ -4,10 +4,10 @@ import re
 
 from harness.history import Event, EventKind
 from harness.printable import without_colours
-from harness.runtimes.logs import event
+from harness.runtimes.logs import N, event
 
+FULL_TAG_ADVICE = "send the full model tag ({model}:SIZE); with the short one FLM reloads the model on every request"
 ROUTE_WITHOUT_LOCK = "/v1/completions"
-_N = r"(\d{1,12})"
 _TAGGED = re.compile(r"\[[^\]\[]{1,12}\] +(.*)")
 _ENGINE_COLOUR = "\x1b[31m[FLM]"
 _EVENTS: list[tuple[EventKind, re.Pattern[str]]] = [
@@ -17,9 +17,9 @@ _EVENTS: list[tuple[EventKind, re.Pattern[str]]] = [
     ("unmatched", re.compile(r"Matched 0 out of")),
     ("reprocess", re.compile(r"Prompt cache miss|No saved prefix matches")),
     ("swapped", re.compile(r"Prefix slot \d+: resuming")),
-    ("prefilled", re.compile(rf"Prefill chunk \d+/\d+ with {_N} tokens")),
-    ("created", re.compile(rf"Creating checkpoint at context length {_N}")),
-    ("restored", re.compile(rf"Restoring checkpoint at context length {_N}")),
+    ("prefilled", re.compile(rf"Prefill chunk \d+/\d+ with {N} tokens")),
+    ("created", re.compile(rf"Creating checkpoint at context length {N}")),
+    ("restored", re.compile(rf"Restoring checkpoint at context length {N}")),
     ("restore-failed", re.compile(r"No valid checkpoint to restore")),
     ("refused", re.compile(r"Max length reached, stopping prefilling")),
     ("cancelled", re.compile(r"(?:Prefill|Generation) Cancelled!")),

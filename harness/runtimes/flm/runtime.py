@@ -12,6 +12,7 @@ from harness.host import containers, machine
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.flm import null_npu
 from harness.runtimes.flm.installation import Installation, driver_libraries
+from harness.runtimes.flm.pasted import Assembler
 from harness.runtimes.flm.server import FlmServer
 from harness.runtimes.launch import Launch, wait_until_ready
 from harness.runtimes.target import Target
@@ -27,6 +28,7 @@ class Flm(Runtime):
     executable = "flm"
     repository = "https://github.com/ROCm/FastFlowLM"
     scenario_folder = "flm"
+    assembler = Assembler
     generates = 1
 
     def __init__(self, settings: Settings) -> None:

@@ -7,7 +7,7 @@ from harness.errors import Unplayable
 from harness.history import ColdRun, Counts, History, Request, Turn
 from harness.runtimes.base import Server
 from harness.runtimes.by_messages import add_shared
-from harness.runtimes.flm.log import ROUTE_WITHOUT_LOCK, Reader
+from harness.runtimes.flm.log import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK, Reader
 from harness.scenario.schema import Scenario, Step
 from harness.wire import responses, shapes
 from harness.wire.client import ROUTES
@@ -104,9 +104,7 @@ def annotate(turn: Turn, earlier: Sequence[Turn]) -> None:
         turn.prompt.length, turn.prompt.fits = checkpoint.tokens, True  # it began from nothing
     model = str(turn.request.body.get("model", ":"))
     if ":" not in model and earlier:
-        turn.advice = (
-            f"send the full model tag ({model}:SIZE); with the short one FLM reloads the model on every request"
-        )
+        turn.advice = FULL_TAG_ADVICE.format(model=model)
     response, limit = turn.response, turn.request.body.get("max_tokens")
     if response and response.finish_reason == "stop" and limit and (turn.counts.generated or 0) >= limit:
         turn.notes.append("FLM says `stop` where it reached max_tokens")

@@ -17,6 +17,7 @@ from harness.host import containers, machine, program
 from harness.models import families, generated
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.launch import Launch, wait_until_ready
+from harness.runtimes.llama_cpp.pasted import Assembler
 from harness.runtimes.llama_cpp.server import LlamaServer
 from harness.runtimes.target import Target
 from harness.scenario.schema import FAMILIES, Family, Feature, Scenario, ServerSettings
@@ -36,6 +37,7 @@ class LlamaCpp(Runtime):
     repository = "https://github.com/ggml-org/llama.cpp"
     scenario_folder = "."
     generates = DEFAULT_GENERATE
+    assembler = Assembler
     has_tokenizer = True
     features = frozenset(get_args(Feature))
 
