@@ -37,7 +37,9 @@ def _of_prefill(evidence: Evidence) -> str:
         return "no checkpoint was needed"
     reused = (turn.length or 0) - (turn.prefilled or 0)
     if any(each.slot == turn.slot and each.tokens > reused + 1 and each.suits(turn) for each in ledger.live):
-        return "the prompt was wholly cached" if turn.prompt.shared == turn.length else "a checkpoint went unused"
+        # After a disconnect, the cache may hold all of a prompt that was never answered.
+        whole = turn.length in (turn.prompt.shared, (turn.prompt.common or [None])[-1])
+        return "the prompt was wholly cached" if whole else "a checkpoint went unused"
     if (previous.length or 0) < CHECKPOINT_FLOOR:
         return "a short prompt got no checkpoint"
     if (previous.length or 0) - (turn.prompt.shared or 0) > 4:

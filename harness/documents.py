@@ -37,20 +37,20 @@ class FieldError(ValueError):
 Document = TypeVar("Document", bound=Strict)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = b"" if (size := path.stat().st_size) > limit else file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+    if max(size, len(data)) > limit:
+        raise BadInput(f"{path}: larger than the limit of {limit >> 20} MiB")
     return data
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise BadInput(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 
@@ -136,7 +136,7 @@ class _Reader:
                 raise BadInput(f"{self.path}:{line}: {key.value}: given twice; is a `-` missing before it?")
             self.lines[(*where, key.value)] = line
             content = self._value(loader, value, (*where, key.value))
-            if key.value == "<<" and isinstance(content, dict):
+            if key.tag.endswith(":merge") and isinstance(content, dict):
                 merged = content
             else:
                 own[key.value] = content

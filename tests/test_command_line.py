@@ -10,7 +10,7 @@ from support import COMMAND, FIXTURES, ROOT, commit, git, turncheck_cli, turnche
 import turncheck
 from harness.cli import app
 
-COMMANDS = [each.callback.__name__ for each in app.registered_commands]
+COMMANDS = [each.name for each in app.registered_commands]
 
 
 @pytest.mark.parametrize("command", [[], *([each] for each in COMMANDS)], ids=str)

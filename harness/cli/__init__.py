@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from harness import __version__, progress
-from harness.cli import build, diagnose, fuzz, output, report, run, schema, size, verify
+from harness.cli import build, capture, diagnose, fuzz, output, report, run, schema, size, verify
 from harness.errors import TurncheckError
 
 app = typer.Typer(
@@ -23,12 +23,14 @@ for command in (
     run.run,
     fuzz.fuzz,
     diagnose.diagnose,
+    capture.record,
+    capture.import_,
     build.build,
     report.report,
     size.size,
     schema.schema,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def _print_version(asked: bool) -> None:

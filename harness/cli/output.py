@@ -26,7 +26,7 @@ def print_json(data: dict[str, Any]) -> None:
 
 
 def print_lines(*lines: str) -> None:
-    print("\n".join(map(printable, lines)))
+    print("\n".join(map(printable, lines)), flush=True)
 
 
 def command_line() -> list[str]:

@@ -9,7 +9,8 @@ from harness.errors import Unplayable
 from harness.history import Request, Response, Turn
 from harness.replay import edits
 from harness.runtimes.base import Prompter
-from harness.scenario.schema import Scenario, Step, Text, Tools, tool_list
+from harness.scenario import schema
+from harness.scenario.schema import Call, Scenario, Step, Text, Tools, tool_list
 from harness.scenario.text import expand, filler
 
 Message = dict[str, Any]
@@ -25,6 +26,7 @@ class _State:
     messages: list[Message]
     tools: list[dict[str, Any]]
     reply: list[Message] = field(default_factory=list)
+    said: Response | None = None
     request: Request | None = None
     last_edit: edits.Place | None = None
 
@@ -53,7 +55,8 @@ class Conversation:
                 kept += [(number, step, chat, state)] * step.keep
             yield prepared
             for number, step, chat, state in kept:
-                self._chats[step.chat] = [*chat, replace(state, reply=[self._assistant(step, number)])]
+                reply, said = [self._assistant(step, number)], self._turns[number - 1].response
+                self._chats[step.chat] = [*chat, replace(state, reply=reply, said=said)]
 
     def _next(self, last: _State, step: Step, number: int, notes: list[str]) -> _State:
         messages, place = last.messages, last.last_edit
@@ -64,6 +67,10 @@ class Conversation:
         elif step.compact is not None:
             summary = {"role": "user", "content": expand(step.compact, f"{number} compact")}
             messages = [*(each for each in messages if each["role"] == "system"), summary]
+        elif step.messages is not None:
+            messages = messages[: step.after + (bool(messages) and messages[0]["role"] == "system")]
+            for written in step.messages:
+                messages = [*messages, _recorded(written, messages, last.said)]
         elif not step.resend:
             messages = [*messages, *last.reply, *_added(step, number, last)]
         if step.drop_reasoning:
@@ -90,14 +97,7 @@ class Conversation:
         if self._scenario.send_reasoning and (reasoning := text(step.reasoning, said.reasoning, "reasoning")):
             message["reasoning_content"] = reasoning
         if step.call:
-            message["tool_calls"] = [
-                {
-                    "id": f"call_{number}_{index}",  # the server's are random, and runs should repeat
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
-                }
-                for index, call in enumerate(step.call)
-            ]
+            message["tool_calls"] = _tool_calls(step.call, str(number))
         return message
 
     def _chat(self, step: Step, state: _State) -> Request:
@@ -108,7 +108,8 @@ class Conversation:
         return self._request(step, {"prompt": text} if step.api == "completions" else {"messages": messages})
 
     def _request(self, step: Step, body: dict[str, Any]) -> Request:
-        scenario = self._scenario
+        own = step.model_dump(include={"thinking", "preserve_thinking"}, exclude_none=True)
+        scenario = self._scenario.model_copy(update=own)
         limit = step.max_tokens or scenario.max_tokens
         # A server notices a closed connection soonest when it streams.
         stream = bool(step.disconnect) or (scenario.stream if step.stream is None else step.stream)
@@ -175,13 +176,43 @@ def _added(step: Step, number: int, last: _State) -> list[Message]:
     ]
 
 
+def _tool_calls(calls: Sequence[Call], place: str) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": f"call_{place}_{index}",  # the server's are random, and runs should repeat
+            "type": "function",
+            "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
+        }
+        for index, call in enumerate(calls)
+    ]
+
+
+def _recorded(written: schema.Message, earlier: list[Message], said: Response | None) -> Message:
+    place = f"m{sum(each['role'] != 'system' for each in earlier)}"
+
+    def text(recorded: Text, live: str, what: str) -> str:
+        expanded = expand(recorded, f"{place} {what}")
+        return live if written.as_said and len(live.encode()) == len(expanded.encode()) else expanded
+
+    said = said or Response()
+    message: Message = {"role": written.role, "content": text(written.content, said.content, "content")}
+    if written.reasoning is not None:
+        message["reasoning_content"] = text(written.reasoning, said.reasoning, "reasoning")
+    if written.calls:
+        message["tool_calls"] = _tool_calls(written.calls, place)
+    if written.role == "tool":
+        asked = max((index for index, each in enumerate(earlier) if "tool_calls" in each), default=None)
+        answered = sum(each["role"] == "tool" for each in earlier[asked:])
+        calls = [] if asked is None else earlier[asked]["tool_calls"][answered:]
+        message["tool_call_id"] = calls[0]["id"] if calls else f"call_{place}"
+    return message
+
+
 def _with_system(messages: list[Message], system: Text | None) -> list[Message]:
     if system is None:
         return messages
-    return [
-        {"role": "system", "content": expand(system, "system")},
-        *(each for each in messages if each["role"] != "system"),
-    ]
+    had_one = bool(messages) and messages[0]["role"] == "system"
+    return [{"role": "system", "content": expand(system, "system")}, *messages[had_one:]]
 
 
 def _definitions(tools: Tools) -> list[dict[str, Any]]:

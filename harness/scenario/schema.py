@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
 
 from harness.documents import FieldError, Strict
-from harness.history import Api
+from harness.history import CONVERSATION_APIS, Api
 
 MAX_STEPS = 2_000
 MAX_CHARACTERS = 8_000_000
@@ -76,8 +76,16 @@ class Edit(Strict):
     message: int = Field(1, ge=1, description="For start and end: which message, the system message included.")
 
 
+class Message(Strict):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: Text = ""
+    reasoning: Text | None = None
+    calls: Calls = []
+    as_said: bool = Field(False, description="It repeats the server's reply, so a live one of its length stands in.")
+
+
 class Step(Strict):
-    """One request: exactly one of user, tool, edit, resend, compact and aside."""
+    """One request: exactly one of user, tool, edit, resend, compact, aside and messages."""
 
     user: Text | None = Field(None, description="Adds a user message.")
     tool: Text | None = Field(None, description="Adds this result for each call of the step before.")
@@ -85,6 +93,8 @@ class Step(Strict):
     resend: bool = Field(False, description="Sends the last request's messages again.")
     compact: Text | None = Field(None, description="Replaces the history by this one user message.")
     aside: Text | None = Field(None, description="A one-message request outside the conversation.")
+    messages: list[Message] | None = Field(None, description="Adds just these, as a recording does.")
+    after: int = Field(0, ge=0, description="With messages: how many to keep of the last request's, less its system.")
 
     chat: str = Field("", description="Which of several conversations this belongs to.")
     rewind: int = Field(0, ge=0, description="First takes back this many of the conversation's requests.")
@@ -98,27 +108,37 @@ class Step(Strict):
     reply: Text | None = Field(None, description="The assistant's text in later turns; by default the server's.")
     reasoning: Text | None = Field(None, description="Its reasoning in later turns; by default the server's.")
     stream: bool | None = None
+    thinking: bool | None = None
+    preserve_thinking: bool | None = None
     max_tokens: int | None = Field(None, ge=1)
     pad_to_context: int | None = Field(None, description="Pads the prompt to the context's size plus this.")
     pad_to_batch: int | None = Field(None, description="Pads the prompt to a multiple of the batch size plus this.")
     keep: bool = Field(True, description="false: later turns leave this step out.")
     disconnect: bool | Literal["generation"] = Field(False, description="Hangs up during prefill, or generation.")
-    api: Api = Field("chat", description="The endpoint of an aside.")
+    api: Api = Field("chat", description="The endpoint of an aside, or of messages.")
     tag: ModelTag | None = None
 
     @property
     def expects(self) -> Literal["answer", "call", "anything"]:
+        if self.messages is not None:
+            return "anything"
         if self.disconnect or self.api != "chat" or self.pad_to_context is not None or self.max_tokens == 1:
             return "anything"
         return "call" if self.call else "answer"
 
     @model_validator(mode="after")
     def _is_one_request(self) -> Self:
-        given = [self.user, self.tool, self.edit, self.aside, self.compact, self.resend or None]
+        given = [self.user, self.tool, self.edit, self.aside, self.compact, self.messages, self.resend or None]
         if sum(each is not None for each in given) != 1:
-            raise ValueError("a step needs exactly one of user, tool, edit, resend, compact and aside")
-        if self.api != "chat" and self.aside is None:
-            raise ValueError("only an `aside` can choose its `api`")
+            raise ValueError("a step needs exactly one of user, tool, edit, resend, compact, aside and messages")
+        if (
+            self.api != "chat"
+            and self.aside is None
+            and not (self.messages is not None and self.api in CONVERSATION_APIS)
+        ):
+            raise ValueError("only an `aside` can choose this `api`")
+        if (self.after and self.messages is None) or (self.messages == [] and not self.after):
+            raise ValueError("`after` goes with `messages`, and a request needs at least one message")
         if self.aside is not None and self.call:
             raise ValueError("an `aside` has no tools to `call`")
         if (self.pad_to_context, self.pad_to_batch) != (None, None) and self.user is None and self.tool is None:
@@ -174,6 +194,7 @@ class Scenario(Strict):
         texts = [self.system, *(tool.description for tool in tools)]
         for step in self.steps:
             texts += [step.user, step.aside, step.compact, step.system, step.reply, step.reasoning, step.tool]
+            texts += [text for each in step.messages or [] for text in (each.content, each.reasoning)]
         if sum(map(text_length, texts)) > MAX_CHARACTERS:
             raise FieldError(("steps",), f"more text than the limit of {MAX_CHARACTERS:,} characters")
         return self
@@ -188,6 +209,8 @@ def _mistake(step: Step, earlier: list[Step], together: list[Step], tools: set[s
         return "call", f"`{unknown[0]}` is not among the scenario's `tools`"
     if step.tool is not None and not (earlier and earlier[-1].call):
         return "tool", "a tool result needs a `call` in the step before"
+    if step.after and not earlier:
+        return "after", "there is no earlier request to keep messages of"
     if (step.resend or step.edit) and not earlier:
         return "edit" if step.edit else "resend", "there is no earlier request to send again"
     if step.edit and step.edit.at == "last-edit" and not any(each.edit for each in earlier):

@@ -42,11 +42,11 @@ def _messages_body(chat: Json) -> Json:
     system, messages = None, list[Json]()
     for message in chat["messages"]:
         role, text = message["role"], message["content"]
-        if role == "system":
+        if role == "system" and system is None and not messages:
             system = text
         elif role == "tool":
             result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}
-            if messages[-1]["role"] == "assistant":
+            if not messages or messages[-1]["role"] != "user":
                 messages.append({"role": "user", "content": []})
             messages[-1]["content"].append(result)
         else:
@@ -62,7 +62,14 @@ def _messages_body(chat: Json) -> Json:
         {"name": each["name"], "description": each["description"], "input_schema": each["parameters"]}
         for each in functions
     ]
-    return {"system": system, "messages": messages, "tools": tools, "max_tokens": chat["max_tokens"]}
+    choice = {"type": "any"} if "tool_choice" in chat else None
+    return {
+        "system": system,
+        "messages": messages,
+        "tools": tools,
+        "tool_choice": choice,
+        "max_tokens": chat["max_tokens"],
+    }
 
 
 def _messages_as_chat(events: list[Json]) -> Json:

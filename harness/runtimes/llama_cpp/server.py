@@ -71,10 +71,13 @@ class LlamaServer(Server):
         elif self.conditions.scripted and step.call:
             offered = {tool["function"]["name"]: tool["function"]["parameters"] for tool in body.get("tools", [])}
             # The generated model knows one call, and Anthropic's API passes no bias on. The scenario supplies others.
-            if offered.get(script.TOOL) == Tool(name=script.TOOL).parameters and request.api != "messages":
+            can_call = offered.get(script.TOOL) == Tool(name=script.TOOL).parameters
+            if can_call and request.api != "messages":
                 body["logit_bias"] = script.CALL_BIAS
             else:
                 request.expects = "anything"
+                if can_call and step.messages is not None:
+                    body["tool_choice"] = "required"  # as its client must have, and only some builds obey
         return request
 
     def exchange(self, number: int, request: Request) -> Turn:

@@ -1,0 +1,1 @@
+"""A real client's requests, turned into a scenario."""

@@ -1,0 +1,145 @@
+"""Reads a request body of any conversation API into one form, which holds only what shapes the prompt."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from harness.errors import BadInput
+
+Json = dict[str, Any]
+ConversationApi = Literal["chat", "messages", "responses"]
+_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant", "tool": "tool"}
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    content: str = ""
+    reasoning: str | None = None
+    calls: tuple[tuple[str, str], ...] = ()  # each a name, and its arguments as a JSON object
+
+
+@dataclass(frozen=True)
+class Body:
+    api: ConversationApi
+    system: str | None
+    messages: list[Message]
+    tools: list[Json]
+    stream: bool = False
+    max_tokens: int | None = None
+    model: str | None = None
+    template_settings: Json = field(default_factory=dict)
+
+
+def api_of(data: Any) -> ConversationApi:
+    """For a body that comes without its route."""
+    if not isinstance(data, dict) or "messages" not in data:
+        return "responses" if isinstance(data, dict) and "input" in data else "chat"
+    marks = re.search(r'"input_schema": \{|"type": "(?:tool_use|tool_result|thinking)"', json.dumps(data))
+    return "messages" if "system" in data or marks else "chat"
+
+
+def read(data: Any, api: ConversationApi) -> Body:
+    """Text parts are joined as llama-server joins them. Images and other parts are left out."""
+    key = "input" if api == "responses" else "messages"
+    if not isinstance(data, dict) or not data.get(key):
+        raise BadInput(f"not a request body: it has no `{key}`")
+    try:
+        messages = list({"chat": _chat, "messages": _anthropic, "responses": _responses}[api](data))
+        system = messages.pop(0).content if len(messages) > 1 and messages[0].role == "system" else None
+        limit = data.get("max_tokens") or data.get("max_completion_tokens") or data.get("max_output_tokens")
+        return Body(
+            api,
+            system,
+            messages or [Message("user")],
+            [_tool(each) for each in data.get("tools") or [] if "name" in each.get("function", each)],
+            data.get("stream") is True,
+            limit if isinstance(limit, int) and limit > 0 else None,
+            data.get("model") and _text(data["model"]),
+            dict(data.get("chat_template_kwargs") or {}),
+        )
+    except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        raise BadInput(f"not a request body of the {api} API ({type(error).__name__}: {str(error)[:60]})") from None
+
+
+def _text(content: Any, between: str = "\n") -> str:
+    if content is not None and not isinstance(content, str):
+        content = between.join(part["text"] for part in content if "text" in part)
+    return (content or "").encode(errors="replace").decode()  # JSON can carry half of a surrogate pair
+
+
+def _name(name: Any) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", name)[:128] or "_"
+
+
+def _tool(tool: Json) -> Json:
+    function = tool.get("function", tool)
+    parameters = function.get("parameters") or function.get("input_schema") or {}
+    return {
+        "name": _name(function["name"]),
+        "description": _text(function.get("description")),
+        "parameters": json.loads(_object(dict(parameters))),
+    }
+
+
+def _object(arguments: Any) -> str:
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments or "{}")
+        except ValueError:
+            arguments = {"text": arguments}
+    return _text(json.dumps(arguments if isinstance(arguments, dict) else {"value": arguments}, ensure_ascii=False))
+
+
+def _chat(data: Json) -> Iterator[Message]:
+    for message in data["messages"]:
+        thought = next(
+            (message[key] for key in ("reasoning_content", "reasoning") if message.get(key) is not None), None
+        )
+        functions = [call["function"] for call in message.get("tool_calls") or []]
+        yield Message(
+            _ROLES[message["role"]],
+            _text(message.get("content")),
+            None if thought is None else _text(thought),
+            tuple((_name(each["name"]), _object(each.get("arguments", {}))) for each in functions),
+        )
+
+
+def _anthropic(data: Json) -> Iterator[Message]:
+    if data.get("system") is not None:
+        yield Message("system", _text(data["system"], ""))
+    for message in data["messages"]:
+        content = message["content"]
+        blocks: dict[str, list[Json]] = {}
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            blocks.setdefault(block["type"], []).append(block)
+        if blocks.keys() != {"tool_result"}:
+            yield Message(
+                _ROLES[message["role"]],
+                _text(blocks.get("text")),
+                _text("".join(each["thinking"] for each in blocks["thinking"])) if "thinking" in blocks else None,
+                tuple((_name(each["name"]), _object(each.get("input", {}))) for each in blocks.get("tool_use", [])),
+            )
+        yield from (Message("tool", _text(each.get("content"), "")) for each in blocks.get("tool_result", []))
+
+
+def _responses(data: Json) -> list[Message]:
+    messages = [Message("system", _text(data["instructions"]))] if data.get("instructions") else []
+    for item in [{"role": "user", "content": data["input"]}] if isinstance(data["input"], str) else data["input"]:
+        kind = item.get("type", "message")
+        if kind == "function_call_output":
+            messages.append(Message("tool", _text(item["output"])))
+        elif kind == "message" and item["role"] != "assistant":
+            messages.append(Message(_ROLES[item["role"]], _text(item["content"])))
+        elif kind in ("message", "reasoning", "function_call"):  # parts of one reply
+            reply = messages.pop() if messages and messages[-1].role == "assistant" else Message("assistant")
+            if kind == "function_call":
+                reply = replace(reply, calls=(*reply.calls, (_name(item["name"]), _object(item["arguments"]))))
+            elif kind == "reasoning":
+                reply = replace(reply, reasoning=_text(item.get("content")))
+            else:
+                reply = replace(reply, content=reply.content + _text(item["content"]))
+            messages.append(reply)
+    return messages
