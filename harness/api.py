@@ -6,7 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.build.builder import Build
+from harness.capture.bodies import ConversationApi
+from harness.diagnosis.record import Diagnosis
 from harness.jobs import build as _build
+from harness.jobs import capture as _capture
+from harness.jobs import diagnose as _diagnose
 from harness.jobs import fuzz as _fuzz
 from harness.jobs import report as _report
 from harness.jobs import run as _run
@@ -14,7 +18,7 @@ from harness.jobs import size as _size
 from harness.jobs import verify as _verify
 from harness.runs.outcome import Outcome
 from harness.scenario import files as _files
-from harness.settings import DEFAULT_BUDGET, Settings
+from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_BUDGET, Settings
 from harness.sizing import Sizing
 
 _Path = str | PathLike[str]
@@ -71,6 +75,19 @@ def fuzz(
     """Searches for findings, and saves a shrunk scenario for each cause."""
     limits = _fuzz.Limits(budget=budget, requests=requests, known=_texts(known), first=first)
     return _fuzz.fuzz(fspath(target), _settings(settings), limits, _path(log))
+
+
+def diagnose(log: _Path, **settings: Any) -> Diagnosis:
+    """Judges a log. It takes the settings `runtime`, `allowance` and `out`."""
+    return _diagnose.diagnose(fspath(log), _settings(settings))
+
+
+def import_requests(
+    *files: _Path, out: _Path | None = None, redact: bool = False, api: ConversationApi | None = None
+) -> _capture.Capture:
+    """Turns request bodies into a scenario."""
+    paths = [Path(each) for each in files]
+    return _capture.import_requests(paths, _path(out), redact=redact, allowance=DEFAULT_ALLOWANCE, api=api)
 
 
 def build(source: _Path, patches: Sequence[_Path] = (), **settings: Any) -> Build:

@@ -1,10 +1,16 @@
+import contextlib
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+from harness import runtimes
 from harness.history import ColdRun, Conditions, Counts, Event, History, Prompt, Request, Response, Turn
 from harness.jobs import cases
+from harness.runtimes.target import Target
+from harness.scenario import files
+from harness.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 FAULTS = ROOT / "tests/faults"
@@ -24,6 +30,24 @@ def turncheck_json(*arguments, **options):
     return done.returncode, json.loads(done.stdout)
 
 
+@contextlib.contextmanager
+def serving(target, folder, scenario):
+    """The real server, with that scenario's settings. Its log is server.log in `folder`."""
+    runtime = runtimes.create(None, Settings())
+    runtime.prepare([False], folder)
+    settings = files.load(write(folder, {"settings.yaml": scenario}) / "settings.yaml").scenario
+    with runtime.serve(Target.parse(target), settings, folder) as server:
+        yield server
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 300
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
 def addresses(findings):
     return {(each["check"], each["scenario"], each["turn"]) for each in findings}
 
@@ -34,15 +58,15 @@ def git(folder, *arguments):
     return done.stdout.strip()
 
 
-def commit(folder, files=None):
-    write(folder, files or {})
+def commit(folder, changed=None):
+    write(folder, changed or {})
     git(folder, "add", "--all", "--force")
     git(folder, "commit", "--message=change")
     return git(folder, "rev-parse", "HEAD")
 
 
-def write(folder, files):
-    for name, text in files.items():
+def write(folder, contents):
+    for name, text in contents.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     return folder

@@ -1,0 +1,230 @@
+"""Logs of real servers, as they were written and as people paste them."""
+
+import io
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import FAULTS, FIXTURES, PINNED, turncheck_cli, turncheck_json, write
+
+import turncheck
+from harness.runtimes import pasted
+
+PLAYED = [
+    "short-chat",
+    "tool-call",
+    "edit-at-checkpoint",
+    "identical-resend",
+    "context-limit",
+    "llama-23013",
+    "llama-23720",
+]
+
+
+@pytest.fixture
+def diagnose(tmp_path):
+    return lambda text: turncheck.diagnose(write(tmp_path, {"pasted.log": text}) / "pasted.log", out=tmp_path)
+
+
+def logs_of(outcome, side="target"):
+    return {
+        each.record.name: (each.histories[side], each.file.parent / side / "server.log")
+        for each in outcome.cases[0].scenarios
+    }
+
+
+@pytest.fixture(scope="module")
+def live(unpatched):
+    return logs_of(turncheck.run(unpatched, *PLAYED, state=False))
+
+
+def failures(found):
+    return {(each.check, each.turn) for each in found.findings}
+
+
+def summary(found):
+    return [replace(each, line=0) for each in found.requests], failures(found)
+
+
+def agrees_with_the_live_run(outcome):
+    for name, (history, log) in logs_of(outcome).items():
+        found = turncheck.diagnose(log)
+        if not any(turn.overlapped for turn in history.turns):
+            assert [each.prefilled for each in found.requests] == [turn.prefilled for turn in history.turns], name
+            reused = [
+                (row.reused, turn.counts.cached)
+                for row, turn in zip(found.requests, history.turns, strict=True)
+                if turn.answered
+            ]
+            assert all(one == other for one, other in reused), name
+        assert len(found.requests) == len(history.turns), name
+        assert failures(found) == {(each.check, each.turn) for each in outcome.findings if each.scenario == name}, name
+
+
+@pytest.mark.parametrize("verbosity", ["3", "4", "5"])
+@pytest.mark.parametrize("build", ["8224", "9222", "0.3.21", "0.3.38"])
+def test_a_log_alone_agrees_with_the_live_run(build, verbosity, request):
+    source = f"pypi:llama-cpp-python=={build}"
+    target = request.getfixturevalue("prebuilt")(build) if build.isdigit() else PINNED if build == "0.3.21" else source
+    played = PLAYED if verbosity != "5" else PLAYED[:2]
+    agrees_with_the_live_run(turncheck.run(target, *played, server_args=f"-lv {verbosity}", state=False))
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "cause"),
+    [
+        ("short-chat", 2, "no-early-checkpoint"),
+        ("llama-23013", 7, "checkpoint-evicted"),
+        ("edit-at-checkpoint", 2, "no-early-checkpoint"),
+        ("context-limit", 2, "overflow"),
+        ("llama-23720", 3, "prefix-changed"),
+    ],
+)
+def test_the_likely_cause(live, name, number, cause):
+    assert list(turncheck.diagnose(live[name][1]).requests)[number - 1].cause == cause
+
+
+def test_a_healthy_log_has_no_finding_and_no_cause(live):
+    code, result = turncheck_json("diagnose", "-", input=live["tool-call"][1].read_text())
+    assert (code, result["runtime"], result["findings"], result["causes"]) == (0, "llama.cpp", [], [])
+    assert [each["full_reprocess"] for each in result["requests"]] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "cause"),
+    [("alive", "alive", "crash"), ("prefill", "prefill", "checkpoint-unused"), ("errors", "errors", "error")],
+)
+def test_a_planted_fault(fault, check, cause):
+    outcome = turncheck.run(
+        turncheck.build(PINNED, [FAULTS / f"{fault}.patch"]).target, "edit-after-checkpoint", state=False
+    )
+    found = turncheck.diagnose(logs_of(outcome)["edit-after-checkpoint"][1])
+    assert ((check, 2) in failures(found), list(found.requests)[1].cause) == (True, cause)
+
+
+def test_the_reported_patchs_stale_restore(harmful_run):
+    found = turncheck.diagnose(next(harmful_run[2].glob("*/*edit-at-checkpoint/after/server.log")))
+    assert ("checkpoint-log", 2) in failures(found)
+    assert list(found.requests)[1].cause == "stale-restore"
+
+
+@pytest.mark.parametrize("name", ["short-chat", "llama-23013", "edit-at-checkpoint"])
+def test_its_scenario_has_the_same_shape(live, unpatched, name):
+    found = turncheck.diagnose(live[name][1])
+    (history, _), *_ = logs_of(turncheck.run(unpatched, found.scenario, state=False)).values()
+    assert len(history.turns) > 1
+    assert [(turn.length, turn.prefilled) for turn in history.turns] == [
+        (each.prompt, each.prefilled) for each in found.requests
+    ][: len(history.turns)]
+
+
+def each_line(form):
+    return lambda text: "".join(form.format(line) + "\n" for line in text.split("\n"))
+
+
+PASTES = {
+    "CRLF and a byte-order mark": lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip(),
+    "journald": each_line("May 22 01:30:52 host unit[41]: {}"),
+    "compose": each_line("llama-1  | {}"),
+    "router": each_line("[57259] {}"),
+    "Lemonade": each_line("2026-06-12 18:29:33.304 [Info] (Process) {}"),
+    "a glued time": each_line("2026-06-12T18:29:33.304Z{}"),
+    "Ollama": each_line(
+        'May 22 01:30:52 host ollama[7]: {}\nMay 22 01:30:52 host ollama[7]: [GIN] | 200 | POST "/api/chat"'
+    ),
+    "LM Studio": each_line("2026-06-05 10:16:29 [DEBUG]\n {}"),
+    "colours": each_line("\x1b[35m{}\x1b[0m"),
+    "a quote": each_line("> {}"),
+    "a fence": lambda text: f"My log:\n```shell\n{text}\n```\nThanks!",
+    "collapsed spaces": lambda text: re.sub(" +", " ", text),
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
+    "JSON Lines": lambda text: "".join(json.dumps({"level": "info", "msg": line}) + "\n" for line in text.split("\n")),
+}
+
+
+@pytest.mark.parametrize("paste", PASTES)
+def test_a_paste_reads_as_the_clean_log(live, diagnose, paste):
+    for log in (live["short-chat"][1], FIXTURES / "flm/before/server.log"):
+        assert summary(diagnose(PASTES[paste](log.read_text()))) == summary(turncheck.diagnose(log))
+
+
+def test_two_servers_in_one_log(live, diagnose):
+    one, other = (
+        [f"[{port}] {line}" for line in live[name][1].read_text().split("\n")] for port, name in enumerate(PLAYED[:2])
+    )
+    mixed = diagnose("\n".join(line for pair in zip(one, other + [""] * 99, strict=False) for line in pair))
+    assert sorted(each.prefilled for each in mixed.requests) == sorted(
+        turn.prefilled for name in PLAYED[:2] for turn in live[name][0].turns
+    )
+
+
+@given(data=st.data())
+def test_a_healthy_log_with_any_parts_cut_out_has_no_finding(live, tmp_path_factory, data):
+    log = data.draw(
+        st.sampled_from([live["tool-call"][1], live["llama-23013"][1], FIXTURES / "flm/healthy/server.log"])
+    )
+    text = log.read_text()
+    text = text[max(0, text.find("selected slot") - 60) :]
+    first, gap, after_gap, last = sorted(data.draw(st.lists(st.sampled_from(range(len(text))), min_size=4, max_size=4)))
+    before_gap, rest = text[first:gap].rpartition("\n")[0], text[after_gap:last].partition("\n")[2]
+    path = write(tmp_path_factory.getbasetemp(), {"cut.log": f"{before_gap}\n...\n{rest}"}) / "cut.log"
+    try:
+        assert failures(turncheck.diagnose(path)) == set()
+    except turncheck.TurncheckError as error:
+        assert "request" in str(error)  # noqa: PT017
+
+
+def test_what_a_quiet_log_does_not_say_stays_unknown(diagnose):
+    found = diagnose("slot update_slots: id 0 | task 9 | forcing full prompt re-processing due to lack of cache data")
+    (row,) = found.requests
+    assert (row.full_reprocess, row.prefilled, row.seconds_lost, row.cause, found.exit_code) == (
+        True,
+        None,
+        None,
+        "unknown",
+        3,
+    )
+    assert "-lv 4" in found.more_detail
+
+
+def test_both_flm_bugs_in_the_captures():
+    found = {name: turncheck.diagnose(FIXTURES / f"flm/{name}/server.log") for name in ("before", "after", "healthy")}
+    assert failures(found["before"]) == {("errors", 2), ("checkpoint-log", 5), ("checkpoint-log", 7)}
+    assert failures(found["after"]) == {("prefill", 2), ("checkpoint-log", 5), ("checkpoint-log", 7)}
+    assert (failures(found["healthy"]), [each.prefilled for each in found["healthy"].requests]) == (
+        set(),
+        [306, 75, 75],
+    )
+
+
+def test_an_flm_excerpt_without_lengths_names_both_causes(diagnose):
+    kept = ("Use cached", "No valid", "Max length reached, stop")
+    lines = (FIXTURES / "flm/before/server.log").read_text().split("\n")
+    (finding,) = diagnose("\n".join([line for line in lines if any(each in line for each in kept)][:3])).findings
+    assert (finding.check, "either that caused it, or the prompt really overflows" in finding.message) == (
+        "errors",
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no line of a request"),
+        (b"Dear all,\nit is slow.\n", "no line of a request"),
+        ("slot".encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_a_file_with_no_server_lines_is_exit_3(content, message, tmp_path):
+    done = turncheck_cli("diagnose", write(tmp_path, {"x.log": content}) / "x.log")
+    assert (done.returncode, message in done.stderr) == (3, True)
+
+
+def test_an_endless_line_is_read_in_part():
+    assert [(each.number, len(each.text)) for each in pasted.lines(io.StringIO("x" * 300_000 + "\nnext"))] == [
+        (1, 65536),
+        (2, 4),
+    ]
