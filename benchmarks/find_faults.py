@@ -11,13 +11,14 @@ from known_causes import KNOWN
 import turncheck
 
 ROOT = Path(__file__).resolve().parent.parent
+PYPI = "pypi:llama-cpp-python=="
+REPORTED = ROOT / "patches/hybrid-checkpoint-as-reported/checkpoint-search.patch"
 SEEDS, MAX_REQUESTS, MAX_SHRUNK = range(1, 6), 1000, 5
 FAULTS = [
     *(
         ("0.3.21", ROOT / f"tests/faults/{name}.patch")
         for name in ("alive", "errors", "prefill", "checkpoint-log", "counters", "state", "protocol", "ram-cache")
     ),
-    ("0.3.21", ROOT / "patches/hybrid-checkpoint-as-reported/checkpoint-search.patch"),
     *((path.parent.name, path) for path in sorted((ROOT / "benchmarks/faults").glob("*/*.patch"))),
 ]
 
@@ -47,14 +48,16 @@ def main(names):
     for version, patch in FAULTS:
         if not names or patch.stem in names:
             base, faulty = (
-                turncheck.build(f"pypi:llama-cpp-python=={version}", series, engine="native").target
-                for series in ([], [patch])
+                turncheck.build(f"{PYPI}{version}", series, engine="native").target for series in ([], [patch])
             )
             met.append(row(patch.stem, version, [search(faulty, seed, KNOWN[version], base) for seed in SEEDS]))
-    if not names or "slot-restore" in names:
-        base = turncheck.build("pypi:llama-cpp-python==0.3.21", engine="native").target
-        others = [each for each in KNOWN["0.3.21"] if each != "state:after a slot restore"]
-        met.append(row("slot-restore", "0.3.21", [search(base, seed, others) for seed in SEEDS]))
+    # These two count only once an answer is wrong, not when the log first shows a stale checkpoint.
+    for name, series in (("reported-corruption", [REPORTED]), ("slot-restore-corruption", [])):
+        if not names or name in names:
+            base, target = (turncheck.build(f"{PYPI}0.3.21", each, engine="native").target for each in ([], series))
+            known = [each for each in KNOWN["0.3.21"] if series or each != "state:after a slot restore"]
+            known += ["checkpoint-log:*", "prefill:*"]
+            met.append(row(name, "0.3.21", [search(target, seed, known, series and base) for seed in SEEDS]))
     return 0 if met and all(met) else 1
 
 

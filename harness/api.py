@@ -8,6 +8,7 @@ from typing import Any
 from harness.build.builder import Build
 from harness.capture.bodies import ConversationApi
 from harness.diagnosis.record import Diagnosis
+from harness.jobs import bisect as _bisect
 from harness.jobs import build as _build
 from harness.jobs import capture as _capture
 from harness.jobs import diagnose as _diagnose
@@ -37,6 +38,7 @@ def verify(
     scenarios: Sequence[_Path] = (),
     fixes: Sequence[_Path] = (),
     export: _Path | None = None,
+    each_hunk: bool = False,
     **settings: Any,
 ) -> Outcome:
     """Judges a change. Other keywords are fields of `Settings`."""
@@ -53,6 +55,7 @@ def verify(
         scenarios=_texts(scenarios),
         fixes=_texts(fixes),
         export=_path(export),
+        each_hunk=each_hunk,
     )
     return _verify.verify(change, _settings(settings))
 
@@ -88,6 +91,11 @@ def import_requests(
     """Turns request bodies into a scenario."""
     paths = [Path(each) for each in files]
     return _capture.import_requests(paths, _path(out), redact=redact, allowance=DEFAULT_ALLOWANCE, api=api)
+
+
+def bisect(*scenarios: _Path, source: _Path, good: str, bad: str, **settings: Any) -> _bisect.Bisected:
+    """Finds the first commit at which the scenarios fail, or, where `good` is the newer end, are fixed."""
+    return _bisect.bisect(fspath(source), good, bad, _texts(scenarios), _settings(settings))
 
 
 def build(source: _Path, patches: Sequence[_Path] = (), **settings: Any) -> Build:

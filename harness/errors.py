@@ -27,5 +27,9 @@ class BrokenEnvironment(TurncheckError):
     """A download, build or server start failed. Never the verdict on a patch."""
 
 
+class BuildFailed(BrokenEnvironment):
+    """The build command ran, and failed."""
+
+
 class Unplayable(TurncheckError):
     """A scenario needs something that this server does not offer."""

@@ -1,16 +1,20 @@
 """Where the cache and the shipped data are."""
 
+import fcntl
+import functools
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from harness import progress
+from harness.errors import BrokenEnvironment
 
 MARKER = ".turncheck"  # in the cache and in run folders, which may lie inside a source tree
 
@@ -22,9 +26,40 @@ def cache_root() -> Path:
 
 def cache_folder(name: str) -> Path:
     folder = cache_root() / name
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder.parent / MARKER).touch()
+    try:
+        _enter(folder.parent)
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BrokenEnvironment(f"the cache {folder.parent}: {error.strerror}; TURNCHECK_CACHE names another") from None
     return folder
+
+
+@functools.cache
+def _enter(root: Path) -> BinaryIO:
+    """Each run holds a shared lock while it lives. One that finds itself alone removes what killed runs left."""
+    root.mkdir(parents=True, exist_ok=True)
+    marker = (root / MARKER).open("ab")
+    if _is_alone(marker):
+        for left in (*root.glob("*/.draft-*"), *root.glob("*/.old-*")):
+            shutil.rmtree(left, ignore_errors=True)
+    fcntl.flock(marker, fcntl.LOCK_SH)
+    return marker
+
+
+def _is_alone(marker: BinaryIO) -> bool:
+    try:
+        fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def cache_to_itself() -> Iterator[None]:
+    with (cache_root() / MARKER).open("ab") as marker:
+        if not _is_alone(marker):
+            raise BrokenEnvironment(f"another run is using {cache_root()}; try again when it has ended")
+        yield
 
 
 def keep_newest(used: Path, count: int) -> None:
@@ -59,10 +94,17 @@ def locked(entry: Path) -> Iterator[None]:
 
 
 @contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """On its file system, so that a rename is atomic. In the cache, the next run removes one that a killed run left."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+        yield Path(scratch)
+
+
+@contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
     """Fill a draft that becomes `folder` only when whole, so an interruption leaves no half entry."""
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
-        draft = Path(scratch) / "entry"
+    with scratch_beside(folder) as scratch:
+        draft = scratch / "entry"
         draft.mkdir()
         yield draft
         shutil.rmtree(folder, ignore_errors=True)
@@ -70,7 +112,7 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
-        draft = Path(scratch) / path.name
+    with scratch_beside(path) as scratch:
+        draft = scratch / path.name
         draft.write_text(text, encoding="utf-8")
         draft.replace(path)

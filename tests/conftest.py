@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 
 import hypothesis
@@ -12,6 +13,10 @@ from harness.host import containers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+# A test run in the background inherits an ignored SIGINT, and would pass that on to what it interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def need(present, what):

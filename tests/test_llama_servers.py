@@ -3,11 +3,10 @@
 import os
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
-from support import COMMAND, PINNED, server_patch, turncheck_cli, turncheck_json, write
+from support import COMMAND, PINNED, eventually, server_patch, turncheck_cli, turncheck_json, write
 
 import turncheck
 from harness.host import containers
@@ -72,14 +71,6 @@ def test_a_patch_that_does_not_compile_is_exit_3(tmp_path):
     assert any("#error planted" in line for line in case["failures"][0]["quoted"])
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
-
-
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_nothing_outlives_an_interrupted_run(unpatched, own_cache, tmp_path, sign):
     slow = "version: 1\nserver: {context: 300000}\nsteps:\n  - user: {filler: 280000}\n"
@@ -96,10 +87,7 @@ def test_nothing_outlives_an_interrupted_run(unpatched, own_cache, tmp_path, sig
         return [each for each in listed if str(own_cache) in str([mount["Source"] for mount in each["Mounts"]])]
 
     command = [*COMMAND, "run", unpatched, tmp_path / "slow", "--out", tmp_path / "run"]
-    # A test run in the background inherits an ignored SIGINT.
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as running:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as running:
         eventually(lambda: any("new prompt" in each.read_text() for each in tmp_path.glob("run/*/*/target/server.log")))
         assert servers()
         running.send_signal(sign)

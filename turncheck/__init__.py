@@ -1,7 +1,7 @@
 """turncheck's Python API. `docs/python.md` is its manual."""
 
 from harness import __version__
-from harness.api import build, diagnose, fuzz, import_requests, report, run, size, verify
+from harness.api import bisect, build, diagnose, fuzz, import_requests, report, run, size, verify
 from harness.build.builder import Build
 from harness.errors import BadInput, BrokenEnvironment, TurncheckError
 from harness.findings import Result
@@ -20,6 +20,7 @@ __all__ = [
     "Sizing",
     "TurncheckError",
     "__version__",
+    "bisect",
     "build",
     "diagnose",
     "fuzz",

@@ -12,7 +12,7 @@ from harness import digests, paths, progress
 from harness.build import toolchains, workspace
 from harness.build.recipe import Recipe
 from harness.build.tree import Tree
-from harness.errors import BrokenEnvironment
+from harness.errors import BrokenEnvironment, BuildFailed
 from harness.host import containers, program
 from harness.settings import Settings
 
@@ -95,7 +95,7 @@ def _compile(recipe: Recipe, toolchain: toolchains.Toolchain, folder: Path, labe
                 for done, total, percent in _STEP.findall(file.read())[-1:]:
                     show(int(done or percent), int(total or 100))
     if code:
-        raise BrokenEnvironment(
+        raise BuildFailed(
             f"the build of {label} {program.describe_exit(code)}; the whole log is {log}",
             program.lines_that_matter(log),
         )

@@ -21,6 +21,8 @@ class Hunk:
     header: str
     has_context: bool
     anchored: bool  # some line of it must match the source
+    lines: range  # of the patch, from its header on
+    growth: int  # lines added, less lines removed
 
     def __str__(self) -> str:
         return f"hunk {self.number} ({self.header})"
@@ -35,7 +37,10 @@ class Patch:
 
 
 def read(path: Path) -> Patch:
-    saved = documents.read_bytes(path)
+    return parse(path, documents.read_bytes(path))
+
+
+def parse(path: Path, saved: bytes) -> Patch:
     if saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise BadInput(f"{path}: saved as UTF-16, as PowerShell's `>` does; save it as UTF-8")
     text = saved.removeprefix(codecs.BOM_UTF8)
@@ -64,15 +69,26 @@ def _hunks(path: Path, lines: list[bytes]) -> list[Hunk]:
             named = lines[index - 2] if line.startswith(b"+++ /dev/null") else line
             file, number = named[4:].split(b"\t")[0].decode(errors="replace").strip(), 0
         elif header := _HEADER.match(line):
-            number += 1
+            number, first = number + 1, index - 1
             old, new, marks = int(header[2] or 1), int(header[4] or 1), set()
             while (old > 0 or new > 0) and index < len(lines) and lines[index][:1] in b" +-\\":
                 mark = lines[index][:1] or b" "  # editors strip the space of an empty context line
                 old, new = old - (mark in b" -"), new - (mark in b" +")
                 marks.add(mark)
                 index += 1
+            index += lines[index : index + 1] != [] and lines[index].startswith(b"\\ ")  # "No newline at end of file"
             anchored = bool(marks & {b" ", b"-"}) or int(header[1]) == 0
-            hunk = Hunk(file, number, int(header[1]), int(header[3]), header[0].decode(), b" " in marks, anchored)
+            hunk = Hunk(
+                file,
+                number,
+                int(header[1]),
+                int(header[3]),
+                header[0].decode(),
+                b" " in marks,
+                anchored,
+                range(first, index),
+                int(header[4] or 1) - int(header[2] or 1),
+            )
             following = lines[index] if index < len(lines) else b""
             if old or new or (following[:1] in b" +-" and not _NOT_OF_A_HUNK.match(following)):
                 raise BadInput(

@@ -5,11 +5,13 @@ import re
 from pathlib import Path
 
 from harness import digests, paths, progress
-from harness.build.tree import Tree
+from harness.build.tree import Tree, seal_tree, stored_tree
 from harness.errors import BadInput, BrokenEnvironment
 from harness.host import program
 from harness.printable import without_credentials
 
+KEPT_COMMITS = 12
+_RESOLVE = ("rev-parse", "--verify", "--quiet", "--end-of-options")
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # set inside git's hooks
 
 
@@ -27,12 +29,19 @@ class Remote:
     def commit(self, ref: str) -> str:
         if re.fullmatch("[0-9a-f]{40}", ref) and _export_of(ref).is_dir():
             return ref
+        return self.fetch(ref)
+
+    def fetch(self, ref: str) -> str:
+        """Brings a commit and its history into the clone."""
         with paths.locked(self.clone):
-            commit = self._fetch(ref)
-            if commit is None:  # such as a short hash or `main~2`, which only a clone can resolve
+            if Path(self.url).is_dir():  # it knows its own names best, such as origin/master
+                code, named = program.output_of(["git", "-C", self.url, *_RESOLVE, f"{ref}^{{commit}}"], environment())
+                ref = ref if code else named.split()[-1]
+            name, steps_back = re.split("(?=[~^]|$)", ref, maxsplit=1)
+            commit = self._fetch(name)
+            if commit is None:  # such as a short hash, which only a clone can resolve
                 self._git("fetch", "--force", "--tags", "--update-head-ok", "origin", "refs/heads/*:refs/heads/*")
-                commit = self._try("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-            if commit is None:
+            if (commit := self._try(*_RESOLVE, f"{commit or name}{steps_back}^{{commit}}")) is None:
                 raise BadInput(f"{self.shown} has no branch, tag or commit named {ref}")
             return commit
 
@@ -48,18 +57,23 @@ class Remote:
             base = self._git("merge-base", head, f"{merge}^1" if merge else self._fetch("HEAD") or "HEAD")
         return base, head
 
-    def export(self, commit: str) -> Path:
-        folder = _export_of(commit)
+    def export(self, commit: str) -> Tree:
+        entry = _export_of(commit)
         with paths.locked(self.clone):
-            if not folder.is_dir():
+            if (found := stored_tree(entry)) is None:
                 self._prepare()
+                if self._try("cat-file", "-e", commit) is None:
+                    self._fetch(commit)
                 self._git("checkout", "--quiet", "--force", "--detach", commit)
                 self._git("submodule", "sync", "--quiet", "--recursive")
                 self._git("submodule", "update", "--quiet", "--init", "--recursive", "--force")
                 self._git("clean", "-ffdxq")
-                with paths.replacing_folder(folder) as draft:
-                    Tree.read(self.clone).copy_to(draft)
-        return folder
+                with paths.replacing_folder(entry) as draft:
+                    Tree.read(self.clone).copy_to(draft / "tree")
+                    seal_tree(draft)
+                found = Tree.read(entry / "tree")
+            paths.keep_newest(entry, KEPT_COMMITS)
+        return found
 
     def _prepare(self) -> None:
         self.clone.mkdir(exist_ok=True)
@@ -90,7 +104,10 @@ class Remote:
     def _git(self, *arguments: str) -> str:
         code, output = self._run(arguments)
         if code:
-            raise BrokenEnvironment(f"git {arguments[0]} failed for {self.shown}", output.splitlines()[-6:])
+            raise BrokenEnvironment(
+                f"git {arguments[0]} failed for {self.shown}; if its copy is damaged, `turncheck clean` mends that",
+                output.splitlines()[-6:],
+            )
         return output
 
 

@@ -4,11 +4,10 @@ import os
 import re
 import sys
 import tarfile
-import tempfile
 from pathlib import Path
 
 from harness import digests, paths, progress
-from harness.build.tree import Tree
+from harness.build.tree import Tree, seal_tree, stored_tree
 from harness.errors import BadInput, BrokenEnvironment
 from harness.host import program
 from harness.printable import without_credentials
@@ -24,36 +23,33 @@ def tree(spec: str) -> Tree:
     version, pinned = match.groups()
     entry = paths.cache_folder("pypi") / version
     with paths.locked(entry):
-        found = _intact(entry, pinned)
+        checksum = entry / "archive-sha256"
+        is_pinned_one = pinned is None or (checksum.is_file() and checksum.read_bytes() == pinned.encode())
+        found = stored_tree(entry) if is_pinned_one else None
         if found is None:
             _download(version, pinned, entry)
             found = Tree.read(entry / "tree")
         return found
 
 
-def _intact(entry: Path, pinned: str | None) -> Tree | None:
-    if not ((entry / "digests").is_file() and (entry / "tree").is_dir()):
-        return None
-    of_archive, _, of_tree = (entry / "digests").read_text(errors="replace").partition(" ")
-    found = Tree.read(entry / "tree")
-    return found if found.digest == of_tree and pinned in (None, of_archive) else None
-
-
 def _download(version: str, pinned: str | None, entry: Path) -> None:
     progress.say(f"Downloading {PACKAGE} {version} with pip (about 70 MB)")
-    with tempfile.TemporaryDirectory() as scratch, paths.replacing_folder(entry) as draft:
+    with paths.scratch_beside(entry) as scratch, paths.replacing_folder(entry) as draft:
         # pip runs a package's build backend to read its metadata, so it must be pip that checks the hash.
-        requirement = Path(scratch) / "requirement.txt"
+        requirement = scratch / "requirement.txt"
         requirement.write_text(f"{PACKAGE}=={version}" + (f" --hash=sha256:{pinned}" if pinned else ""))
         pip = [sys.executable, "-P", "-m", "pip", "download", "--quiet", "--no-deps", "--no-binary", PACKAGE]
-        code, output = program.output_of([*pip, "--dest", scratch, "-r", str(requirement)], os.environ)
+        code, output = program.output_of(
+            [*pip, "--dest", str(scratch), "-r", str(requirement)], os.environ | {"TMPDIR": str(scratch)}
+        )
         if code:
             why = "its checksum is not the pinned one" if "DO NOT MATCH" in output else "pip failed"
             quoted = [line for line in without_credentials(output).splitlines() if line.strip()][-6:]
             raise BrokenEnvironment(f"could not download {PACKAGE} {version}: {why}", quoted)
-        archive = next(Path(scratch).glob("*.tar.gz"))
+        archive = next(scratch.glob("*.tar.gz"))
         unpack(archive, draft / "tree")
-        (draft / "digests").write_text(f"{digests.of_file(archive)} {Tree.read(draft / 'tree').digest}")
+        (draft / "archive-sha256").write_text(digests.of_file(archive))
+        seal_tree(draft)
 
 
 def unpack(archive: Path, folder: Path) -> None:

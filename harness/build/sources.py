@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import paths
 from harness.build import pypi
 from harness.build.git import Remote
 from harness.build.tree import Tree
 from harness.errors import BadInput
 
-KEPT_COMMITS = 12
 FORMS = "a directory, git+URL@REF, pr:NUMBER or pypi:llama-cpp-python==VERSION"
 # The `@` of `ssh://git@host` and `git@host:path` belongs to the URL.
 _GIT = re.compile(r"git\+((?:\w+://[^/]*|[^/@:]+@[^/@:]+:)?[^@]+)(?:@(.+))?")
@@ -39,7 +37,7 @@ def read(spec: str, repo: str) -> Source:
         return pull_request(int(spec[3:]), repo)[1]
     if match := _GIT.fullmatch(spec):
         remote = Remote(match[1])
-        return _at(remote, remote.commit(match[2] or "HEAD"))
+        return at(remote, remote.commit(match[2] or "HEAD"))
     folder = Path(spec).expanduser()
     if not spec or not folder.is_dir():
         raise BadInput(f"{spec}: not a source; expected {FORMS}")
@@ -48,11 +46,9 @@ def read(spec: str, repo: str) -> Source:
 
 def pull_request(number: int, repo: str) -> tuple[Source, Source]:
     remote = Remote(repo.removeprefix("git+"))
-    base, head = (_at(remote, commit) for commit in remote.pull_request(number))
+    base, head = (at(remote, commit) for commit in remote.pull_request(number))
     return base, Source(head.name, head.tree, untrusted_against=base)
 
 
-def _at(remote: Remote, commit: str) -> Source:
-    folder = remote.export(commit)
-    paths.keep_newest(folder, KEPT_COMMITS)
-    return Source(f"git+{remote.shown}@{commit}", Tree.read(folder))
+def at(remote: Remote, commit: str) -> Source:
+    return Source(f"git+{remote.shown}@{commit}", remote.export(commit))

@@ -76,6 +76,19 @@ class Tree:
             file.copy_to(folder / name)
 
 
+def seal_tree(entry: Path) -> None:
+    """Records what a cache entry's `tree` folder holds."""
+    (entry / "digest").write_text(Tree.read(entry / "tree").digest)
+
+
+def stored_tree(entry: Path) -> Tree | None:
+    """None if it is missing or damaged."""
+    if not ((entry / "digest").is_file() and (entry / "tree").is_dir()):
+        return None
+    found = Tree.read(entry / "tree")
+    return found if (entry / "digest").read_bytes() == found.digest.encode() else None
+
+
 def _is_skipped(path: Path) -> bool:
     if path.name in _SKIPPED_NAMES or path.name.endswith(_SKIPPED_SUFFIXES):
         return True

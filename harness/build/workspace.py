@@ -3,14 +3,15 @@
 import contextlib
 import json
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from harness import paths
+from harness import digests, paths
 from harness.build.tree import Tree
+from harness.errors import BuildFailed
 
+_OUTPUTS = "outputs.json"
 KEPT = 3  # for each recipe and toolchain, so that distant versions do not evict each other
 NEAR = 0.2  # the share of files that may differ before a version gets a folder of its own
 
@@ -30,7 +31,12 @@ def kept(family: str, tree: Tree, *, as_copy: bool) -> Iterator[Path]:
         folder = _nearest(root, tree)
         if not as_copy:
             _update(folder, tree)
-            yield folder
+            try:
+                yield folder
+            except BuildFailed:
+                _record_outputs(folder, tree)
+                raise
+            _record_outputs(folder, tree)
             return
         with _throwaway() as copy:
             if folder.is_dir():
@@ -39,15 +45,33 @@ def kept(family: str, tree: Tree, *, as_copy: bool) -> Iterator[Path]:
             yield copy
 
 
-@contextlib.contextmanager
-def _throwaway() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(dir=paths.cache_folder("work"), prefix=".draft-") as folder:
-        yield Path(folder)
+def _throwaway() -> contextlib.AbstractContextManager[Path]:
+    return paths.scratch_beside(paths.cache_folder("work") / "copy")
 
 
-def _manifest(folder: Path) -> dict[str, str]:
+def _record_outputs(folder: Path, tree: Tree) -> None:
+    sources = {folder / "src" / name for name in tree.files}
+    outputs = (path for path in folder.rglob("*") if path not in sources and path.parent != folder and _is_plain(path))
+    recorded = {path.relative_to(folder).as_posix(): digests.of_file(path) for path in outputs}
+    paths.write_atomically(folder / _OUTPUTS, json.dumps(recorded))
+
+
+def _drop_damaged_outputs(folder: Path) -> None:
+    """A build tool goes by times, and would link a damaged object file."""
+    for name, digest in _manifest(folder, _OUTPUTS).items():
+        path = folder / name
+        if path.resolve().is_relative_to(folder) and _is_plain(path) and digests.of_file(path) != digest:
+            path.unlink()
+    (folder / _OUTPUTS).unlink(missing_ok=True)  # an interrupted build leaves no record, so that its work is kept
+
+
+def _is_plain(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def _manifest(folder: Path, name: str = "manifest.json") -> dict[str, str]:
     try:
-        return dict(json.loads((folder / "manifest.json").read_text()))
+        return dict(json.loads((folder / name).read_text()))
     except (OSError, ValueError, TypeError):
         return {}
 
@@ -67,6 +91,7 @@ def _update(folder: Path, tree: Tree) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     source = folder / "src"
     source.mkdir(parents=True, exist_ok=True)
+    _drop_damaged_outputs(folder)
     # Without its manifest an interrupted update counts as empty.
     (folder / "manifest.json").unlink(missing_ok=True)
     for name in had.keys() - tree.files.keys():

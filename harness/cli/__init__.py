@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls and prints, and imports its job only when it runs."""
 
+import errno
 import os
 import signal
 import sys
@@ -8,7 +9,7 @@ from typing import Annotated
 import typer
 
 from harness import __version__, progress
-from harness.cli import build, capture, diagnose, fuzz, output, report, run, schema, size, verify
+from harness.cli import bisect, build, capture, clean, diagnose, doctor, fuzz, output, report, run, schema, size, verify
 from harness.errors import TurncheckError
 
 app = typer.Typer(
@@ -25,10 +26,13 @@ for command in (
     diagnose.diagnose,
     capture.record,
     capture.import_,
+    bisect.bisect,
     build.build,
     report.report,
     size.size,
     schema.schema,
+    doctor.doctor,
+    clean.clean,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 
@@ -69,7 +73,10 @@ def main() -> None:
         _fail(str(error), error.quoted, error.exit_code)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        _fail(f"{where}{error.strerror or error}", [], TurncheckError.exit_code)
+        remedy = "; free some, or move the cache with TURNCHECK_CACHE and the run with --out" * (
+            error.errno == errno.ENOSPC
+        )
+        _fail(f"{where}{error.strerror or error}{remedy}", [], TurncheckError.exit_code)
     except Exception as error:
         if os.environ.get("TURNCHECK_DEBUG"):
             raise

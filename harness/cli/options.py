@@ -27,6 +27,7 @@ Allowance = Annotated[
     Option(min=0, metavar="N", help=f"Cached tokens that a turn may re-process. [default: {DEFAULT_ALLOWANCE}]"),
 ]
 Patches = Annotated[list[Path] | None, Option("--patch", metavar="FILE", help="A patch; repeat it for a series.")]
+MoreScenarios = Annotated[list[str] | None, Option("--scenario", metavar="NAME_OR_FILE", help="The same, as a flag.")]
 Export = Annotated[Path | None, Option(metavar="DIR", help="Copy the (changed) build there.")]
 
 

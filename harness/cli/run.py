@@ -15,7 +15,7 @@ def run(
         list[str] | None,
         Argument(metavar="[SCENARIO]...", help="Names, files or folders. By default all shipped ones."),
     ] = None,
-    more: Annotated[list[str] | None, Option("--scenario", metavar="NAME_OR_FILE", help="The same, as a flag.")] = None,
+    more: options.MoreScenarios = None,
     log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at that URL.")] = None,
     json: options.Json = False,
     github: options.Github = False,

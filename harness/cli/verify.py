@@ -30,6 +30,7 @@ def verify(
         list[str] | None, Option("--scenario", metavar="NAME_OR_FILE", help="Play only these.")
     ] = None,
     fixes: Annotated[list[str] | None, Option(metavar="SCENARIO", help="Must fail before and pass after.")] = None,
+    each_hunk: Annotated[bool, Option("--each-hunk", help="Also show what each hunk fixes and breaks.")] = False,
     export: options.Export = None,
     json: options.Json = False,
     github: options.Github = False,
@@ -58,6 +59,7 @@ def verify(
         untrusted=untrusted,
         scenarios=scenarios or (),
         fixes=fixes or (),
+        each_hunk=each_hunk,
         export=export,
     )
     output.finish(job.verify(change, settings, output.command_line()), for_github=github)

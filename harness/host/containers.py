@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import socket
 import tempfile
 import threading
 import uuid
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import docker
+import psutil
 from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.types import LogConfig, Mount, Ulimit
 
@@ -109,6 +111,20 @@ def require_image(name: str, remedy: str = "") -> dict[str, Any]:
         return dict(client().images.pull(name).attrs)
 
 
+def remove_images(*names: str) -> int:
+    with _explained("remove an image"):
+        tags = [
+            tag
+            for name in names
+            for image in client().images.list(name)
+            for tag in image.tags
+            if tag.startswith(f"{name}:")
+        ]
+        for tag in dict.fromkeys(tags):
+            client().images.remove(tag)
+    return len(set(tags))
+
+
 def build_image(context: Path, containerfile: str, tag: str, arguments: Mapping[str, str], log: Path) -> None:
     with _explained(f"build the image {tag}"), log.open("a", buffering=1) as output:
         for message in client().api.build(
@@ -143,6 +159,10 @@ class _Running:
             for chunk in self._output:
                 file.write(chunk)
 
+    def kill(self) -> None:
+        with contextlib.suppress(*_FAILURES):
+            client().api.kill(self._name)
+
     def wait(self, seconds: float) -> int | None:
         self._copier.join(seconds)
         if self._copier.is_alive():
@@ -166,6 +186,7 @@ def start(
         for inside, outside in paths.items()
     ]
     log.touch()
+    _remove_orphans()
     with reaper.watching("container", name, lambda: _remove(name)):
         with _explained("start a container"):
             api.create_container(
@@ -174,7 +195,7 @@ def start(
                 entrypoint=["sh", "-c", 'exec "$@" 2>&1', "sh"],
                 command=list(command),
                 name=name,
-                labels={"turncheck": "1"},
+                labels={"turncheck": _this_machine(), "turncheck.process": str(os.getpid())},
                 user="{}:{}".format(*user()),
                 environment={"HOME": "/tmp", **access.env},
                 working_dir=cwd,
@@ -197,6 +218,20 @@ def start(
             running = _Running(name, log)
             api.start(name)
         yield running
+
+
+def _this_machine() -> str:
+    """Process ids mean something only inside one namespace."""
+    return f"{socket.gethostname()} {os.path.realpath('/proc/self/ns/pid').rpartition('/')[2]}"
+
+
+@functools.cache
+def _remove_orphans() -> None:
+    """Those of a run that ended while the engine could not be reached."""
+    with _explained("list its containers"):
+        for each in client().api.containers(all=True, filters={"label": f"turncheck={_this_machine()}"}):
+            if not psutil.pid_exists(int(each["Labels"]["turncheck.process"])):
+                _remove(each["Id"])
 
 
 def _remove(name: str) -> None:

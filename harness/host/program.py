@@ -15,12 +15,17 @@ from harness.errors import BrokenEnvironment
 from harness.host import reaper
 from harness.printable import shortened, without_colours
 
-_TROUBLE = re.compile(r"\berror\b|\bfatal\b|FAILED|undefined reference|not found|Killed|assert|abort", re.I)
+_READ_AT_MOST = 8 << 20  # bytes, from a log's end
+_TROUBLE = re.compile(
+    r"\berror\b|\bfatal\b|FAILED|undefined reference|not found|n.t bind|Killed|assert|abort|No space left", re.I
+)
 
 
 class Program(Protocol):
     def wait(self, seconds: float) -> int | None:
         """The exit code, negative for a signal, or None if it still runs after that long."""
+
+    def kill(self) -> None: ...
 
 
 class _Native:
@@ -32,6 +37,9 @@ class _Native:
             return self._process.wait(seconds)
         except subprocess.TimeoutExpired:
             return None
+
+    def kill(self) -> None:
+        _end(self._process)
 
 
 @contextlib.contextmanager
@@ -83,6 +91,7 @@ def lines_that_matter(log: Path, limit: int = 12) -> list[str]:
     trouble: list[str] = []
     last: deque[str] = deque(maxlen=limit)
     with log.open(errors="replace") as file:
+        file.seek(max(0, log.stat().st_size - _READ_AT_MOST))
         while line := file.readline(1 << 16):
             if line := shortened(without_colours(line).rstrip()):
                 last.append(line)

@@ -91,7 +91,8 @@ def _judge_all(requests: Iterator[LoggedRequest], diagnosis: Diagnosis, name: st
         for finding in findings:
             diagnosis.findings.append(finding)
         diagnosis.unknown.update(each.check for each in results if each.status == "unknown")
-        diagnosis.anything_judged |= anything_judged(results)
+        # That a log holds no impossible line says little.
+        diagnosis.anything_judged |= anything_judged([each for each in results if each.check != "checkpoint-log"])
         _add_row(diagnosis, number, request, previous, explanation)
         _remember(slot, request)
         if (interest := 2 if findings else bool(explanation.cause)) > rank and (

@@ -1,12 +1,12 @@
 """`verify`: the same conversations on two sides of a change."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from harness import runtimes
-from harness.build import diffs, sources
+from harness.build import diffs, hunks, sources
 from harness.errors import BadInput, BrokenEnvironment
 from harness.jobs import cases, planning, subjects
 from harness.jobs.cases import Case
@@ -15,12 +15,14 @@ from harness.jobs.recording import conclude, recording
 from harness.jobs.subjects import Subject, Unbuilt
 from harness.runs.folder import RunFolder, folder_name
 from harness.runs.outcome import Outcome
-from harness.runs.record import CaseRecord, Failure, SideName
+from harness.runs.record import CaseRecord, Failure, HunkRecord, SideName
 from harness.runtimes.base import Runtime
 from harness.runtimes.target import Target, is_url
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
 from harness.settings import Settings
+
+MAX_HUNKS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,7 @@ class Change:
     scenarios: Sequence[str] = ()
     fixes: Sequence[str] = ()
     export: Path | None = None
+    each_hunk: bool = False
 
 
 @dataclass
@@ -61,14 +64,17 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
             isinstance(plan.sides.get("after"), Unbuilt) or plan.record.failure for plan in plans
         ):
             raise BadInput("--export copies out a build, and nothing is built here")
+        wholes = sum(bool(plan.sides) for plan in plans)
+        for plan in list(plans) if change.each_hunk else ():
+            plans += _parts(plan, len(plans) + 1, Path(scratch)) if plan.sides else []
         run.cases = [plan.record for plan in plans]
         folder = RunFolder.create(settings.out)
         folder.save(run)
-        player, runnable = Player(folder), [plan for plan in plans if plan.sides]
-        for plan in runnable:
-            export = change.export / plan.record.name if change.export and len(runnable) > 1 else change.export
+        player = Player(folder)
+        for plan in (plan for plan in plans if plan.sides):
+            export = change.export / plan.record.name if change.export and wholes > 1 else change.export
             with recording(folder, run, plan.record):
-                _carry_out(plan, folder.case(plan.record), player, export)
+                _carry_out(plan, folder.case(plan.record), player, None if plan.record.hunk else export)
     return conclude(folder)
 
 
@@ -167,6 +173,41 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
         trusted = before.source if isinstance(before, Unbuilt) else sources.NOTHING
         after = replace(after, source=replace(after.source, untrusted_against=trusted))
     return before, after
+
+
+def _parts(whole: _Plan, first_number: int, scratch: Path) -> Iterator[_Plan]:
+    """The change with each hunk alone, and with all but it. Those that come to the same are played once."""
+    before, after = whole.sides["before"], whole.sides["after"]
+    if not (isinstance(before, Unbuilt) and isinstance(after, Unbuilt) and after.patches):
+        raise BadInput("--each-hunk needs patches: give --source with --patch, or a case")
+    units = [(patch, hunk) for patch in after.patches for hunk in patch.hunks]
+    if len(units) > MAX_HUNKS:
+        raise BadInput(f"--each-hunk: {len(units)} hunks are more than the limit of {MAX_HUNKS}")
+    parts: dict[frozenset[int], HunkRecord] = {}
+    for kind in ("alone", "without") if len(units) > 1 else ("alone",):
+        for index, (patch, hunk) in enumerate(units):
+            chosen = frozenset({index} if kind == "alone" else set(range(len(units))) - {index})
+            label = f"{index + 1} ({patch.path.name}, {PurePosixPath(hunk.file).name}:{hunk.start})"
+            setattr(parts.setdefault(chosen, HunkRecord(of=whole.record.name)), kind, label)
+    for number, (chosen, part) in enumerate(parts.items(), first_number):
+        name = f"{whole.record.name}, " + (f"only hunk {part.alone}" if part.alone else f"all but hunk {part.without}")
+        changes = {"name": name, "folder": folder_name(number, name), "hunk": part, "expected": None, "must_fix": {}}
+        plan = replace(whole, record=whole.record.model_copy(update=changes, deep=True), sides={})
+        wanted = [
+            (each, [hunk for index, (patch, hunk) in enumerate(units) if index in chosen and patch is each])
+            for each in after.patches
+        ]
+        try:
+            series = [
+                hunks.only(patch, own) if patch.hunks else patch for patch, own in wanted if own or not patch.hunks
+            ]
+            plan.sides = {
+                "before": before,
+                "after": subjects.patched(before.source, series, scratch / f"part-{number}"),
+            }
+        except BadInput:
+            plan.record.failure = Failure(message="the hunks left do not apply")
+        yield plan
 
 
 def _carry_out(plan: _Plan, folder: Path, player: Player, export: Path | None) -> None:

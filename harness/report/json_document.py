@@ -6,6 +6,7 @@ from typing import Any
 from harness.findings import Result
 from harness.history import Turn
 from harness.report import wording
+from harness.runs.hunks import HunkOutcome
 from harness.runs.outcome import CaseOutcome, Outcome
 from harness.runs.record import SideName
 
@@ -46,6 +47,7 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         **{group.key: [_finding(case, each, group.side) for each in group.results] for group in wording.groups(case)},
         "unknown": [_address(each) for each in case.unknown],
         "doubts": case.doubts,
+        "hunks": [_hunk(each) for each in case.hunks],
         "failures": [each.model_dump() for each in case.failures],
         "not_played": {each.name: each.skipped for each in record.scenarios if each.skipped},
         "exercised": record.exercised,
@@ -62,6 +64,17 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
             for each in case.scenarios
         },
     }
+
+
+def _hunk(hunk: HunkOutcome) -> dict[str, Any]:
+    lists = {
+        "fixed": hunk.fixes,
+        "regressed": hunk.breaks,
+        "needed_to_fix": hunk.needed_to_fix,
+        "needed_to_break": hunk.needed_to_break,
+    }
+    found = {key: list(map(finding, results)) for key, results in lists.items()}
+    return {"name": hunk.label, "verdict": hunk.alone and hunk.alone.verdict, **found, "doubts": hunk.doubts}
 
 
 def _address(result: Result) -> dict[str, Any]:

@@ -58,7 +58,7 @@ def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[str]:
             )
     for failure in case.failures:
         yield from _block([failure.message, *failure.quoted])
-    if caveats := wording.caveats(outcome, case):
+    if caveats := [*wording.hunks(case), *wording.caveats(outcome, case)]:
         yield from _block(caveats)
 
 

@@ -63,6 +63,7 @@ def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[Line]:
         yield "", ""
         yield f"Could not tell: {failure.message}", "yellow"
         yield from ((f"  | {line}", "") for line in failure.quoted)
+    yield from ((line, "bold") for line in [""] * bool(case.hunks) + wording.hunks(case))
     yield "", ""
     yield from ((line, "dim") for line in wording.caveats(outcome, case))
     yield "", ""

@@ -115,6 +115,26 @@ def needed(*turns: Turn) -> str:
     return next((f"{count:,}" for count in reversed(known) if count is not None), "-")
 
 
+def hunks(case: CaseOutcome) -> list[str]:
+    lines = []
+    for hunk in case.hunks:
+        effects = {
+            "alone fixes": hunk.fixes,
+            "alone breaks": hunk.breaks,
+            "with others fixes": hunk.needed_to_fix,
+            "with others breaks": hunk.needed_to_break,
+        }
+        said = [f"{verb} {_some(results)}" for verb, results in effects.items() if results]
+        said += [f"is not known {doubt}" for doubt in hunk.doubts]
+        lines += [f"Hunk {hunk.label} {each}" for each in said or ["changes nothing that was judged"]]
+    return lines
+
+
+def _some(results: list[Result]) -> str:
+    names = list(dict.fromkeys(f"{each.check} in {each.scenario}" for each in results))
+    return ", ".join(names[:4]) + f", and {len(names) - 4} more" * (len(names) > 4)
+
+
 def caveats(outcome: Outcome, case: CaseOutcome) -> list[str]:
     """All that keeps a clean result from meaning more than it does."""
     reasons = Counter((each.check, each.message) for each in case.unknown)

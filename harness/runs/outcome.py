@@ -9,6 +9,7 @@ from harness.findings import Result
 from harness.history import History
 from harness.printable import shape
 from harness.runs.folder import RunFolder
+from harness.runs.hunks import HunkOutcome, credit
 from harness.runs.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
 from harness.settings import DEFAULT_ALLOWANCE
 from harness.verdict import Comparison, Verdict, anything_judged, compare
@@ -30,6 +31,7 @@ class CaseOutcome:
     results: list[Result] = field(default_factory=list)  # of a single target
     doubts: list[str] = field(default_factory=list)
     is_partial: bool = False
+    hunks: list[HunkOutcome] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -124,7 +126,20 @@ class Outcome:
 def judge_folder(folder: RunFolder, *, is_live: bool) -> Outcome:
     """A live shard answers for its own share. Judged later, it answers for the whole."""
     record = folder.load()
-    return Outcome(folder.path, record, [_judge_case(folder, record, case, is_live) for case in record.cases], is_live)
+    judged = [_judge_case(folder, record, case, is_live) for case in record.cases]
+    cases = [each for each in judged if not each.record.hunk]
+    for case in cases:
+        case.hunks = _hunks(case, judged)
+    return Outcome(folder.path, record, cases, is_live)
+
+
+def _hunks(case: CaseOutcome, judged: list[CaseOutcome]) -> list[HunkOutcome]:
+    parts = [
+        (each.record.hunk, each.comparison) for each in judged if each.record.hunk and each.record.hunk.of == case.name
+    ]
+    without = {hunk.without: comparison for hunk, comparison in parts}
+    whole = case.comparison or Comparison()
+    return [credit(hunk.alone, whole, comparison, without.get(hunk.alone)) for hunk, comparison in parts if hunk.alone]
 
 
 def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_only: bool) -> CaseOutcome:

@@ -55,11 +55,20 @@ class ScenarioRecord(BaseModel):
     failure: Failure | None = None
 
 
+class HunkRecord(BaseModel):
+    """Marks a case as a part of another's change."""
+
+    of: str  # that case's name
+    alone: str | None = None  # the hunk that it has and no other
+    without: str | None = None  # the one hunk that it lacks
+
+
 class CaseRecord(BaseModel):
     name: str
     folder: FolderName
     runtime: str
     description: str = ""
+    hunk: HunkRecord | None = None
     expected: Verdict | None = None
     must_fix: dict[str, list[str]] = {}
     not_run: str | None = None

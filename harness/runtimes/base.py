@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -48,6 +49,7 @@ class Server(Prompter, ABC):
         self.conditions = conditions
         self._running = running
         self._log = log
+        self._flooded = False
         self._follower: logs.LogFollower | None = None
 
     @abstractmethod
@@ -73,7 +75,19 @@ class Server(Prompter, ABC):
             return
         with log.open("rb") as file:
             self._follower = logs.LogFollower(file, self.reader(), copy=None if log == self._log else self._log)
-            yield
+            done = threading.Event()
+            threading.Thread(target=self._stop_a_flood, args=[log, done], daemon=True).start()
+            try:
+                yield
+            finally:
+                done.set()
+
+    def _stop_a_flood(self, log: Path, done: threading.Event) -> None:
+        """Before it fills the disk. A server at a URL is not turncheck's to stop."""
+        while self._running and not self._flooded and not done.wait(0.25):
+            self._flooded = log.exists() and log.stat().st_size > logs.MAX_LOG_BYTES
+            if self._flooded:
+                self._running.kill()
 
     def exchange(self, number: int, request: Request) -> Turn:
         follower = self._follower
@@ -114,7 +128,9 @@ class Server(Prompter, ABC):
 
     def _note_death(self, turn: Turn, seconds: float) -> None:
         if self._running and (code := self._running.wait(seconds)) is not None:
-            turn.exit_status, turn.last_words = program.describe_exit(code), program.lines_that_matter(self._log, 6)
+            flood = f"flooded its log, and was stopped at the limit of {logs.MAX_LOG_BYTES >> 20:,} MiB"
+            turn.exit_status = flood if self._flooded else program.describe_exit(code)
+            turn.last_words = program.lines_that_matter(self._log, 6)
 
     def mark_end_in_log(self, request: Request) -> None:
         """For requests whose end the server does not log by itself."""

@@ -1,15 +1,19 @@
 """Starts a target's program, natively or in its image, and waits until it serves."""
 
 import contextlib
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from harness.errors import BrokenEnvironment
-from harness.host import containers, program
+from harness.host import containers, machine, program
 from harness.runtimes.target import Target
+
+Started = TypeVar("Started")
 
 
 @dataclass
@@ -67,6 +71,18 @@ class Launch:
             started = program.start(command, log, {**native_env, **access.env}, log.parent)
         with started as running:
             yield running
+
+
+def on_a_free_port(start: Callable[[int], Started]) -> Started:
+    """Another program may take the port between its choice and the server's start."""
+    for _ in range(3):
+        try:
+            return start(port := machine.free_port())
+        except BrokenEnvironment as error:
+            if not any(re.search("n.t bind|already (?:in use|allocated)", line) for line in error.quoted):
+                raise
+            quoted = error.quoted
+    raise BrokenEnvironment(f"the server did not start: its port was taken each time, the last being {port}", quoted)
 
 
 def wait_until_ready(running: program.Program, is_ready: Callable[[], bool], log: Path, seconds: float) -> None:

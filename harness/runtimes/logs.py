@@ -10,6 +10,7 @@ from harness.printable import shape, shortened, without_colours
 
 N = r"([0-9]{1,12})"  # a count, in a pattern
 MAX_LINE_BYTES = 1 << 16
+MAX_LOG_BYTES = 512 << 20
 MAX_EVENTS = 10_000
 MAX_OTHER_LINES = 200
 PATIENCE = 10.0  # seconds that a log may lag behind its response

@@ -16,7 +16,7 @@ from harness.history import Conditions
 from harness.host import containers, machine, program
 from harness.models import families, generated
 from harness.runtimes.base import Runtime, Server
-from harness.runtimes.launch import Launch, wait_until_ready
+from harness.runtimes.launch import Launch, on_a_free_port, wait_until_ready
 from harness.runtimes.llama_cpp.pasted import Assembler
 from harness.runtimes.llama_cpp.server import LlamaServer
 from harness.runtimes.target import Target
@@ -139,21 +139,26 @@ class LlamaCpp(Runtime):
         env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
         command = [*launch.entry_point(), *self._flags(launch, scenario, env), *last_flags]
         # The name proves that whatever answers on the port is this process.
-        port, alias = machine.free_port(), f"turncheck-{uuid.uuid4().hex[:8]}"
-        client = Client(f"http://127.0.0.1:{port}", self.settings.timeout)
-        listening = ["--host", launch.address, "--port", str(port), "--alias", alias]
+        alias = f"turncheck-{uuid.uuid4().hex[:8]}"
         with contextlib.ExitStack() as stack:
-            writable = {}
+            writable, own = {}, ["--host", launch.address, "--alias", alias]
             if any(step.slot for step in scenario.steps):
                 slot_files = launch.scratch(stack)
-                writable, listening = {str(slot_files): slot_files}, [*listening, "--slot-save-path", str(slot_files)]
-            access = containers.Access(port=port, writable=writable)
-            running = stack.enter_context(launch.start([*command, *listening], log, env, access))
-            patience = max(self.settings.timeout, 120)
-            wait_until_ready(
-                running, lambda: client.ask("/props", timeout=5).get("model_alias") == alias, log, patience
-            )
-            yield client, running, command
+                writable, own = {str(slot_files): slot_files}, [*own, "--slot-save-path", str(slot_files)]
+
+            def start_on(port: int) -> tuple[Client, program.Program]:
+                access, client = (
+                    containers.Access(port=port, writable=writable),
+                    Client(f"http://127.0.0.1:{port}", self.settings.timeout),
+                )
+                running = stack.enter_context(launch.start([*command, *own, "--port", str(port)], log, env, access))
+                patience = max(self.settings.timeout, 120)
+                wait_until_ready(
+                    running, lambda: client.ask("/props", timeout=5).get("model_alias") == alias, log, patience
+                )
+                return client, running
+
+            yield (*on_a_free_port(start_on), command)
 
     def _flags(self, launch: Launch, scenario: Scenario, env: dict[str, str]) -> list[str]:
         settings, wanted = self.settings, scenario.server

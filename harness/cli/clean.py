@@ -1,0 +1,27 @@
+from typing import Annotated
+
+from typer import Option
+
+from harness.cli import options, output
+
+
+def clean(
+    runs: Annotated[bool, Option("--runs", help="Also remove the run folders in it.")] = False,
+    images: Annotated[bool, Option("--images", help="Also remove turncheck's images from the engine.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Clear the cache of all that can be made again.
+
+    \b
+    Examples:
+      turncheck clean
+      turncheck clean --runs --images
+    """
+    from harness.jobs import doctor as job
+
+    freed, removed = job.clean(runs=runs, images=images)
+    if json:
+        output.print_json({"version": 1, "freed_bytes": freed, "removed_images": removed})
+    else:
+        kept = "" if runs else " Run folders are kept; --runs removes them."
+        output.print_lines(f"Freed {job.size_in_words(freed)}{f', and removed {removed} images' * images}.{kept}")
