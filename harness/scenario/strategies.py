@@ -102,7 +102,7 @@ class _Writer:
         if move == "overflow":
             return {"user": "", "pad_to_context": draw(_evenly(-2, -1, 0, 1, 300)), "keep": False}
         if move == "slot" and not any(each.get("slot") for each in self.steps):
-            return {"slot": "save", "aside": draw(_fillers(long=True))}
+            return {"slot": "save", "aside": draw(_fillers())}
         if move == "slot":
             return {"slot": "restore"} | self._move(draw(_evenly("edit near the end", "resend", "user")), kept)
         if move == "edit near the end":
@@ -158,10 +158,12 @@ def conversations(draw: st.DrawFn, space: Space = Space()) -> Scenario:
     for _ in range(draw(_evenly(3, 4, 5, 6, 7))):
         writer.add(draw(_evenly(*_THEMES[theme])))
     server = draw(_server_settings(theme)) if "settings" in space.features else {}
+    # A slot file holds no checkpoints, which matters most to the models that cannot rewind without one.
+    likelier = [each for each in space.families if theme == "slot files" and each in ("hybrid", "recurrent")]
     return Scenario.model_validate(
         {
             "version": 1,
-            "model": draw(_evenly(*space.families)) if space.families else None,
+            "model": draw(_evenly(*space.families, *likelier)) if space.families else None,
             "api": draw(_evenly(*["chat"] * 10, "messages", "responses")) if "apis" in space.features else "chat",
             "server": server | {"context": _SMALL_CONTEXT if theme == "overflow" else 16384},
             "system": draw(_evenly(None, None, {"filler": 150, "seed": 1})),
