@@ -41,7 +41,7 @@ def serving(target, folder, scenario):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 300
+    deadline = time.monotonic() + 120
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)

@@ -54,7 +54,7 @@ def is_gone(process):
 
 
 def is_in_long_prefill(out):
-    return any("task.n_tokens = 600" in each.read_text() for each in out.glob("*/*/*/server.log"))
+    return any(each.read_text().count("processing task") > 1 for each in out.glob("*/*/*/server.log"))
 
 
 @pytest.fixture
@@ -62,10 +62,10 @@ def index(own_cache):
     """A package index with a tiny llama-cpp-python. It sends half of it until `flowing` is set."""
     backend = (
         "import os\ndef prepare_metadata_for_build_wheel(folder, config_settings=None):\n"
-        "    os.mkdir(f'{folder}/p.dist-info')\n"
-        "    with open(f'{folder}/p.dist-info/METADATA', 'w') as file:\n"
+        "    os.mkdir(f'{folder}/llama_cpp_python-9.dist-info')\n"
+        "    with open(f'{folder}/llama_cpp_python-9.dist-info/METADATA', 'w') as file:\n"
         "        file.write('Metadata-Version: 2.1\\nName: llama-cpp-python\\nVersion: 9')\n"
-        "    return 'p.dist-info'\n"
+        "    return 'llama_cpp_python-9.dist-info'\n"
     )
     members = {f"vendor/llama.cpp/{name}": text for name, text in PROJECT.items()} | {
         "pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']",
@@ -114,7 +114,7 @@ def index(own_cache):
 
 def built(*arguments, **options):
     code, result = turncheck_json("build", *arguments, *MAKE, **options)
-    assert code == 0, result
+    assert code == 0, str(result)
     with open(result["path"]) as file:  # noqa: PTH123
         return file.read().strip()
 
@@ -185,7 +185,7 @@ def test_the_disk_fills_during_a_build(tmp_path, own_cache):
     assert digest in on_a_small_disk(own_cache, "1m", "build", project, *MAKE)
 
 
-@pytest.mark.parametrize("size", ["24k", "80k"])
+@pytest.mark.parametrize("size", ["24k", "48k"])
 def test_the_disk_fills_during_a_run(tmp_path, prebuilt, size):
     on_a_small_disk(tmp_path / "disk", size, "run", prebuilt(9222), "identical-resend", "--out", tmp_path / "disk/run")
 
@@ -217,7 +217,7 @@ def test_the_real_server_hangs_or_is_killed(tmp_path, prebuilt, sign, message):
 
 def test_the_real_server_floods_its_log(tmp_path, prebuilt, monkeypatch):
     monkeypatch.setattr(logs, "MAX_LOG_BYTES", 4 << 20)
-    flood = "(until grep -q 'n_tokens = 600' server.log; do sleep 0.1; done; yes chatter | head -c 9000000) &"
+    flood = "(until grep -q 'stop processing' server.log; do sleep 0.1; done; yes chatter | head -c 9000000) &"
     write(
         tmp_path, {"server": f'#!/bin/sh\n[ "$1" = --help ] || {flood}\nexec {prebuilt(9222)} "$@"', "slow.yaml": SLOW}
     )

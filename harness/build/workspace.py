@@ -87,6 +87,9 @@ def _nearest(root: Path, tree: Tree) -> Path:
 
 def _update(folder: Path, tree: Tree) -> None:
     had = _manifest(folder)
+    # A killed compiler leaves half a file that is newer than its source. Only ninja's log tells it from a whole one.
+    if not (folder / _OUTPUTS).exists() and not any(folder.rglob(".ninja_log")):
+        had = {}
     if not had:
         shutil.rmtree(folder, ignore_errors=True)
     source = folder / "src"

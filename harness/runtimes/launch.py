@@ -1,7 +1,6 @@
 """Starts a target's program, natively or in its image, and waits until it serves."""
 
 import contextlib
-import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -76,10 +75,11 @@ class Launch:
 def on_a_free_port(start: Callable[[int], Started]) -> Started:
     """Another program may take the port between its choice and the server's start."""
     for _ in range(3):
+        port = machine.free_port()
         try:
-            return start(port := machine.free_port())
+            return start(port)
         except BrokenEnvironment as error:
-            if not any(re.search("n.t bind|already (?:in use|allocated)", line) for line in error.quoted):
+            if machine.is_free(port):
                 raise
             quoted = error.quoted
     raise BrokenEnvironment(f"the server did not start: its port was taken each time, the last being {port}", quoted)

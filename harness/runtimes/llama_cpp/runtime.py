@@ -151,11 +151,15 @@ class LlamaCpp(Runtime):
                     containers.Access(port=port, writable=writable),
                     Client(f"http://127.0.0.1:{port}", self.settings.timeout),
                 )
-                running = stack.enter_context(launch.start([*command, *own, "--port", str(port)], log, env, access))
                 patience = max(self.settings.timeout, 120)
-                wait_until_ready(
-                    running, lambda: client.ask("/props", timeout=5).get("model_alias") == alias, log, patience
-                )
+                with contextlib.ExitStack() as attempt:
+                    running = attempt.enter_context(
+                        launch.start([*command, *own, "--port", str(port)], log, env, access)
+                    )
+                    wait_until_ready(
+                        running, lambda: client.ask("/props", timeout=5).get("model_alias") == alias, log, patience
+                    )
+                    stack.push(attempt.pop_all())
                 return client, running
 
             yield (*on_a_free_port(start_on), command)

@@ -1,0 +1,153 @@
+"""Starting, replaying, searching and diagnosing: python benchmarks/running.py [NAME...]
+
+It wants an otherwise idle Linux machine.
+"""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+from unittest import mock
+
+import httpx
+from measuring import PINNED, TURNCHECK, call, main, megabytes, row, timed
+
+import turncheck
+from harness import runtimes
+from harness.runtimes.target import Target
+from harness.scenario import files
+from harness.settings import Settings
+
+
+def server():
+    return turncheck.build(PINNED, engine="native").target
+
+
+def start(_):
+    def seconds(*command):
+        with timed() as cost:
+            call(*command)
+        return cost.wall * 1000
+
+    pairs = [(seconds(*TURNCHECK, "--help"), seconds(sys.executable, "-c", "pass")) for _ in range(30)]
+    row("`--help`", *map(statistics.median, zip(*pairs, strict=True)), "ms", at_most=10)
+
+
+def replay(scratch):
+    """Both loops start a server for each scenario. turncheck's also saves, judges and reports."""
+    target, names = (
+        server(),
+        ["agent-session", "long-tool-loop", "long-chat-reasoning-dropped", "tool-call", "short-chat"],
+    )
+    runtime = runtimes.create(None, Settings())
+    runtime.prepare([False], scratch)
+    sent, send = {}, httpx.Client.send
+
+    def noting(client, request, **options):
+        sent.setdefault(request.url.port, []).extend([(request.url.path, request.content)] * (request.method == "POST"))
+        return send(client, request, **options)
+
+    with mock.patch.object(httpx.Client, "send", noting):
+        turncheck.run(target, *names, state=False, workers=1)
+
+    def harness():
+        turncheck.run(target, *names, state=False, workers=1)
+
+    def bare(only=""):
+        for named, requests in zip(files.find(names), sent.values(), strict=True):
+            with runtime.serve(Target.parse(target), named.scenario, scratch) as running:
+                for path, body in requests:
+                    if only in path:
+                        running.client.http.post(path, content=body).raise_for_status()
+
+    def seconds(loop):
+        with timed() as cost:
+            loop()
+        return cost.wall
+
+    rounds = [[seconds(loop) for loop in (harness, bare, lambda: bare("chat/completions"))] for _ in range(3)]
+    own, same, turns_only = map(statistics.median, zip(*rounds, strict=True))
+    row("Replaying, recording and judging", own, same, "s", at_most=1.15)
+    row("The same, against a loop without the tokenizer's requests", own, turns_only, "s")
+
+
+def workers(_):
+    def requests(count):
+        flags = ["--seed=1", "--budget=40", "--known=*:*", f"--workers={count}", "--json"]
+        return json.loads(call(*TURNCHECK, "fuzz", server(), *flags).stdout)["turns"]
+
+    row("`fuzz` on two workers", requests(2), requests(1), "requests", at_least=1.7)
+
+
+_SESSION = """
+import resource, sys, time, turncheck
+turncheck.run(sys.argv[1], "short-chat", state=False)  # so that imports are not counted
+start = time.process_time()
+outcome = turncheck.run(sys.argv[1], sys.argv[2], state=False)
+seconds, memory = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+turns = outcome.cases[0].scenarios[0].histories["target"].turns
+assert all(turn.answered for turn in turns)
+sent = sum(len(turn.request.model_dump_json()) for turn in turns)
+disk = sum(each.stat().st_size for each in outcome.folder.rglob("*") if each.is_file())
+print(seconds, memory, sent, disk, turns[-1].length, len(turns[-1].request.body["messages"]))
+"""
+
+
+def long_session(scratch):
+    """On the recurrent model, whose prefill does not slow down with length."""
+
+    def measured(turns):
+        steps = [{"user": {"filler": 1765}}] * turns
+        scenario = {
+            "version": 1,
+            "model": "recurrent",
+            "server": {"context": 262144},
+            "system": "Be brief.",
+            "steps": steps,
+        }
+        (scratch / "session.yaml").write_text(json.dumps(scenario))
+        return list(map(float, call(sys.executable, "-c", _SESSION, server(), scratch / "session.yaml").stdout.split()))
+
+    (time, memory, sent, disk, tokens, messages), (small_time, _, small_sent, small_disk, _, _) = (
+        measured(140),
+        measured(14),
+    )
+    what = f"{messages:.0f} messages, {tokens:,.0f} tokens"
+    row(f"{what}: own CPU time", time / sent * 1e9, small_time / small_sent * 1e9, "ns a byte sent", at_most=1)
+    row(f"{what}: disk", disk / sent, small_disk / small_sent, "bytes a byte sent", at_most=1)
+    row(f"{what}: memory", memory / 1e6, 300, "MB", at_most=1)
+
+
+def second_verify(_):
+    """With only loopback, so that any use of the network fails it."""
+    flags = ["verify", "--engine=native"]
+    call(*TURNCHECK, *flags, "--scenario=short-chat")
+    said = call(
+        "unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *TURNCHECK, *flags
+    )
+    work = re.findall("^(?:Building|Downloading|Fetching|Pulling).*", said.stderr, re.M)
+    verdict = "NOT MET" if work else "met"
+    print(f"| A second `verify`, with no network | {len(work)} builds or downloads | | none | {verdict} |")
+
+
+def large_log(scratch):
+    """A real log, with its start, over and over."""
+    outcome = turncheck.run(server(), "agent-session", "short-chat", "llama-23013", state=False)
+    sample = b"".join(each.read_bytes() for each in outcome.folder.glob("*/*/target/server.log"))
+
+    def measured(size):
+        with (scratch / "large.log").open("wb") as file:
+            file.writelines([sample] * (size // len(sample) + 1))
+        with timed() as cost:
+            command = [*TURNCHECK, "diagnose", scratch / "large.log", "--json", "--out", scratch]
+            memory = megabytes(*command, stdout=subprocess.DEVNULL, allowed=(1,))
+        return cost.cpu, memory
+
+    (small, _), (large, memory) = measured(10**8), measured(10**9)
+    row("`diagnose` on 1 GB: CPU time, against a tenth", large, small, "s", at_most=12)
+    row("`diagnose` on 1 GB: memory", memory, 200, "MB", at_most=1)
+
+
+if __name__ == "__main__":
+    main([start, replay, workers, long_session, second_verify, large_log])
