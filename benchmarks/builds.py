@@ -44,20 +44,19 @@ def against_release(scratch):
             **options,
         )
         call("cmake", "--build", "../release", "--target", "llama-server", "-j", machine.cores(), **options)
-    empty_cache = os.environ | {"TURNCHECK_CACHE": str(scratch / "cache é")}
+    os.environ["TURNCHECK_CACHE"] = str(scratch / "cache é")
     with timed() as clean:
-        built = call(*TURNCHECK, "build", source, "--engine=native", env=empty_cache).stdout.splitlines()[-1]
+        built = call(*TURNCHECK, "build", source, "--engine=native").stdout.splitlines()[-1]
     row("A clean build, CPU time", clean.cpu, release.cpu, "s", at_most=0.5)
     turns(built, scratch / "release/bin/llama-server")
-    near_commit(source, empty_cache)
     for engine in ["native", *["container"] * containers.wanted("auto")]:
         turncheck.build(PINNED, engine=engine)
-        turncheck.build(PINNED, [one_file_patch(scratch)], engine=engine)
         for what, flags in (("", []), (", hybrid model only", ["--family=hybrid"])):
             patch = one_file_patch(scratch)
             with timed() as cost:
                 call(*TURNCHECK, "verify", "--source", PINNED, "--patch", patch, "--engine", engine, "--seed=1", *flags)
             row(f"A one-file patch to its verdict, {engine}{what}", cost.wall, release.wall, "s", at_most=0.15)
+    near_commit(source)
 
 
 def turns(built, release):
@@ -74,11 +73,11 @@ def turns(built, release):
     row("Its turns", *map(statistics.median, zip(*pairs, strict=True)), "ms", at_most=1.5)
 
 
-def near_commit(source, env):
+def near_commit(source):
     changed = [source / "common/log.cpp", source / "src/llama-batch.cpp"]
     for path in (*changed, source / "README.md"):
         path.write_text(path.read_text() + "\n// changed\n")
-    built = json.loads(call(*TURNCHECK, "build", source, "--engine=native", "--json", env=env).stdout)["path"]
+    built = json.loads(call(*TURNCHECK, "build", source, "--engine=native", "--json").stdout)["path"]
     compiled = re.findall(r"Building \w+ object .*/(\S+)\.o", (Path(built).parents[1] / "build.log").read_text())
     print(
         f"| A commit that changes {', '.join(each.name for each in changed)} | compiles {', '.join(compiled)} | | | |"

@@ -19,6 +19,7 @@ FAULTS = [
         ("0.3.21", ROOT / f"tests/faults/{name}.patch")
         for name in ("alive", "errors", "prefill", "checkpoint-log", "counters", "state", "protocol", "ram-cache")
     ),
+    ("0.3.21", REPORTED),
     *((path.parent.name, path) for path in sorted((ROOT / "benchmarks/faults").glob("*/*.patch"))),
 ]
 

@@ -116,6 +116,14 @@ def test_conda_builds_differ_in_prefill(prebuilt):
     assert turncheck_cli(*backward, "--allowance", "600").returncode == 0
 
 
+def test_a_model_that_only_the_base_can_load_is_no_pass(prebuilt):
+    old, new = prebuilt(8224), prebuilt(9222)
+    options = {"scenarios": ["identical-resend"], "families": ["attention", "sliding"]}
+    (case,) = turncheck.verify(before=old, after=new, **options).cases
+    assert (case.verdict, "sliding models" in case.record.not_covered) == ("unaffected", True)
+    assert turncheck.verify(before=new, after=old, **options).cases[0].verdict == "inconclusive"
+
+
 def test_a_recent_release_is_judged_by_every_check():
     scenarios = ["short-chat", "tool-call-streamed", "edit-at-checkpoint", "context-limit"]
     outcome = turncheck.run("pypi:llama-cpp-python==0.3.38", *scenarios)

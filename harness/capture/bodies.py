@@ -90,7 +90,11 @@ def _object(arguments: Any) -> str:
             arguments = json.loads(arguments or "{}")
         except ValueError:
             arguments = {"text": arguments}
-    return _text(json.dumps(arguments if isinstance(arguments, dict) else {"value": arguments}, ensure_ascii=False))
+    return _text(
+        json.dumps(
+            arguments if isinstance(arguments, dict) else {"value": arguments}, ensure_ascii=False, allow_nan=False
+        )
+    )
 
 
 def _chat(data: Json) -> Iterator[Message]:

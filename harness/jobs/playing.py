@@ -43,7 +43,10 @@ class Player:
                 if not broken.is_set():
                     self._play_scenario(case, record, scenarios[index], runtime, targets)
             except Unplayable as reason:
-                record.skipped = str(reason)
+                if self._folder.history(case, record, next(iter(targets))) is None:
+                    record.skipped = str(reason)
+                else:  # the change took something away, which must not pass unseen
+                    record.failure = Failure(message=f"{record.name} plays only before the change: {reason}")
             except BrokenEnvironment as error:
                 record.failure = None if broken.is_set() else Failure.of(error)
                 broken.set()
@@ -52,6 +55,8 @@ class Player:
         progress.say(f"Playing {len(scenarios)} scenario{'s' * (len(scenarios) != 1)}{on} ({case.name})")
         with progress.meter("scenarios") as show:
             for_each(play_one, len(scenarios), runtime.workers(), show)
+        played = [each.scenario for each, record in zip(scenarios, case.scenarios, strict=True) if not record.skipped]
+        case.not_covered = runtime.not_covered(played)
 
     def _play_scenario(
         self,

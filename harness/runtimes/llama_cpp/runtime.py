@@ -115,7 +115,14 @@ class LlamaCpp(Runtime):
                 yield client
 
         is_generated, wanted = self.settings.model is None, scenario.server
-        with self._start(target, scenario, log, []) as (client, running, command):
+        with contextlib.ExitStack() as stack:
+            try:
+                client, running, command = stack.enter_context(self._start(target, scenario, log, []))
+            except BrokenEnvironment as error:
+                # Older builds ignore a setting that lets this model have only two layers, and abort.
+                if is_generated and scenario.model == "sliding" and "SIGABRT" in str(error):
+                    raise Unplayable("this build aborts when it loads the generated sliding-window model") from None
+                raise
             conditions = Conditions(
                 context=_context(client.ask("/props")),
                 scripted=is_generated and not self.settings.chat_template,
