@@ -19,6 +19,7 @@ jobs:
         run: >-
           turncheck fuzz . --seed "$SEED" --budget 1800 --github --out "$RUNNER_TEMP/run"
           --known "prefill:the template rewrote earlier turns"
+          --known "prefill:another slot or the RAM cache took the turn"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
