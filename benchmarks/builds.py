@@ -52,9 +52,9 @@ def against_release(scratch):
     for engine in ["native", *["container"] * containers.wanted("auto")]:
         turncheck.build(PINNED, engine=engine)
         for what, flags in (("", []), (", hybrid model only", ["--family=hybrid"])):
-            patch = one_file_patch(scratch)
+            flags = ["--source", PINNED, "--patch", one_file_patch(scratch), "--engine", engine, "--seed=1", *flags]
             with timed() as cost:
-                call(*TURNCHECK, "verify", "--source", PINNED, "--patch", patch, "--engine", engine, "--seed=1", *flags)
+                call(*TURNCHECK, "verify", *flags)
             row(f"A one-file patch to its verdict, {engine}{what}", cost.wall, release.wall, "s", at_most=0.15)
     near_commit(source)
 

@@ -2,7 +2,7 @@
 
     python benchmarks/fuzz_parsers.py log|patch|scenario|requests|response CORPUS_FOLDER -max_total_time=60
 
-Any exception but a TurncheckError is a bug. What it finds goes into tests/test_parser_finds.py.
+Any exception but a TurncheckError is a bug. What it finds belongs in that parser's tests.
 """
 
 import contextlib

@@ -66,18 +66,23 @@ def replay(scratch):
             loop()
         return cost.wall
 
-    rounds = [[seconds(loop) for loop in (harness, bare, lambda: bare("chat/completions"))] for _ in range(3)]
+    rounds = [[seconds(loop) for loop in (harness, bare, lambda: bare("chat/completions"))] for _ in range(7)]
     own, same, turns_only = map(statistics.median, zip(*rounds, strict=True))
     row("Replaying, recording and judging", own, same, "s", at_most=1.15)
     row("The same, against a loop without the tokenizer's requests", own, turns_only, "s")
 
 
 def workers(_):
-    def requests(count):
-        flags = ["--seed=1", "--budget=40", "--known=*:*", f"--workers={count}", "--json"]
-        return json.loads(call(*TURNCHECK, "fuzz", server(), *flags).stdout)["turns"]
+    """Both get the same examples. In a fixed time they would not, and examples differ much in cost."""
+    target = server()
 
-    row("`fuzz` on two workers", requests(2), requests(1), "requests", at_least=1.7)
+    def rate(count):
+        flags = ["--seed=1", "--requests=600", "--budget=900", "--known=*:*", f"--workers={count}", "--json"]
+        with timed() as cost:
+            sent = json.loads(call(*TURNCHECK, "fuzz", target, *flags).stdout)["turns"]
+        return sent / cost.wall
+
+    row("`fuzz` on two workers", rate(2), rate(1), "requests a second", at_least=1.7)
 
 
 _SESSION = """

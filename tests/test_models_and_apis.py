@@ -49,6 +49,14 @@ def test_a_users_change_is_played_on_all_four_models(unpatched):
     assert {"GPUs", "speculative decoding", "images"} <= set(case["not_covered"])
 
 
+@pytest.mark.parametrize(("asked", "long_ones"), [((), 1), (FAMILIES, 5)])
+def test_long_conversations_are_spread_over_the_models_when_asked(unpatched, asked, long_ones):
+    outcome = turncheck.verify(before=unpatched, after=unpatched, families=asked, generate=0, shard="99/99")
+    planned = outcome.cases[0].record.planned
+    assert {"short-chat@sliding", "long-tool-loop@sliding", "agent-session"} <= set(planned)
+    assert sum(name.startswith(("long", "agent")) and name.endswith("@sliding") for name in planned) == long_ones
+
+
 @pytest.mark.parametrize("api", ["messages", "responses"])
 def test_another_api_gives_the_same_counts(unpatched, api):
     chat, other = (turncheck.run(unpatched, "tool-call", "tool-call-streamed", api=each) for each in ("chat", api))

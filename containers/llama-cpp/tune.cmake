@@ -12,7 +12,7 @@ endfunction()
 
 function(turncheck_tune)
   if(TARGET ggml-cpu)
-    target_compile_options(ggml-cpu PRIVATE -O2)
+    target_compile_options(ggml-cpu PRIVATE -O3)
   endif()
   set(basic algorithm array cmath functional map memory set sstream string unordered_map vector)
   set(heavy chrono condition_variable filesystem fstream iomanip mutex optional random regex thread unordered_set variant)

@@ -17,11 +17,13 @@ from harness.runtimes import DEFAULT
 from harness.runtimes.base import Runtime
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
-from harness.scenario.schema import Family, Scenario
+from harness.scenario.schema import Family, Scenario, ServerSettings
 from harness.settings import Settings
 
 if TYPE_CHECKING:
     from harness.scenario.strategies import Space
+
+LONG_FOR_ALL = "long-tool-loop"
 
 
 def new_record(kind: Literal["verify", "run"], settings: Settings, command: Sequence[str]) -> RunRecord:
@@ -65,11 +67,17 @@ def families(runtime: Runtime, attached: bool, *, all_by_default: bool) -> Seque
     return [each for each in offered if each in asked or (all_by_default and not asked)]
 
 
-def on_families(scenarios: Sequence[NamedScenario], chosen: Sequence[Family]) -> list[NamedScenario]:
+def on_families(
+    scenarios: Sequence[NamedScenario], chosen: Sequence[Family], settings: Settings
+) -> list[NamedScenario]:
+    """Long conversations take most of the time, so unless families are asked for, one stands for them all."""
+
+    def is_spread(each: NamedScenario) -> bool:
+        is_long = each.scenario.server.context > ServerSettings().context
+        return each.scenario.model is None and (bool(settings.families) or not is_long or each.name == LONG_FOR_ALL)
+
     return [
-        variant
-        for each in scenarios
-        for variant in (map(each.on, chosen) if chosen and each.scenario.model is None else [each])
+        variant for each in scenarios for variant in (map(each.on, chosen) if chosen and is_spread(each) else [each])
     ]
 
 

@@ -28,7 +28,7 @@ def run(
     case = CaseRecord(name="run", folder=folder_name(1, "run"), runtime=runtime.name)
     families = planning.families(runtime, is_url(target), all_by_default=False)
     case.seeds, generated = planning.generated(runtime, is_url(target), families, None, by_default=False)
-    chosen = [*planning.on_families(scenarios or planning.shipped_scenarios(runtime), families), *generated]
+    chosen = [*planning.on_families(scenarios or planning.shipped_scenarios(runtime), families, settings), *generated]
     own_share = planning.fill_in(case, runtime, chosen)
     subject = subjects.read(target, runtime, log)
     record.cases = [case]

@@ -148,7 +148,7 @@ def _scenarios(record: CaseRecord, case: Case | None, change: Change, runtime: R
     pinned = case.file.seed if case else None
     record.seeds, generated = planning.generated(runtime, attached, families, pinned, by_default=not change.scenarios)
     must_play = [each for each in chosen if each.name in record.must_fix]
-    return [*planning.on_families(chosen, families), *must_play, *fixes, *generated]
+    return [*planning.on_families(chosen, families, runtime.settings), *must_play, *fixes, *generated]
 
 
 def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -> tuple[Subject, Subject]:
