@@ -56,6 +56,7 @@ def test_text_stays_as_typed(load, typed):
         (CLEAN + "    user: again\n", "s.yaml:5: user: given twice"),
         (CLEAN + "  - user: note: this\n", "put text that has a colon in quotes"),
         (CLEAN + "\t- user: hi\n", "indent with spaces"),
+        (CLEAN + "tools: [{name: t, parameters: {maximum: .nan}}]\n", "s.yaml:5: tools[1].parameters"),
         (f"```yaml\n{CLEAN}```", "Markdown fence"),
         (CLEAN.replace("version: ", "version:\xa0"), "no-break spaces"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),

@@ -60,8 +60,16 @@ def read(data: Any, api: ConversationApi) -> Body:
             data.get("model") and _text(data["model"]),
             dict(data.get("chat_template_kwargs") or {}),
         )
+    except KeyError as error:
+        raise BadInput(f"not a request body of the {api} API: a part of it has no `{error.args[0]}`") from None
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
         raise BadInput(f"not a request body of the {api} API ({type(error).__name__}: {str(error)[:60]})") from None
+
+
+def _role(message: Json) -> str:
+    if (role := message["role"]) not in _ROLES:
+        raise BadInput(f"a message has the role {str(role)[:40]!r}, which is none of {', '.join(_ROLES)}")
+    return _ROLES[role]
 
 
 def _text(content: Any, between: str = "\n") -> str:
@@ -104,7 +112,7 @@ def _chat(data: Json) -> Iterator[Message]:
         )
         functions = [call["function"] for call in message.get("tool_calls") or []]
         yield Message(
-            _ROLES[message["role"]],
+            _role(message),
             _text(message.get("content")),
             None if thought is None else _text(thought),
             tuple((_name(each["name"]), _object(each.get("arguments", {}))) for each in functions),
@@ -121,7 +129,7 @@ def _anthropic(data: Json) -> Iterator[Message]:
             blocks.setdefault(block["type"], []).append(block)
         if blocks.keys() != {"tool_result"}:
             yield Message(
-                _ROLES[message["role"]],
+                _role(message),
                 _text(blocks.get("text")),
                 _text("".join(each["thinking"] for each in blocks["thinking"])) if "thinking" in blocks else None,
                 tuple((_name(each["name"]), _object(each.get("input", {}))) for each in blocks.get("tool_use", [])),
@@ -136,7 +144,7 @@ def _responses(data: Json) -> list[Message]:
         if kind == "function_call_output":
             messages.append(Message("tool", _text(item["output"])))
         elif kind == "message" and item["role"] != "assistant":
-            messages.append(Message(_ROLES[item["role"]], _text(item["content"])))
+            messages.append(Message(_role(item), _text(item["content"])))
         elif kind in ("message", "reasoning", "function_call"):  # parts of one reply
             reply = messages.pop() if messages and messages[-1].role == "assistant" else Message("assistant")
             if kind == "function_call":
