@@ -107,6 +107,13 @@ def test_a_planted_fault(fault, check, cause):
     assert ((check, 2) in failures(found), list(found.requests)[1].cause) == (True, cause)
 
 
+def test_an_unused_checkpoint_is_the_cause_on_a_turn_that_only_appends(tmp_path):
+    write(tmp_path, {"appends.yaml": "{version: 1, thinking: true, steps: [{user: {filler: 900}}, {user: Go on.}]}"})
+    target = turncheck.build(PINNED, [FAULTS / "prefill.patch"]).target
+    log = logs_of(turncheck.run(target, tmp_path / "appends.yaml", state=False))["appends"][1]
+    assert list(turncheck.diagnose(log).requests)[1].cause == "checkpoint-unused"
+
+
 def test_the_reported_patchs_stale_restore(harmful_run):
     found = turncheck.diagnose(next(harmful_run[2].glob("*/*edit-at-checkpoint/after/server.log")))
     assert ("checkpoint-log", 2) in failures(found)

@@ -89,7 +89,9 @@ def _loss(
         return Explanation("prefix-changed", parts, wasted + changed)
     if wasted <= allowance and (reused or shared < WORTH_REUSING):
         return Explanation(lost=0)
-    if any("a valid checkpoint" in each.message for each in findings):
+    # Some builds hold a checkpoint against two tokens fewer than the prompts share.
+    fitting = any(reused + each.spans < (each.tokens or 0) <= shared - 2 for each in request.held)
+    if fitting or any("a valid checkpoint" in each.message for each in findings):
         return Explanation("checkpoint-unused", parts, wasted)
     if gone := [each for each in evicted if reused < each <= shared]:
         return Explanation("checkpoint-evicted", f"{parts}, and one at {max(gone):,} had been dropped", wasted)
