@@ -61,9 +61,12 @@ def agrees_with_the_live_run(outcome):
             ]
             assert all(one in (other, None) for one, other in reused), name
         assert len(found.requests) == len(history.turns), name
-        # A log cannot tell a template that rewrote earlier turns from a client that did, so it may find less.
-        live_failures = {(each.check, each.turn) for each in outcome.findings if each.scenario == name}
-        assert failures(found) == live_failures if name == "short-chat" else failures(found) <= live_failures, name
+        # A log may find less, since it cannot tell who rewrote earlier turns, or more, where requests overlap.
+        live = {(each.check, each.turn): each.status for each in outcome.cases[0].results if each.scenario == name}
+        assert [each for each in failures(found) if live.get(each) == "pass"] == [], name
+        if not any(turn.overlapped for turn in history.turns):
+            failed = {each for each, status in live.items() if status == "fail"}
+            assert failures(found) == failed if name == "short-chat" else failures(found) <= failed, name
 
 
 @pytest.mark.parametrize("verbosity", ["3", "4", "5"])
@@ -81,7 +84,7 @@ def test_a_log_alone_agrees_with_the_live_run(build, verbosity, request):
         ("short-chat", 2, "no-early-checkpoint"),
         ("llama-23013", 7, "checkpoint-evicted"),
         ("edit-at-checkpoint", 2, "no-early-checkpoint"),
-        ("context-limit", 3, "overflow"),
+        ("context-limit", 4, "overflow"),
         ("llama-23720", 3, "prefix-changed"),
     ],
 )
@@ -105,6 +108,14 @@ def test_a_planted_fault(fault, check, cause):
     )
     found = turncheck.diagnose(logs_of(outcome)["edit-after-checkpoint"][1])
     assert ((check, 2) in failures(found), list(found.requests)[1].cause) == (True, cause)
+
+
+@pytest.mark.parametrize(("ends", "blamed"), [(False, 2), (True, 1)])
+def test_an_abort_that_overtakes_the_lines_of_its_request(live, diagnose, ends, blamed):
+    first, second, *_ = re.split(r"(?<=truncated = 0\n)", live["tool-call"][1].read_text())
+    second = second if ends else second.partition("slot print_timing")[0]
+    found = diagnose(f"{first}server.cpp:9: GGML_ASSERT(false) failed\n{second}")
+    assert failures(found) == {("alive", blamed)}
 
 
 def test_an_unused_checkpoint_is_the_cause_on_a_turn_that_only_appends(tmp_path):

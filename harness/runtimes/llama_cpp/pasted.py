@@ -46,6 +46,7 @@ Figures = dict[str, tuple[str, ...]]
 @dataclass
 class _Request(LoggedRequest):
     figures: Figures = field(default_factory=dict)  # the first of each kind
+    crash_may_be_of: LoggedRequest | None = None
 
     def figure(self, name: str, index: int = 0) -> int | None:
         return int(self.figures[name][index]) if name in self.figures else None
@@ -113,8 +114,19 @@ class Assembler(pasted.Assembler):
         if request is None or is_new:
             self._end(key)
             request = self._open[key] = _Request(line.number, *key, message.task, figures=self._chosen.pop(key, {}))
+            self._suspect_of_crash(request)
             self._waiting.append(request)
         return request
+
+    def _suspect_of_crash(self, request: _Request) -> None:
+        """An abort is printed at once and the log by another thread, so it can overtake its own request's lines."""
+        last = self.newest
+        if not (
+            isinstance(last, _Request) and last.crash and last.logged("finished") and last.server == request.server
+        ):
+            return
+        if last.task is not None and (request.task or 0) > last.task:  # a restart counts tasks from 0
+            last.crash_may_be_of, last.finished = request, False  # kept back until the other's end is known
 
     def _by_task(self, line: pasted.Line, task: int, found: Event | None, error: tuple[str, ...]) -> None:
         request = next(
@@ -148,6 +160,8 @@ class Assembler(pasted.Assembler):
 
     def _completed(self, request: LoggedRequest) -> LoggedRequest:
         assert isinstance(request, _Request)
+        if (later := request.crash_may_be_of) and not later.logged("finished"):
+            later.crash, request.crash = request.crash, []
         request.context, request.checkpoint_limit = request.figure("context"), request.figure("limit")
         request.left_in_cache, request.swapped = request.figure("left"), "loaded" in request.figures
         request.prefill_ms = float(request.figures["milliseconds"][0]) if "milliseconds" in request.figures else None
