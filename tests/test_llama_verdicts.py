@@ -118,10 +118,20 @@ def test_conda_builds_differ_in_prefill(prebuilt):
 
 def test_a_model_that_only_the_base_can_load_is_no_pass(prebuilt):
     old, new = prebuilt(8224), prebuilt(9222)
-    options = {"scenarios": ["identical-resend"], "families": ["attention", "sliding"]}
+    options = {"scenarios": ["tool-call"], "families": ["hybrid", "sliding"]}
     (case,) = turncheck.verify(before=old, after=new, **options).cases
-    assert (case.verdict, "sliding models" in case.record.not_covered) == ("unaffected", True)
-    assert turncheck.verify(before=new, after=old, **options).cases[0].verdict == "inconclusive"
+    assert (case.verdict, "sliding models" in case.record.not_covered) == ("fixed", True)
+    (case,) = turncheck.verify(before=new, after=old, allowance=999, accept=["prefill:*"], **options).cases
+    assert case.verdict == "inconclusive"
+    assert any("plays only before the change" in each for each in case.doubts)
+
+
+def test_the_floor_exposes_the_slot_restore_bug_to_short_prompts():
+    (case,) = turncheck.verify("hybrid-checkpoint", scenarios=["llama-27813"]).cases
+    assert (case.verdict, {each.check for each in case.comparison.regressed}) == (
+        "regressed",
+        {"checkpoint-log", "state"},
+    )
 
 
 def test_a_recent_release_is_judged_by_every_check():
