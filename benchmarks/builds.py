@@ -75,9 +75,11 @@ def turns(built, release):
 
 def near_commit(source):
     changed = [source / "common/log.cpp", source / "src/llama-batch.cpp"]
-    for path in (*changed, source / "README.md"):
-        path.write_text(path.read_text() + "\n// changed\n")
-    built = json.loads(call(*TURNCHECK, "build", source, "--engine=native", "--json").stdout)["path"]
+    # The first commit takes the patches above out of the build folder.
+    for commit in ([source / "README.md"], changed):
+        for path in commit:
+            path.write_text(path.read_text() + "\n// changed\n")
+        built = json.loads(call(*TURNCHECK, "build", source, "--engine=native", "--json").stdout)["path"]
     compiled = re.findall(r"Building \w+ object .*/(\S+)\.o", (Path(built).parents[1] / "build.log").read_text())
     print(
         f"| A commit that changes {', '.join(each.name for each in changed)} | compiles {', '.join(compiled)} | | | |"
