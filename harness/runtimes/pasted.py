@@ -78,8 +78,12 @@ class Assembler(ABC):
     def ready(self, *, at_end: bool = False) -> Iterator[LoggedRequest]:
         waiting = self._waiting
         # The newest stays, because a crash may yet be laid to it.
-        while waiting and (at_end or len(waiting) > MAX_WAITING or (len(waiting) > 1 and waiting[0].finished)):
+        while waiting and (at_end or len(waiting) > MAX_WAITING or (len(waiting) > 1 and self._is_settled(waiting[0]))):
             yield self._completed(waiting.popleft())
+
+    def _is_settled(self, request: LoggedRequest) -> bool:
+        """Whether no later line can change it."""
+        return request.finished
 
     def _note_crash(self, line: Line) -> None:
         if self.newest and len(self.newest.crash) < 4 and _CRASH.match(line.text):

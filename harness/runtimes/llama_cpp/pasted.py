@@ -126,7 +126,11 @@ class Assembler(pasted.Assembler):
         ):
             return
         if last.task is not None and (request.task or 0) > last.task:  # a restart counts tasks from 0
-            last.crash_may_be_of, last.finished = request, False  # kept back until the other's end is known
+            last.crash_may_be_of = request
+
+    def _is_settled(self, request: LoggedRequest) -> bool:
+        assert isinstance(request, _Request)
+        return request.finished and (request.crash_may_be_of is None or request.crash_may_be_of.finished)
 
     def _by_task(self, line: pasted.Line, task: int, found: Event | None, error: tuple[str, ...]) -> None:
         request = next(
