@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -35,7 +36,7 @@ def test_scenarios_and_seeds_spread_over_workers(project, unpatched, tmp_path):
     settings += "turncheck_known_failures = prefill:short-chat\n"
     write(tmp_path, {"pytest.ini": settings})
     said = project("-n", "2", "-v")
-    assert " 8 passed, 1 xfailed" in said
+    assert re.search(r" 8 passed, 1 xfailed(, \d+ warnings?)? in ", said)
     assert all(f"[gw{worker}]" in said for worker in (0, 1))
 
 
