@@ -61,6 +61,36 @@ def test_a_changed_input_never_gets_a_stale_binary(project, engine, incremental)
     assert says(turncheck.build(project, **settings | {"build_command": other_command})) == "ten"
 
 
+def with_a_library(project, link_flags=""):
+    """Linked as CMake does it: the program names the build folder as the place of its library."""
+    makefile = f"""out/llama-server: main.c out/libword.so
+\t$(CC) -o $@ main.c -Lout -lword -Wl,-rpath,"$(CURDIR)/out" {link_flags}
+out/libword.so: word.c word.h
+\tmkdir -p out && $(CC) -shared -fPIC -o $@ word.c
+"""
+    main = "#include <stdio.h>\nconst char *word(void);\nint main(void) { puts(word()); }\n"
+    library = '#include "word.h"\nconst char *word(void) { return WORD; }\n'
+    return write(project, {"Makefile": makefile, "main.c": main, "word.c": library})
+
+
+@pytest.mark.parametrize("incremental", [False, True])
+@pytest.mark.parametrize(
+    ("engine", "result"), [("native", "out"), ("native", "out/llama-server"), ("container", "out")], indirect=["engine"]
+)
+def test_each_build_loads_its_own_libraries(project, engine, result, incremental, tmp_path):
+    settings = recipe(engine, build_result=result, incremental=incremental)
+    before = turncheck.build(with_a_library(project), **settings)
+    after = turncheck.build(project, [project.parent / "two.patch"], **settings)
+    assert (says(before), says(after)) == ("one", "two")
+    if engine == "native":
+        assert subprocess.check_output([before.export(tmp_path / "my export")], text=True) == "one\n"
+
+
+def test_a_build_that_cannot_be_parted_from_its_folder_is_refused(project):
+    with pytest.raises(turncheck.BrokenEnvironment, match=r"loads libword\.so from its build folder"):
+        turncheck.build(with_a_library(project, "-Wl,--disable-new-dtags"), **recipe("native", build_result="out"))
+
+
 def test_the_cache_is_used_unless_it_is_damaged_or_the_compiler_changed(project, capfd, monkeypatch):
     def builds():
         capfd.readouterr()

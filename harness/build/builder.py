@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import digests, paths, progress
-from harness.build import toolchains, workspace
+from harness.build import libraries, toolchains, workspace
 from harness.build.recipe import Recipe
 from harness.build.tree import Tree
 from harness.errors import BrokenEnvironment, BuildFailed
 from harness.host import containers, program
 from harness.settings import Settings
 
+_LAYOUT = 2  # of a cache entry; part of its key
 _STEP = re.compile(rb"^\[(\d+)/(\d+)\]|^\[ *(\d+)%\]", re.M)  # ninja's and make's
 
 
@@ -30,13 +31,15 @@ class Build:
 
     @property
     def target(self) -> str:
-        return f"image:{self.image}" if self.image else str(self.executable)
+        return f"image:{self.image}" if self.image else str(libraries.starter(self.executable, self.result.parent))
 
     def export(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
-        shutil.rmtree(folder / self.result.name, ignore_errors=True)
-        _copy(self.result, folder / self.result.name)
-        return folder / self.executable.relative_to(self.result.parent)
+        for each in (self.result, self.result.with_name(libraries.FOLDER)):
+            shutil.rmtree(folder / each.name, ignore_errors=True)
+            if each.exists():
+                _copy(each, folder / each.name)
+        return libraries.starter(folder / self.executable.relative_to(self.result.parent), folder)
 
 
 def build(
@@ -54,7 +57,7 @@ def build(
     helpers = Tree.read(recipe.shipped_folder) if recipe.shipped_folder else Tree({})
     arguments = {} if recipe.shipped_folder else recipe.arguments
     family = digests.of_data(recipe.command, recipe.result, arguments, helpers.digest, toolchain.fingerprint)
-    entry = paths.cache_folder("builds") / digests.of_data(family, tree.digest, recipe.incremental)[:24]
+    entry = paths.cache_folder("builds") / digests.of_data(_LAYOUT, family, tree.digest, recipe.incremental)[:24]
     how = "in a container" if toolchain.name == "container" else "natively"
     if toolchain.name == "native" and settings.engine == "auto":
         how += " (no container engine answers)"
@@ -69,8 +72,9 @@ def build(
             place = workspace.kept(family[:16], tree, as_copy=as_copy) if recipe.incremental else workspace.empty(tree)
             with place as folder:
                 _update_helpers(helpers, folder / "recipe")
-                _store(_compile(recipe, toolchain, folder, label, log), entry, log)
-        result = next((entry / "result").iterdir())
+                result = _compile(recipe, toolchain, folder, label, log)
+                _store(result, recipe, entry, log, folder if toolchain.name == "native" else None)
+        result = next(each for each in (entry / "result").iterdir() if each.name != libraries.FOLDER)
         executable = _executables(result, recipe.executable)[0]
         image = (
             _image(entry, executable, recipe, toolchain, log) if isinstance(toolchain, toolchains.Container) else None
@@ -118,10 +122,12 @@ def _copy(result: Path, target: Path) -> None:
         target.chmod(0o755)
 
 
-def _store(result: Path, entry: Path, log: Path) -> None:
+def _store(result: Path, recipe: Recipe, entry: Path, log: Path, native_folder: Path | None) -> None:
     with paths.replacing_folder(entry) as draft:
         (draft / "result").mkdir()
-        _copy(result, draft / "result" / result.name)
+        _copy(result, stored := draft / "result" / result.name)
+        if native_folder:
+            libraries.keep(_executables(stored, recipe.executable)[0], stored.parent, native_folder)
         shutil.copyfile(log, draft / "build.log")
         (draft / "digest").write_text(Tree.read(draft / "result", everything=True).digest)
 
