@@ -194,13 +194,22 @@ def test_a_new_patch_to_llama_cpp_recompiles_only_its_file(tmp_path):
         return turncheck.build(PINNED, [write(tmp_path, {"new.patch": text}) / "new.patch"])
 
     build_with(os.urandom(8).hex())
-    compiled = [
-        line.rpartition("/")[2]
-        for line in build_with(os.urandom(8).hex()).log.read_text().splitlines()
-        if "Building" in line
-    ]
-    assert "server.cpp.o" in compiled
-    assert set(compiled) <= {"server.cpp.o", "license.cpp.o"}
+    assert compiled_for(build_with(os.urandom(8).hex())) == ["server.cpp.o"]
+
+
+def test_a_patch_to_a_precompiled_header_reaches_the_files_that_include_it(tmp_path):
+    name, mark = "tools/mtmd/models/models.h", os.urandom(8).hex()
+    line = f'__attribute__((used)) static const char turncheck_mark[] = "{mark}";'
+    write(tmp_path, {"new.patch": f"--- a/{name}\n+++ b/{name}\n@@ -1,2 +1,3 @@\n #pragma once\n+{line}\n \n"})
+    turncheck.build(PINNED)
+    built = turncheck.build(PINNED, [tmp_path / "new.patch"])
+    assert "llava.cpp.o" in compiled_for(built)
+    assert built.executable.read_bytes().count(mark.encode()) > 20
+    assert "-Winvalid-pch" not in built.log.read_text()
+
+
+def compiled_for(built):
+    return [line.rpartition("/")[2] for line in built.log.read_text().splitlines() if "Building" in line]
 
 
 def test_llama_cpp_from_a_recipe_of_the_users(docker, tmp_path):

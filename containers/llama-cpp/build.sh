@@ -3,10 +3,18 @@
 set -eu
 recipe=$(cd "$(dirname "$0")" && pwd)
 
-# --fresh: a default that a patch changes must not lose to the last build's CMake cache.
+# CMake rewrites this file each time. While its text stays the same it keeps its date, and is not compiled again.
+licenses=../build/license.cpp
+rm -f $licenses.last
+if [ -f $licenses ]; then cp -p $licenses $licenses.last; fi
+
+# A default that a patch changes must not lose to the last build's CMake cache. --fresh would also delete tune.cmake's
+# precompiled headers.
+rm -f ../build/CMakeCache.txt
+
 # NDEBUG as in Release, so that the server takes the paths that users' builds take.
 # -Og takes about half the time of -O1, but GCC 14 cannot compile xxHash, which is C, with it.
-cmake --fresh -S . -B ../build -G Ninja --no-warn-unused-cli \
+cmake -S . -B ../build -G Ninja --no-warn-unused-cli \
   -DCMAKE_BUILD_TYPE=Release \
   -DCMAKE_C_FLAGS_RELEASE="-O1 -DNDEBUG" \
   -DCMAKE_CXX_FLAGS_RELEASE="-Og -DNDEBUG" \
@@ -17,4 +25,5 @@ cmake --fresh -S . -B ../build -G Ninja --no-warn-unused-cli \
   -DLLAMA_ALL_WARNINGS=OFF -DLLAMA_CURL=OFF -DLLAMA_OPENSSL=OFF \
   -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_TESTS=OFF \
   -DLLAMA_BUILD_UI=OFF -DLLAMA_BUILD_WEBUI=OFF -DLLAMA_USE_PREBUILT_UI=OFF
+if cmp -s $licenses $licenses.last; then touch -r $licenses.last $licenses; fi
 cmake --build ../build --target llama-server --parallel "$JOBS"
