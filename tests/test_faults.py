@@ -54,7 +54,7 @@ def is_gone(process):
 
 
 def is_in_long_prefill(out):
-    return any(each.read_text().count("processing task") > 1 for each in out.glob("*/*/*/server.log"))
+    return any(each.read_text().count("processing task") > 1 for each in out.glob("[0-9]*/[0-9]*/[!.]*/server.log"))
 
 
 @pytest.fixture
@@ -145,6 +145,39 @@ def test_a_signal_during_a_build(tmp_path, own_cache, sign):
         eventually(lambda: any(each.read_text() for each in own_cache.glob("work/*/*/src/part")))
         ended_by(process, sign)
     assert built(project, env=os.environ | {"PAUSE": "0"}) == "half\nwhole"
+
+
+def slow_to_build(server, tmp_path):
+    """Flags for a change whose `before` is built at once, while its `after` waits for the file `go`."""
+    wait = f"until [ -f {tmp_path}/go ]; do sleep 0.1; done; sh {tmp_path}/go"
+    script = f"cp script server; if grep -q two word; then {wait}; fi"
+    contents = {
+        "p/word": "one\n",
+        "p/script": f'#!/bin/sh\nexec {server} "$@"\n',
+        "two.patch": "--- a/word\n+++ b/word\n@@ -1 +1 @@\n-one\n+two\n",
+    }
+    source = ["--source", write(tmp_path, contents) / "p", "--patch", tmp_path / "two.patch", "--workers=2"]
+    return [*source, "--engine=native", f"--build-command={script}", "--build-result=server", "--out", tmp_path / "out"]
+
+
+@pytest.mark.parametrize(("build_ends", "code", "verdict"), [("true", 0, "unaffected"), ("false", 3, "inconclusive")])
+def test_the_first_side_plays_while_the_second_builds(tmp_path, prebuilt, own_cache, build_ends, code, verdict):
+    scenarios = ["--scenario=identical-resend", "--scenario=tool-call"]
+    with started("verify", *slow_to_build(prebuilt(9222), tmp_path), *scenarios) as process:
+        eventually(lambda: list(tmp_path.glob("out/01-*/01-*/before/history.json")))
+        write(tmp_path, {"soon": build_ends}).joinpath("soon").rename(tmp_path / "go")
+        said = process.communicate(timeout=300)[0]
+    assert (process.returncode, said.splitlines()[-1].split()[1]) == (code, verdict), said
+
+
+@pytest.mark.parametrize("sign", SIGNALS)
+def test_a_signal_while_one_side_plays_and_the_other_builds(tmp_path, prebuilt, own_cache, sign):
+    scenario = write(tmp_path, {"slow.yaml": SLOW}) / "slow.yaml"
+    with started("verify", *slow_to_build(prebuilt(9222), tmp_path), "--scenario", scenario) as process:
+        eventually(lambda: is_in_long_prefill(tmp_path / "out"))
+        ended_by(process, sign)
+    code, report = turncheck_json("report", tmp_path / "out")
+    assert (code, report["cases"][0]["verdict"]) == (3, "inconclusive")
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,16 @@
 """Plays a case's scenarios on its sides, each on a server of its own, and saves the histories."""
 
+import contextlib
 import shutil
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent import futures
 from pathlib import Path
 
 from harness import progress, replay
 from harness.errors import BrokenEnvironment, Unplayable
 from harness.history import History
-from harness.jobs.pool import for_each
+from harness.jobs.pool import for_each, in_background
 from harness.runs.folder import RunFolder, folder_name, save_history
 from harness.runs.record import CaseRecord, Failure, ScenarioRecord, SideName
 from harness.runtimes.base import Runtime
@@ -22,24 +24,40 @@ class Player:
         self._folder = folder
         self._first_sides: dict[tuple[Target, str, str], Path] = {}  # cases of one source share their `before`
 
+    @contextlib.contextmanager
+    def head_start(
+        self, case: CaseRecord, runtime: Runtime, before: Target, scenarios: Sequence[NamedScenario]
+    ) -> Iterator[Sequence[futures.Future[None]]]:
+        """Plays `before` on the cores that compiling one file leaves idle. Give what this yields to `play`."""
+        if (spare := runtime.workers() - 1) < 1:
+            yield ()
+            return
+        records = _records(scenarios)
+
+        def play_before(index: int) -> None:
+            self._play_scenario(case, records[index], scenarios[index], runtime, {"before": before})
+
+        with in_background(play_before, len(scenarios), spare) as begun:
+            yield begun
+
     def play(
-        self, case: CaseRecord, runtime: Runtime, targets: Mapping[SideName, Target], scenarios: Sequence[NamedScenario]
+        self,
+        case: CaseRecord,
+        runtime: Runtime,
+        targets: Mapping[SideName, Target],
+        scenarios: Sequence[NamedScenario],
+        head_start: Sequence[futures.Future[None]] = (),
     ) -> None:
         case.not_covered = runtime.not_covered([each.scenario for each in scenarios])
-        case.scenarios = [
-            ScenarioRecord(
-                name=each.name,
-                folder=folder_name(number, each.name),
-                shipped=each.is_shipped,
-                aims_at_checkpoints=any(step.edit and step.edit.at == "checkpoint" for step in each.scenario.steps),
-            )
-            for number, each in enumerate(scenarios, 1)
-        ]
+        case.scenarios = _records(scenarios)
+        begun = {index: each for index, each in enumerate(head_start) if not each.cancel()}
         broken = threading.Event()
 
         def play_one(index: int) -> None:
             record = case.scenarios[index]
             try:
+                if index in begun:
+                    begun[index].result()  # raises what playing it here would have
                 if not broken.is_set():
                     self._play_scenario(case, record, scenarios[index], runtime, targets)
             except Unplayable as reason:
@@ -67,14 +85,15 @@ class Player:
         targets: Mapping[SideName, Target],
     ) -> None:
         text = files.dump(named.scenario)
-        self._folder.scenario(case, record).mkdir(parents=True)
+        self._folder.scenario(case, record).mkdir(parents=True, exist_ok=True)
         self._folder.scenario_file(case, record).write_text(text, encoding="utf-8")
         first: History | None = None
         cold = runtime.wants_cold_runs
         for side, target in targets.items():
             folder = self._folder.side(case, record, side)
             if first is None and (played := self._first_sides.get((target, named.name, text))):
-                shutil.copytree(played, folder)
+                if played != folder:
+                    shutil.copytree(played, folder)
                 first = self._folder.history(case, record, side)
                 continue
             folder.mkdir()
@@ -86,3 +105,15 @@ class Player:
             save_history(history, folder)
             if history is first:
                 self._first_sides[target, named.name, text] = folder
+
+
+def _records(scenarios: Sequence[NamedScenario]) -> list[ScenarioRecord]:
+    return [
+        ScenarioRecord(
+            name=each.name,
+            folder=folder_name(number, each.name),
+            shipped=each.is_shipped,
+            aims_at_checkpoints=any(step.edit and step.edit.at == "checkpoint" for step in each.scenario.steps),
+        )
+        for number, each in enumerate(scenarios, 1)
+    ]

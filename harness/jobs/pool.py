@@ -1,9 +1,10 @@
 """Threads that each drive a server."""
 
+import contextlib
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent import futures
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness.host import reaper
 
@@ -28,11 +29,31 @@ def in_order(
         while pending:
             yield _first(pending)
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        # After Ctrl-C, a thread stops only when its server does.
-        while running := [each for each in pending if each.running()]:
-            reaper.reap_now()
-            futures.wait(running, timeout=0.2)
+        _stop(pool, pending)
+
+
+@contextlib.contextmanager
+def in_background(work: Callable[[int], None], count: int, workers: int) -> Iterator[list[futures.Future[None]]]:
+    """What has not begun by the end of the block is dropped. What has is finished, except after Ctrl-C."""
+    pool = futures.ThreadPoolExecutor(workers)
+    submitted = [pool.submit(work, index) for index in range(count)]
+    try:
+        try:
+            yield submitted
+        except Exception:
+            pool.shutdown(cancel_futures=True)
+            raise
+        pool.shutdown(cancel_futures=True)
+    finally:
+        _stop(pool, submitted)
+
+
+def _stop(pool: futures.Executor, submitted: Collection[futures.Future[Any]]) -> None:
+    pool.shutdown(wait=False, cancel_futures=True)
+    # After Ctrl-C, a thread stops only when its server does.
+    while running := [each for each in submitted if each.running()]:
+        reaper.reap_now()
+        futures.wait(running, timeout=0.2)
 
 
 def _first(pending: deque[futures.Future[Value]]) -> Value:

@@ -17,7 +17,7 @@ from harness.runs.folder import RunFolder, folder_name
 from harness.runs.outcome import Outcome
 from harness.runs.record import CaseRecord, Failure, HunkRecord, SideName
 from harness.runtimes.base import Runtime
-from harness.runtimes.target import Target, is_url
+from harness.runtimes.target import is_url
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
 from harness.settings import Settings
@@ -213,9 +213,8 @@ def _parts(whole: _Plan, first_number: int, scratch: Path) -> Iterator[_Plan]:
 def _carry_out(plan: _Plan, folder: Path, player: Player, export: Path | None) -> None:
     record = plan.record
     record.inputs = plan.runtime.prepare([subjects.is_attached(each) for each in plan.sides.values()], folder)
-    targets: dict[SideName, Target] = {}
-    for side, subject in plan.sides.items():
-        targets[side], record.sides[side] = subjects.make_ready(
-            subject, plan.runtime, folder, side, export if side == "after" else None
-        )
-    player.play(record, plan.runtime, targets, plan.scenarios)
+    before, record.sides["before"] = subjects.make_ready(plan.sides["before"], plan.runtime, folder, "before")
+    early = plan.scenarios if isinstance(plan.sides["after"], Unbuilt) else []
+    with player.head_start(record, plan.runtime, before, early) as begun:
+        after, record.sides["after"] = subjects.make_ready(plan.sides["after"], plan.runtime, folder, "after", export)
+        player.play(record, plan.runtime, {"before": before, "after": after}, plan.scenarios, begun)
