@@ -1,6 +1,8 @@
 """Verdicts on the real llama-server."""
 
 import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 from support import FAULTS, PINNED, addresses, turncheck_cli, turncheck_json
@@ -138,3 +140,16 @@ def test_a_recent_release_is_judged_by_every_check():
     scenarios = ["short-chat", "tool-call-streamed", "edit-at-checkpoint", "context-limit"]
     outcome = turncheck.run("pypi:llama-cpp-python==0.3.38", *scenarios)
     assert (outcome.findings, outcome.cases[0].unknown, outcome.exit_code) == ([], [], 0)
+
+
+def test_two_programs_that_load_the_same_libraries_are_told(prebuilt, tmp_path):
+    original = Path(prebuilt(9222))
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "lib").symlink_to(original.parents[1] / "lib")
+
+    def not_covered(after):
+        outcome = turncheck.verify(before=original, after=after, scenarios=["identical-resend"])
+        return " ".join(outcome.cases[0].record.not_covered)
+
+    assert "libllama.so" in not_covered(shutil.copy(original, tmp_path / "bin"))
+    assert "libllama.so" not in not_covered(prebuilt(8224))

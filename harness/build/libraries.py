@@ -1,7 +1,7 @@
-"""Parts a native build from the folder that it was built in.
+"""The shared libraries of a native program.
 
-CMake writes that folder into a program as the place of its shared libraries. The next build replaces them there, so
-both sides of a change would run the changed ones.
+CMake writes the build folder into a program as the place of its libraries. The next build replaces them there, so both
+sides of a change would run the changed ones.
 """
 
 import os
@@ -23,12 +23,12 @@ _LOADED = re.compile(r"^\t(?:(.+?) => )?(/.+) \(0x[0-9a-f]+\)$", re.M)
 
 def keep(executable: Path, root: Path, build_folder: Path) -> None:
     """Copies the libraries that `executable` takes from `build_folder` into `root`, with a script that starts it."""
-    if not (borrowed := _loaded_from(build_folder, executable)):
+    if not (borrowed := _inside(build_folder, loaded_by(executable))):
         return
     (folder := root / FOLDER).mkdir()
     for name, path in borrowed.items():
         shutil.copyfile(path, folder / name)
-    if left := _loaded_from(build_folder, executable, folder):
+    if left := _inside(build_folder, loaded_by(executable, folder)):
         raise BrokenEnvironment(
             f"{executable.name} loads {min(left)} from its build folder, which the next build changes; link it "
             "statically, or with an RPATH from $ORIGIN (-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON), or use --engine container"
@@ -44,14 +44,15 @@ def starter(executable: Path, root: Path) -> Path:
     return launcher if launcher.is_file() else executable
 
 
-def _loaded_from(build_folder: Path, executable: Path, also_in: Path | None = None) -> dict[str, Path]:
+def loaded_by(executable: Path, also_in: Path | None = None) -> dict[str, Path]:
+    """By the names that the program asks for. Empty for a script, and on macOS, which has no ldd."""
     if not (ldd := shutil.which("ldd")):
         return {}
-    search = [os.environ.get("LD_LIBRARY_PATH"), also_in and str(also_in)]
+    search = [os.environ.get("LD_LIBRARY_PATH"), str(also_in or "")]
     env = {"PATH": os.defpath, "LD_LIBRARY_PATH": ":".join(filter(None, search))}
-    loaded = _LOADED.findall(program.output_of([ldd, str(executable)], env)[1])
-    return {
-        Path(name or path).name: Path(path)
-        for name, path in loaded
-        if Path(path).resolve().is_relative_to(build_folder.resolve())
-    }
+    listed = _LOADED.findall(program.output_of([ldd, str(executable.resolve())], env)[1])
+    return {Path(name or path).name: Path(path).resolve() for name, path in listed}
+
+
+def _inside(folder: Path, loaded: dict[str, Path]) -> dict[str, Path]:
+    return {name: path for name, path in loaded.items() if path.is_relative_to(folder.resolve())}

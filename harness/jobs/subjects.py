@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import digests
-from harness.build import builder, diffs, patching, sources
+from harness.build import builder, diffs, libraries, patching, sources
 from harness.build.recipe import Recipe, users_recipe
 from harness.build.sources import Source
 from harness.errors import BadInput
@@ -88,6 +88,14 @@ def make_ready(
         patches=[PatchRecord(name=each.path.name, sha256=digests.of_bytes(each.saved)) for each in subject.patches],
     )
     return Target.parse(built.target), side
+
+
+def libraries_in_common(one: Target, other: Target, runtime: Runtime) -> list[str]:
+    """A program that was copied out of its build folder still loads the libraries there, rebuilt or not."""
+    if one == other or {one.kind, other.kind} != {"executable"}:
+        return []
+    same = libraries.loaded_by(Path(one.value)).items() & libraries.loaded_by(Path(other.value)).items()
+    return sorted(name for name, _ in same if name.startswith(runtime.library_prefixes))
 
 
 def _digest(target: Target) -> str | None:

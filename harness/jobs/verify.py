@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from harness import runtimes
+from harness import progress, runtimes
 from harness.build import diffs, hunks, sources
 from harness.errors import BadInput, BrokenEnvironment
 from harness.jobs import cases, planning, subjects
@@ -218,3 +218,7 @@ def _carry_out(plan: _Plan, folder: Path, player: Player, export: Path | None) -
     with player.head_start(record, plan.runtime, before, early) as begun:
         after, record.sides["after"] = subjects.make_ready(plan.sides["after"], plan.runtime, folder, "after", export)
         player.play(record, plan.runtime, {"before": before, "after": after}, plan.scenarios, begun)
+    if common := subjects.libraries_in_common(before, after, plan.runtime):
+        gap = f"changes in {', '.join(common)}, which both sides load from the same files"
+        record.not_covered.insert(0, gap)
+        progress.say(f"Warning: this run cannot see {gap}. Give each side a build folder of its own.")

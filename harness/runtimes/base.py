@@ -152,6 +152,7 @@ class Runtime(ABC):
     scenario_folder: ClassVar[str]  # its shipped scenarios, under scenarios/
     generates: ClassVar[int]  # conversations for each seed, by default
     assembler: ClassVar[type[pasted.Assembler] | None] = None  # reads its log alone
+    library_prefixes: ClassVar[tuple[str, ...]] = ()  # of the shared libraries that are built from its source
     has_tokenizer: ClassVar[bool] = False
     features: ClassVar[frozenset[Feature]] = frozenset()  # that generated conversations may use
 

@@ -38,6 +38,7 @@ class LlamaCpp(Runtime):
     scenario_folder = "."
     generates = DEFAULT_GENERATE
     assembler = Assembler
+    library_prefixes = ("libllama", "libggml", "libmtmd")
     has_tokenizer = True
     features = frozenset(get_args(Feature))
 
