@@ -170,6 +170,15 @@ def test_the_first_side_plays_while_the_second_builds(tmp_path, prebuilt, own_ca
     assert (process.returncode, said.splitlines()[-1].split()[1]) == (code, verdict), said
 
 
+def test_a_first_side_that_two_cases_share_gets_a_head_start_in_both(tmp_path, prebuilt, own_cache):
+    write(tmp_path, {"go": "sleep 1"})
+    code, result = turncheck_json(
+        "verify", *slow_to_build(prebuilt(9222), tmp_path), "--scenario=identical-resend", "--each-hunk"
+    )
+    assert (code, result["cases"][0]["verdict"]) == (0, "unaffected")
+    assert len(list(tmp_path.glob("out/*/*/before/history.json"))) == 2
+
+
 @pytest.mark.parametrize("sign", SIGNALS)
 def test_a_signal_while_one_side_plays_and_the_other_builds(tmp_path, prebuilt, own_cache, sign):
     scenario = write(tmp_path, {"slow.yaml": SLOW}) / "slow.yaml"

@@ -92,7 +92,7 @@ class Player:
         for side, target in targets.items():
             folder = self._folder.side(case, record, side)
             if first is None and (played := self._first_sides.get((target, named.name, text))):
-                if played != folder:
+                if not folder.exists():  # a head start has put it there
                     shutil.copytree(played, folder)
                 first = self._folder.history(case, record, side)
                 continue
