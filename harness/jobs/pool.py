@@ -38,11 +38,11 @@ def in_background(work: Callable[[int], None], count: int, workers: int) -> Iter
     pool = futures.ThreadPoolExecutor(workers)
     submitted = [pool.submit(work, index) for index in range(count)]
     try:
-        try:
-            yield submitted
-        except Exception:
-            pool.shutdown(cancel_futures=True)
-            raise
+        yield submitted
+    except Exception:
+        pool.shutdown(cancel_futures=True)
+        raise
+    else:
         pool.shutdown(cancel_futures=True)
     finally:
         _stop(pool, submitted)
