@@ -2,10 +2,13 @@
 BIN = .venv/bin
 PYTHONS = python3 python3.14 python3.13 python3.12 python3.11 python
 
-.PHONY: verify test lint
+.PHONY: verify quick test lint
 
 verify: .venv/has-turncheck
 	@$(BIN)/turncheck verify $(ARGS)
+
+quick: lint .venv/has-test
+	$(BIN)/pytest -m quick --quiet $(ARGS)
 
 test: .venv/has-test
 	$(BIN)/pytest $(ARGS)

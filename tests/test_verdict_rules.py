@@ -7,6 +7,8 @@ from harness.checks import CHECKS, judge
 from harness.history import ColdRun, Counts, Event
 from harness.verdict import compare
 
+pytestmark = pytest.mark.quick
+
 
 def verdict(before, after, must_fix=None, waivers=(), allowance=128):
     return compare([(before, after)], allowance, must_fix or {}, waivers=waivers).verdict
