@@ -1,22 +1,24 @@
 """Where the cache and the shipped data are."""
 
+import atexit
 import fcntl
 import functools
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from harness import progress
+from harness import cache_entries, progress
 from harness.errors import BrokenEnvironment
 
 MARKER = ".turncheck"  # in the cache and in run folders, which may lie inside a source tree
+_used: set[Path] = set()  # cache entries whose paths this process may have handed out
 
 
 def cache_root() -> Path:
@@ -37,13 +39,22 @@ def cache_folder(name: str) -> Path:
 @functools.cache
 def _enter(root: Path) -> BinaryIO:
     """Each run holds a shared lock while it lives. One that finds itself alone removes what killed runs left."""
+    limit = cache_entries.limit()
     root.mkdir(parents=True, exist_ok=True)
     marker = (root / MARKER).open("ab")
     if _is_alone(marker):
-        for left in (*root.glob("*/.draft-*"), *root.glob("*/.old-*")):
+        for left in list(cache_entries.drafts(root)):
             shutil.rmtree(left, ignore_errors=True)
     fcntl.flock(marker, fcntl.LOCK_SH)
+    atexit.register(_leave, root, marker, limit)
     return marker
+
+
+def _leave(root: Path, marker: BinaryIO, limit: int) -> None:
+    """The last run to end trims the cache, so that nothing is taken from under another."""
+    with marker, suppress(OSError):  # the next run tries again
+        if _is_alone(marker):
+            cache_entries.trim(root, limit, _used)
 
 
 def _is_alone(marker: BinaryIO) -> bool:
@@ -62,13 +73,10 @@ def cache_to_itself() -> Iterator[None]:
         yield
 
 
-def keep_newest(used: Path, count: int) -> None:
-    """Marks a cache entry as just used, and removes all but that many of its kind."""
-    used.touch()
-    entries = [each for each in used.parent.iterdir() if each.is_dir() and not each.name.startswith(".")]
-    for old in sorted(entries, key=lambda each: each.stat().st_mtime)[:-count]:
-        # Renamed first, so that a half-removed entry is never taken for a whole one.
-        shutil.rmtree(old.rename(old.with_name(f".old-{old.name}-{os.getpid()}")), ignore_errors=True)
+def claim(entry: Path) -> None:
+    """Marks a cache entry as turncheck's, and as just used."""
+    cache_entries.claim(entry)
+    _used.add(entry)
 
 
 def shipped(name: str) -> Path:
@@ -80,7 +88,7 @@ def shipped(name: str) -> Path:
 
 @contextmanager
 def locked(entry: Path) -> Iterator[None]:
-    """Keep other runs off one cache entry."""
+    """Keep other runs off one cache entry, and claim it."""
     lock = FileLock(f"{entry}.lock")
     try:
         lock.acquire(timeout=2)
@@ -88,6 +96,7 @@ def locked(entry: Path) -> Iterator[None]:
         progress.say(f"Waiting for another run that is using {entry}")
         lock.acquire()
     try:
+        claim(entry)
         yield
     finally:
         lock.release()
@@ -96,19 +105,26 @@ def locked(entry: Path) -> Iterator[None]:
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
     """On its file system, so that a rename is atomic. In the cache, the next run removes one that a killed run left."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=cache_entries.DRAFT) as scratch:
         yield Path(scratch)
 
 
 @contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
-    """Fill a draft that becomes `folder` only when whole, so an interruption leaves no half entry."""
+    """Fill a draft that becomes a claimed entry only when whole, so an interruption leaves no half entry."""
     with scratch_beside(folder) as scratch:
         draft = scratch / "entry"
         draft.mkdir()
         yield draft
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)
+
+
+def remove_empty_parents(removed: Path, root: Path) -> None:
+    """The folders inside `root` that held nothing but `removed`."""
+    with suppress(OSError):
+        for parent in removed.relative_to(root).parents[:-1]:
+            (root / parent).rmdir()
 
 
 def write_atomically(path: Path, text: str) -> None:

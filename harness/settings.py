@@ -29,6 +29,7 @@ class Settings:
     build_command: str | None = None
     build_result: str | None = None
     incremental: bool = False
+    rebuild: bool = False
 
     model: str | None = None
     other_model: str | None = None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import digests, paths, progress
-from harness.build import libraries, toolchains, workspace
+from harness.build import exports, libraries, toolchains, workspace
 from harness.build.recipe import Recipe
 from harness.build.tree import Tree
 from harness.errors import BrokenEnvironment, BuildFailed
@@ -34,11 +34,7 @@ class Build:
         return f"image:{self.image}" if self.image else str(libraries.starter(self.executable, self.result.parent))
 
     def export(self, folder: Path) -> Path:
-        folder.mkdir(parents=True, exist_ok=True)
-        for each in (self.result, self.result.with_name(libraries.FOLDER)):
-            shutil.rmtree(folder / each.name, ignore_errors=True)
-            if each.exists():
-                _copy(each, folder / each.name)
+        exports.export([self.result, self.result.with_name(libraries.FOLDER)], folder)
         return libraries.starter(folder / self.executable.relative_to(self.result.parent), folder)
 
 
@@ -48,7 +44,7 @@ def build(
     """`trusted_base` marks `tree` as untrusted: the image, which is built as root, then comes from the base."""
     toolchain: toolchains.Toolchain
     if containers.wanted(settings.engine):
-        toolchain = toolchains.Container(recipe, trusted_base or tree, log)
+        toolchain = toolchains.Container(recipe, trusted_base or tree, log, afresh=settings.rebuild)
     else:
         toolchain = toolchains.Native(recipe)
         if trusted_base:
@@ -63,10 +59,14 @@ def build(
         how += " (no container engine answers)"
 
     with paths.locked(entry):
-        if _is_intact(entry):
+        if _is_intact(entry) and not settings.rebuild:
             progress.say(f"Using the cached build of {label}, made {how}")
+            if not recipe.shipped_folder:
+                progress.say("Your recipe was not run again. If it reads anything outside the source, add --rebuild.")
         else:
             progress.say(f"Building {label} {how}, {toolchain.jobs} jobs. A first build takes minutes. Log: {log}")
+            if settings.rebuild and recipe.incremental:
+                workspace.forget(family[:16])
             # A native build could write anywhere, and a copy at another path would recompile everything.
             as_copy = trusted_base is not None and toolchain.name == "container"
             place = workspace.kept(family[:16], tree, as_copy=as_copy) if recipe.incremental else workspace.empty(tree)
@@ -91,7 +91,8 @@ def _compile(recipe: Recipe, toolchain: toolchains.Toolchain, folder: Path, labe
     result = Path(os.path.normpath(folder / "src" / recipe.result))
     # A command that does nothing must not pass an earlier binary off as its own.
     for earlier in _executables(result, recipe.executable):
-        earlier.unlink()
+        if earlier.parent.resolve().is_relative_to(folder):  # an earlier build may have left a link to elsewhere
+            earlier.unlink()
     with toolchain.start(recipe.command, folder, log) as running, progress.meter("compiling") as show:
         while (code := running.wait(0.5)) is None:
             with log.open("rb") as file:

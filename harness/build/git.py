@@ -10,7 +10,6 @@ from harness.errors import BadInput, BrokenEnvironment
 from harness.host import program
 from harness.printable import without_credentials
 
-KEPT_COMMITS = 12
 _RESOLVE = ("rev-parse", "--verify", "--quiet", "--end-of-options")
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # set inside git's hooks
 
@@ -60,6 +59,7 @@ class Remote:
     def export(self, commit: str) -> Tree:
         entry = _export_of(commit)
         with paths.locked(self.clone):
+            paths.claim(entry)
             if (found := stored_tree(entry)) is None:
                 self._prepare()
                 if self._try("cat-file", "-e", commit) is None:
@@ -72,7 +72,6 @@ class Remote:
                     Tree.read(self.clone).copy_to(draft / "tree")
                     seal_tree(draft)
                 found = Tree.read(entry / "tree")
-            paths.keep_newest(entry, KEPT_COMMITS)
         return found
 
     def _prepare(self) -> None:
@@ -89,7 +88,10 @@ class Remote:
         # History without old file contents: enough for a merge base, at a fraction of the size.
         if self._try("fetch", "--quiet", "--filter=blob:none", "--end-of-options", "origin", ref) is None:
             return None
-        return self._git("rev-parse", "FETCH_HEAD^{commit}")
+        commit = self._git("rev-parse", "FETCH_HEAD^{commit}")
+        # Without a ref, git would download this history again with the next fetch, and in time prune it.
+        self._git("update-ref", f"refs/fetched/{commit}", commit)
+        return commit
 
     def _run(self, arguments: tuple[str, ...]) -> tuple[int, str]:
         # Credentials stay out of the clone's settings, because CI systems keep and share the cache.

@@ -48,9 +48,9 @@ class Native:
 class Container:
     name = "container"
 
-    def __init__(self, recipe: Recipe, tree: Tree, log: Path) -> None:
+    def __init__(self, recipe: Recipe, tree: Tree, log: Path, *, afresh: bool = False) -> None:
         self.offline = recipe.shipped_folder is not None
-        self.image = _toolchain_image(recipe, tree, log)
+        self.image = _toolchain_image(recipe, tree, log, afresh)
         identity = self.image
         if recipe.shipped_folder:
             # By its packages, since each CI runner builds this image anew and must still hit the cache.
@@ -77,7 +77,7 @@ def _build_settings(jobs: int, folder: str) -> dict[str, str]:
     return {"JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), "GIT_CEILING_DIRECTORIES": folder}
 
 
-def _toolchain_image(recipe: Recipe, tree: Tree, log: Path) -> str:
+def _toolchain_image(recipe: Recipe, tree: Tree, log: Path, afresh: bool) -> str:
     """Returns the image's id."""
     own = tree.files.get("Dockerfile") or tree.files.get("Containerfile")
     containerfile = recipe.containerfile or (own.path if own else None)
@@ -95,5 +95,5 @@ def _toolchain_image(recipe: Recipe, tree: Tree, log: Path) -> str:
         with tempfile.TemporaryDirectory() as scratch:
             context.copy_to(Path(scratch))
             (Path(scratch) / ".turncheck.Containerfile").write_text(text, encoding="utf-8")
-            containers.build_image(Path(scratch), ".turncheck.Containerfile", tag, recipe.arguments, log)
+            containers.build_image(Path(scratch), ".turncheck.Containerfile", tag, recipe.arguments, log, afresh=afresh)
     return str(containers.require_image(tag)["Id"])

@@ -45,6 +45,14 @@ def kept(family: str, tree: Tree, *, as_copy: bool) -> Iterator[Path]:
             yield copy
 
 
+def forget(family: str) -> None:
+    """So that nothing compiled so far reaches a later build."""
+    root = paths.cache_folder("work") / family
+    with paths.locked(root):
+        for manifest in root.glob("*/manifest.json"):
+            manifest.unlink()
+
+
 def _throwaway() -> contextlib.AbstractContextManager[Path]:
     return paths.scratch_beside(paths.cache_folder("work") / "copy")
 
@@ -90,7 +98,8 @@ def _update(folder: Path, tree: Tree) -> None:
     # A killed compiler leaves half a file that is newer than its source. Only ninja's log tells it from a whole one.
     if not (folder / _OUTPUTS).exists() and not any(folder.rglob(".ninja_log")):
         had = {}
-    if not had:
+    if not had or _leads_outside(folder, had.keys() | tree.files.keys()):
+        had = {}
         shutil.rmtree(folder, ignore_errors=True)
     source = folder / "src"
     source.mkdir(parents=True, exist_ok=True)
@@ -114,6 +123,12 @@ def _update(folder: Path, tree: Tree) -> None:
             shutil.rmtree(source / name)
         tree.files[name].copy_to(source / name)
     paths.write_atomically(folder / "manifest.json", json.dumps(tree.manifest))
+
+
+def _leads_outside(folder: Path, names: set[str]) -> bool:
+    """A build may put a link in a folder's place, and the files behind it are not turncheck's to replace."""
+    parents = {(folder / "src" / name).parent for name in names}
+    return not all(each.resolve().is_relative_to(folder) for each in parents)
 
 
 def _wait_until_after_last_build(folder: Path) -> None:

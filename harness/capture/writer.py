@@ -32,7 +32,7 @@ class ScenarioWriter:
 
     def __init__(self, wanted: Path, description: str) -> None:
         self._wanted, self._description = wanted, description
-        self._part = _Part(files.unused(wanted))
+        self._part = _Part(files.reserve(wanted))
         self.saved: list[Path] = []
 
     @property
@@ -52,7 +52,7 @@ class ScenarioWriter:
             if not part.steps:
                 raise BadInput("it is larger than a scenario may be")
             self.save()
-            self._part = _Part(files.unused(self._wanted))
+            self._part = _Part(files.reserve(self._wanted))
             progress.say(f"{part.path} is full; going on in {self.path}")
             return self.add(body, chat, None)
         part.steps.append(text)
@@ -70,7 +70,13 @@ class ScenarioWriter:
             header = {"version": 1, "description": self._description, "server": {"context": part.context}}
             # Thinking is llama-server's default, and each step says where its request differed.
             paths.write_atomically(part.path, "".join([_yaml(header | {"thinking": True}), "steps:\n", *part.steps]))
-            self.saved += [part.path] * (part.path not in self.saved)
+            if part.path not in self.saved:
+                self.saved.append(part.path)
+
+    def close(self) -> None:
+        """Gives back a name under which nothing was saved."""
+        if self.path.is_file() and not self.path.stat().st_size:
+            self.path.unlink()
 
 
 def _step(body: Body, last: Body | None, chat: str, as_said: int | None) -> Json:

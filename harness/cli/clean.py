@@ -17,11 +17,13 @@ def clean(
       turncheck clean
       turncheck clean --runs --images
     """
-    from harness.jobs import doctor as job
+    from harness.jobs import clean as job
+    from harness.jobs.doctor import size_in_words
 
     freed, removed = job.clean(runs=runs, images=images)
     if json:
         output.print_json({"version": 1, "freed_bytes": freed, "removed_images": removed})
     else:
         kept = "" if runs else " Run folders are kept; --runs removes them."
-        output.print_lines(f"Freed {job.size_in_words(freed)}{f', and removed {removed} images' * images}.{kept}")
+        also = f", and removed {removed} images" if images else ""
+        output.print_lines(f"Freed {size_in_words(freed)}{also}.{kept}")

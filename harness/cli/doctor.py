@@ -11,12 +11,13 @@ def doctor(json: options.Json = False) -> None:
       turncheck doctor
     """
     from harness.jobs import doctor as job
+    from harness.jobs.clean import cache_size
 
     found = list(job.abilities())
     ready = job.can_verify(found)
     if json:
         listed = {each.name: vars(each) | {"remedy": None if each.ok else each.remedy} for each in found}
-        output.print_json({"version": 1, "can_verify": ready, "cache_bytes": job.cache_size(), "abilities": listed})
+        output.print_json({"version": 1, "can_verify": ready, "cache_bytes": cache_size(), "abilities": listed})
     else:
         for each in found:
             output.print_lines(f"{'yes' if each.ok else 'no':<4}{each.name:<9}{each.found}")

@@ -49,6 +49,7 @@ BUILDING = {
     "build_command": _flag(str, "COMMAND", "What builds it, run by sh in the source's root."),
     "build_result": _flag(str, "PATH", "The executable, or a folder with it, from the source's root."),
     "incremental": _flag(bool, "", "Trust that command to rebuild what changed.", "--incremental"),
+    "rebuild": _flag(bool, "", "Build from scratch, whatever the cache holds.", "--rebuild"),
 }
 SERVING = {
     "model": _flag(str, "FILE_OR_TAG", "A GGUF file, or an installed FLM model. [default: a generated one]"),

@@ -125,7 +125,9 @@ def remove_images(*names: str) -> int:
     return len(set(tags))
 
 
-def build_image(context: Path, containerfile: str, tag: str, arguments: Mapping[str, str], log: Path) -> None:
+def build_image(
+    context: Path, containerfile: str, tag: str, arguments: Mapping[str, str], log: Path, *, afresh: bool = False
+) -> None:
     with _explained(f"build the image {tag}"), log.open("a", buffering=1) as output:
         for message in client().api.build(
             path=str(context),
@@ -133,6 +135,7 @@ def build_image(context: Path, containerfile: str, tag: str, arguments: Mapping[
             tag=tag,
             buildargs=dict(arguments),
             network_mode=None if has_bridge() else "host",
+            nocache=afresh,
             rm=True,
             forcerm=True,
             decode=True,

@@ -85,9 +85,8 @@ def bisect(source: str, good: str, bad: str, scenarios: Sequence[str], settings:
         while commit:
             step = earlier.get(commit) or judge.between(commit, result.findings)
             result.steps.append(step)
-            progress.say(
-                f"{commit[:12]} {step.state}{', as judged before the interruption' * step.resumed}: {step.why}"
-            )
+            when = ", as judged before the interruption" if step.resumed else ""
+            progress.say(f"{commit[:12]} {step.state}{when}: {step.why}")
             # A skipped commit is tried again, since a full disk fails a build too.
             earlier |= {} if step.state == "skipped" else {commit: step}
             paths.write_atomically(notes, json.dumps([vars(each) for each in earlier.values()]))
@@ -116,6 +115,7 @@ class _Judge:
         self._out = settings.out.expanduser().resolve() if settings.out else new_in_cache()
         self._out.mkdir(parents=True, exist_ok=True)
         (self._out / paths.MARKER).touch()
+        self._logs: dict[str, Path] = {}
         self._good = self._build(good)
         self.fingerprint: object = None  # of the builds and models that earlier steps were judged with
 
@@ -137,7 +137,7 @@ class _Judge:
         try:
             case = self._verify(commit, self._build(commit))
         except BuildFailed:
-            return step("skipped", "it does not build", self._log(commit))
+            return step("skipped", "it does not build", self._logs[commit])
         assert case.comparison is not None
         keys = {each.key for each in sought}
         if failed := [each for each in case.comparison.regressed if each.key in keys]:
@@ -149,13 +149,13 @@ class _Judge:
             return step("good", "it does as well as the good end")
         return step("skipped", case.doubts[0] if case.doubts else "the failing turn could not be judged")
 
-    def _log(self, commit: str) -> Path:
-        return self._out / f"{commit[:12]}-build.log"
-
     def _build(self, commit: str) -> str:
         runtime = runtimes.create(self._settings.runtime, self._settings)
-        self._log(commit).unlink(missing_ok=True)
-        return subjects.build(subjects.Unbuilt(sources.at(self._remote, commit)), runtime, self._log(commit)).target
+        log = self._logs[commit] = files.reserve(self._out / f"{commit[:12]}-build.log")
+        built = subjects.build(subjects.Unbuilt(sources.at(self._remote, commit)), runtime, log)
+        if not log.stat().st_size:  # the build came from the cache
+            log.unlink()
+        return built.target
 
     def _verify(self, commit: str, target: str) -> CaseOutcome:
         change = verify.Change(before=self._good, after=target, scenarios=self._scenarios)

@@ -1,5 +1,6 @@
 """`record` and `import`: a real client's requests become a scenario."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -51,12 +52,13 @@ def import_requests(
     for _ in _bodies(files, api):  # nothing is written unless all of it can be read
         pass
     session = _session(out, redact, allowance)
-    for where, body in _bodies(files, api):
-        try:
-            session.begin(body)
-        except BadInput as error:
-            raise BadInput(f"{where}: {error}") from None
-    session.writer.save()
+    with contextlib.closing(session.writer):
+        for where, body in _bodies(files, api):
+            try:
+                session.begin(body)
+            except BadInput as error:
+                raise BadInput(f"{where}: {error}") from None
+        session.writer.save()
     return Capture(session.requests, session.writer.saved, [])
 
 
@@ -134,7 +136,8 @@ def record(
         progress.say(f"Point your client at {address}, which stands for {without_credentials(upstream)}.")
         progress.say(f"Writing {session.writer.path}. Ctrl-C ends the recording.")
 
-    proxy.serve(upstream, port, listener, on_ready)
+    with contextlib.closing(session.writer):
+        proxy.serve(upstream, port, listener, on_ready)
     return Capture(session.requests, session.writer.saved, not_saved + unwritten)
 
 

@@ -1,4 +1,4 @@
-"""`doctor`: what this machine can do, and how to mend what it cannot. `clean`: empties the cache."""
+"""`doctor`: what this machine can do, and how to mend what it cannot."""
 
 import os
 import shutil
@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import paths
+from harness import cache_entries, paths
 from harness.errors import BrokenEnvironment
 from harness.host import containers, machine, program
+from harness.jobs.clean import cache_size
 
 ROOM_FOR_A_BUILD = 3 << 30
-# Named one by one, because TURNCHECK_CACHE may be a folder that holds other things.
-REMADE = ("bisect", "builds", "git", "hypothesis", "logs", "models", "pypi", "sources", "work")
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,8 @@ def abilities() -> Iterator[Ability]:
     free = shutil.disk_usage(existing).free
     writable = existing.is_dir() and os.access(existing, os.W_OK)
     found = f"{size_in_words(cache_size())} in {root}, {size_in_words(free) + ' free' if writable else 'not writable'}"
-    remedy = "`turncheck clean` empties it, and TURNCHECK_CACHE moves it"
+    limit = size_in_words(cache_entries.limit())
+    remedy = f"`turncheck clean` empties it, TURNCHECK_CACHE moves it, and TURNCHECK_CACHE_SIZE limits it ({limit})"
     yield Ability("cache", writable and free >= ROOM_FOR_A_BUILD, found, remedy)
 
 
@@ -73,24 +73,5 @@ def _version(command: list[str]) -> str | None:
     return None if code else output.partition("\n")[0]
 
 
-def cache_size() -> int:
-    return sum(_size(paths.cache_root() / name) for name in (*REMADE, "runs"))
-
-
-def _size(folder: Path) -> int:
-    return sum(each.stat().st_size for each in folder.rglob("*") if each.is_file() and not each.is_symlink())
-
-
 def size_in_words(size: int) -> str:
     return f"{size / (1 << 30):.1f} GiB" if size >= 1 << 30 else f"{size / (1 << 20):.0f} MiB"
-
-
-def clean(*, runs: bool, images: bool) -> tuple[int, int]:
-    """Returns the bytes and the images that were removed."""
-    root, before = paths.cache_root(), cache_size()
-    if (root / paths.MARKER).exists():
-        with paths.cache_to_itself():
-            for name in (*REMADE, *["runs"] * runs):
-                if (root / name).is_dir():
-                    shutil.rmtree(root / name)
-    return before - cache_size(), containers.remove_images("turncheck-build", "turncheck-toolchain") if images else 0

@@ -21,6 +21,7 @@ from harness.history import History
 from harness.jobs import planning, subjects
 from harness.jobs.pool import for_each, in_order
 from harness.jobs.recording import conclude, recording
+from harness.runs.contents import SIDE_FILES
 from harness.runs.folder import RunFolder, folder_name, save_history
 from harness.runs.outcome import Outcome
 from harness.runs.record import CaseRecord, ScenarioRecord
@@ -204,8 +205,9 @@ class _Search:
             case.planned.append(name)
         record = self._records[key]
         side = self._folder.side(case, record, "target")
-        shutil.rmtree(side, ignore_errors=True)
-        shutil.copytree(example.folder, side)
+        for name in SIDE_FILES:
+            (side / name).unlink(missing_ok=True)
+        shutil.copytree(example.folder, side, dirs_exist_ok=True)
         save_history(example.history.model_copy(update={"scenario": record.name}), side)
         about = f"Fails `{key[0]}`: {key[1]}." if key else "Had no finding."
         scenario = example.scenario.model_copy(update={"description": about})

@@ -92,11 +92,11 @@ class Player:
         for side, target in targets.items():
             folder = self._folder.side(case, record, side)
             if first is None and (played := self._first_sides.get((target, named.name, text))):
-                if not folder.exists():  # a head start has put it there
-                    shutil.copytree(played, folder)
+                if not (folder / "history.json").exists():  # a head start has put it there
+                    shutil.copytree(played, folder, dirs_exist_ok=True)
                 first = self._folder.history(case, record, side)
                 continue
-            folder.mkdir()
+            folder.mkdir(exist_ok=True)
             with runtime.serve(target, named.scenario, folder) as server:
                 if first is None:
                     history = first = replay.play(named.name, named.scenario, runtime.name, server, cold=cold)

@@ -24,12 +24,14 @@ def recording(folder: RunFolder, run: RunRecord, case: CaseRecord) -> Iterator[N
     except BaseException:
         # A server that was being stopped would look as if it had crashed. A search saves only finished examples.
         case.scenarios = [each for each in case.scenarios if each.found]
-        raise
-    finally:
         folder.save(run)
+        folder.close()
+        raise
+    folder.save(run)
 
 
 def conclude(folder: RunFolder, *, is_live: bool = True) -> Outcome:
-    outcome = judge_folder(folder, is_live=is_live)
-    report.write_files(outcome)
+    with contextlib.closing(folder):
+        outcome = judge_folder(folder, is_live=is_live)
+        report.write_files(outcome)
     return outcome

@@ -1,9 +1,12 @@
 """Where each part of a run lies in its folder."""
 
+import fcntl
 import json
+import os
 import re
-import shutil
 import tempfile
+import weakref
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
@@ -13,9 +16,11 @@ from pydantic import BaseModel, ValidationError
 from harness import paths
 from harness.errors import BadInput
 from harness.history import History
+from harness.runs import contents
 from harness.runs.record import CaseRecord, RunRecord, ScenarioRecord, SideName
 
 RECORD = "run.json"
+EARLIER = "earlier"
 MAX_BYTES = 1 << 30
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -36,31 +41,51 @@ def _dated_folder_in(parent: Path) -> Path:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
+        self._unlock: Callable[[], object] = lambda: None
 
     @classmethod
     def create(cls, out: Path | None) -> "RunFolder":
+        """The folder is this run's alone until `close`."""
         out = out or new_in_cache()
         folder = cls(out)
         try:
             folder.path.mkdir(parents=True, exist_ok=True)
+            names = {each.name for each in folder.path.iterdir()}
+            if RECORD in names:
+                folder.load()
+            elif names - {paths.MARKER} and not names >= {paths.MARKER, EARLIER}:
+                raise BadInput(f"--out {out}: this folder holds other files; name a new or empty one")
+            folder._lock()
             if (folder.path / RECORD).exists():
                 folder._set_aside_earlier_run()
-            elif any(each.name != paths.MARKER for each in folder.path.iterdir()):
-                raise BadInput(f"--out {out}: this folder holds other files; name a new or empty one")
-            (folder.path / paths.MARKER).touch()
+        except BlockingIOError:
+            raise BadInput(f"--out {out}: another run is still writing there; wait, or name another folder") from None
         except OSError as error:
+            folder.close()
             raise BadInput(f"--out {out}: {error.strerror}") from None
         return folder
 
+    def _lock(self) -> None:
+        marker = os.open(self.path / paths.MARKER, os.O_WRONLY | os.O_CREAT, 0o666)
+        self._unlock = weakref.finalize(self, os.close, marker)
+        fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def close(self) -> None:
+        self._unlock()
+
     def _set_aside_earlier_run(self) -> None:
         """Its files must not pass for this run's, and must not be lost."""
-        self.load()
-        earlier = self.path / "earlier"
-        earlier.mkdir(exist_ok=True)
-        place = _dated_folder_in(earlier)
-        for each in self.path.iterdir():
-            if each != earlier:
-                shutil.move(each, place)
+        cases = {case.folder for case in self.load().cases}
+        (self.path / EARLIER).mkdir(exist_ok=True)
+        place = _dated_folder_in(self.path / EARLIER)
+        # The record goes last, so that an interrupted move is taken up again.
+        for file in sorted(contents.written_by_run(self.path), key=lambda each: each.name == RECORD):
+            name = file.relative_to(self.path)
+            if file.parent == self.path or name.parts[0] in cases:
+                (place / name).parent.mkdir(parents=True, exist_ok=True)
+                file.rename(place / name)
+                paths.remove_empty_parents(file, self.path)
+        (place / paths.MARKER).touch()
 
     def case(self, case: CaseRecord) -> Path:
         return self.path / case.folder

@@ -88,4 +88,4 @@ def _copy(source: Path, target: Path, skip: Sequence[str] = ()) -> None:
         return [name for name in names if name in skip or Path(folder, name).is_symlink()]
 
     if source.is_dir() and not source.is_symlink():
-        shutil.copytree(source, target, ignore=ignored)
+        shutil.copytree(source, target, ignore=ignored, dirs_exist_ok=True)

@@ -1,5 +1,6 @@
 """Finds, loads and saves scenario files."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable
@@ -42,20 +43,24 @@ def dump(scenario: Scenario) -> str:
 
 
 def save_beside_others(scenario: Scenario, wanted: Path) -> Path:
-    path = unused(wanted)
+    path = reserve(wanted)
     path.write_text(dump(scenario), encoding="utf-8")
     return path
 
 
-def unused(wanted: Path) -> Path:
-    """That path, or one numbered after it, so that no file is ever overwritten. Its folder exists."""
-    wanted = wanted.expanduser().absolute()
+def reserve(wanted: Path) -> Path:
+    """Makes an empty file there, or at a path numbered after it, so that no other command can take the same."""
+    path = wanted = wanted.expanduser().absolute()
+    numbers = itertools.count(2)
     try:
         wanted.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            with contextlib.suppress(FileExistsError):
+                path.touch(exist_ok=False)
+                return path
+            path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
     except OSError as error:
         raise BadInput(f"{wanted.parent}: {error.strerror}") from None
-    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
-    return next(each for each in itertools.chain([wanted], numbered) if not each.exists())
 
 
 def in_folder(folder: Path) -> list[NamedScenario]:
