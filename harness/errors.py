@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from harness.masking import masked
+
 
 class TurncheckError(Exception):
     """`quoted` holds other programs' lines, apart from the message so that they stay plain text."""
@@ -9,8 +11,8 @@ class TurncheckError(Exception):
     exit_code = 3
 
     def __init__(self, message: str, quoted: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.quoted = list(quoted)
+        super().__init__(masked(message))
+        self.quoted = [masked(line) for line in quoted]
 
 
 class BadInput(TurncheckError):

@@ -2,17 +2,20 @@
 
 import re
 
+from harness.masking import masked
+
 # Control characters, line separators, direction overrides, and what XML or UTF-8 cannot carry.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], masked(text))
     # GitHub's runner obeys "##[" anywhere in a line, and "::" at its start.
     return re.sub(r"^(\s*)::", r"\1:\\:", shown.replace("##[", "##\\["))
 
 
 def shortened(text: str, limit: int = 400) -> str:
+    text = masked(text)  # half a secret would no longer be recognised
     return text if len(text) <= limit else f"{text[:limit]}... ({len(text) - limit:,} more characters)"
 
 
@@ -21,8 +24,8 @@ def without_colours(line: str) -> str:
 
 
 def without_credentials(text: str) -> str:
-    """For commands and URLs that go into a run folder, which people post in public."""
-    return re.sub(r"(--api-key[= ]+)\S+", r"\1...", re.sub(r"(https?://)[^/@\s]+@", r"\1", text))
+    """URLs that still work, without their user and password."""
+    return re.sub(r"(https?://)[^/\s]+@", r"\1", text)
 
 
 def shape(line: str) -> str:

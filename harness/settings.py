@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from harness import masking
+
 Engine = Literal["auto", "container", "native"]
 
 DEFAULT_ALLOWANCE = 128
@@ -49,3 +51,7 @@ class Settings:
     allowance: int = DEFAULT_ALLOWANCE
     accept: Sequence[str] = ()
     out: Path | None = None
+
+    def __post_init__(self) -> None:
+        values = [value if isinstance(value, list | tuple) else [value] for value in vars(self).values()]
+        masking.learn(each for value in values for each in value if isinstance(each, str))

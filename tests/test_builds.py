@@ -184,6 +184,7 @@ def test_a_native_build_of_a_pull_request_warns(pull_request, capfd):
     assert "is untrusted code, and is built and run natively" in capfd.readouterr().err
 
 
+@pytest.mark.quick
 def test_compile_jobs_are_limited_by_memory():
     assert [machine.compile_jobs(16, gigabytes << 30) for gigabytes in (1, 6, 64)] == [1, 4, 16]
 

@@ -15,7 +15,8 @@ def test_what_is_missing_comes_with_its_remedy(tmp_path, own_cache):
 
 
 def test_clean_keeps_runs_and_strangers_files_and_waits_for_others(own_cache):
-    write(own_cache, {".turncheck": "", "builds/a/x": "x" * 1000, "runs/r/run.json": "{}", "mine/notes": ""})
+    write(own_cache, {".turncheck": "", "builds/a/x": "x" * 1000, "builds/a.turncheck-entry": "", "mine/notes": ""})
+    write(own_cache, {"runs/20260101-120000-abcdefgh/run.json": "{}"})
     assert turncheck_json("doctor")[1]["cache_bytes"] == 1002
     with (own_cache / ".turncheck").open() as marker:
         fcntl.flock(marker, fcntl.LOCK_SH)

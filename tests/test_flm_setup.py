@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 import turncheck
 from harness.host import containers, machine, program
+from harness.jobs import subjects
 from harness.models import flm_folder
 from harness.runtimes.flm import null_npu, runtime
 from harness.runtimes.flm.installation import Installation
@@ -90,6 +91,7 @@ def test_a_missing_model_is_reported_before_anything_is_built(installed):
     assert "run `flm pull own:8b`" in done.stdout
 
 
+@pytest.mark.quick
 def test_on_an_npu_a_container_gets_the_device_and_reads_only(installed, monkeypatch):
     monkeypatch.setattr(machine, "npu_devices", lambda: [Path("/dev/zero")])  # no NPU is at hand
     assert Installation.find().require("own") == "own:1b"
@@ -98,6 +100,22 @@ def test_on_an_npu_a_container_gets_the_device_and_reads_only(installed, monkeyp
     assert (access.writable, access.devices) == ({}, [Path("/dev/zero")])
     flm = runtime.Flm(Settings(model="own"))
     assert (flm.prepare([False], installed)["npu"], flm.workers()) == ("real", 1)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("on_path", [False, True])
+def test_a_portable_flm_is_found_by_its_executable(installed, monkeypatch, on_path):
+    (installed / "list.json").rename(installed / "share/model_list.json")
+    (write(installed, {"share/flm": "", "bin/other": ""}) / "share/flm").chmod(0o755)
+    (installed / "bin/flm").symlink_to(installed / "share/flm")
+    monkeypatch.delenv("FLM_CONFIG_PATH")
+    monkeypatch.delenv("FLM_XCLBIN_PATH")
+    flm = runtime.Flm(Settings(model="own", null_npu=False))
+    if on_path:
+        monkeypatch.setenv("PATH", str(installed / "bin"))
+    else:
+        subjects.read(str(installed / "bin/flm"), flm)
+    assert flm.prepare([False], installed)["model"] == "own:1b"
 
 
 def test_cases_that_need_the_users_flm():

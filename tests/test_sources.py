@@ -28,12 +28,14 @@ def remote(tmp_path):
     return folder
 
 
+@pytest.mark.quick
 def test_a_directory_includes_uncommitted_work_and_leaves_out_what_is_no_source(remote, tmp_path):
     write(remote, {"file": "edited", "new": "untracked", "build/CMakeCache.txt": "", "build/x": "", "m.gguf": ""})
     (remote / "outside").symlink_to(write(tmp_path, {"secret": "s"}) / "secret")
     assert contents(sources.read(str(remote), "")) == {"file": "edited", "new": "untracked"}
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("ref", "text"), [("", "moved on"), ("@v1", "first"), ("@topic/x", "proposed"), ("@main~1", "first")]
 )
@@ -41,6 +43,7 @@ def test_a_git_ref(remote, ref, text):
     assert contents(sources.read(f"git+file://{remote}{ref}", "")) == {"file": text}
 
 
+@pytest.mark.quick
 def test_a_short_hash_and_a_branch_that_moved(remote):
     short = git(remote, "rev-parse", "--short", "v1^{commit}")
     assert contents(sources.read(f"git+{remote}@{short}", "")) == {"file": "first"}
@@ -50,6 +53,7 @@ def test_a_short_hash_and_a_branch_that_moved(remote):
     assert contents(sources.read(earlier.name, "")) == {"file": "moved on"}
 
 
+@pytest.mark.quick
 def test_a_pull_request_is_compared_with_its_merge_base(remote):
     base, head = sources.pull_request(7, str(remote))
     assert (contents(base), contents(head)) == ({"file": "first"}, {"file": "proposed"})
@@ -75,6 +79,7 @@ def test_a_source_that_cannot_be_had(remote, spec, error, message):
         sources.read(spec.format(remote=remote), str(remote))
 
 
+@pytest.mark.quick
 def test_an_archive_cannot_write_outside_its_tree(tmp_path):
     with tarfile.open(tmp_path / "a.tar", "w") as tar:
         tar.addfile(tarfile.TarInfo("x/vendor/llama.cpp/../escape"), io.BytesIO())

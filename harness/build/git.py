@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from harness import digests, paths, progress
+from harness import digests, masking, paths, progress
 from harness.build.tree import Tree, seal_tree, stored_tree
 from harness.errors import BadInput, BrokenEnvironment
 from harness.host import program
@@ -21,6 +21,7 @@ def environment() -> dict[str, str]:
 
 class Remote:
     def __init__(self, url: str) -> None:
+        masking.learn([url])
         self.url = str(Path(url).resolve()) if Path(url).exists() else url
         self.shown = without_credentials(self.url)
         self.clone = paths.cache_folder("git") / digests.of_data(self.shown)[:16]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from harness import documents
+from harness import documents, masking
 from harness.errors import BadInput
 from harness.paths import shipped
 from harness.settings import Settings
@@ -63,11 +63,16 @@ def users_recipe(settings: Settings, executable: str) -> Recipe | None:
         raise BadInput(f"{containerfile}: no such Containerfile")
     if malformed := [each for each in settings.build_args if "=" not in each[1:]]:
         raise BadInput(f"--build-arg {malformed[0]}: expected NAME=VALUE")
+    arguments = saved.build_args | dict(each.split("=", 1) for each in settings.build_args)
+    masking.learn([command])
+    for name, value in arguments.items():
+        masking.learn_named(name, value)
+        masking.learn([value])
     return Recipe(
         command=command,
         result=os.path.normpath(result),
         executable=executable,
         containerfile=containerfile,
-        arguments=saved.build_args | dict(each.split("=", 1) for each in settings.build_args),
+        arguments=arguments,
         incremental=settings.incremental or saved.incremental,
     )

@@ -2,11 +2,14 @@
 
 import contextlib
 import functools
+import json
 import os
+import re
 import socket
 import tempfile
 import threading
 import uuid
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,16 +17,30 @@ from typing import Any
 
 import docker
 import psutil
+from docker.credentials.errors import StoreError
 from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.types import LogConfig, Mount, Ulimit
 
-from harness import progress
+from harness import paths, progress
 from harness.errors import BrokenEnvironment
 from harness.host import program, reaper
+from harness.host.masked_log import MaskedLog
 from harness.settings import Engine
 
 NOBODY = 65534
 _FAILURES = (DockerException, OSError)  # requests' errors are OSErrors
+_LOCAL_PREFIX = r"^(?:localhost|docker\.io/library)/"
+_GRACE = 5  # seconds from SIGTERM to SIGKILL
+# The kernel drops the signals that process 1 does not handle, abort's among them, so the shell takes that place. The
+# engine's own init is a separate package, which Podman often lacks. One pipe for both outputs keeps lines in order.
+_INIT = """(exec "$@") 2>&1 &
+child=$!
+exec 2> /dev/null
+trap 'kill -TERM $child' TERM
+while wait $child; code=$?; kill -0 $child; do :; done
+exit $code"""
+
+warnings.filterwarnings("ignore", module="docker.credentials")  # of a missing helper, which is an error next
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +83,12 @@ def wanted(engine: Engine) -> bool:
 def _explained(doing: str) -> Iterator[None]:
     try:
         yield
+    except (StoreError, json.JSONDecodeError) as error:
+        raise BrokenEnvironment(
+            f"a Docker credential helper failed when turncheck tried to {doing}; mend or remove `credsStore` or "
+            "`credHelpers` in Docker's config.json, or build with --engine native",
+            [str(error)],
+        ) from None
     except _FAILURES as error:
         raise BrokenEnvironment(f"the container engine failed to {doing}", [str(error)]) from None
 
@@ -82,8 +105,12 @@ def has_bridge() -> bool:
         return bool(client().api.networks(filters={"driver": "bridge"}))
 
 
+def _has_security_option(name: str) -> bool:
+    return any(f"name={name}" in option.split(",") for option in info().get("SecurityOptions") or [])
+
+
 def user() -> tuple[int, int]:
-    if any("rootless" in option for option in info().get("SecurityOptions") or []):
+    if _has_security_option("rootless"):
         return 0, 0  # the engine maps this to the user who runs it, who is not root
     return (os.getuid(), os.getgid()) if os.getuid() else (NOBODY, NOBODY)
 
@@ -113,22 +140,19 @@ def require_image(name: str, remedy: str = "") -> dict[str, Any]:
 
 def remove_images(*names: str) -> int:
     with _explained("remove an image"):
-        tags = [
-            tag
-            for name in names
-            for image in client().images.list(name)
-            for tag in image.tags
-            if tag.startswith(f"{name}:")
-        ]
-        for tag in dict.fromkeys(tags):
-            client().images.remove(tag)
-    return len(set(tags))
+        # Podman puts localhost/ or docker.io/library/ before a name.
+        listed = {tag for image in client().api.images() for tag in image.get("RepoTags") or []}
+        tags = [tag for tag in listed if re.sub(_LOCAL_PREFIX, "", tag).partition(":")[0] in names]
+        # Builds come before the toolchains that they stand on.
+        for tag in sorted(tags, key=lambda tag: tag.rpartition("/")[2]):
+            client().api.remove_image(tag)
+    return len(tags)
 
 
 def build_image(
     context: Path, containerfile: str, tag: str, arguments: Mapping[str, str], log: Path, *, afresh: bool = False
 ) -> None:
-    with _explained(f"build the image {tag}"), log.open("a", buffering=1) as output:
+    with _explained(f"build the image {tag}"), contextlib.closing(MaskedLog(log)) as output:
         for message in client().api.build(
             path=str(context),
             dockerfile=containerfile,
@@ -140,9 +164,9 @@ def build_image(
             forcerm=True,
             decode=True,
         ):
-            output.write(message.get("stream", ""))
+            output.write(message.get("stream", "").encode())
             if "error" in message:
-                output.write(f"error: {message['error']}\n")
+                output.write(f"error: {message['error']}\n".encode())
                 raise BrokenEnvironment(
                     f"the image {tag} did not build; the whole log is {log}", program.lines_that_matter(log)
                 )
@@ -158,9 +182,23 @@ class _Running:
         self._copier.start()
 
     def _copy(self, log: Path) -> None:
-        with contextlib.suppress(*_FAILURES), log.open("ab", buffering=0) as file:
+        with contextlib.suppress(*_FAILURES), contextlib.closing(MaskedLog(log)) as file:
             for chunk in self._output:
                 file.write(chunk)
+
+    def stop(self) -> None:
+        """Lets the program end by itself, since it may have files to write."""
+        if self._copier.is_alive():
+            with contextlib.suppress(*_FAILURES):
+                client().api.stop(self._name, timeout=_GRACE)
+                self._copier.join(_GRACE)
+
+    def close(self) -> None:
+        self._copier.join(_GRACE)
+        if not self._copier.is_alive():
+            # The stream's own `close` leaves the response to the garbage collector, and from Python 3.13 on that
+            # prints a traceback.
+            self._output._response.close()  # type: ignore[attr-defined]
 
     def kill(self) -> None:
         with contextlib.suppress(*_FAILURES):
@@ -183,19 +221,13 @@ def start(
     api = client().api
     published = [access.port] if access.port and has_bridge() else []
     network = "none" if not (access.network or access.port) else "bridge" if has_bridge() else "host"
-    mounts = [
-        Mount(inside, str(outside), type="bind", read_only=read_only)
-        for read_only, paths in ((True, access.read_only), (False, access.writable))
-        for inside, outside in paths.items()
-    ]
     log.touch()
     _remove_orphans()
-    with reaper.watching("container", name, lambda: _remove(name)):
+    with contextlib.ExitStack() as afterwards, reaper.watching("container", name, lambda: _remove(name)):
         with _explained("start a container"):
             api.create_container(
                 image,
-                # One pipe for both outputs keeps their lines in order.
-                entrypoint=["sh", "-c", 'exec "$@" 2>&1', "sh"],
+                entrypoint=["sh", "-c", _INIT, "sh"],
                 command=list(command),
                 name=name,
                 labels={"turncheck": _this_machine(), "turncheck.process": str(os.getpid())},
@@ -206,11 +238,10 @@ def start(
                 healthcheck={"test": ["NONE"]},
                 use_config_proxy=access.network,
                 host_config=api.create_host_config(
-                    mounts=mounts,
+                    **mount_settings(access, selinux=_has_security_option("selinux")),
                     network_mode=network,
                     port_bindings={port: ("127.0.0.1", port) for port in published},
                     cap_drop=["ALL"],
-                    security_opt=["no-new-privileges"],
                     log_config=LogConfig(type="none"),
                     devices=[str(device) for device in access.devices],
                     group_add=sorted({str(device.stat().st_gid) for device in access.devices}),
@@ -219,8 +250,34 @@ def start(
                 ),
             )
             running = _Running(name, log)
+            afterwards.callback(running.close)
             api.start(name)
-        yield running
+        try:
+            yield running
+        finally:
+            running.stop()
+
+
+def mount_settings(access: Access, *, selinux: bool) -> dict[str, Any]:
+    """Under SELinux a container may use only files with its label, and only turncheck's own are relabelled."""
+    shared = [
+        (inside, outside, mode)
+        for mode, mounts in (("ro", access.read_only), ("rw", access.writable))
+        for inside, outside in mounts.items()
+    ]
+    options = ["no-new-privileges"]
+    # Only the short form of a mount takes a label, and it cannot hold a colon.
+    can_label = not access.devices and all(
+        outside.is_relative_to(paths.cache_root()) and ":" not in f"{outside}{inside}" for inside, outside, _ in shared
+    )
+    if selinux and can_label:
+        return {"binds": [f"{outside}:{inside}:{mode},z" for inside, outside, mode in shared], "security_opt": options}
+    return {
+        "mounts": [
+            Mount(inside, str(outside), type="bind", read_only=mode == "ro") for inside, outside, mode in shared
+        ],
+        "security_opt": [*options, "label=disable"] if selinux else options,
+    }
 
 
 def _this_machine() -> str:

@@ -3,19 +3,23 @@
 import contextlib
 import os
 import re
+import selectors
 import signal
 import subprocess
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from harness.errors import BrokenEnvironment
 from harness.host import reaper
+from harness.host.masked_log import MaskedLog
 from harness.printable import shortened, without_colours
 
 _READ_AT_MOST = 8 << 20  # bytes, from a log's end
+_PIPE_BYTES = 1 << 20  # the most that a pipe holds
 _TROUBLE = re.compile(
     r"\berror\b|\bfatal\b|FAILED|undefined reference|not found|n.t bind|Killed|assert|abort|No space left", re.I
 )
@@ -29,36 +33,87 @@ class Program(Protocol):
 
 
 class _Native:
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self._process = process
+    """Copies a process's output to its log."""
+
+    def __init__(self, process: subprocess.Popen[bytes], log: MaskedLog) -> None:
+        assert process.stdout is not None
+        self._process, self._pipe, self._log = process, process.stdout, log
+        self._lock = threading.Lock()
+        self._log_error: OSError | None = None
+        os.set_blocking(self._pipe.fileno(), False)
+        selector = selectors.DefaultSelector()
+        selector.register(self._pipe, selectors.EVENT_READ)
+        threading.Thread(target=self._follow, args=[selector], daemon=True).start()
 
     def wait(self, seconds: float) -> int | None:
-        try:
-            return self._process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return None
+        """When this returns, the log has every line written so far, however busy the other thread is."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        code = self._process.returncode
+        self._copy(is_last=code is not None)
+        if self._log_error:
+            raise self._log_error
+        return code
 
     def kill(self) -> None:
         _end(self._process)
 
+    def close(self) -> None:
+        self._copy(is_last=True)
+        with self._lock:
+            self._pipe.close()
+
+    def _follow(self, selector: selectors.BaseSelector) -> None:
+        with selector:
+            while self._copy():
+                selector.select(1)
+
+    def _copy(self, *, is_last: bool = False) -> bool:
+        """Returns whether more may come."""
+        with self._lock:
+            if self._pipe.closed:
+                return False
+            data = None
+            with contextlib.suppress(BlockingIOError):
+                data = os.read(self._pipe.fileno(), _PIPE_BYTES)
+            try:
+                self._log.write(data or b"")
+                if is_last:
+                    self._log.end_line()
+            except OSError as error:  # such as a full disk, which must not look like a server that hangs
+                self._log_error = error
+            return data != b""
+
 
 @contextlib.contextmanager
 def start(command: Sequence[str], log: Path, env: Mapping[str, str], cwd: Path | None = None) -> Iterator[Program]:
-    with log.open("ab") as output:
+    with contextlib.closing(MaskedLog(log)) as output, _process(command, subprocess.PIPE, env, cwd) as process:
+        running = _Native(process, output)
         try:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=env,
-                cwd=cwd,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise BrokenEnvironment(f"could not start {command[0]}: {error.strerror}") from None
+            yield running
+        finally:
+            running.kill()  # first, since it may write as it ends
+            running.close()
+
+
+@contextlib.contextmanager
+def _process(
+    command: Sequence[str], output: int | IO[bytes], env: Mapping[str, str], cwd: Path | None
+) -> Iterator[subprocess.Popen[bytes]]:
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise BrokenEnvironment(f"could not start {command[0]}: {error.strerror}") from None
     with reaper.watching("group", str(process.pid), lambda: _end(process)):
-        yield _Native(process)
+        yield process
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -69,9 +124,11 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 def output_of(command: Sequence[str], env: Mapping[str, str], cwd: Path | None = None) -> tuple[int, str]:
-    with tempfile.NamedTemporaryFile() as log, start(command, Path(log.name), env, cwd) as program:
-        code = wait_for(program)
-        return code, log.read().decode(errors="replace")
+    """Not masked, since it is for turncheck to read."""
+    with tempfile.TemporaryFile() as output, _process(command, output, env, cwd) as process:
+        code = process.wait()
+        output.seek(0)
+        return code, output.read().decode(errors="replace")
 
 
 def wait_for(program: Program) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness import documents, progress
+from harness import documents, masking, progress
 from harness.capture import bodies
 from harness.capture.bodies import Body, ConversationApi
 from harness.capture.session import Captured, Session
@@ -77,7 +77,7 @@ def _bodies(files: Sequence[Path], api: ConversationApi | None) -> Iterator[tupl
 
 def _values(path: Path) -> Iterator[tuple[int, Any]]:
     """One JSON value after another, which JSON Lines are too. A list stands for its items."""
-    text, end, line, space = documents.read_text(path, MAX_IMPORT_BYTES), 0, 1, re.compile(r"\S")
+    text, end, line, space = masking.blanked(documents.read_text(path, MAX_IMPORT_BYTES)), 0, 1, re.compile(r"\S")
     start = 0
     while following := space.search(text, end):
         line, start = line + text.count("\n", start, following.start()), following.start()
@@ -144,14 +144,10 @@ def record(
 def _hiding_credentials(headers: Mapping[str, str]) -> Callable[[bytes], bytes]:
     """Headers are never stored. This is for a key that also stands in the conversation, as when an agent reads it."""
     words = [word for name, value in headers.items() if _SECRET_HEADER.search(name) for word in value.split()]
-    secrets = [word.encode(errors="replace") for word in words if len(word) >= 12]
-
-    def hide(data: bytes) -> bytes:
-        for secret in secrets:
-            data = data.replace(secret, b"x" * len(secret))
-        return data
-
-    return hide
+    secrets = [word for word in words if len(word) >= 12]
+    for name in ("Authorization", "x-api-key"):
+        masking.learn_named(name, headers.get(name, ""))
+    return lambda data: masking.in_bytes(data, lambda text: masking.blanked(text, secrets))
 
 
 def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:

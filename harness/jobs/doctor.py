@@ -4,7 +4,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness import cache_entries, paths
 from harness.errors import BrokenEnvironment

@@ -22,7 +22,8 @@ from harness.scenario.files import NamedScenario
 class Player:
     def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
-        self._first_sides: dict[tuple[Target, str, str], Path] = {}  # cases of one source share their `before`
+        # Cases of one source share their `before`. Its saved requests are masked, and so must not be sent again.
+        self._first_sides: dict[tuple[Target, str, str], tuple[Path, History]] = {}
 
     @contextlib.contextmanager
     def head_start(
@@ -92,9 +93,9 @@ class Player:
         for side, target in targets.items():
             folder = self._folder.side(case, record, side)
             if first is None and (played := self._first_sides.get((target, named.name, text))):
+                played_in, first = played
                 if not (folder / "history.json").exists():  # a head start has put it there
-                    shutil.copytree(played, folder, dirs_exist_ok=True)
-                first = self._folder.history(case, record, side)
+                    shutil.copytree(played_in, folder, dirs_exist_ok=True)
                 continue
             folder.mkdir(exist_ok=True)
             with runtime.serve(target, named.scenario, folder) as server:
@@ -104,7 +105,7 @@ class Player:
                     history = replay.play_again(first, server, cold=cold)
             save_history(history, folder)
             if history is first:
-                self._first_sides[target, named.name, text] = folder
+                self._first_sides[target, named.name, text] = folder, history
 
 
 def _records(scenarios: Sequence[NamedScenario]) -> list[ScenarioRecord]:

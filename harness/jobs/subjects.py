@@ -1,6 +1,5 @@
 """What is to be tested, from the user's words to a target that is ready to start."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from harness.build import builder, diffs, libraries, patching, sources
 from harness.build.recipe import Recipe, users_recipe
 from harness.build.sources import Source
 from harness.errors import BadInput
-from harness.host import containers
+from harness.host import containers, masked_log
 from harness.printable import without_credentials
 from harness.runs.record import PatchRecord, Side
 from harness.runtimes.base import Runtime
@@ -38,7 +37,10 @@ def read_source(spec: str, runtime: Runtime) -> Source:
 def read(spec: str, runtime: Runtime, log: Path | None = None) -> Subject:
     if sources.is_source(spec) and log is None:
         return Unbuilt(read_source(spec, runtime))
-    return Target.parse(spec, log)
+    target = Target.parse(spec, log)
+    if target.kind == "executable":
+        runtime.executables.append(Path(target.value))
+    return target
 
 
 def patched(source: Source, patches: Sequence[diffs.Patch], scratch: Path) -> Unbuilt:
@@ -76,7 +78,7 @@ def make_ready(
     for number, patch in enumerate(subject.patches, 1):
         (folder / f"{name}-{number}.patch").write_bytes(patch.saved)
     built = build(subject, runtime, folder / f"{name}-build.log")
-    shutil.copyfile(built.log, folder / f"{name}-build.log")
+    masked_log.copy(built.log, folder / f"{name}-build.log")
     side = Side(
         target=built.target,
         sha256=built.sha256,

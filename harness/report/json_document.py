@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from harness import masking
 from harness.findings import Result
 from harness.history import Turn
 from harness.report import wording
@@ -17,7 +18,7 @@ def render(outcome: Outcome) -> str:
 
 def dumps(data: dict[str, Any], indent: int | None = 2) -> str:
     # A CI runner obeys "##[" anywhere in its output; JSON reads the escape as the same text.
-    return json.dumps(data, indent=indent).replace("##[", "#\\u0023[") + "\n"
+    return json.dumps(masking.in_strings(data), indent=indent).replace("##[", "#\\u0023[") + "\n"
 
 
 def document(outcome: Outcome) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import re
+import shutil
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -12,11 +13,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 
-from harness import paths
+from harness import masking, paths
 from harness.errors import BadInput
 from harness.history import History
-from harness.runs import contents
+from harness.host import masked_log
+from harness.runs import contents, secrets
 from harness.runs.record import CaseRecord, RunRecord, ScenarioRecord, SideName
 
 RECORD = "run.json"
@@ -101,12 +104,16 @@ class RunFolder:
         return self.scenario(case, scenario) / side
 
     def save(self, record: RunRecord) -> None:
-        paths.write_atomically(self.path / RECORD, record.model_dump_json(indent=1))
+        shown = secrets.masked_record(record.model_dump(mode="json"))
+        paths.write_atomically(self.path / RECORD, to_json(shown, indent=1).decode())
 
     def load(self) -> RunRecord:
         if not (self.path / RECORD).is_file():
             raise BadInput(f"{self.path}: not a run folder; it has no {RECORD}")
-        return _read(self.path / RECORD, RunRecord)
+        record = _read(self.path / RECORD, RunRecord)
+        # Earlier releases stored these as they were typed.
+        masking.learn([*record.command, *(flag for case in record.cases for flag in case.flags)])
+        return record
 
     def history(self, case: CaseRecord, scenario: ScenarioRecord, side: SideName) -> History | None:
         path = self.side(case, scenario, side) / "history.json"
@@ -119,7 +126,18 @@ class RunFolder:
 
 
 def save_history(history: History, folder: Path) -> None:
-    paths.write_atomically(folder / "history.json", history.model_dump_json())
+    shown = secrets.masked_history(history.model_dump(mode="json"))
+    paths.write_atomically(folder / "history.json", to_json(shown, inf_nan_mode="null").decode())
+
+
+def copy_file(source: str, target: str) -> None:
+    """From one run folder to another. The source may be older than the masking."""
+    if Path(source).name == "history.json":
+        save_history(_read(Path(source), History), Path(target).parent)
+    elif Path(source).suffix == ".log":
+        masked_log.copy(Path(source), Path(target))
+    else:
+        shutil.copy2(source, target)
 
 
 def _read(path: Path, kind: type[Stored]) -> Stored:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.checks import judge
-from harness.runs.folder import RunFolder, folder_name
+from harness.runs.folder import RunFolder, copy_file, folder_name
 from harness.runs.record import CaseRecord, RunRecord, ScenarioRecord
 
 Part = tuple[RunFolder, CaseRecord]
@@ -88,4 +88,4 @@ def _copy(source: Path, target: Path, skip: Sequence[str] = ()) -> None:
         return [name for name in names if name in skip or Path(folder, name).is_symlink()]
 
     if source.is_dir() and not source.is_symlink():
-        shutil.copytree(source, target, ignore=ignored, dirs_exist_ok=True)
+        shutil.copytree(source, target, ignore=ignored, copy_function=copy_file, dirs_exist_ok=True)

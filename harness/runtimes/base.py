@@ -158,6 +158,7 @@ class Runtime(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.executables: list[Path] = []  # that the user named, known before `prepare`
         try:
             self.server_args = [word for each in settings.server_args for word in shlex.split(each)]
         except ValueError as error:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
+from harness import paths
 from harness.errors import BrokenEnvironment
 from harness.host import containers, machine, program
 from harness.runtimes.target import Target
@@ -22,6 +23,7 @@ class Launch:
     target: Target
     executable: str  # for an image that has no entry point
     mounts: dict[str, Path] = field(default_factory=dict)
+    outputs: dict[str, Path] = field(default_factory=dict)
 
     @property
     def in_container(self) -> bool:
@@ -40,8 +42,19 @@ class Launch:
         self.mounts |= {f"{folder}/{each.name}": each.resolve() for each in (path, *beside)}
         return f"{folder}/{path.name}"
 
+    def writable(self, stack: contextlib.ExitStack) -> tuple[Path, str]:
+        """An empty folder for the program to write, and the path by which it can."""
+        # In the cache, because an engine in a virtual machine, such as Colima, shares only the home folder.
+        folder = stack.enter_context(paths.scratch_beside(paths.cache_folder("work") / "output"))
+        if not self.in_container:
+            return folder, str(folder)
+        containers.hand_over(folder)
+        inside = f"/outputs/{len(self.outputs)}"
+        self.outputs[inside] = folder
+        return folder, inside
+
     def scratch(self, stack: contextlib.ExitStack) -> Path:
-        """An empty folder for the program to write, to be mounted at the same path."""
+        """An empty folder whose path is short enough for a socket's, to be mounted at the same path."""
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="turncheck-")))
         if self.in_container:
             containers.hand_over(folder)
@@ -64,7 +77,9 @@ class Launch:
     ) -> Iterator[program.Program]:
         """`access.env` applies in both cases; `native_env` never reaches a container."""
         if self.in_container:
-            access = replace(access, read_only={**access.read_only, **self.mounts})
+            access = replace(
+                access, read_only={**access.read_only, **self.mounts}, writable={**access.writable, **self.outputs}
+            )
             started = containers.start(self.target.value, command, log, access)
         else:
             started = program.start(command, log, {**native_env, **access.env}, log.parent)
@@ -94,3 +109,4 @@ def wait_until_ready(running: program.Program, is_ready: Callable[[], bool], log
             raise BrokenEnvironment(
                 f"the server did not start: it {what}. The whole log is {log}", program.lines_that_matter(log)
             )
+    running.wait(0)  # brings the log up to date, so that no line of the start is taken for a request's

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+from harness import masking
 from harness.history import Event, EventKind
 from harness.printable import shape, shortened, without_colours
 
@@ -88,11 +89,11 @@ class LogFollower:
         for _ in range(256):
             if not (data := self._file.read(1 << 18)):
                 return
-            if self._copy:
-                with self._copy.open("ab") as copy:
-                    copy.write(data)
             *lines, partial = (self._partial + data).split(b"\n")
             self._partial = partial[:MAX_LINE_BYTES]
+            if self._copy:
+                with self._copy.open("ab") as copy:
+                    copy.write(masking.in_bytes(b"\n".join([*lines, b""])))
             for line in lines:
                 self._take(line[:MAX_LINE_BYTES].decode(errors="replace"))
 

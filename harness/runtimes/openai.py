@@ -84,7 +84,7 @@ class OpenAi(Runtime):
         if not server.gives_logprobs and (said := server.exchange(0, Request(body=probe)).response) and said.error:
             raise BrokenEnvironment(
                 f"{target.value} does not answer a plain request; check --model, and the key in {KEY_VARIABLE}",
-                [said.error.replace(key, "...") if key else said.error],
+                [said.error],
             )
         yield server
 

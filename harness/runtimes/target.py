@@ -8,6 +8,7 @@ from typing import Literal
 
 import httpx
 
+from harness import masking
 from harness.errors import BadInput
 
 
@@ -23,6 +24,7 @@ class Target:
     @classmethod
     def parse(cls, spec: str, log: Path | None = None) -> "Target":
         if is_url(spec):
+            masking.learn([spec])
             return cls("url", _checked_url(spec), _checked_log(log))
         if log is not None:
             raise BadInput(f"{log}: a log is given only with a URL; turncheck keeps the log of what it starts")

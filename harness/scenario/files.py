@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from harness import documents
+from harness import documents, masking
 from harness.errors import BadInput
 from harness.paths import shipped
 from harness.scenario.schema import FAMILIES, Family, Scenario
@@ -38,7 +38,7 @@ def load(path: Path) -> NamedScenario:
 
 
 def dump(scenario: Scenario) -> str:
-    data = scenario.model_dump(mode="json", exclude_defaults=True)
+    data = masking.in_strings(scenario.model_dump(mode="json", exclude_defaults=True), masking.blanked)
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
 
 

@@ -1,6 +1,7 @@
 """Where a user's FLM keeps its model list, models, kernels and driver libraries."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,15 +17,21 @@ def _from_environment(name: str) -> Path | None:
     return Path(os.environ[name]).expanduser().absolute() if os.environ.get(name) else None
 
 
-def find_model_list() -> Path | None:
-    candidates = [_from_environment("FLM_CONFIG_PATH"), *(each / "model_list.json" for each in _SHARE_FOLDERS)]
+def _folders(executable: Path | None) -> list[Path]:
+    """A portable FLM keeps its files beside its executable."""
+    programs = [Path(each) for each in (executable, shutil.which("flm")) if each]
+    return [*(each.resolve().parent for each in programs), *_SHARE_FOLDERS]
+
+
+def find_model_list(executable: Path | None = None) -> Path | None:
+    candidates = [_from_environment("FLM_CONFIG_PATH"), *(each / "model_list.json" for each in _folders(executable))]
     return next((each for each in candidates if each and each.is_file()), None)
 
 
-def find_kernels(beside: Path | None = None) -> Path | None:
+def find_kernels(beside: Path | None = None, executable: Path | None = None) -> Path | None:
     """The folder that holds `xclbins`."""
     chosen = _from_environment("FLM_XCLBIN_PATH")
-    candidates = [chosen.parent if chosen and chosen.name == "xclbins" else chosen, beside, *_SHARE_FOLDERS]
+    candidates = [chosen.parent if chosen and chosen.name == "xclbins" else chosen, beside, *_folders(executable)]
     return next((each for each in candidates if each and (each / "xclbins").is_dir()), None)
 
 
@@ -57,8 +64,8 @@ class Installation:
     kernels: Path
 
     @classmethod
-    def find(cls) -> "Installation":
-        model_list, kernels = find_model_list(), find_kernels()
+    def find(cls, executable: Path | None = None) -> "Installation":
+        model_list, kernels = find_model_list(executable), find_kernels(executable=executable)
         if model_list is None or kernels is None:
             raise BrokenEnvironment(
                 "FLM's model list or kernels were not found; set FLM_CONFIG_PATH and FLM_XCLBIN_PATH"

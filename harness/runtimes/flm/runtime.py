@@ -52,7 +52,7 @@ class Flm(Runtime):
             return self._prepare_null_npu(log_folder)
         if not settings.model:
             raise BadInput("on an NPU, name one of your installed models with --model TAG; or use --null-npu")
-        self._installation = Installation.find()
+        self._installation = Installation.find(next(iter(self.executables), None))
         self._tag = self._installation.require(settings.model)
         self._other_tag = settings.other_model and self._installation.require(settings.other_model)
         return {"model": self._tag, "npu": "real"}
@@ -123,7 +123,7 @@ class Flm(Runtime):
             )
         else:
             whole = [*command, "--host", launch.address, "--port", str(port)]
-            access = npu_access(self._installation, port)
+            access = npu_access(self._installation_of(target), port)
         running = stack.enter_context(launch.start(whole, log, host_env, access))
         client = Client(f"http://127.0.0.1:{port}", self.settings.timeout, relay)
         wait_until_ready(
@@ -131,6 +131,16 @@ class Flm(Runtime):
         )
         no_answers = null_npu.NO_ANSWERS if self._null_npu else None
         return FlmServer(client, Conditions(context=context, no_answers=no_answers, command=command), running, log)
+
+    def _installation_of(self, target: Target) -> Installation:
+        """Each portable FLM has kernels of its own, which the other side must not be given."""
+        assert self._installation
+        if target.kind != "executable" or not (Path(target.value).resolve().parent / "xclbins").is_dir():
+            return self._installation
+        own = Installation.find(Path(target.value))
+        for tag in filter(None, (self._tag, self._other_tag)):
+            own.require(tag)
+        return own
 
 
 def npu_access(installation: Installation, port: int) -> containers.Access:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from harness import digests, documents
+from harness import digests, documents, progress
 from harness.build.recipe import Recipe, shipped_recipe
 from harness.errors import BadInput, BrokenEnvironment, Unplayable
 from harness.history import Conditions
@@ -17,6 +17,7 @@ from harness.host import containers, machine, program
 from harness.models import families, generated
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.launch import Launch, on_a_free_port, wait_until_ready
+from harness.runtimes.llama_cpp import config_files
 from harness.runtimes.llama_cpp.pasted import Assembler
 from harness.runtimes.llama_cpp.server import LlamaServer
 from harness.runtimes.target import Target
@@ -47,6 +48,7 @@ class LlamaCpp(Runtime):
         self._models: dict[str, Path] = {}
         self._help: dict[Target, str] = {}
         self._attached = False
+        self._config_files: set[str] = set()
 
     def recipe(self) -> Recipe:
         return shipped_recipe("llama-cpp", "../build/bin/llama-server", self.executable, self.settings)
@@ -86,6 +88,7 @@ class LlamaCpp(Runtime):
         models = (
             ["other models"] if self.settings.model else [f"{each} models" for each in FAMILIES if each not in used]
         )
+        models += [f"the server's own defaults, since it read {each}" for each in sorted(self._config_files)]
         tried = {
             "several slots": any(each.server.slots > 1 for each in played),
             "the RAM prompt cache": any(each.server.ram_cache for each in played),
@@ -124,12 +127,16 @@ class LlamaCpp(Runtime):
                 if is_generated and scenario.model == "sliding" and "SIGABRT" in str(error):
                     raise Unplayable("this build aborts when it loads the generated sliding-window model") from None
                 raise
+            configured = config_files.read_by_server(log)
+            for each in set(configured) - self._config_files:
+                self._config_files.add(each)
+                progress.say(f"Warning: the server takes settings from {each}, which can change the verdict.")
             conditions = Conditions(
                 context=_context(client.ask("/props")),
                 scripted=is_generated and not self.settings.chat_template,
-                exact=is_generated and not self.server_args,
+                exact=is_generated and not self.server_args and not configured,
                 needs_checkpoints=scenario.model != "attention" if is_generated else None,
-                one_cache=wanted.slots == 1 and not wanted.ram_cache and not self.server_args,
+                one_cache=wanted.slots == 1 and not wanted.ram_cache and not self.server_args and not configured,
                 batch=wanted.batch or DEFAULT_BATCH,
                 window=families.WINDOW if is_generated and scenario.model == "sliding" else None,
                 command=command,
@@ -145,18 +152,18 @@ class LlamaCpp(Runtime):
     ) -> Iterator[tuple[Client, program.Program, list[str]]]:
         launch = Launch(target, self.executable)
         env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
+        env |= config_files.WITHOUT_THE_USERS
         command = [*launch.entry_point(), *self._flags(launch, scenario, env), *last_flags]
         # The name proves that whatever answers on the port is this process.
         alias = f"turncheck-{uuid.uuid4().hex[:8]}"
         with contextlib.ExitStack() as stack:
-            writable, own = {}, ["--host", launch.address, "--alias", alias]
+            own = ["--host", launch.address, "--alias", alias]
             if any(step.slot for step in scenario.steps):
-                slot_files = launch.scratch(stack)
-                writable, own = {str(slot_files): slot_files}, [*own, "--slot-save-path", str(slot_files)]
+                own += ["--slot-save-path", launch.writable(stack)[1]]
 
             def start_on(port: int) -> tuple[Client, program.Program]:
                 access, client = (
-                    containers.Access(port=port, writable=writable),
+                    containers.Access(port=port, env=config_files.WITHOUT_THE_USERS),
                     Client(f"http://127.0.0.1:{port}", self.settings.timeout),
                 )
                 patience = max(self.settings.timeout, 120)

@@ -1,0 +1,43 @@
+"""Where a run's records may hold secrets. Verdicts are worked out from the masked records, so names and codes stay."""
+
+from typing import Any
+
+from harness import masking
+
+_COMMANDS = {"command", "flags"}
+# Others' words, which are shown as evidence.
+_QUOTED = {"message", "quoted", "error", "line", "last_words", "other_lines", "missing", "malformed", "notes"}
+_DESCRIBING = {"target", "source", "inputs", "description", "skipped", "not_run", "not_covered", "found"}
+_CODES = {"kind", "api", "expects", "ended", "finish_reason", "slot_action", "role", "runtime", "scenario"}
+
+
+def masked_record(data: dict[str, Any]) -> dict[str, Any]:
+    def visit(key: str, value: Any) -> Any:
+        if key in ("must_fix", "exercised"):  # their keys are names
+            return value
+        if key in _COMMANDS:
+            return masking.masked_command(value)
+        if key in _QUOTED | _DESCRIBING:
+            return masking.in_strings(value)
+        if isinstance(value, dict):
+            return {name: visit(name, each) for name, each in value.items()}
+        return [visit(key, each) for each in value] if isinstance(value, list) else value
+
+    return dict(visit("", data))
+
+
+def masked_history(data: dict[str, Any]) -> dict[str, Any]:
+    def visit(key: str, value: Any) -> Any:
+        if key in _CODES:
+            return value
+        if key in _COMMANDS:
+            return masking.masked_command(value)
+        if key in _QUOTED or (key == "body" and isinstance(value, str)):  # a response as it came
+            return masking.in_strings(value)
+        if isinstance(value, dict) and key != "body":
+            return {name: visit(name, each) for name, each in value.items()}
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            return [visit(key, each) for each in value]
+        return masking.in_strings(value, masking.numbered)
+
+    return dict(visit("", data))

@@ -1,0 +1,63 @@
+"""What turncheck assumes of a container engine."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from support import eventually, turncheck_cli, write
+
+from harness.host import containers, program
+from harness.settings import Settings
+
+
+def started(script, log, **access):
+    return containers.start(Settings().base_image, ["sh", "-c", script], log, containers.Access(**access))
+
+
+@pytest.mark.parametrize(("script", "code"), [("kill -ABRT $$; sleep 9", -signal.SIGABRT), ("exit 7", 7)])
+def test_a_program_ends_as_it_would_natively(docker, tmp_path, script, code):
+    with started(f"echo last words >&2; {script}", tmp_path / "log") as running:
+        assert program.wait_for(running) == code
+    assert (tmp_path / "log").read_text() == "last words\n"
+
+
+def test_a_server_is_given_time_to_end_by_itself(docker, tmp_path):
+    script = "trap 'sleep 0.3; echo saved; exit' TERM; echo ready; while :; do sleep 0.1; done"
+    with started(script, tmp_path / "log"):
+        eventually((tmp_path / "log").read_text)
+    assert (tmp_path / "log").read_text() == "ready\nsaved\n"
+
+
+@pytest.mark.parametrize("helper", ["exit 1", "echo nonsense", None])
+def test_a_failing_credential_helper_is_named(docker, tmp_path, own_cache, helper):
+    write(tmp_path, {"config.json": json.dumps({"credsStore": "broken"}), "source/Dockerfile": "FROM scratch"})
+    if helper:
+        write(tmp_path, {"docker-credential-broken": f"#!/bin/sh\n{helper}"})
+        (tmp_path / "docker-credential-broken").chmod(0o755)
+    env = os.environ | {"DOCKER_CONFIG": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    flags = ["--engine=container", "--build-command=true", "--build-result=a"]
+    done = turncheck_cli("build", tmp_path / "source", *flags, env=env)
+    assert (done.returncode, "credential helper failed" in done.stderr, ".py" in done.stderr) == (3, True, False)
+
+
+def test_only_images_of_the_given_names_are_removed(docker):
+    for name in ("turncheck-test", "turncheck-test-other", "theirs/turncheck-test"):
+        docker.api.tag(Settings().base_image, name, "1")
+    assert containers.remove_images("turncheck-test") == 1
+    for name in ("turncheck-test-other:1", "theirs/turncheck-test:1"):
+        docker.api.remove_image(name)
+
+
+@pytest.mark.quick
+def test_under_selinux_only_turnchecks_files_are_relabelled(own_cache):
+    own = containers.Access(writable={"/work": own_cache / "work"})
+    assert containers.mount_settings(own, selinux=True) == {
+        "binds": [f"{own_cache}/work:/work:rw,z"],
+        "security_opt": ["no-new-privileges"],
+    }
+    users = containers.Access(writable=own.writable, read_only={"/model": Path("/home/me/model.gguf")})
+    settings = containers.mount_settings(users, selinux=True)
+    assert ("binds" in settings, "label=disable" in settings["security_opt"]) == (False, True)
+    assert "label=disable" not in containers.mount_settings(users, selinux=False)["security_opt"]
