@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from harness.codes import Code
+
 Status = Literal["pass", "fail", "unknown"]
 
 
@@ -13,13 +15,15 @@ class Judgement:
     status: Status
     message: str = ""
     log: Sequence[str] = ()
+    code: Code | None = None
+    size: float | None = None
 
 
 PASS = Judgement("pass")
 
 
-def fail(message: str, log: Sequence[str] = ()) -> Judgement:
-    return Judgement("fail", message, log)
+def fail(code: Code, message: str, log: Sequence[str] = (), size: float | None = None) -> Judgement:
+    return Judgement("fail", message, log, code, size)
 
 
 def unknown(reason: str, log: Sequence[str] = ()) -> Judgement:
@@ -37,6 +41,12 @@ class Result:
     message: str = ""
     log: tuple[str, ...] = ()
     advice: str | None = None
+    code: Code | None = None  # every finding has one
+    size: float | None = None  # of the error, where a check measures it
+
+    @classmethod
+    def of(cls, said: Judgement, check: str, scenario: str, turn: int, advice: str | None = None) -> "Result":
+        return cls(check, scenario, turn, said.status, said.message, tuple(said.log), advice, said.code, said.size)
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -1,5 +1,6 @@
 """What happened in one conversation. Replay writes it; checks only read it."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -17,6 +18,8 @@ EventKind = Literal[
     "erased",
     "cleared",  # every checkpoint is gone
     "swapped",  # the cache was replaced or moved by means that the log does not detail
+    "shifted",  # cached tokens were moved to other positions, which is approximate by design
+    "evicted",  # the RAM cache dropped a prompt, or had no room for one
     "restore-failed",
     "unmatched",  # the server says that no message of the request is in its cache
     "reprocess",  # whatever was reused is given up
@@ -93,6 +96,16 @@ class Response(BaseModel):
     counts: Counts = Counts()
     logprobs: Logprobs | None = None  # of the first generated token
     generated_ids: list[int] = []
+    generated_logprobs: list[float] = []  # of each of those tokens
+
+
+class PromptTokens(BaseModel):
+    """A prompt's tokens, less those that an earlier turn's record has."""
+
+    digest: str
+    base: int = 0  # that turn
+    kept: int = 0  # leading tokens of its prompt
+    added: list[int]
 
 
 class Prompt(BaseModel):
@@ -102,8 +115,10 @@ class Prompt(BaseModel):
     fits: bool | None = None  # when the length is not known: whether an empty cache accepts it
     shared: int | None = None  # at least this many leading tokens were in the cache
     follows: int | None = None  # the turn that the cache held, where a slot restore brought back an older one
+    held_elsewhere: int | None = None  # the turn that it continues, where another slot or the RAM cache had that
     appends: bool | None = None  # to the turn before, where only a log tells of the request
     common: list[int | None] | None = None  # leading tokens in common with each earlier turn's prompt
+    tokens: PromptTokens | None = None
 
 
 class ColdRun(BaseModel):
@@ -182,6 +197,7 @@ class Conditions(BaseModel):
     exact: bool = False  # healthy warm and cold runs are known to agree
     needs_checkpoints: bool | None = None  # the model cannot rewind without one
     one_cache: bool = False  # one slot and no RAM cache
+    ram_cache: bool = False  # prompts that leave a slot are known to be kept
     batch: int | None = None
     window: int | None = None
     no_answers: str | None = None  # why the model's words mean nothing
@@ -195,11 +211,31 @@ class History(BaseModel):
     conditions: Conditions = Conditions()
     turns: list[Turn] = []
     other_lines: list[str] = []  # one of each kind of log line that is no event, to show rewording
+    pieces: dict[int, str] = {}  # the bytes of each token in the prompts, as Latin-1
 
     @property
     def is_in_order(self) -> bool:
         """Checks find an earlier turn by its number."""
         return all(
-            turn.number == index + 1 and (turn.prompt.common is None or len(turn.prompt.common) == index)
+            turn.number == index + 1
+            and (turn.prompt.common is None or len(turn.prompt.common) == index)
+            and 0 <= (turn.prompt.held_elsewhere or 0) <= index
+            and (turn.prompt.tokens is None or 0 <= turn.prompt.tokens.base <= index)
             for index, turn in enumerate(self.turns)
         )
+
+    def tokens_of(self, turn: Turn) -> list[int]:
+        """Empty where they were not recorded."""
+        parts = []
+        part = turn.prompt.tokens
+        while part:
+            parts.append(part)
+            part = self.turns[part.base - 1].prompt.tokens if part.base else None
+        tokens: list[int] = []
+        for part in reversed(parts):
+            tokens[part.kept :] = part.added
+        return tokens
+
+    def text_of(self, tokens: Sequence[int]) -> str:
+        spelt = "".join(self.pieces.get(token, f"<token {token}>") for token in tokens)
+        return spelt.encode("latin-1", errors="replace").decode(errors="replace")

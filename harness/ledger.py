@@ -54,7 +54,7 @@ class Ledger:
             return self._without(event.slot, event.tokens)
         if event.kind == "cleared":
             return self._without(event.slot, None)
-        if event.kind == "swapped":
+        if event.kind in ("swapped", "shifted"):
             return Ledger(complete=False)
         return replace(self, complete=False, recounted={}) if event.kind == "unread" else self
 

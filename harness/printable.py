@@ -31,3 +31,7 @@ def without_credentials(text: str) -> str:
 def shape(line: str) -> str:
     """A log line without its numbers, to tell lines of one kind."""
     return re.sub(r"-?\d[\d.]*", "#", " ".join(line.split()))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -173,6 +173,6 @@ def turncheck_server(turncheck_target: str, turncheck_settings: Settings, tmp_pa
     runtime = runtimes.create(turncheck_settings.runtime, turncheck_settings)
     subject = subjects.read(str(turncheck_target), runtime)
     runtime.prepare([subjects.is_attached(subject)], tmp_path)
-    target, _ = subjects.make_ready(subject, runtime, tmp_path, "target")
+    target = subjects.make_ready(subject, runtime, tmp_path, "target").target
     with runtime.serve(target, Scenario(version=1, steps=[Step(user="")]), tmp_path) as server:
         yield server

@@ -14,6 +14,7 @@ DEFAULT_ALLOWANCE = 128
 DEFAULT_BASE_IMAGE = "debian:trixie-slim"
 DEFAULT_BUDGET = 120.0
 DEFAULT_GENERATE = 6
+DEFAULT_SEARCH = 60
 DEFAULT_TIMEOUT = 600.0
 
 
@@ -45,11 +46,13 @@ class Settings:
     families: Sequence[str] = ()
     seeds: Sequence[int] = ()
     generate: int | None = None
+    search: int | None = None
     shard: str | None = None
     workers: int | None = None  # by default one for each core, where servers are small
     state: bool = True
     allowance: int = DEFAULT_ALLOWANCE
     accept: Sequence[str] = ()
+    min_coverage: float | None = None
     out: Path | None = None
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from harness import runtimes
-from harness.history import ColdRun, Conditions, Counts, Event, History, Prompt, Request, Response, Turn
+from harness.history import ColdRun, Conditions, Counts, Event, History, Prompt, PromptTokens, Request, Response, Turn
 from harness.jobs import cases
 from harness.runtimes.target import Target
 from harness.scenario import files
@@ -88,7 +88,15 @@ def made_up_history(*prefills, name="made-up", logged=True):
             counts = Counts(prompt=length, prefilled=prefilled, cached=length - prefilled, generated=2)
             turn.response = Response(status=200, content="a.", finish_reason="stop", counts=counts, logprobs=logprobs)
             turn.prompt = Prompt(length=length, shared=length - 500, common=[500 * (n + 1) for n in range(index)])
+            digest = f"prompt of {length}"
+            turn.prompt.tokens = PromptTokens(digest=digest, base=index, kept=length - 500, added=[120] * 500)
             turn.events = [Event(kind="prompt", line="new prompt", tokens=length)] if logged else None
             turn.cold = ColdRun(logprobs=logprobs)
         turns.append(turn)
-    return History(scenario=name, runtime="llama.cpp", conditions=Conditions(context=8192, exact=True), turns=turns)
+    return History(
+        scenario=name,
+        runtime="llama.cpp",
+        conditions=Conditions(context=8192, exact=True),
+        turns=turns,
+        pieces={120: "x", 121: "y"},
+    )

@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 from support import made_up_history as history
 
 from harness.checks import CHECKS, judge
-from harness.history import ColdRun, Counts, Event
-from harness.verdict import compare
+from harness.coverage.record import Coverage, FileCoverage
+from harness.history import ColdRun, Counts, Event, Response
+from harness.verdict import compare, floor
 
 pytestmark = pytest.mark.quick
 
@@ -23,26 +24,146 @@ def histories(turns=3):
     return st.builds(lambda each, logged: history(*each, logged=logged), prefills, st.booleans())
 
 
+def ends(turn, **response):
+    turn.response, turn.cold = Response(**response), ColdRun(missing="not answered")
+
+
+def in_state(name):
+    """Five turns, of which the last is in that state."""
+    played = history(500, 500, 500, 500, {"slow": 900, "slower": 2500, "redone": 2500, "gone": None}.get(name, 500))
+    *_, fourth, last = played.turns
+    if name in ("wrong", "worse"):
+        last.response.logprobs = {"1": -0.502 if name == "wrong" else -9.0, "2": -1.5}
+    elif name == "redone":  # with no checkpoint to use, and so with no finding
+        last.prompt.shared = 0
+    elif name == "blind":
+        last.cold = ColdRun(missing="lost")
+    elif name in ("400", "500"):
+        ends(last, status=int(name), error="no")
+    elif name == "hang":
+        ends(last, ended="timeout", error="no response")
+    elif name in ("crash", "gone"):
+        dying = last if name == "crash" else fourth
+        ends(dying, ended="cut", error="closed")
+        dying.exit_status = "was ended by SIGABRT"
+    elif name == "garbled":
+        last.response.malformed = ["the stream does not end"]
+    return played
+
+
+# Rows are the last turn before the change, and columns the same turn after it. `gone` crashed a turn earlier.
+TABLE = """
+         right  redone  slow  slower  wrong  worse  blind  garbled  400  500  hang  crash  gone
+right    =      R       R     R       R      R      ?      R        R    R    R     R      R
+redone   =      =       R     R       R      R      ?      R        R    R    R     R      R
+slow     F      R       =     R       R      R      ?      R        R    R    R     R      R
+slower   F      ?       =     =       R      R      ?      R        R    R    R     R      R
+wrong    F      F       F     F       =      R      ?      R        R    R    R     R      R
+worse    F      F       F     F       =      =      ?      R        R    R    R     R      R
+blind    =      R       R     R       ?      ?      =      R        R    R    R     R      R
+garbled  F      R       R     R       R      R      ?      =        R    R    R     R      R
+400      F      F       F     F       R      R      F      R        =    R    R     R      R
+500      F      F       F     F       R      R      F      R        R    =    R     R      R
+hang     F      F       F     F       R      R      F      R        R    R    =     R      R
+crash    F      F       F     F       R      R      F      R        R    R    R     =      R
+gone     F      F       ?     ?       ?      ?      F      ?        ?    ?    R     R      =
+"""
+VERDICTS = {"=": "unaffected", "F": "fixed", "R": "regressed", "?": "inconclusive"}
+STATES, *ROWS = (line.split() for line in TABLE.strip().splitlines())
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0])
+def test_every_pair_of_states(row):
+    found = {after: verdict(in_state(row[0]), in_state(after)) for after in STATES}
+    assert found == {after: VERDICTS[sign] for after, sign in zip(STATES, row[1:], strict=True)}
+
+
 @pytest.mark.parametrize(
     ("before", "after", "must_fix", "expected"),
     [
         ((500, 500), (500, 628), None, "unaffected"),
         ((500, 500), (500, 629), None, "regressed"),
-        ((500, 1000), (500, 500), None, "fixed"),
         ((500, 700), (500, 828), None, "unaffected"),
         ((500, 700), (500, 829), None, "regressed"),
         ((500, 1000, 500), (500, 500, 1500), None, "regressed"),
-        ((500, 500), (500, None), None, "inconclusive"),
-        ((500, None), (500, 1000), None, "unaffected"),
+        ((500, 500, 500, 500), (500, 540, 540, 540), None, "unaffected"),
+        ((500, 500, 500, 500), (500, 550, 550, 550), None, "regressed"),
+        ((500, 1000, 500, 500, 500), (500, 500, 600, 600, 600), None, "regressed"),
+        ((500,), (500,), None, "inconclusive"),
         ((None,), (None,), None, "inconclusive"),
+        ((500, 500, None, None), (500, 500, None, None), None, "inconclusive"),
         ((500, 1000), (500, 1000), {"made-up": []}, "not-fixed"),
         ((500, 500), (500, 500), {"made-up": []}, "inconclusive"),
         ((500, 1000), (500, 500), {"made-up": ["errors"]}, "inconclusive"),
         ((500, 1000), (500, 500), {"absent": []}, "inconclusive"),
     ],
 )
-def test_the_table_of_verdicts(before, after, must_fix, expected):
+def test_allowances_floors_and_required_fixes(before, after, must_fix, expected):
     assert verdict(history(*before), history(*after), must_fix) == expected
+
+
+def test_a_corrupt_reuse_excuses_a_cost_only_if_the_server_was_not_shifting_its_cache():
+    before = in_state("wrong")
+    before.turns[-1].response.counts = Counts(prompt=2500, prefilled=30, cached=2470, generated=2)
+    assert verdict(before, in_state("right")) == "regressed"
+
+
+def test_cost_is_not_compared_where_timing_decides_it():
+    before, after = history(500, 500, 500, 500), history(500, 500, 500, 500)
+    after.turns[3].response.counts, after.turns[3].prompt.shared = Counts(prompt=2000, prefilled=2000, cached=0), 0
+    assert verdict(before, after) == "regressed"
+    before.turns[2].overlapped = after.turns[2].overlapped = True
+    assert verdict(before, after) == "unaffected"
+
+
+def with_other_token(played):
+    tokens = played.turns[-1].prompt.tokens
+    tokens.digest, tokens.added[10] = "another", 121
+    return played
+
+
+def with_other_probabilities(played):
+    turn = played.turns[-1]
+    turn.response.logprobs = turn.cold.logprobs = {"1": -0.8, "2": -1.5}
+    return played
+
+
+def with_other_reply(played):
+    played.turns[-1].response.content = "b."
+    return played
+
+
+@pytest.mark.parametrize(
+    ("change", "check", "code", "shown"),
+    [
+        (with_other_token, "prompt", "other-prompt", "part at token 511"),
+        (with_other_probabilities, "answer", "other-probabilities", "has -0.5 before and -0.8 after"),
+        (with_other_reply, "answer", "other-reply", "before 'a.', after 'b.'"),
+    ],
+)
+def test_a_difference_is_unexplained_until_it_is_accepted(change, check, code, shown):
+    sides = history(500, 500), change(history(500, 500))
+    (difference,) = compare([sides], 128, {}).differences
+    assert (difference.check, difference.code, shown in difference.message) == (check, code, True)
+    assert (verdict(*sides), verdict(*sides, waivers=[f"{check}:made-up"])) == ("inconclusive", "unaffected")
+
+
+@pytest.mark.parametrize(
+    ("files", "least", "is_enough"),
+    [
+        ([{"is_cache_code": True, "ran": [1], "unreached": [2, 3]}], None, True),
+        ([{"is_cache_code": True, "ran": [1], "unreached": [2, 3]}], 34, False),
+        ([{"is_cache_code": True, "ran": [1], "unreached": [2], "not_compiled": 9}], 50, True),
+        ([{"is_cache_code": True, "unreached": [2]}, {"ran": [1]}], None, False),
+        ([{"unreached": [2]}], None, True),
+        ([{"is_cache_code": True, "not_compiled": 3}], 100, True),
+        (None, None, True),
+        (None, 1, False),
+    ],
+)
+def test_how_much_of_a_change_must_run(files, least, is_enough):
+    coverage = files and Coverage(files=[FileCoverage(file="f", **each) for each in files])
+    assert (floor.of_coverage(coverage, least) is None) == is_enough
 
 
 def test_different_requests_are_never_compared():

@@ -12,6 +12,10 @@ if [ -f $licenses ]; then cp -p $licenses $licenses.last; fi
 # precompiled headers.
 rm -f ../build/CMakeCache.txt
 
+# Forks such as ik_llama.cpp, and older trees, keep the server among the examples.
+examples=OFF
+if [ ! -f tools/server/CMakeLists.txt ] && [ -f examples/server/CMakeLists.txt ]; then examples=ON; fi
+
 # NDEBUG as in Release, so that the server takes the paths that users' builds take.
 # -Og takes about half the time of -O1, but GCC 14 cannot compile xxHash, which is C, with it.
 cmake -S . -B ../build -G Ninja --no-warn-unused-cli \
@@ -23,7 +27,10 @@ cmake -S . -B ../build -G Ninja --no-warn-unused-cli \
   -DGGML_ACCELERATE=OFF -DGGML_BLAS=OFF -DGGML_METAL=OFF -DGGML_OPENMP=OFF \
   -DGGML_CCACHE=OFF -DGGML_NATIVE=OFF \
   -DLLAMA_ALL_WARNINGS=OFF -DLLAMA_CURL=OFF -DLLAMA_OPENSSL=OFF \
-  -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_TESTS=OFF \
+  -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_EXAMPLES=$examples -DLLAMA_BUILD_SERVER=ON -DLLAMA_BUILD_TESTS=OFF \
   -DLLAMA_BUILD_UI=OFF -DLLAMA_BUILD_WEBUI=OFF -DLLAMA_USE_PREBUILT_UI=OFF
 if cmp -s $licenses $licenses.last; then touch -r $licenses.last $licenses; fi
 cmake --build ../build --target llama-server --parallel "$JOBS"
+
+# Which files went into each object, so that turncheck can tell a line that did not run from one that was not compiled.
+if [ -s ../counted.txt ]; then ninja -C ../build -t deps > ../dependencies.txt; fi

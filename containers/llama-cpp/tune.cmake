@@ -68,3 +68,5 @@ endfunction()
 # GCC spends much of its time on these files collecting its own garbage.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=786432>")
 cmake_language(DEFER CALL turncheck_tune)
+
+include("${CMAKE_CURRENT_LIST_DIR}/count.cmake")

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import digests, paths, progress
-from harness.build import exports, libraries, toolchains, workspace
+from harness.build import counting, exports, libraries, toolchains, workspace
+from harness.build.counting import Counted, Notes
 from harness.build.recipe import Recipe
 from harness.build.tree import Tree
 from harness.errors import BrokenEnvironment, BuildFailed
@@ -28,6 +29,7 @@ class Build:
     engine: str
     log: Path
     image: str | None = None  # runs it, where it was built in a container
+    notes: Notes | None = None  # where it counts its lines
 
     @property
     def target(self) -> str:
@@ -39,7 +41,13 @@ class Build:
 
 
 def build(
-    tree: Tree, recipe: Recipe, settings: Settings, label: str, log: Path, trusted_base: Tree | None = None
+    tree: Tree,
+    recipe: Recipe,
+    settings: Settings,
+    label: str,
+    log: Path,
+    trusted_base: Tree | None = None,
+    counted: Counted | None = None,
 ) -> Build:
     """`trusted_base` marks `tree` as untrusted: the image, which is built as root, then comes from the base."""
     toolchain: toolchains.Toolchain
@@ -53,7 +61,8 @@ def build(
     helpers = Tree.read(recipe.shipped_folder) if recipe.shipped_folder else Tree({})
     arguments = {} if recipe.shipped_folder else recipe.arguments
     family = digests.of_data(recipe.command, recipe.result, arguments, helpers.digest, toolchain.fingerprint)
-    entry = paths.cache_folder("builds") / digests.of_data(_LAYOUT, family, tree.digest, recipe.incremental)[:24]
+    key = [_LAYOUT, family, tree.digest, recipe.incremental, *([counted.files, counted.units] if counted else [])]
+    entry = paths.cache_folder("builds") / digests.of_data(*key)[:24]
     how = "in a container" if toolchain.name == "container" else "natively"
     if toolchain.name == "native" and settings.engine == "auto":
         how += " (no container engine answers)"
@@ -72,14 +81,21 @@ def build(
             place = workspace.kept(family[:16], tree, as_copy=as_copy) if recipe.incremental else workspace.empty(tree)
             with place as folder:
                 _update_helpers(helpers, folder / "recipe")
+                if recipe.shipped_folder:
+                    counting.ask_for(counted, folder)
                 result = _compile(recipe, toolchain, folder, label, log)
-                _store(result, recipe, entry, log, folder if toolchain.name == "native" else None)
+                with paths.replacing_folder(entry) as draft:
+                    is_native = toolchain.name == "native"
+                    if counted:
+                        counting.keep(counted, folder, str(folder) if is_native else toolchains.WORK, draft)
+                    _store(result, recipe, draft, log, folder if is_native else None)
         result = next(each for each in (entry / "result").iterdir() if each.name != libraries.FOLDER)
         executable = _executables(result, recipe.executable)[0]
         image = (
             _image(entry, executable, recipe, toolchain, log) if isinstance(toolchain, toolchains.Container) else None
         )
-    return Build(result, executable, digests.of_file(executable), toolchain.name, entry / "build.log", image)
+        notes = counting.kept_in(entry)
+    return Build(result, executable, digests.of_file(executable), toolchain.name, entry / "build.log", image, notes)
 
 
 def _update_helpers(helpers: Tree, folder: Path) -> None:
@@ -123,18 +139,19 @@ def _copy(result: Path, target: Path) -> None:
         target.chmod(0o755)
 
 
-def _store(result: Path, recipe: Recipe, entry: Path, log: Path, native_folder: Path | None) -> None:
-    with paths.replacing_folder(entry) as draft:
-        (draft / "result").mkdir()
-        _copy(result, stored := draft / "result" / result.name)
-        if native_folder:
-            libraries.keep(_executables(stored, recipe.executable)[0], stored.parent, native_folder)
-        shutil.copyfile(log, draft / "build.log")
-        (draft / "digest").write_text(Tree.read(draft / "result", everything=True).digest)
+def _store(result: Path, recipe: Recipe, draft: Path, log: Path, native_folder: Path | None) -> None:
+    (draft / "result").mkdir()
+    _copy(result, stored := draft / "result" / result.name)
+    if native_folder:
+        libraries.keep(_executables(stored, recipe.executable)[0], stored.parent, native_folder)
+    shutil.copyfile(log, draft / "build.log")
+    (draft / "digest").write_text(Tree.read(draft / "result", everything=True).digest)
 
 
 def _is_intact(entry: Path) -> bool:
     if not all((entry / name).exists() for name in ("digest", "result", "build.log")):
+        return False
+    if not counting.is_intact(entry):
         return False
     return (entry / "digest").read_text(errors="replace") == Tree.read(entry / "result", everything=True).digest
 

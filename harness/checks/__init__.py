@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from harness.checks import alive, checkpoint_log, counters, errors, prefill, protocol, state
 from harness.checks.evidence import Evidence, each_turn
+from harness.codes import ADVICE, Code
 from harness.findings import Judgement, Result, unknown
-from harness.history import History
+from harness.history import History, Turn
 from harness.settings import DEFAULT_ALLOWANCE
 
 CHECKS: dict[str, Callable[[Evidence], Judgement | None]] = {
@@ -28,5 +29,10 @@ def judge_turn(evidence: Evidence, names: Iterable[str]) -> Iterator[Result]:
     for name in names:
         said = CHECKS[name](evidence) if turn.response else unknown("the turn was never reached")
         if said is not None:
-            advice = turn.advice if said.status == "fail" and name in ("errors", "prefill") else None
-            yield Result(name, scenario, turn.number, said.status, said.message, tuple(said.log), advice)
+            yield Result.of(said, name, scenario, turn.number, _advice(name, said.code, turn))
+
+
+def _advice(check: str, code: Code | None, turn: Turn) -> str | None:
+    if code is None:
+        return None
+    return turn.advice if turn.advice and check in ("errors", "prefill") else ADVICE.get(code)

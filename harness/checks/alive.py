@@ -1,4 +1,5 @@
 from harness.checks.evidence import Evidence
+from harness.codes import Code
 from harness.findings import PASS, Judgement, fail
 
 
@@ -6,7 +7,7 @@ def check(evidence: Evidence) -> Judgement:
     """The server neither dies nor hangs."""
     turn = evidence.turn
     if turn.exit_status:
-        return fail(f"the server {turn.exit_status}", turn.last_words)
+        return fail(Code.CRASH, f"the server {turn.exit_status}", turn.last_words)
     if evidence.response.ended == "timeout":
-        return fail(f"the server hung: {evidence.response.error}", turn.last_words)
+        return fail(Code.HANG, f"the server hung: {evidence.response.error}", turn.last_words)
     return PASS

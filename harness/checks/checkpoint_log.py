@@ -1,4 +1,5 @@
 from harness.checks.evidence import Evidence
+from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
 from harness.history import Event, Turn
 from harness.ledger import Ledger
@@ -26,17 +27,21 @@ def _restore(event: Event, ledger: Ledger, turn: Turn) -> Judgement:
     if _given_up(event, turn):
         return PASS
     if unmatched := turn.lines("unmatched"):
-        return fail(f"{restored}, though no message of this request was in the cache", [*unmatched, event.line])
+        return fail(
+            Code.STALE_RESTORE,
+            f"{restored}, though no message of this request was in the cache",
+            [*unmatched, event.line],
+        )
     live = [each for each in ledger.live if (each.slot, each.tokens) == (event.slot, event.tokens)]
     if not ledger.knows(event.slot):
         return unknown(f"{restored}, and the log does not show which the server held", [event.line])
     if not live:
         if gone := [each for each in ledger.gone if each.tokens == event.tokens]:
             made = f"turn {gone[-1].made_by.number} made and the server has since dropped"
-            return fail(f"{restored} that {made}", [gone[-1].line, event.line])
+            return fail(Code.DROPPED_CHECKPOINT, f"{restored} that {made}", [gone[-1].line, event.line])
         if not ledger.live and not ledger.gone:
             return unknown(f"{restored}, and the log shows none being created", [event.line])
-        return fail(f"{restored} that was never created", [event.line])
+        return fail(Code.PHANTOM_CHECKPOINT, f"{restored} that was never created", [event.line])
     checkpoint = live[-1]
     suits = checkpoint.suits(turn, event.resumed_at if checkpoint.spans else None)
     if suits is None:
@@ -46,6 +51,7 @@ def _restore(event: Event, ledger: Ledger, turn: Turn) -> Judgement:
     common = turn.prompt.common[checkpoint.made_by.number - 1] if turn.prompt.common else None
     why = "was another request" if common is None else f"shares only {common:,} with this prompt"
     return fail(
+        Code.STALE_RESTORE,
         f"{restored} from turn {checkpoint.made_by.number}, which {why}",
         [checkpoint.line, event.line, *turn.lines("reprocess", "refused")],
     )
@@ -82,13 +88,17 @@ def _lengths(turn: Turn) -> Judgement:
         added = f"restored {reused:,} tokens and prefilled {prefilled:,}, which makes {total:,}"
         # A wholly cached prompt has its last token processed again.
         if length is not None and total != length and (reused, prefilled) != (length, 1):
-            return fail(f"{added}, but the prompt has {length:,}", log)
+            return fail(Code.LENGTHS_DISAGREE, f"{added}, but the prompt has {length:,}", log)
         whole = [event.tokens for event in turn.logged("created") if event.whole_context]
         if whole and whole[0] != total:
-            return fail(f"{added}, but the context then held {whole[0]:,}", log)
+            return fail(Code.LENGTHS_DISAGREE, f"{added}, but the context then held {whole[0]:,}", log)
     for event in turn.logged("created"):
         if length is not None and (event.tokens or 0) > length:
-            return fail(f"created a checkpoint of {event.tokens:,} tokens from a prompt of {length:,}", log)
+            return fail(
+                Code.LENGTHS_DISAGREE,
+                f"created a checkpoint of {event.tokens:,} tokens from a prompt of {length:,}",
+                log,
+            )
     return PASS
 
 
@@ -101,7 +111,9 @@ def _silence(evidence: Evidence) -> Judgement:
         return unknown("the log shows no cache lines at this level of detail")
     answered = [each for each in evidence.earlier if each.answered]
     cached = turn.counts.cached
-    if not (evidence.conditions.needs_checkpoints and answered and cached) or turn.logged("restored", "swapped"):
+    if not (evidence.conditions.needs_checkpoints and answered and cached) or turn.logged(
+        "restored", "swapped", "shifted"
+    ):
         return PASS
     # A sliding window can be rewound some way without one, and another slot may hold the prompt's start.
     if evidence.conditions.window or not evidence.conditions.one_cache or turn.prompt.follows:

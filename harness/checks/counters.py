@@ -1,4 +1,5 @@
 from harness.checks.evidence import Evidence
+from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
 
 
@@ -27,17 +28,20 @@ def check(evidence: Evidence) -> Judgement | None:
         stated = {source: count for source, count in statements.items() if count is not None}
         if len(set(stated.values())) > 1 or any(count < 0 for count in stated.values()):
             listed = ", ".join(f"{count:,} {source}" for source, count in stated.items())
-            return fail(f"the {what} tokens number {listed}", log)
+            spread = max(stated.values()) - min(stated.values())
+            return fail(Code.COUNTS_DISAGREE, f"the {what} tokens number {listed}", log, spread)
 
     held = next((event for event in turn.logged("created") if event.whole_context), None)
     if held and counts.in_context is not None and counts.in_context < (held.tokens or 0):
         return fail(
+            Code.CONTEXT_MISCOUNTED,
             f"the response says that the context holds {counts.in_context:,} tokens, the log {held.tokens:,}",
             [held.line],
         )
     most = _most_reusable(evidence)
     if most is not None and (counts.cached or 0) > most:
-        return fail(f"{counts.cached:,} tokens count as cached, but no earlier turn shares over {most:,}", log)
+        message = f"{counts.cached:,} tokens count as cached, but no earlier turn shares over {most:,}"
+        return fail(Code.IMPOSSIBLE_REUSE, message, log, (counts.cached or 0) - most)
     if counts.prefilled is None:
         return unknown("the response does not say how many tokens were prefilled")
     if not parts and (summed is None or turn.prompt.length is None):
@@ -46,8 +50,8 @@ def check(evidence: Evidence) -> Judgement | None:
 
 
 def _most_reusable(evidence: Evidence) -> int | None:
-    common = evidence.turn.prompt.common
-    if common is None or not evidence.conditions.fresh or evidence.turn.logged("swapped") or evidence.turn.overlapped:
+    turn, common = evidence.turn, evidence.turn.prompt.common
+    if common is None or not evidence.conditions.fresh or turn.logged("swapped", "shifted") or turn.overlapped:
         return None
     most = 0
     for earlier, shared in zip(evidence.earlier, common, strict=True):

@@ -1,4 +1,5 @@
 from harness.checks.evidence import Evidence
+from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
 
 
@@ -10,7 +11,8 @@ def check(evidence: Evidence) -> Judgement | None:
     length = turn.prompt.length
     if response.error is None:
         if length is not None and context is not None and length > context:
-            return fail(f"answered a prompt of {length:,} tokens, though the context holds {context:,}")
+            message = f"answered a prompt of {length:,} tokens, though the context holds {context:,}"
+            return fail(Code.OVERFLOW_ANSWERED, message)
         return PASS
 
     said = f'HTTP {response.status} "{response.error}"' if response.status else f'"{response.error}"'
@@ -18,11 +20,13 @@ def check(evidence: Evidence) -> Judgement | None:
     if evidence.fits is False:
         return PASS
     if not response.too_long:
-        return fail(said, log or turn.last_words)
+        blames_client = 400 <= (response.status or 0) < 500
+        return fail(Code.REQUEST_REFUSED if blames_client else Code.SERVER_ERROR, said, log or turn.last_words)
     if evidence.fits is None and turn.logged("restore-failed"):
-        return fail(f"{said} after a failed restore: either that caused it, or the prompt really overflows", log)
+        message = f"{said} after a failed restore: either that caused it, or the prompt really overflows"
+        return fail(Code.FALSE_OVERFLOW, message, log)
     if evidence.fits is None:
         return unknown(f"{said}, and the prompt's length is not known, so the overflow may be real", log)
     size = f"a prompt of {length:,} tokens" if length is not None else "a prompt"
     room = f"the context of {context:,}" if context is not None else "the context"
-    return fail(f"{said} for {size} that fits {room}", log)
+    return fail(Code.FALSE_OVERFLOW, f"{said} for {size} that fits {room}", log)

@@ -29,6 +29,14 @@ class Evidence:
         return self.history.turns[: self.turn.number - 1]
 
     @property
+    def so_far(self) -> list[Turn]:
+        return self.history.turns[: self.turn.number]
+
+    @property
+    def follows_slot_restore(self) -> bool:
+        return any(turn.request.slot_action == "restore" for turn in self.so_far)
+
+    @property
     def fits(self) -> bool | None:
         length, context = self.turn.prompt.length, self.conditions.context
         if length is None or context is None:

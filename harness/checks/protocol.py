@@ -2,6 +2,7 @@ import json
 from collections.abc import Iterator
 
 from harness.checks.evidence import Evidence
+from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
 from harness.history import CONVERSATION_APIS, Request, Response
 
@@ -12,11 +13,11 @@ def check(evidence: Evidence) -> Judgement | None:
     """Tool calls, finish reasons and streams are well formed, and the conversation reaches its final answer."""
     turn, response = evidence.turn, evidence.response
     if response.ended == "cut" and not turn.exit_status:
-        return fail(f"the response broke off: {response.error}")
+        return fail(Code.BROKEN_OFF, f"the response broke off: {response.error}")
     if not turn.answered:
         return evidence.unanswered()
     if defect := next(_defects(turn.request, response), None):
-        return fail(defect)
+        return fail(*defect)
     if turn.request.expects == "anything":
         return PASS
     if reason := evidence.conditions.no_answers:
@@ -28,7 +29,10 @@ def check(evidence: Evidence) -> Judgement | None:
     if missing is None:
         return PASS
     if evidence.conditions.scripted and not _ran_out(evidence):
-        return fail(f"{missing} came back (finish reason {response.finish_reason}, content {response.content[:80]!r})")
+        return fail(
+            Code.NO_CALL if turn.request.expects == "call" else Code.NO_ANSWER,
+            f"{missing} came back (finish reason {response.finish_reason}, content {response.content[:80]!r})",
+        )
     return unknown(f"{missing} came back, which may be the model's choice or the token limit")
 
 
@@ -41,28 +45,28 @@ def _ran_out(evidence: Evidence) -> bool:
     return at_context or generated >= turn.request.body["max_tokens"]
 
 
-def _defects(request: Request, response: Response) -> Iterator[str]:
-    yield from response.malformed
+def _defects(request: Request, response: Response) -> Iterator[tuple[Code, str]]:
+    yield from ((Code.MALFORMED_RESPONSE, each) for each in response.malformed)
     if request.api not in CONVERSATION_APIS:
         return
     reason = response.finish_reason
     if reason not in FINISH_REASONS:
-        yield f"the finish reason is {reason!r}"
+        yield Code.WRONG_FINISH_REASON, f"the finish reason is {reason!r}"
     if reason == "tool_calls" and not response.tool_calls:
-        yield "the finish reason is 'tool_calls', but there is no call"
+        yield Code.WRONG_FINISH_REASON, "the finish reason is 'tool_calls', but there is no call"
     if reason == "stop" and response.tool_calls:
-        yield "a tool call came with the finish reason 'stop'"
+        yield Code.WRONG_FINISH_REASON, "a tool call came with the finish reason 'stop'"
     if reason == "length":
         return  # a call that the limit cut short is incomplete by right
     offered = {tool["function"]["name"] for tool in request.body.get("tools", [])}
     ids = [call.id for call in response.tool_calls]
     if not all(ids) or len(set(ids)) < len(ids):
-        yield "the tool calls do not each have an id of their own"
+        yield Code.MALFORMED_CALL, "the tool calls do not each have an id of their own"
     for call in response.tool_calls:
         if call.name not in offered:
-            yield f"the server called {call.name!r}, which was not offered"
+            yield Code.MALFORMED_CALL, f"the server called {call.name!r}, which was not offered"
         if not _is_object(call.arguments):
-            yield f"the arguments of {call.name!r} are not a JSON object: {call.arguments[:80]!r}"
+            yield Code.MALFORMED_CALL, f"the arguments of {call.name!r} are not a JSON object: {call.arguments[:80]!r}"
 
 
 def _is_object(text: str) -> bool:

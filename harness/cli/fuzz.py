@@ -18,7 +18,7 @@ def fuzz(
     ] = DEFAULT_BUDGET,
     requests: Annotated[int | None, Option(min=1, metavar="N", help="Stop searching after about this many.")] = None,
     known: Annotated[
-        list[str] | None, Option(metavar="CHECK:CAUSE", help="Count these, and do not report them.")
+        list[str] | None, Option(metavar="CHECK:CODE", help="Count these, and do not report them.")
     ] = None,
     first: Annotated[bool, Option("--first", help="Stop at the first finding.")] = False,
     log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at that URL.")] = None,

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from harness.cli.output import remember_json
-from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_BASE_IMAGE, DEFAULT_TIMEOUT, Engine, Settings
+from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_BASE_IMAGE, DEFAULT_SEARCH, DEFAULT_TIMEOUT, Engine, Settings
 
 Command = Callable[..., None]
 
@@ -20,7 +20,8 @@ Json = Annotated[
 Github = Annotated[bool, Option("--github", help="Also write GitHub Actions annotations and the job summary.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The run's folder. [default: a new one in the cache]")]
 Accept = Annotated[
-    list[str] | None, Option(metavar="CHECK:SCENARIO", help="Waive a regression, visibly; * stands for any.")
+    list[str] | None,
+    Option(metavar="CHECK:SCENARIO", help="Waive a regression or a difference, visibly; * stands for any."),
 ]
 Allowance = Annotated[
     int | None,
@@ -73,7 +74,13 @@ PLAYING = {
     "allowance": Allowance,
     "out": Out,
 }
-WAIVING = {"accept": Accept}
+COMPARING = {
+    "accept": Accept,
+    "min_coverage": _flag(float, "PERCENT", "How many of the changed lines must have run.", min=0, max=100),
+    "search": _flag(
+        int, "N", f"Conversations to try while changed lines have not run. [default: {DEFAULT_SEARCH}]", min=0, max=5000
+    ),
+}
 
 
 def with_settings(*groups: dict[str, Any]) -> Callable[[Command], Command]:

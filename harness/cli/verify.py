@@ -7,7 +7,7 @@ from harness.cli import options, output
 from harness.settings import Settings
 
 
-@options.with_settings(options.PLAYING, options.WAIVING, options.SERVING, options.BUILDING)
+@options.with_settings(options.PLAYING, options.COMPARING, options.SERVING, options.BUILDING)
 def verify(
     settings: Settings,
     cases: Annotated[
@@ -22,6 +22,14 @@ def verify(
     after: Annotated[str | None, Option(metavar="TARGET", help="The same, with the change.")] = None,
     before_log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at --before's URL.")] = None,
     after_log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at --after's URL.")] = None,
+    before_args: Annotated[
+        list[str] | None, Option("--before-arg", metavar="FLAGS", help="Server flags for the unchanged side alone.")
+    ] = None,
+    after_args: Annotated[
+        list[str] | None, Option("--after-arg", metavar="FLAGS", help="Server flags for the changed side alone.")
+    ] = None,
+    before_template: Annotated[Path | None, Option(metavar="FILE", help="The unchanged side's chat template.")] = None,
+    after_template: Annotated[Path | None, Option(metavar="FILE", help="The changed side's chat template.")] = None,
     pr: Annotated[int | None, Option(min=1, metavar="N", help="A pull request's head against its merge base.")] = None,
     untrusted: Annotated[
         bool, Option("--untrusted", help="Treat the changed side as a pull request is treated.")
@@ -42,6 +50,7 @@ def verify(
       turncheck verify                                  the shipped cases
       turncheck verify --source ~/llama.cpp --patch fix.patch --fixes short-chat
       turncheck verify --before old/llama-server --after new/llama-server
+      turncheck verify --before ./llama-server --after-arg "--cache-ram 0"
       turncheck verify --pr 1234
       turncheck verify restore-failure --source ~/FastFlowLM --recipe my-recipe.yaml
     """
@@ -55,6 +64,10 @@ def verify(
         after=after,
         before_log=before_log,
         after_log=after_log,
+        before_args=before_args or (),
+        after_args=after_args or (),
+        before_template=before_template,
+        after_template=after_template,
         pr=pr,
         untrusted=untrusted,
         scenarios=scenarios or (),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.checks.prefill import WORTH_REUSING
+from harness.codes import Code
 from harness.findings import Result
 from harness.logged import LoggedRequest
 
@@ -91,7 +92,7 @@ def _loss(
         return Explanation(lost=0)
     # Some builds hold a checkpoint against two tokens fewer than the prompts share.
     fitting = any(reused + each.spans < (each.tokens or 0) <= shared - 2 for each in request.held)
-    if fitting or any("a valid checkpoint" in each.message for each in findings):
+    if fitting or any(each.code == Code.CHECKPOINT_UNUSED for each in findings):
         return Explanation("checkpoint-unused", parts, wasted)
     if gone := [each for each in evicted if reused < each <= shared]:
         return Explanation("checkpoint-evicted", f"{parts}, and one at {max(gone):,} had been dropped", wasted)

@@ -8,12 +8,11 @@ from dataclasses import replace
 
 from harness.checks import judge_turn
 from harness.checks.evidence import Evidence
+from harness.checks.prefill import PROMPT_TAIL
 from harness.findings import Result
 from harness.history import Conditions, Counts, History, Prompt, Request, Response, Turn
 from harness.ledger import Checkpoint, Ledger
 from harness.logged import LoggedRequest
-
-PROMPT_TAIL = 4  # tokens that open the reply, which a template may write differently in the next prompt
 
 
 def leads_to(previous: LoggedRequest, request: LoggedRequest) -> bool:

@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from harness.diagnosis.judging import PROMPT_TAIL, appends
+from harness.checks.prefill import PROMPT_TAIL
+from harness.diagnosis.judging import appends
 from harness.logged import LoggedRequest
 from harness.scenario.schema import Scenario
 

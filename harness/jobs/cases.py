@@ -79,6 +79,10 @@ def all_shipped() -> list[Case]:
     ]
 
 
+def exists(name: str) -> bool:
+    return Path(name).name == FILE or any((each / FILE).is_file() for each in (Path(name), shipped("patches") / name))
+
+
 def find(name: str) -> Case:
     """A case's folder, or a shipped case's name."""
     path = Path(name)

@@ -12,13 +12,13 @@ from harness import runtimes
 from harness.diagnosis import explaining, judging, shaping
 from harness.diagnosis.record import Diagnosis, Row
 from harness.errors import BadInput, TurncheckError
+from harness.findings import Result
 from harness.logged import LoggedRequest
 from harness.runs.folder import new_in_cache
 from harness.runtimes import pasted
 from harness.scenario import files
 from harness.scenario.schema import Scenario
 from harness.settings import Settings
-from harness.verdict import anything_judged
 
 KEPT_REQUESTS = 40  # of each slot, for the scenario
 KEPT_SLOTS = 64
@@ -91,8 +91,8 @@ def _judge_all(requests: Iterator[LoggedRequest], diagnosis: Diagnosis, name: st
         for finding in findings:
             diagnosis.findings.append(finding)
         diagnosis.unknown.update(each.check for each in results if each.status == "unknown")
-        # That a log holds no impossible line says little.
-        diagnosis.anything_judged |= anything_judged([each for each in results if each.check != "checkpoint-log"])
+        # That the server lived, and that its log holds no impossible line, says little.
+        diagnosis.anything_judged |= any(_is_telling(each) for each in results)
         _add_row(diagnosis, number, request, previous, explanation)
         _remember(slot, request)
         if (interest := 2 if findings else bool(explanation.cause)) > rank and (
@@ -136,3 +136,9 @@ def _add_row(
     diagnosis.causes.update([explanation.cause] if explanation.cause else [])
     diagnosis.tokens_lost += lost or 0
     diagnosis.seconds_lost += seconds or 0
+
+
+def _is_telling(result: Result) -> bool:
+    if result.check == "alive":
+        return result.status == "fail"
+    return result.check != "checkpoint-log" and result.status != "unknown"

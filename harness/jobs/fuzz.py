@@ -13,10 +13,10 @@ from functools import cached_property
 from pathlib import Path
 
 from harness import progress, replay, runtimes
-from harness.causes import cause_of
+from harness.causes import cause_of, is_known
 from harness.checks import judge
 from harness.errors import Unplayable
-from harness.findings import Result, is_waived
+from harness.findings import Result
 from harness.history import History
 from harness.jobs import planning, subjects
 from harness.jobs.pool import for_each, in_order
@@ -34,7 +34,7 @@ from harness.settings import DEFAULT_BUDGET, DEFAULT_TIMEOUT, Settings
 
 SEARCH_SHARE = 0.6  # of the budget, once there is something to shrink
 QUICK_TIMEOUT = 60.0  # for a generated model, whose turns take under a second; a hang must not eat the budget
-Key = tuple[str, str]  # check and cause
+Key = tuple[str, str]  # check and code
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,26 +43,31 @@ class _Example:
     history: History
     results: list[Result]
     folder: Path
+    known: Sequence[str]
+
+    @cached_property
+    def failed(self) -> list[Result]:
+        return [each for each in self.results if each.status == "fail"]
 
     @cached_property
     def findings(self) -> dict[Key, int]:
-        """The first failing turn of each kind."""
-        failed = [each for each in reversed(self.results) if each.status == "fail"]
-        return {(each.check, cause_of(each, self.history)): each.turn for each in failed}
+        """The first failing turn of each kind that is not known."""
+        new = [each for each in reversed(self.failed) if not is_known(each, self.history, self.known)]
+        return {(each.check, str(each.code)): each.turn for each in new}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     budget: float = DEFAULT_BUDGET  # seconds, for searching and shrinking
     requests: int | None = None  # for the search alone
-    known: Sequence[str] = ()  # CHECK:CAUSE patterns that are counted and not reported
+    known: Sequence[str] = ()  # CHECK:CODE patterns that are counted and not reported
     first: bool = False
 
 
 def fuzz(
     target: str, settings: Settings, limits: Limits, log: Path | None = None, command: Sequence[str] = ()
 ) -> Outcome:
-    planning.check_waivers(limits.known, "--known", "CAUSE")
+    planning.check_waivers(limits.known, "--known", "CODE")
     record = planning.new_record("run", settings, command)
     runtime = runtimes.create(settings.runtime, settings)
     case = CaseRecord(
@@ -79,10 +84,11 @@ def fuzz(
     folder = RunFolder.create(settings.out)
     with recording(folder, record, case), tempfile.TemporaryDirectory() as scratch:
         case.inputs = runtime.prepare([attached], folder.case(case))
-        ready, case.sides["target"] = subjects.make_ready(subject, runtime, folder.case(case), "target")
+        ready = subjects.make_ready(subject, runtime, folder.case(case), "target")
+        case.sides["target"] = ready.side
         if attached:
             progress.say("A server at a URL cannot be restarted, so examples do not start from a clean cache.")
-        search = _Search(runtime, ready, limits, Path(scratch), folder, case)
+        search = _Search(runtime, ready.target, limits, Path(scratch), folder, case)
         drawn = itertools.chain.from_iterable(
             zip(*(strategies.stream(seed, space) for seed in case.seeds), strict=False)
         )
@@ -133,14 +139,13 @@ class _Search:
         if example is None:
             return
         self._played.append(example.scenario)
-        if None not in self._records and not example.findings:
+        if None not in self._records and not example.failed:
             self._keep(None, example)
+        causes = {f"{each.check} ({cause_of(each, example.history)})" for each in example.failed}
+        self._searched.update(f"conversations failing {each}" for each in sorted(causes))
         for key, turn in example.findings.items():
-            self._searched[f"conversations failing {key[0]} ({key[1]})"] += 1
-            if is_waived(":".join(key), self._limits.known):
-                continue
             if key not in self._found:
-                progress.say(f"Found after {self._searched['requests']:,} requests: {key[0]}, {key[1]}")
+                progress.say(f"Found after {self._searched['requests']:,} requests: {key[0]}:{key[1]}")
                 self._found[key] = example
                 self._keep(key, example)
             elif turn < self._found[key].findings[key]:
@@ -187,7 +192,7 @@ class _Search:
             shutil.rmtree(folder)
             return None
         results = judge(history, self._runtime.settings.allowance)
-        return _Example(scenario, history, results, Path(shutil.move(folder, self._scratch)))
+        return _Example(scenario, history, results, Path(shutil.move(folder, self._scratch)), self._limits.known)
 
     def _keep(self, key: Key | None, example: _Example) -> None:
         """Saved at once, and again when shrunk. The key None keeps one clean example as evidence."""

@@ -2,33 +2,37 @@
 
 import re
 import secrets
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
 from harness import __version__, documents, progress
 from harness.checks import CHECKS
+from harness.checks.pair import PAIR_CHECKS
 from harness.errors import BadInput
 from harness.paths import shipped
-from harness.printable import without_credentials
+from harness.printable import counted, without_credentials
 from harness.runs.record import CaseRecord, RunRecord
 from harness.runtimes import DEFAULT
 from harness.runtimes.base import Runtime
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
 from harness.scenario.schema import Family, Scenario, ServerSettings
-from harness.settings import Settings
+from harness.settings import DEFAULT_SEARCH, Settings
 
 if TYPE_CHECKING:
     from harness.scenario.strategies import Space
 
 LONG_FOR_ALL = "long-tool-loop"
+_PAST_ANY_SAMPLE = 1000  # a place in a seed's conversations
 
 
 def new_record(kind: Literal["verify", "run"], settings: Settings, command: Sequence[str]) -> RunRecord:
     check_waivers(settings.accept)
     shard_of(settings)
+    if not 0 <= (settings.min_coverage or 0) <= 100:
+        raise BadInput(f"--min-coverage {settings.min_coverage}: expected a percentage from 0 to 100")
     return RunRecord(
         turncheck=__version__,
         kind=kind,
@@ -36,14 +40,15 @@ def new_record(kind: Literal["verify", "run"], settings: Settings, command: Sequ
         command=[without_credentials(word) for word in command],
         allowance=settings.allowance,
         accept=list(settings.accept),
+        min_coverage=settings.min_coverage,
     )
 
 
 def check_waivers(waivers: Sequence[str], flag: str = "--accept", what: str = "SCENARIO") -> None:
     for waiver in waivers:
         check, _, scenario = waiver.partition(":")
-        if not scenario or check not in (*CHECKS, "*"):
-            hint = documents.suggestion(check, list(CHECKS)) if scenario else ""
+        if not scenario or check not in (*CHECKS, *PAIR_CHECKS, "*"):
+            hint = documents.suggestion(check, [*CHECKS, *PAIR_CHECKS]) if scenario else ""
             raise BadInput(f"{flag} {waiver}: expected CHECK:{what}, where * stands for any{hint}")
 
 
@@ -56,6 +61,13 @@ def shard_of(settings: Settings) -> tuple[int, int]:
 
 def shipped_scenarios(runtime: Runtime) -> list[NamedScenario]:
     return files.in_folder(shipped("scenarios") / runtime.scenario_folder)
+
+
+def report_scenarios(runtime: Runtime) -> list[NamedScenario]:
+    """Each is written for one model, and so is left out if others were asked for."""
+    found = files.in_folder(shipped("scenarios") / runtime.report_folder) if runtime.report_folder else []
+    asked = runtime.settings.families
+    return [each for each in found if not asked or each.scenario.model in asked]
 
 
 def families(runtime: Runtime, attached: bool, *, all_by_default: bool) -> Sequence[Family]:
@@ -102,18 +114,46 @@ def generated(
     runtime: Runtime, attached: bool, chosen: Sequence[Family], pinned: int | None, *, by_default: bool
 ) -> tuple[list[int], list[NamedScenario]]:
     settings = runtime.settings
-    count = runtime.generates * max(1, len(chosen)) * bool(by_default or settings.seeds)
+    count = runtime.generates * max(1, len(chosen)) if by_default or settings.seeds else 0
     if not (count := count if settings.generate is None else settings.generate):
         return [], []
     from harness.scenario import strategies
 
-    # Timing decides what these two leave in a cache, so two sides could differ by chance.
-    usable = space(runtime, attached, chosen).without("disconnects", "concurrency")
-    if pinned is not None:
-        usable = usable.without("slot files")  # broken in the shipped cases' source, whatever the patch
-    used = seeds(settings, pinned)
-    progress.say(f"Generating {count} conversation{'s' * (count > 1)} from seed {', '.join(map(str, used))}")
+    usable, used = _repeatable_space(runtime, attached, chosen), seeds(settings, pinned)
+    progress.say(f"Generating {counted(count, 'conversation')} from seed {', '.join(map(str, used))}")
     return used, [each for seed in used for each in strategies.sample(seed, count, usable)]
+
+
+def _repeatable_space(runtime: Runtime, attached: bool, chosen: Sequence[Family]) -> "Space":
+    """Timing decides what a disconnect and concurrent requests leave in a cache, so sides could differ by chance."""
+    return space(runtime, attached, chosen).without("disconnects", "concurrency")
+
+
+@dataclass(frozen=True)
+class Search:
+    """For the changed lines that the planned scenarios do not reach."""
+
+    seed: int
+    budget: int  # conversations
+    space: "Space"
+
+
+def search(case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned: int | None) -> Search | None:
+    """By default there is one wherever conversations are generated for a generated model."""
+    settings = runtime.settings
+    by_default = DEFAULT_SEARCH if case.seeds and not settings.model else 0
+    budget = by_default if settings.search is None else settings.search
+    if not budget or shard_of(settings)[0] != 1:
+        return None
+    case.seeds = case.seeds or seeds(settings, pinned)
+    return Search(case.seeds[0], budget, _repeatable_space(runtime, False, chosen))
+
+
+def candidates(wanted: Search, settings: Settings) -> Iterator[NamedScenario]:
+    from harness.scenario import strategies
+
+    for number, each in enumerate(strategies.stream(wanted.seed, wanted.space, _PAST_ANY_SAMPLE), 1):
+        yield NamedScenario(f"searched-{wanted.seed}-{number}", with_api(each, settings))
 
 
 def fill_in(case: CaseRecord, runtime: Runtime, scenarios: Sequence[NamedScenario]) -> list[NamedScenario]:

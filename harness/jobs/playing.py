@@ -10,13 +10,15 @@ from pathlib import Path
 from harness import progress, replay
 from harness.errors import BrokenEnvironment, Unplayable
 from harness.history import History
+from harness.jobs.contenders import Contender
 from harness.jobs.pool import for_each, in_background
+from harness.printable import counted
 from harness.runs.folder import RunFolder, folder_name, save_history
 from harness.runs.record import CaseRecord, Failure, ScenarioRecord, SideName
-from harness.runtimes.base import Runtime
 from harness.runtimes.target import Target
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
+from harness.scenario.schema import Scenario
 
 
 class Player:
@@ -24,19 +26,20 @@ class Player:
         self._folder = folder
         # Cases of one source share their `before`. Its saved requests are masked, and so must not be sent again.
         self._first_sides: dict[tuple[Target, str, str], tuple[Path, History]] = {}
+        self._played: dict[str, list[Scenario]] = {}  # by case
 
     @contextlib.contextmanager
     def head_start(
-        self, case: CaseRecord, runtime: Runtime, before: Target, scenarios: Sequence[NamedScenario]
+        self, case: CaseRecord, before: Contender, scenarios: Sequence[NamedScenario]
     ) -> Iterator[Sequence[futures.Future[None]]]:
         """Plays `before` on the cores that compiling one file leaves idle. Give what this yields to `play`."""
-        if (spare := runtime.workers() - 1) < 1:
+        if (spare := before.runtime.workers() - 1) < 1:
             yield ()
             return
-        records = _records(scenarios)
+        records = _records(scenarios, 1)
 
         def play_before(index: int) -> None:
-            self._play_scenario(case, records[index], scenarios[index], runtime, {"before": before})
+            self._play_scenario(case, records[index], scenarios[index], {"before": before})
 
         with in_background(play_before, len(scenarios), spare) as begun:
             yield begun
@@ -44,25 +47,25 @@ class Player:
     def play(
         self,
         case: CaseRecord,
-        runtime: Runtime,
-        targets: Mapping[SideName, Target],
+        sides: Mapping[SideName, Contender],
         scenarios: Sequence[NamedScenario],
         head_start: Sequence[futures.Future[None]] = (),
     ) -> None:
-        case.not_covered = runtime.not_covered([each.scenario for each in scenarios])
-        case.scenarios = _records(scenarios)
+        """Adds to what the case has played."""
+        records = _records(scenarios, len(case.scenarios) + 1)
+        case.scenarios += records
         begun = {index: each for index, each in enumerate(head_start) if not each.cancel()}
         broken = threading.Event()
 
         def play_one(index: int) -> None:
-            record = case.scenarios[index]
+            record = records[index]
             try:
                 if index in begun:
                     begun[index].result()  # raises what playing it here would have
                 if not broken.is_set():
-                    self._play_scenario(case, record, scenarios[index], runtime, targets)
+                    self._play_scenario(case, record, scenarios[index], sides)
             except Unplayable as reason:
-                if self._folder.history(case, record, next(iter(targets))) is None:
+                if self._folder.history(case, record, next(iter(sides))) is None:
                     record.skipped = str(reason)
                 else:  # the change took something away, which must not pass unseen
                     record.failure = Failure(message=f"{record.name} plays only before the change: {reason}")
@@ -70,27 +73,28 @@ class Player:
                 record.failure = None if broken.is_set() else Failure.of(error)
                 broken.set()
 
-        on = " on both sides" if len(targets) > 1 else ""
-        progress.say(f"Playing {len(scenarios)} scenario{'s' * (len(scenarios) != 1)}{on} ({case.name})")
+        on = " on both sides" if len(sides) > 1 else ""
+        progress.say(f"Playing {counted(len(scenarios), 'scenario')}{on} ({case.name})")
         with progress.meter("scenarios") as show:
-            for_each(play_one, len(scenarios), runtime.workers(), show)
-        played = [each.scenario for each, record in zip(scenarios, case.scenarios, strict=True) if not record.skipped]
-        case.not_covered = runtime.not_covered(played)
+            for_each(play_one, len(scenarios), min(each.runtime.workers() for each in sides.values()), show)
+        played = self._played.setdefault(case.folder, [])
+        played += [each.scenario for each, record in zip(scenarios, records, strict=True) if not record.skipped]
+        gaps = (gap for each in sides.values() for gap in each.runtime.not_covered(played))
+        case.not_covered = list(dict.fromkeys(gaps))
 
     def _play_scenario(
         self,
         case: CaseRecord,
         record: ScenarioRecord,
         named: NamedScenario,
-        runtime: Runtime,
-        targets: Mapping[SideName, Target],
+        sides: Mapping[SideName, Contender],
     ) -> None:
         text = files.dump(named.scenario)
         self._folder.scenario(case, record).mkdir(parents=True, exist_ok=True)
         self._folder.scenario_file(case, record).write_text(text, encoding="utf-8")
         first: History | None = None
-        cold = runtime.wants_cold_runs
-        for side, target in targets.items():
+        for side, contender in sides.items():
+            runtime, target, cold = contender.runtime, contender.target, contender.runtime.wants_cold_runs
             folder = self._folder.side(case, record, side)
             if first is None and (played := self._first_sides.get((target, named.name, text))):
                 played_in, first = played
@@ -108,7 +112,7 @@ class Player:
                 self._first_sides[target, named.name, text] = folder, history
 
 
-def _records(scenarios: Sequence[NamedScenario]) -> list[ScenarioRecord]:
+def _records(scenarios: Sequence[NamedScenario], first_number: int) -> list[ScenarioRecord]:
     return [
         ScenarioRecord(
             name=each.name,
@@ -116,5 +120,5 @@ def _records(scenarios: Sequence[NamedScenario]) -> list[ScenarioRecord]:
             shipped=each.is_shipped,
             aims_at_checkpoints=any(step.edit and step.edit.at == "checkpoint" for step in each.scenario.steps),
         )
-        for number, each in enumerate(scenarios, 1)
+        for number, each in enumerate(scenarios, first_number)
     ]

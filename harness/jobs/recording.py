@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from harness import report
 from harness.errors import BrokenEnvironment
 from harness.runs.folder import RunFolder
-from harness.runs.outcome import Outcome, judge_folder
+from harness.runs.judging import judge_folder
+from harness.runs.outcome import Outcome
 from harness.runs.record import CaseRecord, Failure, RunRecord
 
 

@@ -29,5 +29,6 @@ def report(runs: Sequence[Path], out: Path | None, allowance: int | None, accept
     merged = merge.merge(saved, folder)
     merged.allowance = merged.allowance if allowance is None else allowance
     merged.accept = list(accept) or [each for each in merged.accept if all(each in other.accept for other in records)]
+    merged.min_coverage = max((each.min_coverage for each in records if each.min_coverage), default=None)
     folder.save(merged)
     return conclude(folder, is_live=False)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness import runtimes
 from harness.jobs import planning, subjects
+from harness.jobs.contenders import Contender
 from harness.jobs.playing import Player
 from harness.jobs.recording import conclude, recording
 from harness.runs.folder import RunFolder, folder_name
@@ -35,6 +36,7 @@ def run(
     folder = RunFolder.create(settings.out)
     with recording(folder, record, case):
         case.inputs = runtime.prepare([subjects.is_attached(subject)], folder.case(case))
-        ready, case.sides["target"] = subjects.make_ready(subject, runtime, folder.case(case), "target")
-        Player(folder).play(case, runtime, {"target": ready}, own_share)
+        ready = subjects.make_ready(subject, runtime, folder.case(case), "target")
+        case.sides["target"] = ready.side
+        Player(folder).play(case, {"target": Contender(runtime, ready.target)}, own_share)
     return conclude(folder)

@@ -127,7 +127,7 @@ def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, setting
         raise BadInput("trying contexts restarts the server, so --target must be an executable, an image or a source")
     logs = Path(tempfile.mkdtemp(dir=paths.cache_folder("logs"), prefix="size-"))
     runtime.prepare([False], logs)
-    target, _ = subjects.make_ready(subject, runtime, logs, "target")
+    target = subjects.make_ready(subject, runtime, logs, "target").target
     scenario = conversation if isinstance(conversation, Scenario) else Scenario(version=1, steps=[Step(user="")])
     tried: dict[int, bool] = {}
     lengths: list[int] = []

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import digests
-from harness.build import builder, diffs, libraries, patching, sources
+from harness.build import builder, diffs, patching, sources
+from harness.build.counting import Counted, Notes
 from harness.build.recipe import Recipe, users_recipe
 from harness.build.sources import Source
 from harness.errors import BadInput
@@ -20,6 +21,7 @@ from harness.runtimes.target import Target
 class Unbuilt:
     source: Source  # its tree is patched
     patches: Sequence[diffs.Patch] = ()
+    counted: Counted | None = None  # the lines that its build must count
 
     @property
     def label(self) -> str:
@@ -27,6 +29,13 @@ class Unbuilt:
 
 
 Subject = Target | Unbuilt
+
+
+@dataclass(frozen=True)
+class Ready:
+    target: Target
+    side: Side
+    notes: Notes | None = None
 
 
 def read_source(spec: str, runtime: Runtime) -> Source:
@@ -63,41 +72,33 @@ def recipe_for(runtime: Runtime) -> Recipe:
 
 def build(subject: Unbuilt, runtime: Runtime, log: Path) -> builder.Build:
     base = subject.source.untrusted_against
-    return builder.build(
-        subject.source.tree, recipe_for(runtime), runtime.settings, subject.label, log, base.tree if base else None
-    )
+    tree, trusted = subject.source.tree, base.tree if base else None
+    return builder.build(tree, recipe_for(runtime), runtime.settings, subject.label, log, trusted, subject.counted)
 
 
-def make_ready(
-    subject: Subject, runtime: Runtime, folder: Path, name: str, export: Path | None = None
-) -> tuple[Target, Side]:
+def make_ready(subject: Subject, runtime: Runtime, folder: Path, name: str, export: Path | None = None) -> Ready:
     """Keeps the build's log and patches in `folder`."""
     if isinstance(subject, Target):
         log = str(subject.log.absolute()) if subject.log else None
-        return subject, Side(target=without_credentials(str(subject)), log=log, sha256=_digest(subject))
+        return Ready(subject, Side(target=without_credentials(str(subject)), log=log, sha256=_digest(subject)))
     for number, patch in enumerate(subject.patches, 1):
         (folder / f"{name}-{number}.patch").write_bytes(patch.saved)
-    built = build(subject, runtime, folder / f"{name}-build.log")
-    masked_log.copy(built.log, folder / f"{name}-build.log")
+    build_log = folder / f"{name}-build.log"
+    # What is exported is for use, and so has no line counters.
+    exported = build(replace(subject, counted=None), runtime, build_log) if export and subject.counted else None
+    built = build(subject, runtime, build_log)
+    masked_log.copy(built.log, build_log)
     side = Side(
         target=built.target,
         sha256=built.sha256,
         engine=built.engine,
         path=str(built.executable),
-        exported=str(built.export(export.resolve())) if export else None,
+        exported=str((exported or built).export(export.resolve())) if export else None,
         source=subject.source.name,
         source_sha256=subject.source.tree.digest,
         patches=[PatchRecord(name=each.path.name, sha256=digests.of_bytes(each.saved)) for each in subject.patches],
     )
-    return Target.parse(built.target), side
-
-
-def libraries_in_common(one: Target, other: Target, runtime: Runtime) -> list[str]:
-    """A program that was copied out of its build folder still loads the libraries there, rebuilt or not."""
-    if one == other or {one.kind, other.kind} != {"executable"}:
-        return []
-    same = libraries.loaded_by(Path(one.value)).items() & libraries.loaded_by(Path(other.value)).items()
-    return sorted(name for name, _ in same if name.startswith(runtime.library_prefixes))
+    return Ready(Target.parse(built.target), side, built.notes)
 
 
 def _digest(target: Target) -> str | None:

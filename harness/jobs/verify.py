@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from harness import progress, runtimes
+from harness import masking, runtimes
 from harness.build import diffs, hunks, sources
 from harness.errors import BadInput, BrokenEnvironment
 from harness.jobs import cases, planning, subjects
 from harness.jobs.cases import Case
+from harness.jobs.comparing import Plan, carry_out
+from harness.jobs.contenders import OwnSettings
 from harness.jobs.playing import Player
 from harness.jobs.recording import conclude, recording
 from harness.jobs.subjects import Subject, Unbuilt
@@ -20,6 +22,7 @@ from harness.runtimes.base import Runtime
 from harness.runtimes.target import is_url
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
+from harness.scenario.schema import Family
 from harness.settings import Settings
 
 MAX_HUNKS = 40
@@ -36,6 +39,10 @@ class Change:
     after: str | None = None
     before_log: Path | None = None
     after_log: Path | None = None
+    before_args: Sequence[str] = ()
+    after_args: Sequence[str] = ()
+    before_template: Path | None = None
+    after_template: Path | None = None
     pr: int | None = None
     untrusted: bool = False
     scenarios: Sequence[str] = ()
@@ -43,17 +50,18 @@ class Change:
     export: Path | None = None
     each_hunk: bool = False
 
-
-@dataclass
-class _Plan:
-    record: CaseRecord
-    runtime: Runtime
-    scenarios: list[NamedScenario]
-    sides: dict[SideName, Subject]
+    @property
+    def own_settings(self) -> dict[SideName, OwnSettings]:
+        return {
+            "before": OwnSettings(self.before_args, self.before_template),
+            "after": OwnSettings(self.after_args, self.after_template),
+        }
 
 
 def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> Outcome:
+    masking.learn([*change.before_args, *change.after_args])
     run = planning.new_record("verify", settings, command)
+    change = _with_both_sides(change)
     chosen = _chosen_cases(change, settings)
     with tempfile.TemporaryDirectory() as scratch:
         # Every input is read, and every patch applied, before the first long build.
@@ -74,8 +82,22 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
         for plan in (plan for plan in plans if plan.sides):
             export = change.export / plan.record.name if change.export and wholes > 1 else change.export
             with recording(folder, run, plan.record):
-                _carry_out(plan, folder.case(plan.record), player, None if plan.record.hunk else export)
+                carry_out(plan, folder.case(plan.record), player, None if plan.record.hunk else export)
     return conclude(folder)
+
+
+def _with_both_sides(change: Change) -> Change:
+    """A setting is judged on one target, which may be named in any of the ways that a target can be."""
+    if not any(change.own_settings.values()) or change.patches or change.pr is not None:
+        return change
+    targets = [each for each in (change.before, change.after, change.source) if each]
+    if not targets and len(change.cases) == 1 and not cases.exists(change.cases[0]):
+        return replace(change, cases=(), before=change.cases[0], after=change.cases[0])
+    if len(targets) == 1 and not (change.cases and change.source):
+        return replace(change, source=None, before=targets[0], after=targets[0])
+    if not targets and not change.cases:
+        raise BadInput("one side's settings need a server to try them on: give --before TARGET")
+    return change
 
 
 def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
@@ -102,13 +124,13 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     return waiting
 
 
-def _plan(number: int, case: Case | None, change: Change, settings: Settings, scratch: Path) -> _Plan:
+def _plan(number: int, case: Case | None, change: Change, settings: Settings, scratch: Path) -> Plan:
     if case and settings.runtime not in (None, case.file.runtime):
         raise BadInput(f"{case.name} is a case for {case.file.runtime}, not for --runtime {settings.runtime}")
     runtime = runtimes.create(case.file.runtime if case else settings.runtime, settings)
     name = case.name if case else _name_of(change)
     record = CaseRecord(name=name, folder=folder_name(number, name), runtime=runtime.name)
-    plan = _Plan(record, runtime, [], {})
+    plan = Plan(record, runtime, own_settings=change.own_settings)
     if case and not change.patches:
         record.description, record.expected = case.file.description, case.file.expected
     if case and not (case.file.source or change.source or change.before or change.pr is not None):
@@ -117,7 +139,13 @@ def _plan(number: int, case: Case | None, change: Change, settings: Settings, sc
             "or --before TARGET --after TARGET"
         )
         return plan
-    plan.scenarios = planning.fill_in(record, runtime, _scenarios(record, case, change, runtime))
+    attached = any(map(is_url, (change.before or "", change.after or "")))
+    families = planning.families(runtime, attached, all_by_default=not case and not change.scenarios)
+    pinned = case.file.seed if case else None
+    written = _written_scenarios(record, case, change, runtime, families)
+    record.seeds, generated = planning.generated(runtime, attached, families, pinned, by_default=not change.scenarios)
+    plan.scenarios = planning.fill_in(record, runtime, [*written, *generated])
+    plan.search = planning.search(record, runtime, families, pinned)
     try:
         plan.sides["before"], plan.sides["after"] = _sides(case, change, runtime, scratch)
     except BrokenEnvironment as error:
@@ -131,10 +159,14 @@ def _name_of(change: Change) -> str:
     return "+".join(each.stem for each in change.patches) or "before-after"
 
 
-def _scenarios(record: CaseRecord, case: Case | None, change: Change, runtime: Runtime) -> list[NamedScenario]:
+def _written_scenarios(
+    record: CaseRecord, case: Case | None, change: Change, runtime: Runtime, families: Sequence[Family]
+) -> list[NamedScenario]:
     fixes = files.find(change.fixes)
     record.narrowed = bool(change.scenarios)
     chosen = files.find(change.scenarios) if change.scenarios else planning.shipped_scenarios(runtime)
+    if not change.scenarios and (not case or change.patches):
+        chosen += planning.report_scenarios(runtime)
     if case:
         if not change.scenarios:
             chosen += files.find(map(case.located, case.file.scenarios))
@@ -143,12 +175,8 @@ def _scenarios(record: CaseRecord, case: Case | None, change: Change, runtime: R
                 record.must_fix[each.name] = checks
                 chosen += [] if change.scenarios else [each]
     record.must_fix |= {each.name: [] for each in fixes}
-    attached = any(map(is_url, (change.before or "", change.after or "")))
-    families = planning.families(runtime, attached, all_by_default=not case and not change.scenarios)
-    pinned = case.file.seed if case else None
-    record.seeds, generated = planning.generated(runtime, attached, families, pinned, by_default=not change.scenarios)
     must_play = [each for each in chosen if each.name in record.must_fix]
-    return [*planning.on_families(chosen, families, runtime.settings), *must_play, *fixes, *generated]
+    return [*planning.on_families(chosen, families, runtime.settings), *must_play, *fixes]
 
 
 def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -> tuple[Subject, Subject]:
@@ -175,7 +203,7 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
     return before, after
 
 
-def _parts(whole: _Plan, first_number: int, scratch: Path) -> Iterator[_Plan]:
+def _parts(whole: Plan, first_number: int, scratch: Path) -> Iterator[Plan]:
     """The change with each hunk alone, and with all but it. Those that come to the same are played once."""
     before, after = whole.sides["before"], whole.sides["after"]
     if not (isinstance(before, Unbuilt) and isinstance(after, Unbuilt) and after.patches):
@@ -192,7 +220,7 @@ def _parts(whole: _Plan, first_number: int, scratch: Path) -> Iterator[_Plan]:
     for number, (chosen, part) in enumerate(parts.items(), first_number):
         name = f"{whole.record.name}, " + (f"only hunk {part.alone}" if part.alone else f"all but hunk {part.without}")
         changes = {"name": name, "folder": folder_name(number, name), "hunk": part, "expected": None, "must_fix": {}}
-        plan = replace(whole, record=whole.record.model_copy(update=changes, deep=True), sides={})
+        plan = replace(whole, record=whole.record.model_copy(update=changes, deep=True), sides={}, search=None)
         wanted = [
             (each, [hunk for index, (patch, hunk) in enumerate(units) if index in chosen and patch is each])
             for each in after.patches
@@ -208,17 +236,3 @@ def _parts(whole: _Plan, first_number: int, scratch: Path) -> Iterator[_Plan]:
         except BadInput:
             plan.record.failure = Failure(message="the hunks left do not apply")
         yield plan
-
-
-def _carry_out(plan: _Plan, folder: Path, player: Player, export: Path | None) -> None:
-    record = plan.record
-    record.inputs = plan.runtime.prepare([subjects.is_attached(each) for each in plan.sides.values()], folder)
-    before, record.sides["before"] = subjects.make_ready(plan.sides["before"], plan.runtime, folder, "before")
-    early = plan.scenarios if isinstance(plan.sides["after"], Unbuilt) else []
-    with player.head_start(record, plan.runtime, before, early) as begun:
-        after, record.sides["after"] = subjects.make_ready(plan.sides["after"], plan.runtime, folder, "after", export)
-        player.play(record, plan.runtime, {"before": before, "after": after}, plan.scenarios, begun)
-    if common := subjects.libraries_in_common(before, after, plan.runtime):
-        gap = f"changes in {', '.join(common)}, which both sides load from the same files"
-        record.not_covered.insert(0, gap)
-        progress.say(f"Warning: this run cannot see {gap}. Give each side a build folder of its own.")

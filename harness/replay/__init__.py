@@ -44,7 +44,7 @@ def _record(history: History, groups: Iterable[list[Prepared]], server: Server, 
                 server.observe(turn, history.turns)
             turn.notes += notes
             history.turns.append(turn)
-    history.other_lines = server.other_lines
+    history.other_lines, history.pieces = server.other_lines, server.pieces
     if cold:
         server.run_cold(history)
     return history

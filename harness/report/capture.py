@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.capture.differences import NOTHING
 from harness.capture.session import Captured
-from harness.report.wording import counted
+from harness.printable import counted
 
 
 def request_lines(request: Captured) -> Iterator[str]:

@@ -6,15 +6,18 @@ from collections.abc import Iterator
 
 from harness.diagnosis.explaining import CAUSES
 from harness.diagnosis.record import Diagnosis, Row
+from harness.printable import counted
 from harness.report import json_document, terminal, wording
 
 SHOWN_ROWS = 60
 _COLUMNS = ("request", "line", "prompt", "shared", "restored", "prefilled", "time lost")
 
+SHOWN_FINDINGS = 25
+
 
 def lines(diagnosis: Diagnosis) -> Iterator[terminal.Line]:
     count = len(diagnosis.requests)
-    yield f"{diagnosis.runtime} log, {wording.counted(count, 'request')}. A ? is what the log does not say.", "bold"
+    yield f"{diagnosis.runtime} log, {counted(count, 'request')}. A ? is what the log does not say.", "bold"
     yield "", ""
     yield _cells(*_COLUMNS) + "  likely cause", "bold"
     rows = (each for each in diagnosis.requests if each.cause or count <= SHOWN_ROWS)
@@ -22,13 +25,13 @@ def lines(diagnosis: Diagnosis) -> Iterator[terminal.Line]:
         yield _row(row), "yellow" if row.cause else ""
     if count > SHOWN_ROWS:
         yield f"Only requests with a cause are shown, {SHOWN_ROWS} at most; --json has all.", "dim"
-    for finding in itertools.islice(diagnosis.findings, terminal.SHOWN_PER_GROUP):
+    for finding in itertools.islice(diagnosis.findings, SHOWN_FINDINGS):
         yield "", ""
         yield f"FAIL {finding.check}  request {finding.turn}", "red"
         yield from ((f"  {line}", "") for line in wording.grounds(finding))
     yield "", ""
     for cause, times in diagnosis.causes.most_common():
-        yield f"{wording.counted(times, 'request')}: {CAUSES[cause][0]}. Next: {_next_step(diagnosis, cause)}.", ""
+        yield f"{counted(times, 'request')}: {CAUSES[cause][0]}. Next: {_next_step(diagnosis, cause)}.", ""
     if diagnosis.unknown:
         checks = ", ".join(f"{check} on {times:,}" for check, times in diagnosis.unknown.items())
         yield f"Unknown: {checks}. To see more, {diagnosis.more_detail}.", "dim"
@@ -39,7 +42,7 @@ def lines(diagnosis: Diagnosis) -> Iterator[terminal.Line]:
         yield f"A scenario of the same shape: {command}", ""
     found = len(diagnosis.findings)
     status = (
-        wording.counted(found, "finding")
+        counted(found, "finding")
         if found
         else "no findings"
         if diagnosis.anything_judged

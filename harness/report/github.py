@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.printable import printable
-from harness.report import wording
-from harness.runs.outcome import Outcome
+from harness.report import coverage, wording
+from harness.runs.outcome import CaseOutcome, Outcome
 
 PER_LEVEL = 10  # GitHub shows no more for one step
 
@@ -26,16 +26,30 @@ def annotations(outcome: Outcome) -> Iterator[str]:
         )
         for group in wording.groups(case):
             level = "error" if group.counts_against and case.exit_code else "warning"
-            for result in group.results if group.counts_against or group.key in ("lost", "accepted") else []:
-                title = f"{group.title}: {wording.heading(result)}"
-                by_level[level].append(_command(level, title, [result.message, *result.log]))
+            if group.counts_against or group.key in ("differences", "lost", "accepted"):
+                for alike in group.by_kind:
+                    title, lines = f"{group.title}: {wording.heading(alike[0])}", [alike[0].message, *alike[0].log]
+                    by_level[level].append(_command(level, title, [*lines, wording.extent(alike)]))
+        by_level["warning"] += _unreached(case)
     for commands in by_level.values():
         yield from commands[:PER_LEVEL]
 
 
-def _command(level: str, title: str, lines: list[str]) -> str:
+def _unreached(case: CaseOutcome) -> Iterator[str]:
+    for file in coverage.files(case):
+        for first, last in coverage.unreached_spans(file):
+            place = {"file": file.file, "line": str(first), "endLine": str(last)}
+            yield _command(
+                "warning", "turncheck: not run", ["No conversation reached this part of the change."], **place
+            )
+
+
+def _command(level: str, title: str, lines: list[str], **place: str) -> str:
     def data(text: str) -> str:
         return printable(text).replace("%", "%25")
 
-    title = data(title).replace(":", "%3A").replace(",", "%2C")
-    return f"::{level} title={title}::" + "%0A".join(data(line) for line in lines if line)
+    values = {
+        name: data(value).replace(":", "%3A").replace(",", "%2C") for name, value in {**place, "title": title}.items()
+    }
+    properties = ",".join(f"{name}={value}" for name, value in values.items())
+    return f"::{level} {properties}::" + "%0A".join(data(line) for line in lines if line)

@@ -9,7 +9,7 @@ from harness.findings import Result
 from harness.history import History, Turn
 from harness.ledger import Ledger
 from harness.printable import printable
-from harness.report import wording
+from harness.report import coverage, wording
 from harness.runs.outcome import CaseOutcome, Outcome, ScenarioOutcome
 
 
@@ -53,7 +53,9 @@ def render(outcome: Outcome) -> str:
         # Markup is the template's own; anything else may hold control characters.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    return environment.get_template("report.html.jinja").render(outcome=outcome, wording=wording, charts=_charts)
+    return environment.get_template("report.html.jinja").render(
+        outcome=outcome, wording=wording, coverage=coverage, charts=_charts
+    )
 
 
 def _charts(case: CaseOutcome) -> list[Chart]:

@@ -48,6 +48,10 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         **{group.key: [_finding(case, each, group.side) for each in group.results] for group in wording.groups(case)},
         "unknown": [_address(each) for each in case.unknown],
         "doubts": case.doubts,
+        "coverage": _coverage(case),
+        "changed_files": record.changed_files,
+        "same_build": record.same_build,
+        "same_libraries": record.same_libraries,
         "hunks": [_hunk(each) for each in case.hunks],
         "failures": [each.model_dump() for each in case.failures],
         "not_played": {each.name: each.skipped for each in record.scenarios if each.skipped},
@@ -67,6 +71,20 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
     }
 
 
+def _coverage(case: CaseOutcome) -> dict[str, Any] | None:
+    if (coverage := case.coverage) is None:
+        return None
+    return {
+        "changed": coverage.changed,
+        "ran": coverage.ran,
+        "not_compiled": coverage.not_compiled,
+        "unreached": [{"file": file, "line": line} for file, line in coverage.unreached],
+        "uncounted_servers": case.uncounted_servers,
+        "conversations_tried": case.record.conversations_tried,
+        "searched": case.record.searched,
+    }
+
+
 def _hunk(hunk: HunkOutcome) -> dict[str, Any]:
     lists = {
         "fixed": hunk.fixes,
@@ -83,7 +101,7 @@ def _address(result: Result) -> dict[str, Any]:
 
 
 def finding(result: Result) -> dict[str, Any]:
-    return _address(result) | {"log": list(result.log), "advice": result.advice}
+    return _address(result) | {"code": result.code, "log": list(result.log), "advice": result.advice}
 
 
 def _finding(case: CaseOutcome, result: Result, side: SideName) -> dict[str, Any]:

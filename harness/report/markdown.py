@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from harness.printable import printable, shortened
+from harness.printable import counted, printable, shortened
 from harness.report import wording
 from harness.runs.outcome import CaseOutcome, Outcome
 
 MAX_ROWS = 20
-MAX_PER_GROUP = 5
+MAX_PER_GROUP = 8  # kinds
 
 
 def render(outcome: Outcome) -> str:
@@ -23,7 +23,7 @@ def _ticks(text: str, least: int) -> str:
 
 
 def _code(text: str) -> str:
-    text = printable(shortened(text))
+    text = printable(shortened(text, 1000))
     ticks = _ticks(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text or not text else f"{ticks}{text}{ticks}"
 
@@ -44,16 +44,16 @@ def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[str]:
     yield from _table(case)
     for group in wording.groups(case):
         if group.results:
-            shown = group.results[:MAX_PER_GROUP]
-            more = f", the first {len(shown)} shown" if len(shown) < len(group.results) else ""
+            shown = group.by_kind[:MAX_PER_GROUP]
+            more = ", one of each kind shown" if len(shown) < len(group.results) else ""
             yield f"**{group.title}: {len(group.results)}**{more}"
             # Each finding's own command names this machine's builds, so the run's command stands in for them.
             yield from _block(
                 line
-                for each in shown
+                for alike in shown
                 for line in (
-                    wording.heading(each),
-                    *(f"  {said}" for said in wording.evidence(case, each, group.side)[:-1]),
+                    wording.heading(alike[0]),
+                    *(f"  {said}" for said in (*wording.grounds(alike[0]), wording.extent(alike))),
                 )
             )
     for failure in case.failures:
@@ -82,4 +82,4 @@ def _table(case: CaseOutcome) -> Iterator[str]:
     if total:
         what = "differ or have a finding" if case.comparison else "have a finding"
         shown = f"; {MAX_ROWS} are shown" if len(rows) > MAX_ROWS else ""
-        yield from (f"Tokens prefilled. {len(rows)} of {wording.counted(total, 'turn')} {what}{shown}.", "")
+        yield from (f"Tokens prefilled. {len(rows)} of {counted(total, 'turn')} {what}{shown}.", "")

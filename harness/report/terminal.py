@@ -5,14 +5,20 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from harness.history import History
 from harness.printable import printable
 from harness.report import wording
 from harness.runs.outcome import CaseOutcome, Outcome
 
 TURNS_PER_ROW = 8
-SHOWN_PER_GROUP = 25
+MOST_SCENARIOS = 10  # in the table of a verdict
 STYLES = {0: "bold green", 1: "bold red", 3: "bold yellow", None: "dim"}
-_LABELS = {"fixed": ("FIXED", "green"), "lost": ("UNKNOWN", "yellow"), "accepted": ("WAIVED", "yellow")}
+_LABELS = {
+    "differences": ("DIFFERS", "yellow"),
+    "fixed": ("FIXED", "green"),
+    "lost": ("UNKNOWN", "yellow"),
+    "accepted": ("WAIVED", "yellow"),
+}
 
 Line = tuple[str, str]  # text and style
 
@@ -53,12 +59,11 @@ def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[Line]:
         if group.results:
             yield "", ""
             yield f"{group.title}: {len(group.results)}", "bold"
-        for result in group.results[:SHOWN_PER_GROUP]:
+        for alike in group.by_kind:
             label, style = _LABELS.get(group.key, ("FAIL", "red"))
-            yield f"{label} {wording.heading(result)}", style
-            yield from ((f"  {line}", "") for line in wording.evidence(case, result, group.side))
-        if len(group.results) > SHOWN_PER_GROUP:
-            yield f"... and {len(group.results) - SHOWN_PER_GROUP} more in the report", ""
+            *grounds, command = wording.evidence(case, alike[0], group.side)
+            yield f"{label} {wording.heading(alike[0])}", style
+            yield from ((f"  {line}", "") for line in (*grounds, wording.extent(alike), command))
     for failure in case.failures:
         yield "", ""
         yield f"Could not tell: {failure.message}", "yellow"
@@ -70,22 +75,27 @@ def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[Line]:
 
 
 def _table(case: CaseOutcome) -> Iterator[Line]:
-    if not case.scenarios:
+    shown = case.scenarios
+    if case.comparison and len(shown) > MOST_SCENARIOS:
+        shown = [each for each in shown if len({tuple(_cells(side)) for side in each.histories.values()}) > 1]
+        shown, changed = shown[:MOST_SCENARIOS], len(shown)
+        more = f"; the first {len(shown)} are shown" if changed > len(shown) else ""
+        yield f"Tokens prefilled differ in {changed} of {len(case.scenarios)} scenarios{more}.", ""
+    if not shown:
         return
     title = "Tokens prefilled"
-    width = max(len(title), *(len(each.record.name) for each in case.scenarios))
+    width = max(len(title), *(len(each.record.name) for each in shown))
 
     def row(name: str, label: str, cells: list[str]) -> str:
         return f"{name:<{width}}  {label:<9}" + "".join(f"{cell:>8}" for cell in cells)
 
-    longest = max(len(history.turns) for each in case.scenarios for history in each.histories.values())
+    longest = max(len(history.turns) for each in shown for history in each.histories.values())
     yield "", ""
     yield row(title, "turn", [str(number + 1) for number in range(min(longest, TURNS_PER_ROW))]), "bold"
-    for scenario in case.scenarios:
+    for scenario in shown:
         turns = [history.turns for history in scenario.histories.values()]
         rows: dict[str, list[str]] = {
-            "prefilled" if side == "target" else side: [wording.prefilled(turn) for turn in history.turns]
-            for side, history in scenario.histories.items()
+            "prefilled" if side == "target" else side: _cells(history) for side, history in scenario.histories.items()
         }
         if "before" in rows and rows["before"] == rows["after"]:
             rows = {"both": rows["before"]}
@@ -95,3 +105,7 @@ def _table(case: CaseOutcome) -> Iterator[Line]:
             for label, cells in rows.items():
                 yield row(name, label, cells[start : start + TURNS_PER_ROW]), "dim" if label == "needed" else ""
                 name = ""
+
+
+def _cells(history: History) -> list[str]:
+    return [wording.prefilled(turn) for turn in history.turns]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from harness.findings import Result
 from harness.history import Turn
+from harness.printable import counted
+from harness.report import coverage
 from harness.runs.outcome import CaseOutcome, Outcome
 from harness.runs.record import Side, SideName
 from harness.settings import DEFAULT_ALLOWANCE
@@ -19,6 +21,14 @@ class Group:
     results: list[Result]
     counts_against: bool = False
 
+    @property
+    def by_kind(self) -> list[list[Result]]:
+        """Results of one check and code, or with no code, of one check."""
+        kinds: dict[tuple[str, str | None], list[Result]] = {}
+        for each in self.results:
+            kinds.setdefault((each.check, each.code), []).append(each)
+        return list(kinds.values())
+
 
 def groups(case: CaseOutcome) -> list[Group]:
     """Results worth showing one by one, the most important first."""
@@ -27,6 +37,7 @@ def groups(case: CaseOutcome) -> list[Group]:
         return [Group("findings", "Findings", "target", case.findings, True)]
     return [
         Group("regressed", "Regressed", "after", sides.regressed, True),
+        Group("differences", "Different, and nothing shows which side is right", "after", sides.differences),
         Group("lost", "Known before, unknown after", "after", sides.lost),
         Group("accepted", "Waived with --accept", "after", sides.accepted),
         Group("fixed", "Fixed (as it failed before)", "before", sides.fixed),
@@ -37,6 +48,16 @@ def groups(case: CaseOutcome) -> list[Group]:
 
 def heading(result: Result) -> str:
     return f"{result.check}  {result.scenario}, turn {result.turn}"
+
+
+def extent(alike: list[Result]) -> str:
+    """Of results of one kind, whose first stands for them all."""
+    first = alike[0]
+    kind = f"{first.check}/{first.code}" if first.code else first.check
+    if len(alike) == 1:
+        return f"kind: {kind}"
+    scenarios = counted(len({each.scenario for each in alike}), "scenario")
+    return f"kind: {kind}, on {counted(len(alike), 'turn')} in {scenarios}; the report has them all"
 
 
 def grounds(result: Result) -> list[str]:
@@ -68,15 +89,28 @@ def closing(case: CaseOutcome) -> str:
         parts.append("as expected" if case.verdict == record.expected else f"but expected {record.expected}")
     if case.comparison:
         parts += [f"{name} must be fixed, and still fails" for name in case.comparison.unfixed]
+        if differences := case.comparison.differences:
+            checks = ", ".join(dict.fromkeys(f"{each.check}:SCENARIO" for each in differences))
+            parts.append(f"{counted(len(differences), 'unexplained difference')}; if intended, --accept {checks}")
         if case.comparison.lost:
             parts.append(f"{counted(len(case.comparison.lost), 'result')} known before, unknown after")
         if case.comparison.accepted:
             parts.append(f"{counted(len(case.comparison.accepted), 'result')} waived")
-    return "; ".join([*parts, *case.doubts])
+    return "; ".join([*parts, *case.doubts, *_scope(case)])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def _scope(case: CaseOutcome) -> list[str]:
+    """How much a verdict stands on."""
+    if not (case.comparison and case.scenarios):
+        return []
+    record, (before, after) = case.record, (case.record.sides[name] for name in ("before", "after"))
+    parts = [counted(sum(len(each.histories["after"].turns) for each in case.scenarios), "turn")]
+    if record.same_build or before.target == after.target:
+        has_settings = (before.server_args, before.chat_template) != (after.server_args, after.chat_template)
+        parts.append("both sides are the same build" + (", with different settings" if has_settings else ""))
+    if record.same_libraries:
+        parts.append(f"both sides load the same libraries, so a change in {record.same_libraries[-1]} goes unseen")
+    return [*parts, *coverage.summary(case)]
 
 
 def describe(side: Side) -> list[str]:
@@ -85,9 +119,11 @@ def describe(side: Side) -> list[str]:
         name = " + ".join([side.source.partition("#sha256=")[0], *(each.name for each in side.patches)])
         how = "in a container" if side.engine == "container" else "natively"
         lines = [f"{name}, built {how}", *dict.fromkeys([side.target, side.path or side.target])]
-    return (
-        lines + [f"SHA-256 {side.sha256}"] * bool(side.sha256) + [f"exported to {side.exported}"] * bool(side.exported)
-    )
+    if own := [*side.server_args, *([f"the template {side.chat_template}"] if side.chat_template else [])]:
+        lines[0] += f", with {', '.join(own)}"
+    if side.sha256:
+        lines.append(f"SHA-256 {side.sha256}")
+    return [*lines, f"exported to {side.exported}"] if side.exported else lines
 
 
 def prefilled(turn: Turn) -> str:
@@ -138,7 +174,8 @@ def _some(results: list[Result]) -> str:
 def caveats(outcome: Outcome, case: CaseOutcome) -> list[str]:
     """All that keeps a clean result from meaning more than it does."""
     reasons = Counter((each.check, each.message) for each in case.unknown)
-    lines = [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in reasons.most_common(8)]
+    lines = coverage.details(case)
+    lines += [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in reasons.most_common(8)]
     if len(reasons) > 8:
         lines.append(f"Unknown: {counted(len(reasons) - 8, 'more reason')}, in result.json")
     lines += [f"Not played: {each.name}: {each.skipped}" for each in case.record.scenarios if each.skipped]
@@ -157,9 +194,7 @@ def caveats(outcome: Outcome, case: CaseOutcome) -> list[str]:
         lines.append(
             f"This is shard {case.record.shards[0]} of {case.record.shard_count}; `turncheck report` merges them"
         )
-    lines += [
-        f"Saved, with the cause `{each.record.found}`: {each.file}" for each in case.scenarios if each.record.found
-    ]
+    lines += [f"Saved, as `{each.record.found}`: {each.file}" for each in case.scenarios if each.record.found]
     if case.record.exercised:
         lines.append("Exercised: " + ", ".join(f"{count:,} {name}" for name, count in case.record.exercised.items()))
     if case.record.not_covered:

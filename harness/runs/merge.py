@@ -1,10 +1,12 @@
 """Copies runs into one folder. Cases that tested the same thing become one case."""
 
+import functools
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness.checks import judge
+from harness.coverage.record import Coverage
 from harness.runs.folder import RunFolder, copy_file, folder_name
 from harness.runs.record import CaseRecord, RunRecord, ScenarioRecord
 
@@ -31,12 +33,15 @@ def _without_shard(command: list[str]) -> list[str]:
 
 
 def _subject(case: CaseRecord) -> object:
-    sides = tuple((name, side.identity) for name, side in case.sides.items())
+    sides = tuple(
+        (name, side.identity, tuple(side.server_args), side.chat_template) for name, side in case.sides.items()
+    )
     return case.name, case.runtime, sides, tuple(case.flags), case.inputs.get("model_sha256"), case.shard_count
 
 
 def _merge_case(parts: list[Part], number: int, into: RunFolder) -> CaseRecord:
     cases = [case for _, case in parts]
+    measured = [each.coverage for each in cases if each.coverage]
     merged = cases[0].model_copy(
         update={
             "folder": folder_name(number, cases[0].name),
@@ -45,6 +50,9 @@ def _merge_case(parts: list[Part], number: int, into: RunFolder) -> CaseRecord:
             "seeds": sorted({seed for each in cases for seed in each.seeds}),
             "planned": list(dict.fromkeys(name for each in cases for name in each.planned)),
             "shards": sorted({shard for each in cases for shard in each.shards}),
+            "coverage": functools.reduce(Coverage.with_that_of, measured) if measured else None,
+            "searched": list(dict.fromkeys(name for each in cases for name in each.searched)),
+            "conversations_tried": sum(each.conversations_tried for each in cases),
             "narrowed": all(each.narrowed for each in cases),
             "exercised": {
                 name: sum(each.exercised.get(name, 0) for each in cases) for case in cases for name in case.exercised

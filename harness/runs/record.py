@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from harness.coverage.record import Coverage
 from harness.errors import TurncheckError
 from harness.printable import without_credentials
 from harness.verdict import Verdict
@@ -38,6 +39,8 @@ class Side(BaseModel):
     source: str | None = None
     source_sha256: str | None = None  # of the tree, patches included
     patches: list[PatchRecord] = []
+    server_args: list[str] = []  # for this side alone
+    chat_template: str | None = None  # likewise
 
     @property
     def identity(self) -> str:
@@ -84,6 +87,13 @@ class CaseRecord(BaseModel):
     scenarios: list[ScenarioRecord] = []
     exercised: dict[str, int] = {}  # by a search, most of whose histories are not kept
     not_covered: list[str] = []
+    same_build: bool = False
+    same_libraries: list[str] = []  # that two different programs load from the same files
+    changed_files: list[str] = []
+    coverage: Coverage | None = None
+    unmeasured: str | None = None  # why there is no coverage, though turncheck built the change
+    conversations_tried: int = 0  # in the search for the changed lines
+    searched: list[str] = []  # those of them that were kept, and played beside the planned ones
 
     @property
     def own_share(self) -> list[str]:
@@ -98,4 +108,5 @@ class RunRecord(BaseModel):
     command: list[str] = []
     allowance: int
     accept: list[str] = []
+    min_coverage: float | None = None
     cases: list[CaseRecord] = []

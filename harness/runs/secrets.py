@@ -4,11 +4,12 @@ from typing import Any
 
 from harness import masking
 
-_COMMANDS = {"command", "flags"}
+_COMMANDS = {"command", "flags", "server_args"}
 # Others' words, which are shown as evidence.
 _QUOTED = {"message", "quoted", "error", "line", "last_words", "other_lines", "missing", "malformed", "notes"}
-_DESCRIBING = {"target", "source", "inputs", "description", "skipped", "not_run", "not_covered", "found"}
+_DESCRIBING = {"target", "source", "inputs", "description", "skipped", "not_run", "not_covered", "found", "text"}
 _CODES = {"kind", "api", "expects", "ended", "finish_reason", "slot_action", "role", "runtime", "scenario"}
+_NUMBERS = {"tokens", "pieces", "generated_ids", "generated_logprobs"}
 
 
 def masked_record(data: dict[str, Any]) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def masked_record(data: dict[str, Any]) -> dict[str, Any]:
 
 def masked_history(data: dict[str, Any]) -> dict[str, Any]:
     def visit(key: str, value: Any) -> Any:
-        if key in _CODES:
+        if key in _CODES | _NUMBERS:
             return value
         if key in _COMMANDS:
             return masking.masked_command(value)
@@ -40,4 +41,10 @@ def masked_history(data: dict[str, Any]) -> dict[str, Any]:
             return [visit(key, each) for each in value]
         return masking.in_strings(value, masking.numbered)
 
-    return dict(visit("", data))
+    shown = dict(visit("", data))
+    if any(masked["request"] != turn["request"] for masked, turn in zip(shown["turns"], data["turns"], strict=True)):
+        # The tokens would spell out what was masked. Their digests still tell whether two prompts are equal.
+        for tokens in filter(None, (turn["prompt"]["tokens"] for turn in shown["turns"])):
+            tokens |= {"base": 0, "kept": 0, "added": []}
+        shown["pieces"] = {}
+    return shown

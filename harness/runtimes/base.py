@@ -47,6 +47,7 @@ class Server(Prompter, ABC):
     def __init__(self, client: Client, conditions: Conditions, running: program.Program | None, log: Path) -> None:
         self.client = client
         self.conditions = conditions
+        self.pieces: dict[int, str] = {}  # of the tokens in its prompts, where it offers a tokenizer
         self._running = running
         self._log = log
         self._flooded = False
@@ -153,6 +154,8 @@ class Runtime(ABC):
     generates: ClassVar[int]  # conversations for each seed, by default
     assembler: ClassVar[type[pasted.Assembler] | None] = None  # reads its log alone
     library_prefixes: ClassVar[tuple[str, ...]] = ()  # of the shared libraries that are built from its source
+    report_folder: ClassVar[str | None] = None  # its scenarios from public reports, under scenarios/
+    cache_code: ClassVar[tuple[str, ...]] = ()  # patterns of the source files that decide what is cached
     has_tokenizer: ClassVar[bool] = False
     features: ClassVar[frozenset[Feature]] = frozenset()  # that generated conversations may use
 

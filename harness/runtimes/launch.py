@@ -76,6 +76,10 @@ class Launch:
         self, command: Sequence[str], log: Path, native_env: Mapping[str, str], access: containers.Access
     ) -> Iterator[program.Program]:
         """`access.env` applies in both cases; `native_env` never reaches a container."""
+        if counters := self.target.counters:
+            place = "/counters" if self.in_container else str(counters)
+            env = {**access.env, "GCOV_PREFIX": place, "GCOV_PREFIX_STRIP": "0"}
+            access = replace(access, env=env, writable={**access.writable, place: counters})
         if self.in_container:
             access = replace(
                 access, read_only={**access.read_only, **self.mounts}, writable={**access.writable, **self.outputs}

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +17,7 @@ class Target:
     kind: Literal["executable", "image", "url"]
     value: str
     log: Path | None = None  # where an attached server writes
+    counters: Path | None = field(default=None, compare=False)  # where a build that counts its lines writes them
 
     def __str__(self) -> str:
         return f"image:{self.value}" if self.kind == "image" else self.value

@@ -176,11 +176,11 @@ def conversations(draw: st.DrawFn, space: Space = Space()) -> Scenario:
     )
 
 
-def stream(seed: int, space: Space) -> Iterator[Scenario]:
+def stream(seed: int, space: Space, start: int = 0) -> Iterator[Scenario]:
     """Endless. Each comes from a short search of its own, because Hypothesis makes near copies within one."""
     configuration.set_hypothesis_home_dir(paths.cache_folder("hypothesis"))
     strategy = conversations(space)
-    for number in itertools.count():
+    for number in itertools.count(start):
         yield _second_example(strategy, f"{seed} {number}")
 
 

@@ -55,12 +55,11 @@ def counts_in_usage(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
 
 def first_token_logprobs(tokens: list[shapes.Token]) -> Logprobs | None:
     candidates = tokens[0].top_logprobs if tokens else []
-    return {
-        each.token if each.id is None else str(each.id): max(
-            IMPOSSIBLE, IMPOSSIBLE if each.logprob is None else each.logprob
-        )
-        for each in candidates
-    } or None
+    return {each.token if each.id is None else str(each.id): _logprob(each) for each in candidates} or None
+
+
+def _logprob(candidate: shapes.Candidate) -> float:
+    return IMPOSSIBLE if candidate.logprob is None else max(IMPOSSIBLE, candidate.logprob)
 
 
 def _documents(request: Request, raw: Raw, text: str, malformed: list[str]) -> list[shapes.Document]:
@@ -117,3 +116,4 @@ def _gather(response: Response, documents: list[shapes.Document]) -> None:
     response.tool_calls = list(calls.values())
     response.logprobs = first_token_logprobs(tokens)
     response.generated_ids = [token.id for token in tokens if token.id is not None]
+    response.generated_logprobs = [_logprob(token) for token in tokens if token.id is not None]

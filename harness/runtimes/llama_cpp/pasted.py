@@ -81,7 +81,7 @@ class Assembler(pasted.Assembler):
             self._chosen.setdefault(key, {})[name] = values
         elif name in ("error", "cancelled"):
             self._by_task(line, int(values[0]), found, values[1:])
-        elif (name or (found and found.kind not in ("swapped", "unread"))) and message.task != -1:
+        elif (name or (found and found.kind not in ("swapped", "shifted", "evicted", "unread"))) and message.task != -1:
             self._take(self._request(line, key, message, found, name), found, name, values, text)
         elif found and message.task != -1 and key in self._open and not self._open[key].finished:
             self._take(self._open[key], found, name, values, text)

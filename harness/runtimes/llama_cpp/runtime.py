@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import itertools
 import os
 import re
 import uuid
@@ -40,6 +41,13 @@ class LlamaCpp(Runtime):
     generates = DEFAULT_GENERATE
     assembler = Assembler
     library_prefixes = ("libllama", "libggml", "libmtmd")
+    report_folder = "reports"
+    cache_code = (
+        *(f"*/server/server-{name}*" for name in ("context", "slot", "task", "common", "chat")),
+        *(f"src/llama-{name}*" for name in ("kv-", "memory", "context", "batch", "io.")),
+        "examples/server/server.cpp",  # the whole server, in older trees and in forks
+        "common/speculative*",
+    )
     has_tokenizer = True
     features = frozenset(get_args(Feature))
 
@@ -47,6 +55,7 @@ class LlamaCpp(Runtime):
         super().__init__(settings)
         self._models: dict[str, Path] = {}
         self._help: dict[Target, str] = {}
+        self._pieces: dict[tuple[Target, Family | None], dict[int, str]] = {}
         self._attached = False
         self._config_files: set[str] = set()
 
@@ -137,12 +146,14 @@ class LlamaCpp(Runtime):
                 exact=is_generated and not self.server_args and not configured,
                 needs_checkpoints=scenario.model != "attention" if is_generated else None,
                 one_cache=wanted.slots == 1 and not wanted.ram_cache and not self.server_args and not configured,
+                ram_cache=_has_ram_cache(command) and not configured,
                 batch=wanted.batch or DEFAULT_BATCH,
                 window=families.WINDOW if is_generated and scenario.model == "sliding" else None,
                 command=command,
             )
             server = LlamaServer(client, conditions, running, log)
             server.cold_server = cold_server
+            server.known_pieces = self._pieces.setdefault((target, scenario.model), {})
             with server.following(log):
                 yield server
 
@@ -213,6 +224,12 @@ def _cache_flags(wanted: ServerSettings, context: int, offered: str) -> list[str
     if wanted.spacing:
         flags += [flag("--checkpoint-min-step", "--checkpoint-every-n-tokens"), str(wanted.spacing)]
     return flags
+
+
+def _has_ram_cache(command: Sequence[str]) -> bool:
+    """The last flag wins."""
+    sizes = [size for flag, size in itertools.pairwise(command) if flag in ("--cache-ram", "-cram")]
+    return sizes[-1] != "0"
 
 
 def _other_parts(model: Path) -> list[Path]:

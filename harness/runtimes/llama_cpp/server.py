@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
+from harness import digests
 from harness.errors import BrokenEnvironment, Unplayable
-from harness.history import ColdRun, Counts, History, Logprobs, Prompt, Request, Turn
+from harness.history import ColdRun, Counts, History, Logprobs, Prompt, PromptTokens, Request, Turn
 from harness.models import script
 from harness.runtimes.base import Server
+from harness.runtimes.llama_cpp.holding import credit_other_holders
 from harness.runtimes.llama_cpp.log import Reader
 from harness.scenario.schema import Scenario, Step, Tool
 from harness.wire import apis, responses, shapes
@@ -48,6 +50,7 @@ class LlamaServer(Server):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._prompts: list[Tokens | None] = []
+        self.known_pieces: dict[int, str] = {}  # servers of one build and model may share these
         self._renders_alike = False
         self._saved_before = 0
         self._restores: dict[int, int] = {}  # before this turn, the slot became what it was before that one
@@ -101,8 +104,7 @@ class LlamaServer(Server):
         pieces = self._tokenize(text, with_pieces=True)
         if text is None or pieces is None:
             return [None] * len(tokens)
-        # A piece that is not whole UTF-8 comes as a list of bytes.
-        sizes = [len(each["piece"].encode() if isinstance(each["piece"], str) else each["piece"]) for each in pieces]
+        sizes = [len(_bytes_of(each)) for each in pieces]
         encoded = text.encode()
         starts = list(itertools.accumulate(sizes, initial=min(0, len(encoded) - sum(sizes))))  # less a BOS token
         spans, cursor = [], 0
@@ -129,9 +131,19 @@ class LlamaServer(Server):
             tokens = tokens if self._renders_alike else None
         if tokens is not None:
             turn.prompt = Prompt(length=len(tokens), common=self._common_with_earlier(tokens, earlier))
+            turn.prompt.tokens = _recorded(tokens, turn.prompt.common or [])
+            self._note_pieces(turn.request, turn.prompt.tokens.added)
             if not turn.overlapped:
                 self._add_shared(turn, tokens, earlier)
+                credit_other_holders(turn, earlier, self.conditions)
         self._prompts.append(tokens)
+
+    def _note_pieces(self, request: Request, tokens: Sequence[int]) -> None:
+        known = self.known_pieces
+        if not known.keys() >= set(tokens):
+            spelt = self._tokenize(self._rendered(request), with_pieces=True) or []
+            known |= {each["id"]: _bytes_of(each).decode("latin-1") for each in spelt}
+        self.pieces |= {token: known[token] for token in set(tokens) if token in known}
 
     def _common_with_earlier(self, tokens: Tokens, earlier: Sequence[Turn]) -> list[int | None]:
         """A prompt that parts from the last one at another token than this one does needs no second look."""
@@ -205,6 +217,18 @@ class LlamaServer(Server):
     def _tokens(self, request: Request) -> Tokens | None:
         tokens = self._tokenize(self._rendered(request))
         return None if tokens is None else np.array(tokens, np.int32)
+
+
+def _bytes_of(token: dict[str, Any]) -> bytes:
+    """A piece that is not whole UTF-8 comes as a list of bytes."""
+    piece = token["piece"]
+    return piece.encode() if isinstance(piece, str) else bytes(piece)
+
+
+def _recorded(tokens: Tokens, common: Sequence[int | None]) -> PromptTokens:
+    kept, base = max(((count, number) for number, count in enumerate(common, 1) if count), default=(0, 0))
+    digest = digests.of_bytes(tokens.astype("<i4").tobytes())[:32]
+    return PromptTokens(digest=digest, base=base, kept=kept, added=tokens[kept:].tolist())
 
 
 def _common(one: Tokens, other: Tokens) -> int:

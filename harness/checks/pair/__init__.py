@@ -1,0 +1,23 @@
+"""The checks of a pair. Both sides got the same requests, so every difference is the change's doing."""
+
+from collections.abc import Callable, Sequence
+
+from harness.checks.pair import answer, answered, cost, prompt
+from harness.checks.pair.evidence import PairEvidence
+from harness.findings import Judgement, Result
+
+PAIR_CHECKS: dict[str, Callable[[PairEvidence], Judgement | None]] = {
+    "answered": answered.check,
+    "cost": cost.check,
+    "prompt": prompt.check,
+    "answer": answer.check,
+}
+
+
+def judge_pair(turns: Sequence[PairEvidence]) -> list[Result]:
+    return [
+        Result.of(said, name, evidence.after.history.scenario, evidence.number)
+        for evidence in turns
+        for name, check in PAIR_CHECKS.items()
+        if (said := check(evidence)) is not None
+    ]

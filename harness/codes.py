@@ -1,0 +1,69 @@
+"""The kinds of failure. A code never changes its meaning; a message may be reworded in any release."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    # alive
+    CRASH = "crash"
+    HANG = "hang"
+    # errors
+    REQUEST_REFUSED = "request-refused"
+    SERVER_ERROR = "server-error"
+    FALSE_OVERFLOW = "false-overflow"
+    OVERFLOW_ANSWERED = "overflow-answered"
+    # prefill and state
+    AFTER_SLOT_RESTORE = "after-slot-restore"
+    # prefill
+    HELD_ELSEWHERE = "held-elsewhere"
+    OTHER_SLOT = "other-slot"
+    PREFIX_UNUSED = "prefix-unused"
+    WHOLLY_CACHED = "wholly-cached"
+    CHECKPOINT_UNUSED = "checkpoint-unused"
+    SHORT_PROMPT = "short-prompt"
+    TEMPLATE_REWRITE = "template-rewrite"
+    CHECKPOINT_TOO_EARLY = "checkpoint-too-early"
+    NO_CHECKPOINT = "no-checkpoint"
+    # checkpoint-log and state
+    STALE_RESTORE = "stale-restore"
+    # checkpoint-log
+    DROPPED_CHECKPOINT = "dropped-checkpoint"
+    PHANTOM_CHECKPOINT = "phantom-checkpoint"
+    LENGTHS_DISAGREE = "lengths-disagree"
+    # counters
+    COUNTS_DISAGREE = "counts-disagree"
+    CONTEXT_MISCOUNTED = "context-miscounted"
+    IMPOSSIBLE_REUSE = "impossible-reuse"
+    # state
+    WINDOW_BATCHES = "window-batches"
+    STALE_WINDOW = "stale-window"
+    AMONG_CHATS = "among-chats"
+    CORRUPT_CACHE = "corrupt-cache"
+    # protocol
+    BROKEN_OFF = "broken-off"
+    MALFORMED_RESPONSE = "malformed-response"
+    WRONG_FINISH_REASON = "wrong-finish-reason"
+    MALFORMED_CALL = "malformed-call"
+    NO_CALL = "no-call"
+    NO_ANSWER = "no-answer"
+    # answered
+    NO_LONGER_ANSWERED = "no-longer-answered"
+    NO_LONGER_REACHED = "no-longer-reached"
+    # cost
+    COSTLIER_TURN = "costlier-turn"
+    COSTLIER_CONVERSATION = "costlier-conversation"
+    # prompt
+    TEXT_LOST = "text-lost"
+    OTHER_PROMPT = "other-prompt"
+    # answer
+    OTHER_PROBABILITIES = "other-probabilities"
+    OTHER_REPLY = "other-reply"
+
+
+# The sides differ, and nothing shows which of them is right.
+UNEXPLAINED = frozenset({Code.OTHER_PROMPT, Code.OTHER_PROBABILITIES, Code.OTHER_REPLY})
+
+ADVICE = {
+    Code.WINDOW_BATCHES: "start the server with `-b 512` or `--swa-full`",
+    Code.TEMPLATE_REWRITE: "set `preserve_thinking`, where the template has it",
+}

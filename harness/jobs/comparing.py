@@ -1,0 +1,99 @@
+"""Builds the two sides of one case, plays both, and measures which of the changed lines ran."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.coverage import changes, instrumenting
+from harness.coverage.meter import Meter
+from harness.jobs import contenders, planning, reaching, subjects
+from harness.jobs.contenders import Contender, OwnSettings
+from harness.jobs.playing import Player
+from harness.jobs.subjects import Ready, Subject, Unbuilt
+from harness.runs.record import CaseRecord, SideName
+from harness.runtimes.base import Runtime
+from harness.scenario.files import NamedScenario
+
+NO_GCC = "counting lines takes GCC and its gcov"
+
+
+@dataclass
+class Plan:
+    record: CaseRecord
+    runtime: Runtime
+    scenarios: list[NamedScenario] = field(default_factory=list)
+    sides: dict[SideName, Subject] = field(default_factory=dict)
+    own_settings: dict[SideName, OwnSettings] = field(default_factory=dict)
+    search: planning.Search | None = None
+
+
+def carry_out(plan: Plan, folder: Path, player: Player, export: Path | None) -> None:
+    record, runtimes = plan.record, _prepare(plan, folder)
+    meter = _meter(plan)
+
+    def make_ready(name: SideName, subject: Subject, export: Path | None = None) -> tuple[Contender, Ready]:
+        ready = subjects.make_ready(subject, runtimes[name], folder, name, export)
+        record.sides[name] = plan.own_settings[name].noted_in(ready.side)
+        return Contender(runtimes[name], ready.target), ready
+
+    before, _ = make_ready("before", plan.sides["before"])
+    subject = plan.sides["after"]
+    with player.head_start(record, before, plan.scenarios if isinstance(subject, Unbuilt) else []) as begun:
+        if meter and isinstance(subject, Unbuilt):
+            subject = replace(subject, counted=meter.counted)
+        after, ready = make_ready("after", subject, export)
+        if meter and meter.counted and not ready.notes:
+            meter, record.unmeasured = None, NO_GCC
+        if meter is None:
+            player.play(record, {"before": before, "after": after}, plan.scenarios, begun)
+        else:
+            meter = replace(
+                meter, notes=ready.notes, image=after.target.value if after.target.kind == "image" else None
+            )
+            with reaching.counting(after) as (counted, counters):
+                sides: dict[SideName, Contender] = {"before": before, "after": counted}
+                player.play(record, sides, plan.scenarios, begun)
+                _measure(plan, meter, counters, sides, player)
+    contenders.note_what_is_shared(record, before, after)
+
+
+def _prepare(plan: Plan, folder: Path) -> dict[SideName, Runtime]:
+    attached = [subjects.is_attached(each) for each in plan.sides.values()]
+    runtimes = {
+        name: plan.own_settings[name].runtime_from(plan.runtime, subject, name) for name, subject in plan.sides.items()
+    }
+    shared = plan.runtime.prepare(attached, folder)
+    plan.record.inputs = dict(shared)
+    for name, runtime in runtimes.items():
+        if runtime is not plan.runtime:
+            own = runtime.prepare(attached, folder).items() - shared.items()
+            plan.record.inputs |= {f"{name}_{key}": value for key, value in sorted(own)}
+    return runtimes
+
+
+def _meter(plan: Plan) -> Meter | None:
+    """None where it is not known what changed, or the recipe is not turncheck's own."""
+    before, after = plan.sides["before"], plan.sides["after"]
+    if not (isinstance(before, Unbuilt) and isinstance(after, Unbuilt)):
+        return None
+    plan.record.changed_files = changes.changed_names(before.source.tree, after.source.tree)
+    if not (plan.record.changed_files and subjects.recipe_for(plan.runtime).shipped_folder):
+        return None
+    tree = after.source.tree
+    changed = changes.changed_files(before.source.tree, tree)
+    return Meter(tree, changed, plan.runtime.cache_code, instrumenting.counted_for(changed, tree))
+
+
+def _measure(plan: Plan, meter: Meter, counters: Path, sides: dict[SideName, Contender], player: Player) -> None:
+    record, reading = plan.record, meter.read(counters)
+    is_broken = any(each.failure for each in record.scenarios)
+    if plan.search and reading.coverage.unreached and not is_broken:
+        candidates = planning.candidates(plan.search, plan.runtime.settings)
+        found, record.conversations_tried = reaching.search(
+            meter, reading, sides["after"], candidates, plan.search.budget
+        )
+        if found:
+            record.searched = [each.name for each in found]
+            player.play(record, sides, found)
+            # Only what was played on both sides counts as having run.
+            reading = meter.read(counters)
+    record.coverage = meter.with_diffs(reading.coverage)

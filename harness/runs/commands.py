@@ -1,0 +1,29 @@
+"""Commands that play one scenario of a run again."""
+
+import shlex
+
+from harness.runs.record import CaseRecord, Side, SideName
+from harness.settings import DEFAULT_ALLOWANCE
+
+
+def to_run(case: CaseRecord, name: SideName, scenario: str, allowance: int) -> str:
+    side = case.sides[name]
+    own = _flags_of(side, "--log", "--server-arg", "--chat-template")
+    return shlex.join(["turncheck", "run", side.target, scenario, *_shared_flags(case, allowance), *own])
+
+
+def to_verify(case: CaseRecord, scenario: str, allowance: int) -> str:
+    words = ["--before", case.sides["before"].target, "--after", case.sides["after"].target, "--scenario", scenario]
+    for name, side in case.sides.items():
+        words += _flags_of(side, f"--{name}-log", f"--{name}-arg", f"--{name}-template")
+    return shlex.join(["turncheck", "verify", *words, *_shared_flags(case, allowance)])
+
+
+def _flags_of(side: Side, log: str, argument: str, template: str) -> list[str]:
+    words = [log, side.log] if side.log else []
+    words += [f"{argument}={each}" for each in side.server_args]
+    return [*words, template, side.chat_template] if side.chat_template else words
+
+
+def _shared_flags(case: CaseRecord, allowance: int) -> list[str]:
+    return case.flags if allowance == DEFAULT_ALLOWANCE else [*case.flags, "--allowance", str(allowance)]

@@ -1,0 +1,67 @@
+"""Judges a run folder. Live runs are saved first and then judged here, like any other."""
+
+from harness.checks import judge
+from harness.runs.folder import RunFolder
+from harness.runs.hunks import HunkOutcome, credit
+from harness.runs.outcome import CaseOutcome, Outcome, ScenarioOutcome
+from harness.runs.record import CaseRecord, RunRecord, SideName
+from harness.verdict import Comparison, compare, floor
+
+
+def judge_folder(folder: RunFolder, *, is_live: bool) -> Outcome:
+    """A live shard answers for its own share. Judged later, it answers for the whole."""
+    record = folder.load()
+    judged = [_judge_case(folder, record, case, is_live) for case in record.cases]
+    cases = [each for each in judged if not each.record.hunk]
+    for case in cases:
+        case.hunks = _hunks(case, judged)
+    return Outcome(folder.path, record, cases, is_live)
+
+
+def _hunks(case: CaseOutcome, judged: list[CaseOutcome]) -> list[HunkOutcome]:
+    parts = [
+        (each.record.hunk, each.comparison) for each in judged if each.record.hunk and each.record.hunk.of == case.name
+    ]
+    without = {hunk.without: comparison for hunk, comparison in parts}
+    whole = case.comparison or Comparison()
+    return [credit(hunk.alone, whole, comparison, without.get(hunk.alone)) for hunk, comparison in parts if hunk.alone]
+
+
+def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_only: bool) -> CaseOutcome:
+    outcome = CaseOutcome(case, run.allowance, is_partial=case.narrowed or (own_share_only and case.shard_count > 1))
+    if case.not_run:
+        return outcome
+    sides: list[SideName] = ["before", "after"] if run.kind == "verify" else ["target"]
+    for scenario in case.scenarios:
+        histories = {side: found for side in sides if (found := folder.history(case, scenario, side))}
+        if len(histories) == len(sides) and case.sides.keys() >= set(sides):
+            outcome.scenarios.append(ScenarioOutcome(scenario, folder.scenario_file(case, scenario), histories))
+    due = [*(case.own_share if own_share_only else case.planned), *case.searched]
+    outcome.doubts = _doubts(outcome, due, own_share_only)
+    if run.kind == "verify":
+        pairs = [(each.histories["before"], each.histories["after"]) for each in outcome.scenarios]
+        must_fix = {name: checks for name, checks in case.must_fix.items() if name in due and not outcome.failures}
+        # Lines that this shard did not reach may have run in another.
+        is_a_share = own_share_only and case.shard_count > 1
+        unrun = None if is_a_share else floor.of_coverage(case.coverage, run.min_coverage)
+        outcome.comparison = compare(pairs, run.allowance, must_fix, outcome.doubts, run.accept, unrun)
+        outcome.doubts = outcome.comparison.doubts
+    else:
+        outcome.results = [
+            each for played in outcome.scenarios for each in judge(played.histories["target"], run.allowance)
+        ]
+        if not outcome.doubts and (shortfall := floor.of_one_side(outcome.results)):
+            outcome.doubts.append(shortfall)
+    return outcome
+
+
+def _doubts(outcome: CaseOutcome, due: list[str], own_share_only: bool) -> list[str]:
+    case = outcome.record
+    if outcome.failures:
+        return [outcome.failures[0].message]
+    absent = [str(number) for number in range(1, case.shard_count + 1) if number not in case.shards]
+    if absent and not own_share_only:
+        return [f"shard {', '.join(absent)} of {case.shard_count} is missing"]
+    seen = {each.record.name for each in outcome.scenarios} | {each.name for each in case.scenarios if each.skipped}
+    missing = [name for name in due if name not in seen]
+    return [f"there is no whole record of {', '.join(missing)}"] if missing else []
