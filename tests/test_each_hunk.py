@@ -1,5 +1,6 @@
 import itertools
 
+import pytest
 from support import addresses, commit, git, made_up_history, turncheck_json, write
 
 from harness.build import diffs, hunks, patching
@@ -22,6 +23,7 @@ def test_the_fix_and_the_corruption_go_to_different_hunks(tmp_path):
     assert turncheck_json("report", tmp_path)[1]["cases"][0]["hunks"] == case["hunks"]
 
 
+@pytest.mark.quick
 def test_any_choice_of_hunks_lands_where_it_would_in_the_whole(tmp_path):
     def texts(chosen):
         same = "same\n" * 10
@@ -40,6 +42,27 @@ def test_any_choice_of_hunks_lands_where_it_would_in_the_whole(tmp_path):
         assert {name: file.path.read_text() for name, file in tree.files.items()} == texts(chosen)
 
 
+@pytest.mark.quick
+def test_a_hunk_of_a_series_lands_in_place_without_the_commits_before_it(tmp_path):
+    def text(chosen):
+        same = "same\n" * 10
+        return "".join(same + "added\n" * 9 * (number in chosen) + "mark\n" for number in range(3)) + same
+
+    repository = tmp_path / "r"
+    git(write(repository, {"a": text(())}), "init")
+    base = commit(repository)
+    git(repository, "mv", "a", "b")
+    for count in (1, 2, 3):
+        commit(repository, {"b": text(range(count))})
+    patch = diffs.parse(tmp_path / "p", git(repository, "format-patch", "--stdout", base).encode())
+    git(repository, "checkout", base)
+    for chosen in (each for size in (1, 2) for each in itertools.combinations(range(3), size)):
+        part = hunks.only(patch, [patch.hunks[number] for number in chosen])
+        tree = patching.patched(Tree.read(repository), [part], tmp_path / "out")
+        assert {name: file.path.read_text() for name, file in tree.files.items()} == {"b": text(chosen)}
+
+
+@pytest.mark.quick
 def test_a_hunk_that_fixes_only_with_another_is_credited_so():
     broken, healthy = made_up_history(500, 1000), made_up_history(500, 500)
     whole, part = compare([(broken, healthy)], 128, {}), compare([(broken, broken)], 128, {})

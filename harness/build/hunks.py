@@ -1,31 +1,51 @@
 """Cuts a patch down to some of its hunks."""
 
-import re
 from collections.abc import Collection
+from dataclasses import replace
 
-from harness.build import diffs
-from harness.build.diffs import Hunk, Patch
+from harness.build.changes import FileChange, Hunk, Patch
+
+_Gaps = list[tuple[int, int]]  # each hunk that is left out of a file: its line there, and its growth
+_NOT_OF_THE_CONTENT = (b"diff --git ", b"old mode ", b"new mode ", b"rename ", b"copy ")
 
 
 def only(patch: Patch, wanted: Collection[Hunk]) -> Patch:
-    """A change that has no hunk, such as a plain rename, stays in."""
-    lines = patch.text.split(b"\n")
-    kept: list[bytes] = []
-    heading: list[bytes] = []
-    end, shift = 0, 0
-    for hunk in patch.hunks:
-        if hunk.number == 1:
-            between = lines[end : hunk.lines.start]
-            starts = [index for index, line in enumerate(between) if line.startswith(b"diff ")]
-            start = starts[-1] if starts else max(0, len(between) - 2)
-            kept += between[:start]
-            heading, shift = between[start:], 0
+    """Renames, copies and changes of mode stay in, because later hunks may need them."""
+    gaps: dict[str, _Gaps] = {}
+    never_added: set[str] = set()
+    commits = []
+    for commit in patch.commits:
+        kept = []
+        earlier = dict(gaps)
+        for change in commit.changes:
+            old, new = change.moved or (_own_name(change), _own_name(change))
+            inherited = [] if change.adds else (earlier if change.moved else gaps).get(old, [])
+            hunks, gaps[new] = _renumbered(change, wanted, inherited)
+            if not hunks and (old in never_added or (change.adds and change.hunks)):
+                never_added.add(new)
+            elif hunks or not change.hunks:
+                never_added.discard(new)
+                kept.append(replace(change, hunks=hunks))
+            elif len(heading := tuple(line for line in change.heading if line.startswith(_NOT_OF_THE_CONTENT))) > 1:
+                kept.append(replace(change, heading=heading, hunks=()))
+        if kept:
+            commits.append(replace(commit, changes=tuple(kept)))
+    return replace(patch, commits=tuple(commits))
+
+
+def _own_name(change: FileChange) -> str:
+    """Without git's prefix, as the lines that announce a rename have it."""
+    return change.name if change.old == change.new else change.name.partition("/")[2] or change.name
+
+
+def _renumbered(change: FileChange, wanted: Collection[Hunk], inherited: _Gaps) -> tuple[tuple[Hunk, ...], _Gaps]:
+    """git starts its search at a hunk's new line number, which counted the hunks that are now left out."""
+    gaps = [(line + sum(hunk.growth for hunk in change.hunks if hunk.start < line), size) for line, size in inherited]
+    kept = []
+    for hunk in change.hunks:
         if hunk in wanted:
-            # git starts its search at the new line number, which counted the hunks that are now left out.
-            header = re.sub(rb" \+\d+", b" +%d" % max(0, hunk.new_start - shift), lines[hunk.lines.start], count=1)
-            kept += [*heading, header, *lines[hunk.lines.start + 1 : hunk.lines.stop]]
-            heading = []
+            shift = sum(growth for line, growth in gaps if line < hunk.new_start)
+            kept.append(replace(hunk, new_start=max(0, hunk.new_start - shift)))
         else:
-            shift += hunk.growth
-        end = hunk.lines.stop
-    return diffs.parse(patch.path, b"\n".join([*kept, *lines[end:]]))
+            gaps.append((hunk.new_start, hunk.growth))
+    return tuple(kept), gaps
