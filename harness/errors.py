@@ -19,6 +19,14 @@ class BadInput(TurncheckError):
     exit_code = 2
 
 
+class Mistakes(BadInput):
+    """All that is wrong with one file, a line for each."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__("\n".join(lines))
+        self.lines = lines
+
+
 class AlreadyApplied(BadInput):
     """The source has a patch's change already."""
 

@@ -15,7 +15,7 @@ from harness.errors import BadInput
 from harness.scenario import files, strategies
 from harness.scenario.schema import FAMILIES, Feature, Scenario, Step
 from harness.scenario.strategies import Space
-from harness.scenario.text import filler
+from harness.scenario.text import expand, filler
 
 EVERYTHING = Space(frozenset(get_args(Feature)), FAMILIES)
 CLEAN = "version: 1\nsteps:\n  - user: Grüße\n  - user: {filler: 20}\n"
@@ -30,16 +30,19 @@ def load(tmp_path):
     return loading
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("saved", [CLEAN.replace("\n", "\r\n"), "\ufeff" + CLEAN, CLEAN.rstrip(), f"---\n{CLEAN}\n\n"])
 def test_files_as_people_save_them(load, saved):
     assert load(saved) == load(CLEAN)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("typed", ["no", "007", "1.10", "2026-01-01", "null", "12:30"])
 def test_text_stays_as_typed(load, typed):
     assert load(f"version: 1\nsteps:\n  - user: {typed}\n").steps[0].user == typed
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -53,10 +56,21 @@ def test_text_stays_as_typed(load, typed):
         (CLEAN + "  - {user: hi, rewind: 3}\n", "steps[3].rewind: this conversation has fewer requests"),
         (CLEAN + "  - {user: hi, slot: restore}\n", "steps[3].slot: no earlier step saves"),
         (CLEAN + "  - {user: hi, concurrent: true}\n", "needs a step of another `chat`"),
-        (CLEAN + "    user: again\n", "s.yaml:5: user: given twice"),
+        (CLEAN + "    user: again\n", "s.yaml:5: steps[2].user: given twice"),
         (CLEAN + "  - user: note: this\n", "put text that has a colon in quotes"),
         (CLEAN + "\t- user: hi\n", "indent with spaces"),
         (CLEAN + "tools: [{name: t, parameters: {maximum: .nan}}]\n", "s.yaml:5: tools[1].parameters"),
+        (CLEAN.replace("20", "3.000"), "s.yaml:4: steps[2].user.filler: `3.000` is ambiguous"),
+        (CLEAN.replace("20", "3,000"), "write numbers without separators"),
+        (CLEAN + "server:\n  context: 8,192\n", "server.context: `8,192` is ambiguous"),
+        (CLEAN + "  - user: [INST]\n", "s.yaml:5: steps[3].user: YAML takes the brackets for a list"),
+        (CLEAN + "  - user: [INST] Hello [/INST]\n", "starts with [, put all of it in quotes"),
+        (CLEAN + "  - user: *bold* text\n", "starts with *, put all of it in quotes"),
+        (CLEAN + "  - user: {name}\n", "put text that has braces or a comma in quotes"),
+        (CLEAN + "  - {user: Hello, world}\n", "put text that has braces or a comma in quotes"),
+        (CLEAN + "  - user: !help me\n", "takes `!help` for a tag"),
+        (CLEAN + "  - user: Fix bug #7 now\n", "takes the `#` for a comment"),
+        (CLEAN + "  - user: # Title\n", "takes the `#` for a comment"),
         (f"```yaml\n{CLEAN}```", "Markdown fence"),
         (CLEAN.replace("version: ", "version:\xa0"), "no-break spaces"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
@@ -76,6 +90,35 @@ def test_a_mistake_is_named(load, content, message):
     assert message in str(raised.value)
 
 
+@pytest.mark.quick
+def test_lists_of_text_and_comments_keep_their_meaning(load):
+    steps = load(CLEAN + "  - user: ['[', \"INST]\"]\n  - user: [a, {filler: 1}]\n  - user: hi # a comment\n").steps
+    assert [expand(step.user, "") for step in steps[2:]] == ["[INST]", "a.", "hi"]
+
+
+@pytest.mark.quick
+def test_all_mistakes_are_named_at_once_with_keys_that_are_valid_there(load):
+    with pytest.raises(BadInput) as raised:
+        load("contxt: 1\nserver: {contxt: 1, slots: 0}\ntools: [{nam: t}, {description: d}]\nsteps: [user: [INST]]\n")
+    assert [line.partition("s.yaml:")[2] for line in str(raised.value).splitlines()] == [
+        "1: version: is missing; this turncheck reads `version: 1`",
+        "1: contxt: unknown key",
+        "2: server.slots: Input should be greater than or equal to 1",
+        "2: server.contxt: unknown key; did you mean `context`?",
+        "3: tools[1].nam: unknown key; did you mean `name`?",
+        "3: tools[2].name: is required",
+        "4: steps[1].user: YAML takes the brackets for a list and drops them; put the text in quotes",
+    ]
+
+
+@pytest.mark.quick
+def test_system_fillers_are_equal_unless_their_seeds_differ(load):
+    systems = ["{filler: 50}", "{filler: 50}", "{filler: 50, seed: 1}", "{filler: 50, seed: 2}"]
+    steps = "".join(f"  - {{user: hi, chat: c{index}, system: {each}}}\n" for index, each in enumerate(systems))
+    sent = [each.body["messages"][0]["content"] for each in replay.requests_of(load(f"version: 1\nsteps:\n{steps}"))]
+    assert (sent[0] == sent[1], len(set(sent))) == (True, 3)
+
+
 @given(
     strategies.conversations(EVERYTHING)
     | st.builds(lambda text: Scenario(version=1, steps=[Step(user=text)]), st.text())
@@ -86,11 +129,13 @@ def test_a_saved_scenario_loads_unchanged(tmp_path_factory, scenario):
     assert files.load(path).scenario == scenario
 
 
+@pytest.mark.quick
 @given(st.integers(0, 3000), st.text())
 def test_filler_has_its_length(length, seed):
     assert len(filler(length, seed)) == length
 
 
+@pytest.mark.quick
 def test_filler_never_changes():
     assert filler(40, "1") == "output buffer diff check job agent agen."
 
@@ -104,6 +149,7 @@ def test_a_seed_means_the_same_whatever_is_imported():
     assert len({*here, *(files.dump(each.scenario) for each in strategies.sample(6, 4, Space()))}) == 8
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("name", ["agent-session", "flm-session-32768", "flm-session-65536"])
 def test_the_sessions_have_28_messages_and_20_tools(name):
     *_, last = replay.requests_of(files.find([name])[0].scenario)
@@ -118,6 +164,7 @@ def test_the_json_schema_accepts_what_is_shipped_and_refuses_a_typo():
     assert not validator.is_valid({"version": 1, "steps": [{"usr": "hi"}]})
 
 
+@pytest.mark.quick
 def test_steps_that_change_the_history(load):
     scenario = load("""
 version: 1
