@@ -1,18 +1,33 @@
 """The command line. Each command parses, calls and prints, and imports its job only when it runs."""
 
+import contextlib
 import errno
 import os
 import signal
 import sys
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from harness import __version__, progress
 from harness.cli import bisect, build, capture, clean, diagnose, doctor, fuzz, output, report, run, schema, size, verify
-from harness.errors import TurncheckError
+from harness.cli.streams import outliving_its_reader
+from harness.errors import BrokenEnvironment, Mistakes, TurncheckError
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (BrokenPipeError, EOFError) as error:
+            # typer would exit with 1 for these, which means a finding.
+            raise BrokenEnvironment(f"a connection or a file ended early: {error}") from None
+
 
 app = typer.Typer(
+    cls=_Commands,
     name="turncheck",
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -62,31 +77,33 @@ def _root(
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = outliving_its_reader(sys.stdout), outliving_its_reader(sys.stderr)
     for sign in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(sign) == signal.SIG_DFL:
             signal.signal(sign, signal.default_int_handler)
     try:
         app(prog_name="turncheck")
+    except Mistakes as error:
+        _fail(error.lines, error.quoted, error.exit_code)
     except TurncheckError as error:
-        _fail(str(error), error.quoted, error.exit_code)
+        _fail([str(error)], error.quoted, error.exit_code)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        remedy = "; free some, or move the cache with TURNCHECK_CACHE and the run with --out" * (
-            error.errno == errno.ENOSPC
-        )
-        _fail(f"{where}{error.strerror or error}{remedy}", [], TurncheckError.exit_code)
+        remedy = ""
+        if error.errno == errno.ENOSPC:
+            remedy = "; free some, or move the cache with TURNCHECK_CACHE and the run with --out"
+        _fail([f"{where}{error.strerror or error}{remedy}"], [], TurncheckError.exit_code)
     except Exception as error:
         if os.environ.get("TURNCHECK_DEBUG"):
             raise
         # Python's own exit code, 1, would read as a verdict against the patch.
-        _fail(f"a bug in turncheck: {error!r}; TURNCHECK_DEBUG=1 shows where", [], TurncheckError.exit_code)
+        _fail([f"a bug in turncheck: {error!r}; TURNCHECK_DEBUG=1 shows where"], [], TurncheckError.exit_code)
 
 
-def _fail(message: str, quoted: list[str], code: int) -> None:
-    for line in (f"error: {message}", *(f"  | {line}" for line in quoted)):
-        progress.say(line)
-    if output.wants_json:
-        output.print_json({"error": message, "quoted": quoted, "exit_code": code})
+def _fail(messages: Sequence[str], quoted: list[str], code: int) -> None:
+    with contextlib.suppress(OSError):  # the output may be what failed
+        for line in (*(f"error: {each}" for each in messages), *(f"  | {line}" for line in quoted)):
+            progress.say(line)
+        if output.wants_json:
+            output.print_json({"error": "\n".join(messages), "quoted": quoted, "exit_code": code})
     sys.exit(code)
