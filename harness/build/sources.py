@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.build import pypi
+from harness import paths
+from harness.build import git, pypi
 from harness.build.git import Remote
 from harness.build.tree import Tree
 from harness.errors import BadInput
+from harness.host import program
 
 FORMS = "a directory, git+URL@REF, pr:NUMBER or pypi:llama-cpp-python==VERSION"
 # The `@` of `ssh://git@host` and `git@host:path` belongs to the URL.
@@ -44,10 +46,24 @@ def read(spec: str, repo: str) -> Source:
     return Source(str(folder.resolve()), Tree.read(folder))
 
 
-def pull_request(number: int, repo: str) -> tuple[Source, Source]:
+def pull_request(number: int, repo: str, commits: str | None = None) -> tuple[Source, Source]:
+    """Its merge base and its head: as they are now, or as `commits`, BASE...HEAD, had them."""
     remote = Remote(repo.removeprefix("git+"))
-    base, head = (at(remote, commit) for commit in remote.pull_request(number))
+    ends = remote.pull_request(number) if commits is None else _merge_base_and_head(remote, commits)
+    base, head = (at(remote, commit) for commit in ends)
     return base, Source(head.name, head.tree, untrusted_against=base)
+
+
+def _merge_base_and_head(remote: Remote, commits: str) -> tuple[str, str]:
+    base, _, head = commits.partition("...")
+    if not (base and head):
+        raise BadInput(f"--pr-commits {commits}: expected BASE...HEAD")
+    base, head = remote.fetch(base), remote.fetch(head)
+    with paths.locked(remote.clone):
+        code, found = program.output_of(["git", "merge-base", base, head], git.environment(), remote.clone)
+    if code:
+        raise BadInput(f"--pr-commits {commits}: the two have no commit in common")
+    return found.split()[-1], head
 
 
 def at(remote: Remote, commit: str) -> Source:

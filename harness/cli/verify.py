@@ -23,6 +23,9 @@ def verify(
     before_log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at --before's URL.")] = None,
     after_log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at --after's URL.")] = None,
     pr: Annotated[int | None, Option(min=1, metavar="N", help="A pull request's head against its merge base.")] = None,
+    pr_commits: Annotated[
+        str | None, Option(metavar="BASE...HEAD", help="With --pr: these commits, whatever was pushed since.")
+    ] = None,
     untrusted: Annotated[
         bool, Option("--untrusted", help="Treat the changed side as a pull request is treated.")
     ] = False,
@@ -56,6 +59,7 @@ def verify(
         before_log=before_log,
         after_log=after_log,
         pr=pr,
+        pr_commits=pr_commits,
         untrusted=untrusted,
         scenarios=scenarios or (),
         fixes=fixes or (),

@@ -37,6 +37,7 @@ class Change:
     before_log: Path | None = None
     after_log: Path | None = None
     pr: int | None = None
+    pr_commits: str | None = None
     untrusted: bool = False
     scenarios: Sequence[str] = ()
     fixes: Sequence[str] = ()
@@ -83,6 +84,8 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     targets, patching = bool(change.before or change.after), bool(change.source or change.patches)
     if targets + patching + (change.pr is not None) > 1:
         raise BadInput("give one of: --source with --patch, --before with --after, or --pr")
+    if change.pr_commits is not None and change.pr is None:
+        raise BadInput("--pr-commits goes with --pr")
     if targets and not (change.before and change.after):
         raise BadInput("--before and --after go together")
     if (change.before_log or change.after_log) and not targets:
@@ -159,7 +162,7 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
         after = subjects.read(change.after, runtime, change.after_log)
     elif change.pr is not None:
         subjects.recipe_for(runtime)
-        base, head = sources.pull_request(change.pr, runtime.settings.repo or runtime.repository)
+        base, head = sources.pull_request(change.pr, runtime.settings.repo or runtime.repository, change.pr_commits)
         if base.name == head.name:
             raise BadInput(f"pull request {change.pr} is already merged; compare commits with --before and --after")
         before, after = Unbuilt(base), Unbuilt(head)
