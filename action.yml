@@ -25,7 +25,7 @@ inputs:
     description: The seed of the generated conversations. By default it stays the same for one pull request.
     default: ${{ github.event.pull_request.number }}
   args:
-    description: More arguments, one on each line.
+    description: More arguments of `verify`, one on each line. A job that only builds takes those about building.
   artifact:
     description: The name of the uploaded run folder. Each job of a matrix needs its own.
     default: turncheck
@@ -39,7 +39,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.12"
         update-environment: false
@@ -54,7 +54,7 @@ runs:
           --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
 
     - id: cache
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/turncheck-cache
         key: turncheck-${{ runner.os }}-${{ runner.arch }}-${{ github.event.pull_request.base.sha || github.sha }}
@@ -75,21 +75,43 @@ runs:
         SHARD: ${{ inputs.shard }}
         SEED: ${{ inputs.seed }}
         ARGS: ${{ inputs.args }}
+        EVENT_PULL_REQUEST: ${{ github.event.pull_request.number }}
+        EVENT_BASE: ${{ github.event.pull_request.base.sha }}
+        EVENT_HEAD: ${{ github.event.pull_request.head.sha }}
       run: |
         turncheck="$RUNNER_TEMP/turncheck-venv/bin/turncheck"
         export TURNCHECK_CACHE="${TURNCHECK_CACHE:-$RUNNER_TEMP/turncheck-cache}"
         flags=("--runtime=$RUNTIME")
+        build_flags=("${flags[@]}")
+        value_is_next=false
         while IFS= read -r line; do
-          if [ -n "$line" ]; then flags+=("$line"); fi
+          if [ -z "$line" ]; then continue; fi
+          flags+=("$line")
+          # `build` takes only these of the flags. A value follows `=`, or has the next line.
+          if "$value_is_next"; then
+            build_flags+=("$line")
+            value_is_next=false
+            continue
+          fi
+          case "${line%%=*}" in
+            --incremental) build_flags+=("$line") ;;
+            --runtime | --engine | --base-image | --repo | --jobs | --recipe | --containerfile | \
+              --build-arg | --build-command | --build-result | --export)
+              build_flags+=("$line")
+              if [[ "$line" != *=* ]]; then value_is_next=true; fi
+              ;;
+          esac
         done <<< "$ARGS"
 
         if [ -n "$BEFORE$AFTER" ]; then
           flags+=("--before=$BEFORE" "--after=$AFTER" --untrusted)
         elif [ -n "$PULL_REQUEST" ]; then
           flags+=("--pr=$PULL_REQUEST" "--repo=$REPOSITORY")
+          # The check belongs to the event's commit, and the pull request may have moved on since.
+          if [ "$PULL_REQUEST" = "$EVENT_PULL_REQUEST" ]; then flags+=("--pr-commits=$EVENT_BASE...$EVENT_HEAD"); fi
         else
           echo "::notice title=turncheck::No pull request: this only fills the build cache, and verifies nothing."
-          exec "$turncheck" build "git+$REPOSITORY@$GITHUB_SHA" "${flags[@]}"
+          exec "$turncheck" build "git+$REPOSITORY@$GITHUB_SHA" "${build_flags[@]}"
         fi
         if [ -n "$ALLOWANCE" ]; then flags+=("--allowance=$ALLOWANCE"); fi
         if [ -n "$SHARD" ]; then flags+=("--shard=$SHARD"); fi
@@ -102,13 +124,13 @@ runs:
         "$turncheck" verify --github --out "$folder" "${flags[@]}"
 
     - if: ${{ !cancelled() && steps.verify.outputs.folder }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact }}
         path: ${{ steps.verify.outputs.folder }}
 
     - if: ${{ !cancelled() && steps.cache.outputs.cache-primary-key && steps.cache.outputs.cache-hit != 'true' }}
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/turncheck-cache
         key: ${{ steps.cache.outputs.cache-primary-key }}

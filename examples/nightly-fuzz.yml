@@ -11,7 +11,7 @@ jobs:
       fail-fast: false
       matrix: {seed: [1, 2, 3, 4]}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - run: pipx install git+https://github.com/OWNER/turncheck
       - env:
@@ -21,7 +21,7 @@ jobs:
           --known "prefill:the template rewrote earlier turns"
           --known "prefill:another slot or the RAM cache took the turn"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: fuzz-${{ matrix.seed }}
           path: ${{ runner.temp }}/run

@@ -19,7 +19,7 @@ jobs:
     # FLM needs AVX-512 and its own libraries here. A runner without AVX-512 gives exit 3, never a pass.
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
       - run: chmod +x before/bin/flm after/bin/flm # artifacts lose their modes
       # Ubuntu 24.04 restricts the namespaces that keep FLM off the network.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

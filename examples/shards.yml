@@ -18,6 +18,6 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with: {pattern: "shard-*", path: runs}
       - run: pipx run --spec git+https://github.com/OWNER/turncheck turncheck report runs/* --github

@@ -7,10 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer.main
 import yaml
-from support import ROOT, git
+from support import ROOT, commit, git, write
 
 from harness import paths
+from harness.build import sources
+from harness.cli import app
+from harness.errors import BadInput
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 INSTALL, VERIFY = (step for step in ACTION["runs"]["steps"] if "run" in step)
@@ -80,7 +84,61 @@ def test_two_builds_from_earlier_steps(action, unpatched, tmp_path):
 
 
 def test_a_push_only_fills_the_cache(action, unpatched):
-    assert action(args="").stdout.splitlines()[-1] == unpatched
+    assert action().stdout.splitlines()[-1] == unpatched
+
+
+@pytest.fixture
+def arguments_for(tmp_path):
+    """What the action passes to turncheck."""
+    command = tmp_path / "turncheck-venv/bin/turncheck"
+    write(command.parent, {command.name: '#!/bin/sh\nprintf "%s\\n" "$@"\n'})
+    command.chmod(0o755)
+
+    def run(values):
+        done = run_step(VERIFY, values, tmp_path, GITHUB_SHA="abc", GITHUB_OUTPUT=str(tmp_path / "output"))
+        assert done.returncode == 0, done.stderr
+        return done.stdout.splitlines()
+
+    return run
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("separator", ["=", "\n"])
+def test_a_push_takes_just_the_arguments_that_build_has(arguments_for, separator):
+    commands = typer.main.get_command(app).commands
+    # A push has no patch, and the action's output is no JSON.
+    flags = [each for each in commands["verify"].params if each.opts[0] not in ("cases", "--patch", "--json")]
+    written = {each.opts[0]: each.opts[0] if each.is_flag else f"{each.opts[0]}{separator}x" for each in flags}
+    of_build = {each.opts[0] for each in commands["build"].params}
+    expected = "\n".join(text for flag, text in written.items() if flag in of_build)
+    passed = arguments_for({"inputs.args": "\n".join(written.values())})
+    assert passed[passed.index("--runtime=") + 1 :] == expected.splitlines()
+
+
+@pytest.mark.quick
+def test_the_events_commits_are_judged_unless_another_pull_request_is_named(arguments_for):
+    event = {
+        f"github.event.pull_request.{key}": value
+        for key, value in {"number": "7", "base.sha": "aaa", "head.sha": "bbb"}.items()
+    }
+    assert {"--pr=7", "--pr-commits=aaa...bbb"} <= set(arguments_for(event | {"inputs.pull-request": "7"}))
+    assert "--pr-commits=aaa...bbb" not in arguments_for(event | {"inputs.pull-request": "8"})
+
+
+@pytest.mark.quick
+def test_pinned_commits_give_their_merge_base_whatever_was_pushed_since(tmp_path, own_cache):
+    repository = write(tmp_path / "r", {"f": "fork point"})
+    git(repository, "init")
+    fork_point = commit(repository)
+    base = commit(repository, {"f": "the base moved on"})
+    git(repository, "checkout", "-b", "topic", fork_point)
+    head = commit(repository, {"f": "the event"})
+    git(repository, "update-ref", "refs/pull/7/head", commit(repository, {"f": "pushed since"}))
+    before, after = sources.pull_request(7, str(repository), f"{base}...{head}")
+    assert [each.tree.files["f"].path.read_text() for each in (before, after)] == ["fork point", "the event"]
+    assert after.untrusted_against == before
+    with pytest.raises(BadInput, match="expected BASE"):
+        sources.pull_request(7, str(repository), head)
 
 
 def test_an_input_is_never_a_shell_word(action, runner):
