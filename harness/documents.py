@@ -104,10 +104,11 @@ class _Reader:
             return root and self._value(loader, root, (), [self.kind])
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
-            line = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
+            lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
+            lines.sort(key=lambda line: "\xa0" in line)  # read from the end, so this surest cause wins
             raise BadInput(
                 f"{self.path}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}"
-                f"{next(filter(None, map(_syntax_hint, reversed(line))), '')}"
+                f"{next(filter(None, map(_syntax_hint, reversed(lines))), '')}"
             ) from None
         except yaml.YAMLError as error:
             raise BadInput(f"{self.path}: not valid YAML: {str(error).splitlines()[0]}") from None

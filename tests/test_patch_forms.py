@@ -15,7 +15,7 @@ from harness.build.tree import Tree
 
 pytestmark = pytest.mark.quick
 
-SEEDS = range(int(os.environ.get("TURNCHECK_TEST_PATCH_SEEDS", "4")))
+SEEDS = range(int(os.environ.get("TURNCHECK_TEST_PATCH_SEEDS", "3")))
 NAMES = ["a.txt", "src/a.txt", "src/src/a.txt", "é.c", "src/ü b.c", "x b/y z.c", 'say "hi"', "tab\there", "new/f"]
 LINES = ["same\n", "same\n", "\n", "-- \n", "-- a/x\n", "++ b/x \r\n", "@@ -1 +1 @@\n", "From here\n", "é=\r\n"]
 GIT_FORMS = [

@@ -120,6 +120,9 @@ def test_a_format_patch_series_that_adds_renames_and_deletes(apply, repository):
         (lambda text: text + BYE.replace("-1 +1", "..."), "needs a header with line numbers"),
         (lambda text: textwrap.indent(BYE, "  ") + text, "indented or quoted"),
         (lambda text: f"{MAIL}\n{textwrap.indent(BYE, '> ')}{MAIL}\n---\n{text}", "indented or quoted"),
+        (lambda text: f"{text}Notes on the rest:\n{textwrap.indent(BYE, '  ')}", "indented or quoted"),
+        (lambda text: text.replace("\n", "\r"), "CR alone"),
+        (lambda text: text + "diff --git a/x b/x\nGIT binary patch\nliteral 0\nHcmV?d00001\n", "inside binary data"),
         (lambda text: text + "Only in b: new.c\n", "diff -ruN"),
         (lambda text: text + "Binary files a/x and b/x differ\n", "git diff --binary"),
         (lambda text: text + "diff --cc gone.c\n", "combined diff"),
@@ -162,6 +165,15 @@ def test_a_namesake_is_never_patched_in_a_files_place(apply, repository, diff):
         apply(plain)
     with pytest.raises(BadInput, match="leading folders"):
         apply(plain.replace("+++ src/a.c", "+++ /tmp/a.c"))
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "sides",
+    ["a/src/n.c\n+++ b/src/n.c", "/dev/null\n+++ src/n.c", "src/n.c\t(nonexistent)\n+++ src/n.c\t(working copy)"],
+)
+def test_a_plain_diff_that_only_adds_a_file(apply, sides):
+    assert apply(f"--- {sides}\n@@ -0,0 +1 @@\n+x\n")["src/n.c"] == "x\n"
 
 
 @pytest.mark.quick

@@ -49,6 +49,12 @@ class FileChange:
         return self.new or self.old or ""
 
     @property
+    def needs_its_file(self) -> bool:
+        """A plain diff that starts from no lines makes the file if it is missing, as svn writes a new one."""
+        from_nothing = len(self.hunks) == 1 and self.hunks[0].start == 0
+        return not self.adds and (self.by_git or not from_nothing)
+
+    @property
     def text(self) -> bytes:
         return b"\n".join([*self.heading, *(line for hunk in self.hunks for line in hunk.lines), b""])
 

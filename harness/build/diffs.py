@@ -17,7 +17,7 @@ _GIT_FACT = re.compile(
 )
 _EMPTY_BLOBS = (b"e69de29bb2d1d643", b"473a0f4c3be8a936")  # how the empty file's SHA-1 and SHA-256 names start
 # Indented text below these is a commit's message or a note for reviewers, and may quote a diff.
-_COMMENTARY = re.compile(rb"commit [0-9a-f]{7,}|(?:Notes|Interdiff|Range-diff)\b.*:$")
+_COMMENTARY = re.compile(rb"commit [0-9a-f]{7,}|Notes(?: \(.+\))?:$|(?:Interdiff|Range-diff)(?: against .+)?:$")
 _END_OF_DIFF = re.compile(rb"-- ?$|```|~~~")  # a mail's signature, or a Markdown fence
 _INDENTED = re.compile(rb"(?:[ \t>]|\xc2\xa0|\xef\xbb\xbf)++(?:diff --git |@@ -\d|\+\+\+ \S)")
 _UNIFIED = "make it with `diff -u` or `git diff`"
@@ -51,6 +51,8 @@ def parse(path: Path, saved: bytes) -> Patch:
         raise BadInput(f"{path}: saved as UTF-16, as PowerShell's `>` does; save it as UTF-8")
     if re.search(rb"^\x1b\[[0-9;]*m(?:---|@@|diff) ", saved, re.M):
         raise BadInput(f"{path}: it has a terminal's colour codes; make it with `git diff --no-color`")
+    if b"\r" in saved and b"\n" not in saved:
+        raise BadInput(f"{path}: its lines end in CR alone; save it with LF line ends")
     commits, lines_before = [], 0
     for piece in mails.split(saved.removeprefix(codecs.BOM_UTF8)):
         if changes := _changes_in(path, _with_plain_line_ends(piece), lines_before):
@@ -178,7 +180,7 @@ class _Reader:
             while self._peek():
                 self._index += 1
             if self._index == len(self._lines):
-                self._lines.append(b"")  # editors strip the empty line that ends the data
+                raise self._error("the patch ends inside binary data, which must be followed by an empty line")
             self._index += 1
 
     def _hunks(self, file: str) -> tuple[Hunk, ...]:

@@ -38,7 +38,7 @@ def reading(changes: Sequence[FileChange], level: int) -> Reading | None:
     for change in changes:
         if not (files := files_of(change, level)):
             return None
-        if not change.adds and files[0] not in named:
+        if change.needs_its_file and files[0] not in named:
             needed.append(files[0])
         named |= dict.fromkeys(files)
     return Reading(level, tuple(needed), tuple(named))
