@@ -5,6 +5,9 @@ import sys
 import pytest
 from support import ROOT, write
 
+import harness.pytest_plugin
+import turncheck.pytest_plugin
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -19,6 +22,37 @@ def project(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=1000).stdout
 
     return run
+
+
+@pytest.fixture(params=["harness", "tests/harness"], ids=["on the path from the start", "put there by pytest"])
+def own_harness(request, tmp_path):
+    own_test = "import harness\n\ndef test_it_is_ours():\n    assert harness.OURS\n"
+    write(tmp_path, {f"{request.param}/__init__.py": "OURS = True\n", "tests/test_ours.py": own_test})
+
+
+def test_a_project_with_its_own_harness_package_pays_nothing(project, own_harness, tmp_path):
+    probe = "import sys\n\ndef test_nothing_is_loaded():\n    assert 'pydantic' not in sys.modules\n"
+    write(tmp_path, {"test_probe.py": probe})
+    assert " 2 passed, 1 skipped in " in project()
+
+
+def test_it_works_in_such_a_project_when_asked(project, own_harness, prebuilt, tmp_path):
+    (tmp_path / "scenarios/short-chat.yaml").unlink()
+    api = "import turncheck\n\ndef test_api(turncheck_settings):\n"
+    write(tmp_path, {"test_api.py": api + "    assert isinstance(turncheck_settings, turncheck.Settings)\n"})
+    assert " 4 passed" in project("--turncheck-target", prebuilt(9222))
+
+
+def test_the_api_works_beside_a_projects_own_harness_package(tmp_path):
+    write(tmp_path, {"harness/__init__.py": "OURS = True\n"})
+    code = "from turncheck import *; import harness; print(harness.OURS, size(scenario='short-chat').recommended)"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == f"True {turncheck.size(scenario='short-chat').recommended}\n", done.stderr
+
+
+@pytest.mark.quick
+def test_the_plugin_keeps_its_other_name():
+    assert harness.pytest_plugin.UnknownResult is turncheck.pytest_plugin.UnknownResult
 
 
 def test_it_does_nothing_unless_asked(project):

@@ -1,13 +1,18 @@
 """turncheck's Python API. `docs/python.md` is its manual."""
 
-from harness import __version__
-from harness.api import bisect, build, diagnose, fuzz, import_requests, report, run, size, verify
-from harness.build.builder import Build
-from harness.errors import BadInput, BrokenEnvironment, TurncheckError
-from harness.findings import Result
-from harness.runs.outcome import CaseOutcome, Outcome
-from harness.settings import Settings
-from harness.sizing import Sizing
+from typing import TYPE_CHECKING
+
+from turncheck import _implementation
+
+if TYPE_CHECKING:
+    from harness import __version__
+    from harness.api import bisect, build, diagnose, fuzz, import_requests, report, run, size, verify
+    from harness.build.builder import Build
+    from harness.errors import BadInput, BrokenEnvironment, TurncheckError
+    from harness.findings import Result
+    from harness.runs.outcome import CaseOutcome, Outcome
+    from harness.settings import Settings
+    from harness.sizing import Sizing
 
 __all__ = [
     "BadInput",
@@ -30,3 +35,28 @@ __all__ = [
     "size",
     "verify",
 ]
+
+# The rest is in `api`. Each is loaded on first use, because pytest imports this package in every project.
+_HOMES = {
+    "BadInput": "errors",
+    "BrokenEnvironment": "errors",
+    "Build": "build.builder",
+    "CaseOutcome": "runs.outcome",
+    "Outcome": "runs.outcome",
+    "Result": "findings",
+    "Settings": "settings",
+    "Sizing": "sizing",
+    "TurncheckError": "errors",
+    "__version__": "",
+}
+
+if not TYPE_CHECKING:  # so that a type checker still reports a mistyped name
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'turncheck' has no attribute {name!r}")
+        return getattr(_implementation.module(_HOMES.get(name, "api")), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
