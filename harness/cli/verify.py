@@ -31,6 +31,9 @@ def verify(
     before_template: Annotated[Path | None, Option(metavar="FILE", help="The unchanged side's chat template.")] = None,
     after_template: Annotated[Path | None, Option(metavar="FILE", help="The changed side's chat template.")] = None,
     pr: Annotated[int | None, Option(min=1, metavar="N", help="A pull request's head against its merge base.")] = None,
+    pr_commits: Annotated[
+        str | None, Option(metavar="BASE...HEAD", help="With --pr: these commits, whatever was pushed since.")
+    ] = None,
     untrusted: Annotated[
         bool, Option("--untrusted", help="Treat the changed side as a pull request is treated.")
     ] = False,
@@ -69,6 +72,7 @@ def verify(
         before_template=before_template,
         after_template=after_template,
         pr=pr,
+        pr_commits=pr_commits,
         untrusted=untrusted,
         scenarios=scenarios or (),
         fixes=fixes or (),

@@ -44,6 +44,7 @@ class Change:
     before_template: Path | None = None
     after_template: Path | None = None
     pr: int | None = None
+    pr_commits: str | None = None
     untrusted: bool = False
     scenarios: Sequence[str] = ()
     fixes: Sequence[str] = ()
@@ -105,6 +106,8 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     targets, patching = bool(change.before or change.after), bool(change.source or change.patches)
     if targets + patching + (change.pr is not None) > 1:
         raise BadInput("give one of: --source with --patch, --before with --after, or --pr")
+    if change.pr_commits is not None and change.pr is None:
+        raise BadInput("--pr-commits goes with --pr")
     if targets and not (change.before and change.after):
         raise BadInput("--before and --after go together")
     if (change.before_log or change.after_log) and not targets:
@@ -187,7 +190,7 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
         after = subjects.read(change.after, runtime, change.after_log)
     elif change.pr is not None:
         subjects.recipe_for(runtime)
-        base, head = sources.pull_request(change.pr, runtime.settings.repo or runtime.repository)
+        base, head = sources.pull_request(change.pr, runtime.settings.repo or runtime.repository, change.pr_commits)
         if base.name == head.name:
             raise BadInput(f"pull request {change.pr} is already merged; compare commits with --before and --after")
         before, after = Unbuilt(base), Unbuilt(head)
@@ -226,9 +229,7 @@ def _parts(whole: Plan, first_number: int, scratch: Path) -> Iterator[Plan]:
             for each in after.patches
         ]
         try:
-            series = [
-                hunks.only(patch, own) if patch.hunks else patch for patch, own in wanted if own or not patch.hunks
-            ]
+            series = [hunks.only(patch, own) for patch, own in wanted]
             plan.sides = {
                 "before": before,
                 "after": subjects.patched(before.source, series, scratch / f"part-{number}"),
