@@ -64,6 +64,11 @@ def unpatched():
 
 
 @pytest.fixture(scope="session")
+def recent():
+    return os.environ.get("TURNCHECK_TEST_RECENT") or turncheck.build("pypi:llama-cpp-python==0.3.38").target
+
+
+@pytest.fixture(scope="session")
 def harmful_run(tmp_path_factory):
     """A live run of the reported patch, as (exit code, JSON, folder)."""
     folder = tmp_path_factory.mktemp("harmful") / "run"

@@ -136,9 +136,9 @@ def test_the_floor_exposes_the_slot_restore_bug_to_short_prompts():
     )
 
 
-def test_a_recent_release_is_judged_by_every_check():
+def test_a_recent_release_is_judged_by_every_check(recent):
     scenarios = ["short-chat", "tool-call-streamed", "edit-at-checkpoint", "context-limit"]
-    outcome = turncheck.run("pypi:llama-cpp-python==0.3.38", *scenarios)
+    outcome = turncheck.run(recent, *scenarios)
     assert (outcome.findings, outcome.cases[0].unknown, outcome.exit_code) == ([], [], 0)
 
 

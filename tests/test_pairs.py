@@ -1,0 +1,162 @@
+"""Changes that leave a server consistent with itself. Each is a script that adds flags to the real one."""
+
+import shlex
+import shutil
+
+import pytest
+from support import FIXTURES, addresses, turncheck_cli, turncheck_json, write
+
+import turncheck
+from harness.build import sources
+from harness.models.vocabulary import CHAT_TEMPLATE
+
+TEMPLATE = CHAT_TEMPLATE.read_text()
+TEMPLATES = {
+    "counting": "{{- messages | length -}}" + TEMPLATE,
+    "no-tool-results": TEMPLATE.replace(
+        "if message.content is string", "if message.role == 'tool' -%}{%- elif message.content is string"
+    ),
+    "greeting": "{{- 'Hello. ' -}}" + TEMPLATE,
+    "refusing": "{%- if messages[0].content | length > 20 -%}{{ raise_exception('no') }}{%- endif -%}" + TEMPLATE,
+}
+
+
+@pytest.fixture
+def server(prebuilt, tmp_path):
+    """Takes flags, in which a template's name stands for its file."""
+    write(tmp_path, TEMPLATES)
+
+    def wrapped(flags=""):
+        words = [str(tmp_path / word) if word in TEMPLATES else word for word in flags.split()]
+        script = tmp_path / f"server-{len(list(tmp_path.iterdir()))}"
+        script.write_text(f'#!/bin/sh\nexec {prebuilt(9222)} "$@" {shlex.join(words)}\n')
+        script.chmod(0o755)
+        return script
+
+    return wrapped
+
+
+def kinds(findings):
+    return {f"{each['check']}/{each['code']}" for each in findings}
+
+
+def verified(*flags):
+    code, result = turncheck_json("verify", *flags)
+    return code, result["cases"][0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "scenario", "kind"),
+    [
+        ("", "--chat-template-file counting", "tool-call", "cost/costlier-turn"),
+        ("", "--cache-ram 0", "interleaved-chats", "cost/costlier-turn"),
+        ("", "--parallel 1", "two-slots", "cost/costlier-turn"),
+        ("", "--ctx-checkpoints 0", "edit-after-checkpoint", "cost/costlier-turn"),
+        ("", "--ctx-size 256", "identical-resend", "answered/no-longer-answered"),
+        ("", "--chat-template-file no-tool-results", "tool-call", "prompt/text-lost"),
+        ("--cache-reuse 32", "", "trimmed-history", "cost/costlier-turn"),
+    ],
+)
+def test_a_harmful_flag_is_a_regression(server, before, after, scenario, kind):
+    code, case = verified("--before", server(before), "--after", server(after), "--scenario", scenario)
+    assert (code, case["verdict"], kind in kinds(case["regressed"]), case["coverage"]) == (1, "regressed", True, None)
+
+
+@pytest.mark.parametrize(
+    ("after", "kind", "shown"),
+    [
+        ("--rope-freq-base 10", "answer/other-probabilities", "from a cold cache"),
+        ("--reasoning-format none", "answer/other-reply", "before '', after '<think>"),
+        ("--chat-template-file greeting", "prompt/other-prompt", "at token 1, behind '': before '<|im_start|>user"),
+    ],
+)
+def test_a_difference_is_shown_and_can_be_accepted(server, tmp_path, after, kind, shown):
+    scenario = "identical-resend@attention"
+    sides = ["--before", server(), "--after", server(after), "--scenario", scenario, "--out", tmp_path / "run"]
+    code, case = verified(*sides)
+    assert (code, case["verdict"], kinds(case["differences"])) == (3, "inconclusive", {kind})
+    assert shown in case["differences"][0]["message"]
+    assert turncheck_cli("report", tmp_path / "run", "--accept", f"{kind.partition('/')[0]}:{scenario}").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "more"),
+    [
+        ("--chat-template-file refusing", []),
+        ("--ctx-size 256", []),
+        ("", ["--timeout=0.1", "--scenario=long-chat-reasoning-dropped"]),
+    ],
+    ids=["errors", "overflows", "hangs"],
+)
+def test_two_sides_that_answer_nothing_are_no_pass(server, flags, more):
+    code, case = verified(
+        "--before", server(flags), "--after", server(flags), *(more or ["--scenario=identical-resend"])
+    )
+    assert (code, case["verdict"], case["doubts"][0].partition(":")[0]) == (3, "inconclusive", "too little was judged")
+
+
+def test_two_sides_that_want_a_key_are_no_pass(server):
+    locked = server("--api-key not-a-real-key-1")
+    code, case = verified("--before", locked, "--after", locked, "--scenario=short-chat", "--timeout=1")
+    assert (code, case["verdict"]) == (3, "inconclusive")
+
+
+def test_one_target_and_a_setting(prebuilt):
+    flags = ["--scenario=interleaved-chats", "--scenario=llama-22083"]
+    code, case = verified(prebuilt(9222), "--after-arg=--cache-ram 0", *flags)
+    # Without a RAM cache nothing is held that could go unused, which mends nothing.
+    assert (code, case["fixed"], addresses(case["lost"])) == (1, [], {("prefill", "llama-22083", 3)})
+    again = turncheck_json(*shlex.split(case["regressed"][0]["reproduce"])[1:])[1]["cases"][0]
+    assert addresses(again["regressed"]) == addresses(case["regressed"])
+
+    done = turncheck_cli("verify", "--before", prebuilt(9222), "--after-arg=--threads 2", *flags)
+    assert done.returncode == 0
+    assert done.stdout.splitlines()[-1].endswith(
+        "unaffected (7 turns; both sides are the same build, with different settings)"
+    )
+
+
+def test_a_template_for_one_side(prebuilt, tmp_path):
+    template = write(tmp_path, TEMPLATES) / "no-tool-results"
+    (case,) = turncheck.verify(after=prebuilt(9222), after_template=template, scenarios=["tool-call"]).cases
+    assert "the text of message 3, the tool's ('Entry 7 is a blue heron.') has gone" in case.findings[0].message
+    (case,) = turncheck.verify(after=prebuilt(9222), before_template=CHAT_TEMPLATE, scenarios=["short-chat"]).cases
+    assert case.verdict == "unaffected"
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--after-arg=-ub 64"], "give --before TARGET"),
+        (["--before=http://127.0.0.1:1", "--after-arg=-ub 64"], "cannot change a server that already runs"),
+    ],
+)
+def test_a_setting_that_has_no_server_to_start(own_cache, flags, said):
+    done = turncheck_cli("verify", *flags, "--scenario=short-chat")
+    assert (done.returncode, said in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "turn", "needed"), [("llama-28276", 4, 77), ("llama-22083", 3, 77)])
+def test_what_the_ram_cache_holds_could_have_been_reused(recent, name, turn, needed):
+    (case,) = turncheck.run(recent, name).cases
+    played = case.scenarios[0].histories["target"].turns[turn - 1]
+    assert [(each.code, each.turn) for each in case.findings] == [("held-elsewhere", turn)]
+    assert (played.needed, played.prefilled > 900) == (pytest.approx(needed, abs=3), True)
+
+
+def test_a_release_that_rewrites_a_real_templates_history(recent, prebuilt):
+    template = sources.read("pypi:llama-cpp-python==0.3.38", "").tree.files["models/templates/GLM-4.7-Flash.jinja"].path
+    outcome = turncheck.verify(
+        before=recent, after=prebuilt(9222), chat_template=template, scenarios=[FIXTURES / "reasoning-loop.yaml"]
+    )
+    assert (outcome.exit_code, "cost" in {each.check for each in outcome.findings}) == (1, True)
+
+
+@pytest.mark.quick
+def test_a_run_of_the_first_release_has_no_evidence_of_its_prompts(tmp_path):
+    outcome = turncheck.report(shutil.copytree(FIXTURES / "llama/run-v1", tmp_path / "run"), out=tmp_path / "out")
+    (case,) = outcome.cases
+    assert (case.verdict, case.coverage, outcome.is_live) == ("fixed", None, False)
+    assert {each.check for each in case.unknown} == {"prompt"}
+    assert {"answered", "cost", "answer"} <= {each.check for each in case.comparison.passed}
