@@ -17,10 +17,12 @@ from urllib.parse import quote, unquote
 MASK = "***"
 
 _SECRET_NAME = re.compile(
-    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|apikey|authorization)(?:_|$)|(?:^|_)(?:key|pass|pat|auth|hft)$"
+    r"(?:token|secrets?|passw(?:or)?d|passphrase|credentials?|api_?keys?|authorization)(?:_|$)"
+    r"|(?:^|_)(?:key|pass|pat|auth|hft)$|_pwd$"
 )
 _OTHER_NAME = re.compile(
-    r"_(?:file|path|dir|url|uri|endpoint|id|name|type|count|limit|helper)$|(?:^|_)(?:bos|eos|eot|pad|sep|public|cache)_"
+    r"_(?:file|path|dir|url|uri|endpoint|id|name|type|count|limit|helper)$"
+    r"|(?:^|_)(?:(?:bos|eos|eot|pad|sep)_token|(?:public|cache)_key)"
 )
 # Placeholders such as `none` and `lm-studio`, and numbers. To mask these everywhere would damage other text.
 _ORDINARY = re.compile(r".{0,5}|[\d.]{1,11}|[A-Z]{1,10}|(?!sk-|hf_)[A-Z]?[a-z]{1,10}(?:[-_. ][a-z]{1,10})?", re.S)

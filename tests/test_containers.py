@@ -1,5 +1,7 @@
 """What turncheck assumes of a container engine."""
 
+import gc
+import http.client
 import json
 import os
 import signal
@@ -21,6 +23,17 @@ def test_a_program_ends_as_it_would_natively(docker, tmp_path, script, code):
     with started(f"echo last words >&2; {script}", tmp_path / "log") as running:
         assert program.wait_for(running) == code
     assert (tmp_path / "log").read_text() == "last words\n"
+
+
+def test_no_stream_is_left_to_the_garbage_collector(docker):
+    """From Python 3.13 on, it may print a traceback for each."""
+
+    def open_responses():
+        return {id(each) for each in gc.get_objects() if type(each) is http.client.HTTPResponse and not each.closed}
+
+    before = open_responses()
+    assert containers.output_of(Settings().base_image, ["echo", "hello"]) == (0, "hello\n")
+    assert open_responses() <= before
 
 
 def test_a_server_is_given_time_to_end_by_itself(docker, tmp_path):
