@@ -8,6 +8,7 @@ import pytest
 from support import FAULTS, PINNED, addresses, turncheck_cli, turncheck_json
 
 import turncheck
+from harness.jobs import cases
 
 
 def test_the_sound_patch_fixes_the_short_chat():
@@ -128,12 +129,15 @@ def test_a_model_that_only_the_base_can_load_is_no_pass(prebuilt):
     assert any("plays only before the change" in each for each in case.doubts)
 
 
-def test_the_floor_exposes_the_slot_restore_bug_to_short_prompts():
-    (case,) = turncheck.verify("hybrid-checkpoint", scenarios=["llama-27813"]).cases
+def test_the_floor_exposes_the_slot_restore_bug_unless_its_companion_is_there():
+    floor = cases.find("hybrid-checkpoint").patches[0]
+    (case,) = turncheck.verify(source=PINNED, patches=[floor], scenarios=["llama-27813"]).cases
     assert (case.verdict, {each.check for each in case.comparison.regressed}) == (
         "regressed",
         {"checkpoint-log", "state"},
     )
+    (case,) = turncheck.verify("hybrid-checkpoint", scenarios=["llama-27813", "llama-slot-restore"]).cases
+    assert (case.verdict, {each.scenario for each in case.comparison.fixed}) == ("fixed", {"llama-slot-restore"})
 
 
 def test_a_recent_release_is_judged_by_every_check(recent):

@@ -17,7 +17,7 @@ TEMPLATES = {
         "if message.content is string", "if message.role == 'tool' -%}{%- elif message.content is string"
     ),
     "greeting": "{{- 'Hello. ' -}}" + TEMPLATE,
-    "refusing": "{%- if messages[0].content | length > 20 -%}{{ raise_exception('no') }}{%- endif -%}" + TEMPLATE,
+    "refusing": "{%- if messages[0].content | length > 900 -%}{{ raise_exception('no') }}{%- endif -%}" + TEMPLATE,
 }
 
 
@@ -66,7 +66,7 @@ def test_a_harmful_flag_is_a_regression(server, before, after, scenario, kind):
     ("after", "kind", "shown"),
     [
         ("--rope-freq-base 10", "answer/other-probabilities", "from a cold cache"),
-        ("--reasoning-format none", "answer/other-reply", "before '', after '<think>"),
+        ("--reasoning-format none", "answer/other-reply", "in its text: before 'x.', after '<think>"),
         ("--chat-template-file greeting", "prompt/other-prompt", "at token 1, behind '': before '<|im_start|>user"),
     ],
 )
@@ -157,6 +157,8 @@ def test_a_release_that_rewrites_a_real_templates_history(recent, prebuilt):
 def test_a_run_of_the_first_release_has_no_evidence_of_its_prompts(tmp_path):
     outcome = turncheck.report(shutil.copytree(FIXTURES / "llama/run-v1", tmp_path / "run"), out=tmp_path / "out")
     (case,) = outcome.cases
-    assert (case.verdict, case.coverage, outcome.is_live) == ("fixed", None, False)
-    assert {each.check for each in case.unknown} == {"prompt"}
+    assert (len(case.comparison.fixed), case.coverage, outcome.is_live) == (3, None, False)
+    # Only where the lengths differ does it show anything: the older build writes a call's arguments in another way.
+    assert [(each.scenario, each.turn) for each in case.differences] == [("tool-call", 2), ("tool-call", 3)]
+    assert [each.check for each in case.unknown] == ["prompt"] * 4
     assert {"answered", "cost", "answer"} <= {each.check for each in case.comparison.passed}

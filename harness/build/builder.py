@@ -87,7 +87,7 @@ def build(
                 with paths.replacing_folder(entry) as draft:
                     is_native = toolchain.name == "native"
                     if counted:
-                        counting.keep(counted, folder, str(folder) if is_native else toolchains.WORK, draft)
+                        counting.keep(counted, folder, str(folder.resolve()) if is_native else toolchains.WORK, draft)
                     _store(result, recipe, draft, log, folder if is_native else None)
         result = next(each for each in (entry / "result").iterdir() if each.name != libraries.FOLDER)
         executable = _executables(result, recipe.executable)[0]
