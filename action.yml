@@ -94,7 +94,7 @@ runs:
             continue
           fi
           case "${line%%=*}" in
-            --incremental) build_flags+=("$line") ;;
+            --incremental | --rebuild) build_flags+=("$line") ;;
             --runtime | --engine | --base-image | --repo | --jobs | --recipe | --containerfile | \
               --build-arg | --build-command | --build-result | --export)
               build_flags+=("$line")

@@ -48,7 +48,7 @@ class Settings:
     generate: int | None = None
     search: int | None = None
     shard: str | None = None
-    workers: int | None = None  # by default one for each core, where servers are small
+    workers: int | None = None  # by default by cores, where servers are small
     state: bool = True
     allowance: int = DEFAULT_ALLOWANCE
     accept: Sequence[str] = ()

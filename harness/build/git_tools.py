@@ -16,6 +16,7 @@ def run(arguments: list[str], text: bytes, folder: Path) -> subprocess.Completed
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_CONFIG_COUNT": "0",
         "GIT_CONFIG_PARAMETERS": "",
+        "GIT_DIFF_OPTS": "",
         "GIT_ATTR_NOSYSTEM": "1",
     }
     command = ["git", "-c", f"core.attributesFile={os.devnull}", *arguments]

@@ -1,6 +1,5 @@
 """The difference between two trees, in lines of code."""
 
-import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -8,13 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from harness.build import git
+from harness.build import git_tools
 from harness.build.tree import File, Tree
 from harness.coverage import c_text
 from harness.coverage.c_text import CText
 from harness.coverage.record import DiffRow
 from harness.errors import BrokenEnvironment
-from harness.host import program
 from harness.printable import shortened
 
 CONTEXT = 3
@@ -106,12 +104,14 @@ def _hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
     with tempfile.TemporaryDirectory() as scratch:
         for name, lines in (("old", old), ("new", new)):
             Path(scratch, name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-        env = git.environment() | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIFF_OPTS": "-u0"}
-        command = ["git", "diff", "--no-index", "--no-ext-diff", "--text", "--unified=0", "old", "new"]
-        code, output = program.output_of(command, env, Path(scratch))
-    if code not in (0, 1):
-        raise BrokenEnvironment("git could not compare the two trees", output.splitlines()[-6:])
-    return [(_indexes(*found[:2]), _indexes(*found[2:])) for found in _HUNK.findall(output)]
+        arguments = ["diff", "--no-index", "--no-ext-diff", "--text", "--unified=0", "old", "new"]
+        done = git_tools.run(arguments, b"", Path(scratch))
+    if done.returncode not in (0, 1):
+        raise BrokenEnvironment(
+            "git could not compare the two trees", done.stderr.decode(errors="replace").splitlines()
+        )
+    found = _HUNK.findall(done.stdout.decode(errors="replace"))
+    return [(_indexes(*each[:2]), _indexes(*each[2:])) for each in found]
 
 
 def _indexes(start: str, count: str) -> range:

@@ -20,13 +20,12 @@ _GCOV = 'find . -name "*.gcno" -exec "$0" --json-format --stdout {} + 2> /dev/nu
 def line_counts(notes: Notes, counters: Path, image: str | None) -> dict[str, dict[int, int]]:
     """By file and line. `image` is the one that the servers ran in, and has the gcov of their compiler."""
     shutil.copytree(notes.graphs, counters, dirs_exist_ok=True)
-    command = ["sh", "-c", _GCOV, notes.gcov]
     if image:
         containers.hand_over(counters)
         access = containers.Access(read_only={"/counters": counters})
         code, output = containers.output_of(image, ["sh", "-c", f"cd /counters && {_GCOV}", notes.gcov], access)
     else:
-        code, output = program.output_of(command, os.environ, counters)
+        code, output = program.output_of(["sh", "-c", _GCOV, notes.gcov], os.environ, counters)
     if code:
         raise BrokenEnvironment(f"{notes.gcov} {program.describe_exit(code)} while it read which lines ran")
     sources: dict[str, Any] = {}

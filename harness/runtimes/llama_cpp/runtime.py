@@ -13,7 +13,7 @@ from typing import Any, get_args
 from harness import digests, documents, progress
 from harness.build.recipe import Recipe, shipped_recipe
 from harness.errors import BadInput, BrokenEnvironment, Unplayable
-from harness.history import Conditions
+from harness.history import ColdRun, Conditions
 from harness.host import containers, machine, program
 from harness.models import families, generated
 from harness.runtimes.base import Runtime, Server
@@ -56,6 +56,7 @@ class LlamaCpp(Runtime):
         self._models: dict[str, Path] = {}
         self._help: dict[Target, str] = {}
         self._pieces: dict[tuple[Target, Family | None], dict[int, str]] = {}
+        self._cold_runs: dict[tuple[Target, tuple[str, ...]], dict[tuple[str, str], ColdRun]] = {}
         self._attached = False
         self._config_files: set[str] = set()
 
@@ -107,7 +108,10 @@ class LlamaCpp(Runtime):
         return [*models, *(name for name, was in tried.items() if not was), "GPUs", "speculative decoding", "images"]
 
     def workers(self) -> int:
-        return 1 if self.settings.model or self._attached else self.settings.workers or min(machine.cores(), 8)
+        if self.settings.model or self._attached:
+            return 1
+        # One more than there are cores, since each spends some of its time waiting for a server to start.
+        return self.settings.workers or min(machine.cores() + 1, 8)
 
     @contextlib.contextmanager
     def serve(self, target: Target, scenario: Scenario, folder: Path) -> Iterator[Server]:
@@ -154,6 +158,7 @@ class LlamaCpp(Runtime):
             server = LlamaServer(client, conditions, running, log)
             server.cold_server = cold_server
             server.known_pieces = self._pieces.setdefault((target, scenario.model), {})
+            server.known_cold_runs = self._cold_runs.setdefault((target, tuple(command)), {})
             with server.following(log):
                 yield server
 

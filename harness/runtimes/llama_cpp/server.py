@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,7 @@ class LlamaServer(Server):
         super().__init__(*arguments)
         self._prompts: list[Tokens | None] = []
         self.known_pieces: dict[int, str] = {}  # servers of one build and model may share these
+        self.known_cold_runs: dict[tuple[str, str], ColdRun] = {}  # and those with the same flags, these
         self._renders_alike = False
         self._saved_before = 0
         self._restores: dict[int, int] = {}  # before this turn, the slot became what it was before that one
@@ -190,16 +191,29 @@ class LlamaServer(Server):
                 turn.cold.control = None if prompt is None else _in_two_parts(self.client, prompt)
             return
         try:
-            with self.cold_server("cold", []) as client:
-                for turn, prompt in work:
-                    turn.cold = _cold_run(client, prompt)
+            for (turn, _), run in zip(work, self._cold_runs("cold", [], work), strict=True):
+                turn.cold = run.model_copy()
             if not self.conditions.exact:
-                with self.cold_server("control", ["--ubatch-size", "61"]) as client:
-                    for turn, prompt in work:
-                        turn.cold.control = _cold_run(client, prompt).logprobs
+                for (turn, _), run in zip(work, self._cold_runs("control", ["--ubatch-size", "61"], work), strict=True):
+                    turn.cold.control = run.logprobs
         except BrokenEnvironment as error:
             for turn, _ in work:
                 turn.cold.missing = f"for the cold run, {error}"
+
+    def _cold_runs(self, name: str, flags: Sequence[str], work: Sequence[tuple[Turn, Tokens | None]]) -> list[ColdRun]:
+        """A prompt that this build has had with these flags, earlier in this run, is not processed again."""
+        assert self.cold_server
+        runs = []
+        with ExitStack() as stack:
+            client = None
+            for turn, prompt in work:
+                key = name, turn.prompt.tokens.digest if turn.prompt.tokens else ""
+                if (run := self.known_cold_runs.get(key)) is None:
+                    client = client or stack.enter_context(self.cold_server(name, flags))
+                    if (run := _cold_run(client, prompt)).logprobs:
+                        self.known_cold_runs[key] = run
+                runs.append(run)
+        return runs
 
     def _rendered(self, request: Request) -> str | None:
         source = request.body if request.api == "completions" else self.client.ask("/apply-template", request.body)
