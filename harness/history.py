@@ -133,6 +133,7 @@ class Turn(BaseModel):
     response: Response | None = None  # None: never sent, because the server was gone
     exit_status: str | None = None  # set if the server had ended after this turn
     overlapped: bool = False  # with another request, so that their order is not known
+    slot_action_refused: bool = False
     last_words: list[str] = []
     events: list[Event] | None = None  # None: no log, or this turn's lines could not be told apart
     prompt: Prompt = Prompt()

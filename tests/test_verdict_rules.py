@@ -108,6 +108,12 @@ def test_a_corrupt_reuse_excuses_a_cost_only_if_the_server_was_not_shifting_its_
     assert verdict(before, in_state("right")) == "regressed"
 
 
+def test_a_slot_restore_that_is_now_refused_mends_nothing():
+    after = in_state("right")
+    after.turns[-1].slot_action_refused = True
+    assert verdict(in_state("wrong"), after) == "regressed"
+
+
 def test_cost_is_not_compared_where_timing_decides_it():
     before, after = history(500, 500, 500, 500), history(500, 500, 500, 500)
     after.turns[3].response.counts, after.turns[3].prompt.shared = Counts(prompt=2000, prefilled=2000, cached=0), 0

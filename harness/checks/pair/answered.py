@@ -8,6 +8,8 @@ def check(pair: PairEvidence) -> Judgement | None:
     now = pair.after.turn
     if not pair.before.turn.answered:
         return None
+    if now.slot_action_refused and not pair.before.turn.slot_action_refused and now.answered:
+        return fail(Code.NO_LONGER_ANSWERED, f"the server no longer agrees to {now.request.slot_action} its slot")
     if now.answered:
         return PASS
     if now.response is None:

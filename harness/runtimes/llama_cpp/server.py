@@ -89,6 +89,7 @@ class LlamaServer(Server):
         done = action and self.client.ask(f"/slots/0?action={action}", {"filename": "slot"})
         turn = super().exchange(number, request)
         if action and not done:
+            turn.slot_action_refused = True
             turn.notes.append(f"the server refused to {action} its slot")
         elif action == "save":
             self._saved_before = number
