@@ -11,7 +11,7 @@ quick: lint .venv/has-test
 	$(BIN)/pytest -m quick --quiet $(ARGS)
 
 test: .venv/has-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

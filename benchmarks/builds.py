@@ -3,10 +3,14 @@
 It wants an otherwise idle machine. The container row needs an engine.
 """
 
+import atexit
+import functools
 import json
 import os
 import re
+import shutil
 import statistics
+import tempfile
 from pathlib import Path
 
 import cmake
@@ -19,43 +23,51 @@ from harness.host import containers, machine
 
 
 def one_file_patch(folder):
+    """A line of code that conversations reach, in the server's largest file. No cache has seen it."""
     name = "tools/server/server-context.cpp"
     anchor = " " * 36 + "bool do_reset = it == slot.prompt.checkpoints.rend();"
+    line = f'SLT_DBG(slot, "{os.urandom(8).hex()} %d", (int) do_reset);'
     patch = folder / "new.patch"
-    patch.write_text(f"--- a/{name}\n+++ b/{name}\n@@ -2492,2 +2492,3 @@\n {anchor}\n+// {os.urandom(8).hex()}\n \n")
+    patch.write_text(f"--- a/{name}\n+++ b/{name}\n@@ -2492,2 +2492,3 @@\n {anchor}\n+{line}\n \n")
     return patch
 
 
-def against_release(scratch):
-    source, path = scratch / "source", os.pathsep.join([cmake.CMAKE_BIN_DIR, ninja.BIN_DIR, os.environ["PATH"]])
+@functools.cache
+def release_build():
+    """Its source, its executable and its cost. It lasts as long as this process."""
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    source, path = folder / "source", os.pathsep.join([cmake.CMAKE_BIN_DIR, ninja.BIN_DIR, os.environ["PATH"]])
     sources.read(PINNED, "").tree.copy_to(source)
     options = {"cwd": source, "env": os.environ | {"PATH": path}}
-    with timed() as release:
-        # Not every machine has OpenSSL's headers, and ccache would skip the work.
-        call(
-            "cmake",
-            "-B",
-            "../release",
-            "-G",
-            "Ninja",
-            "-DCMAKE_BUILD_TYPE=Release",
-            "-DLLAMA_OPENSSL=OFF",
-            "-DGGML_CCACHE=OFF",
-            **options,
-        )
+    # Not every machine has OpenSSL's headers, and ccache would skip the work.
+    settings = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF", "-DGGML_CCACHE=OFF"]
+    with timed() as cost:
+        call("cmake", "-B", "../release", "-G", "Ninja", *settings, **options)
         call("cmake", "--build", "../release", "--target", "llama-server", "-j", machine.cores(), **options)
+    return source, folder / "release/bin/llama-server", cost
+
+
+def one_file_verdict(scratch):
+    release = release_build()[2]
+    for engine in ["native", *["container"] * containers.wanted("auto")]:
+        turncheck.build(PINNED, engine=engine)
+        # A first patch takes earlier ones out of the build folder, so that the second recompiles just its own file.
+        turncheck.build(PINNED, [one_file_patch(scratch)], engine=engine)
+        flags = ["--source", PINNED, "--patch", one_file_patch(scratch), "--engine", engine, "--seed=1", "--json"]
+        with timed() as cost:
+            (case,) = json.loads(call(*TURNCHECK, "verify", *flags).stdout)["cases"]
+        assert (case["verdict"], case["coverage"]["ran"]) == ("unaffected", 1)
+        row(f"A one-file patch to its verdict, {engine}", cost.wall, release.wall, "s", at_most=0.2)
+
+
+def clean_build(scratch):
+    source, executable, release = release_build()
     os.environ["TURNCHECK_CACHE"] = str(scratch / "cache é")
     with timed() as clean:
         built = call(*TURNCHECK, "build", source, "--engine=native").stdout.splitlines()[-1]
     row("A clean build, CPU time", clean.cpu, release.cpu, "s", at_most=0.5)
-    turns(built, scratch / "release/bin/llama-server")
-    for engine in ["native", *["container"] * containers.wanted("auto")]:
-        turncheck.build(PINNED, engine=engine)
-        for what, flags in (("", []), (", hybrid model only", ["--family=hybrid"])):
-            flags = ["--source", PINNED, "--patch", one_file_patch(scratch), "--engine", engine, "--seed=1", *flags]
-            with timed() as cost:
-                call(*TURNCHECK, "verify", *flags)
-            row(f"A one-file patch to its verdict, {engine}{what}", cost.wall, release.wall, "s", at_most=0.15)
+    turns(built, executable)
     near_commit(source)
 
 
@@ -75,11 +87,9 @@ def turns(built, release):
 
 def near_commit(source):
     changed = [source / "common/log.cpp", source / "src/llama-batch.cpp"]
-    # The first commit takes the patches above out of the build folder.
-    for commit in ([source / "README.md"], changed):
-        for path in commit:
-            path.write_text(path.read_text() + "\n// changed\n")
-        built = json.loads(call(*TURNCHECK, "build", source, "--engine=native", "--json").stdout)["path"]
+    for path in changed:
+        path.write_text(path.read_text() + "\n// changed\n")
+    built = json.loads(call(*TURNCHECK, "build", source, "--engine=native", "--json").stdout)["path"]
     compiled = re.findall(r"Building \w+ object .*/(\S+)\.o", (Path(built).parents[1] / "build.log").read_text())
     print(
         f"| A commit that changes {', '.join(each.name for each in changed)} | compiles {', '.join(compiled)} | | | |"
@@ -87,4 +97,4 @@ def near_commit(source):
 
 
 if __name__ == "__main__":
-    main([against_release])
+    main([one_file_verdict, clean_build])

@@ -56,7 +56,7 @@ def main(names):
     for name, series in (("reported-corruption", [REPORTED]), ("slot-restore-corruption", [])):
         if not names or name in names:
             base, target = (turncheck.build(f"{PYPI}0.3.21", each, engine="native").target for each in ([], series))
-            known = [each for each in KNOWN["0.3.21"] if series or each != "state:after a slot restore"]
+            known = [each for each in KNOWN["0.3.21"] if series or each != "state:after-slot-restore"]
             known += ["checkpoint-log:*", "prefill:*"]
             met.append(row(name, "0.3.21", [search(target, seed, known, series and base) for seed in SEEDS]))
     return 0 if met and all(met) else 1

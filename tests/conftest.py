@@ -5,7 +5,7 @@ import subprocess
 
 import hypothesis
 import pytest
-from support import HARMFUL, PINNED, commit, git, turncheck_json
+from support import HARMFUL, PINNED, RECENT, commit, git, turncheck_json
 
 import turncheck
 from harness.build import sources
@@ -65,7 +65,7 @@ def unpatched():
 
 @pytest.fixture(scope="session")
 def recent():
-    return os.environ.get("TURNCHECK_TEST_RECENT") or turncheck.build("pypi:llama-cpp-python==0.3.38").target
+    return turncheck.build(RECENT).target
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 FAULTS = ROOT / "tests/faults"
 FIXTURES = ROOT / "tests/fixtures"
 PINNED = cases.find("hybrid-checkpoint").file.source
+RECENT = "pypi:llama-cpp-python==0.3.38"
 HARMFUL = ROOT / "patches/hybrid-checkpoint-as-reported/checkpoint-search.patch"
 COMMAND = [str(Path(sys.executable).with_name("turncheck"))]
 

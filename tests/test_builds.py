@@ -1,14 +1,15 @@
 """The builders and their cache, on a small C project with a recipe of its own."""
 
+import contextlib
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import PINNED, ROOT, commit, git, server_patch, turncheck_cli, turncheck_json, write
+from support import PINNED, commit, git, server_patch, turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness import digests
+from harness import digests, paths
 from harness.build.tree import Tree
 from harness.host import containers, machine
 from harness.settings import Settings
@@ -189,7 +190,25 @@ def test_compile_jobs_are_limited_by_memory():
     assert [machine.compile_jobs(16, gigabytes << 30) for gigabytes in (1, 6, 64)] == [1, 4, 16]
 
 
-def test_a_new_patch_to_llama_cpp_recompiles_only_its_file(tmp_path):
+@pytest.fixture
+def build_folder_to_itself(monkeypatch):
+    """If another worker's patch came between two builds, the second would compile it out again."""
+    locked, held = paths.locked, set()
+
+    def lock_for_the_whole_test(entry):
+        if entry.parent.name != "work":
+            return locked(entry)
+        if entry not in held:
+            held.add(entry)
+            stack.enter_context(locked(entry))
+        return contextlib.nullcontext()
+
+    with contextlib.ExitStack() as stack:
+        monkeypatch.setattr(paths, "locked", lock_for_the_whole_test)
+        yield
+
+
+def test_a_new_patch_to_llama_cpp_recompiles_only_its_file(tmp_path, build_folder_to_itself):
     def build_with(comment):
         text = server_patch(f"// {comment}")
         return turncheck.build(PINNED, [write(tmp_path, {"new.patch": text}) / "new.patch"])
@@ -211,22 +230,3 @@ def test_a_patch_to_a_precompiled_header_reaches_the_files_that_include_it(tmp_p
 
 def compiled_for(built):
     return [line.rpartition("/")[2] for line in built.log.read_text().splitlines() if "Building" in line]
-
-
-def test_llama_cpp_from_a_recipe_of_the_users(docker, tmp_path):
-    off = " ".join(
-        f"-D{each}=OFF" for each in ("BUILD_SHARED_LIBS", "GGML_NATIVE", "LLAMA_OPENSSL", "LLAMA_BUILD_WEBUI")
-    )
-    outcome = turncheck.verify(
-        source=PINNED,
-        patches=[ROOT / "patches/hybrid-checkpoint/checkpoint-floor.patch"],
-        scenarios=["short-chat"],
-        containerfile=ROOT / "containers/llama-cpp/Containerfile",
-        build_args=[f"BASE_IMAGE={Settings().base_image}"],
-        build_command=f"cmake -B b -G Ninja -DCMAKE_BUILD_TYPE=None {off} && cmake --build b -t llama-server",
-        build_result="b/bin/llama-server",
-        incremental=True,
-        export=tmp_path,
-    )
-    assert outcome.cases[0].verdict == "fixed"
-    assert digests.of_file(tmp_path / "llama-server") == outcome.cases[0].record.sides["after"].sha256

@@ -72,8 +72,8 @@ def agrees_with_the_live_run(outcome):
 @pytest.mark.parametrize("verbosity", ["3", "4", "5"])
 @pytest.mark.parametrize("build", ["8224", "9222", "0.3.21", "0.3.38"])
 def test_a_log_alone_agrees_with_the_live_run(build, verbosity, request):
-    source = f"pypi:llama-cpp-python=={build}"
-    target = request.getfixturevalue("prebuilt")(build) if build.isdigit() else PINNED if build == "0.3.21" else source
+    fixture = {"0.3.21": "unpatched", "0.3.38": "recent"}.get(build)
+    target = request.getfixturevalue(fixture) if fixture else request.getfixturevalue("prebuilt")(build)
     played = PLAYED if verbosity != "5" else PLAYED[:2]
     agrees_with_the_live_run(turncheck.run(target, *played, server_args=f"-lv {verbosity}", state=False))
 

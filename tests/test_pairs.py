@@ -4,7 +4,7 @@ import shlex
 import shutil
 
 import pytest
-from support import FIXTURES, addresses, turncheck_cli, turncheck_json, write
+from support import FIXTURES, RECENT, addresses, turncheck_cli, turncheck_json, write
 
 import turncheck
 from harness.build import sources
@@ -146,7 +146,7 @@ def test_what_the_ram_cache_holds_could_have_been_reused(recent, name, turn, nee
 
 
 def test_a_release_that_rewrites_a_real_templates_history(recent, prebuilt):
-    template = sources.read("pypi:llama-cpp-python==0.3.38", "").tree.files["models/templates/GLM-4.7-Flash.jinja"].path
+    template = sources.read(RECENT, "").tree.files["models/templates/GLM-4.7-Flash.jinja"].path
     outcome = turncheck.verify(
         before=recent, after=prebuilt(9222), chat_template=template, scenarios=[FIXTURES / "reasoning-loop.yaml"]
     )

@@ -107,7 +107,7 @@ def test_hostile_text_stays_text_everywhere_else(hostile, tmp_path):
     assert "\x1b" not in done.stdout
     assert "##[" not in done.stdout + (folder / "result.json").read_text()
     commands = [line for line in done.stdout.splitlines() if line.lstrip().startswith("::")]
-    assert len(commands) == 5
+    assert len(commands) == 3  # the verdict, and each kind of finding
     assert all(line.startswith("::error title=") for line in commands)
 
     tokens = MarkdownIt().enable("table").parse((tmp_path / "job.md").read_text())

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from harness.build.tree import Tree
 from harness.errors import BrokenEnvironment
 
+UNITS = (".c", ".cc", ".cpp", ".cxx")
 _REQUEST, _DEPENDENCIES, _GCOV = "counted.txt", "dependencies.txt", "build/gcov.txt"  # as the recipe names them
 _KEPT, _DIGEST = "counting", "counting-digest"  # in a cache entry
 
@@ -47,7 +48,8 @@ def keep(counted: Counted, folder: Path, seen_as: str, entry: Path) -> None:
     compiled, wanted = set[str](), {*counted.files, *counted.units}
     for target, inputs in _objects(folder / _DEPENDENCIES, f"{seen_as}/src", f"{seen_as}/build"):
         compiled |= inputs
-        if not (target.suffix == ".o" and inputs & wanted):
+        # An object whose source the build itself wrote, such as one that holds the version, cannot be asked to count.
+        if not (target.suffix == ".o" and inputs & wanted and any(name.endswith(UNITS) for name in inputs)):
             continue
         graph = folder / "build" / target.with_suffix(".gcno")
         if not graph.is_file() or not graph.resolve().is_relative_to(folder.resolve()):

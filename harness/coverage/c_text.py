@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Literal
 
-UNITS = (".c", ".cc", ".cpp", ".cxx")
+from harness.build.counting import UNITS
+
 SUFFIXES = (*UNITS, ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".def", ".cu", ".cuh", ".m", ".mm", ".metal")
 
 _COMMENT_OR_LITERAL = re.compile(

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from harness.build.counting import Counted
+from harness.build.counting import UNITS, Counted
 from harness.build.tree import Tree
 from harness.coverage import c_text
 from harness.coverage.changes import ChangedFile, text_of
@@ -27,7 +27,7 @@ def counted_for(changed: Sequence[ChangedFile], tree: Tree) -> Counted | None:
         if len(dependents) > 1 and (names := _names_defined(each)):
             use = re.compile(rf"\b(?:{'|'.join(sorted(names))})\b")
             files |= {name for name in dependents if use.search(texts[name])}
-    return Counted(tuple(sorted(files)), tuple(sorted(name for name in affected if name.endswith(c_text.UNITS))))
+    return Counted(tuple(sorted(files)), tuple(sorted(name for name in affected if name.endswith(UNITS))))
 
 
 def _names_defined(file: ChangedFile) -> set[str]:
