@@ -64,9 +64,13 @@ int main(int count, char **) {
     if (false) { // +unreached
         say("folded away", 0, 0); // +unreached
     } // +none
-#ifdef WITH_GPU
+#ifdef WITH_GPU // +none
     say("gpu", 0, 0); // +not_compiled
-#endif
+#endif // +none
+    say("before the switch", 0, 0);
+#if 0 // +ran
+    say("switched off", 0, 0);
+#endif // +none
     if (count > 90) {
         say("rare", rarely(count), RARE_LIMIT);
     }

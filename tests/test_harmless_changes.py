@@ -18,7 +18,7 @@ SCENARIOS = ["tool-call", "edit-after-checkpoint"]
         ("removal", "1 of 1 changed line ran"),
         ("header", "2 of 2 changed lines ran"),
         ("gpu-file", "1 changed line, not compiled here"),
-        ("gpu-branch", "3 changed lines, not compiled here"),
+        ("gpu-branch", "1 changed line, not compiled here"),
         ("readme", "1 changed line, not compiled here"),
     ],
 )

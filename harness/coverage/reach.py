@@ -36,7 +36,7 @@ class Reacher:
         if file.name not in self._compiled or file.name not in self._texts:
             return FileCoverage(file=file.name, not_compiled=len(file.written) + len(file.removals))
         code, counts = self._texts[file.name], self._counts.get(file.name, {})
-        reach = {line: self._of_line(code, counts, line) for line in file.written}
+        reach = {line: self._of_line(code, counts, line) for line in _without_fences(code, file.written)}
         reach |= {line: _of_removal(code, counts, line) for line in file.removals}
 
         def lines(wanted: Reach) -> list[int]:
@@ -73,6 +73,14 @@ class Reacher:
             if use.search(written) and _is_in_a_function(text, line)
         }
         return next((each for each in Reach if each in found), Reach.DECLARATION)
+
+
+def _without_fences(code: CText, written: Sequence[int]) -> list[int]:
+    """An #if around nothing but new lines is no change of its own. One around older lines turns them on or off."""
+    new = set(written)
+    fences = {line for line in new if re.match(r"#\s*endif", code.lines[line])}
+    fences |= {each.start - 1 for each in code.branches if all(line in new or not code.lines[line] for line in each)}
+    return [line for line in written if line not in fences]
 
 
 def _is_in_a_function(code: CText, line: int) -> bool:
