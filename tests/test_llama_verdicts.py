@@ -8,6 +8,7 @@ import pytest
 from support import FAULTS, PINNED, addresses, turncheck_cli, turncheck_json
 
 import turncheck
+from harness.checks.pair import PAIR_CHECKS
 from harness.jobs import cases
 
 
@@ -64,11 +65,11 @@ def test_the_model_makes_a_real_tool_call_and_then_answers(unpatched):
         ("protocol", "tool-call", True),
     ],
 )
-def test_each_check_catches_a_planted_fault(check, scenario, alone):
-    patch = FAULTS / f"{check}.patch"
-    code, result = turncheck_json("verify", "--source", PINNED, "--patch", patch, "--scenario", scenario)
+def test_each_check_catches_a_planted_fault(unpatched, check, scenario, alone):
+    faulty = turncheck.build(PINNED, [FAULTS / f"{check}.patch"]).target
+    code, result = turncheck_json("verify", "--before", unpatched, "--after", faulty, "--scenario", scenario)
     (case,) = result["cases"]
-    tripped = {each["check"] for each in case["regressed"]}
+    tripped = {each["check"] for each in case["regressed"]} - PAIR_CHECKS.keys()
     assert (code, case["verdict"]) == (1, "regressed")
     assert tripped == {check} if alone else check in tripped
 
