@@ -119,7 +119,7 @@ def expected(word):
     return found
 
 
-def test_each_kind_of_changed_line(tmp_path, engine):
+def test_each_kind_of_changed_line(tmp_path, own_cache, engine):
     before, after = (sources.read(str(write(tmp_path / name, side(mark))), "") for name, mark in ("b+", "a-"))
     changed = changes.changed_files(before.tree, after.tree)
     counted = instrumenting.counted_for(changed, after.tree)
@@ -143,7 +143,7 @@ def test_each_kind_of_changed_line(tmp_path, engine):
     assert b".gcda" not in (tmp_path / "exported/llama-server").read_bytes()
     if engine == "native":
         assert subprocess.run([ready.target.value], capture_output=True).stderr == b""
-        assert list(ready.notes.graphs.parents[3].glob("work/*/*/build/**/server.cpp.gcda")) == []
+        assert list(own_cache.glob("work/*/*/build/**/*.gcda")) == []
 
 
 @pytest.mark.quick

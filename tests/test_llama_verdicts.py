@@ -10,6 +10,7 @@ from support import FAULTS, PINNED, addresses, turncheck_cli, turncheck_json
 import turncheck
 from harness.checks.pair import PAIR_CHECKS
 from harness.jobs import cases
+from harness.report import wording
 
 
 def test_the_sound_patch_fixes_the_short_chat():
@@ -123,9 +124,10 @@ def test_conda_builds_differ_in_prefill(prebuilt):
 def test_a_model_that_only_the_base_can_load_is_no_pass(prebuilt):
     old, new = prebuilt(8224), prebuilt(9222)
     options = {"scenarios": ["tool-call"], "families": ["hybrid", "sliding"]}
-    (case,) = turncheck.verify(before=old, after=new, **options).cases
+    # The older build writes a call's arguments into the prompt as one quoted string.
+    (case,) = turncheck.verify(before=old, after=new, accept=["prompt:*"], **options).cases
     assert (case.verdict, "sliding models" in case.record.not_covered) == ("fixed", True)
-    (case,) = turncheck.verify(before=new, after=old, allowance=999, accept=["prefill:*"], **options).cases
+    (case,) = turncheck.verify(before=new, after=old, allowance=999, accept=["prefill:*", "prompt:*"], **options).cases
     assert case.verdict == "inconclusive"
     assert any("plays only before the change" in each for each in case.doubts)
 
@@ -154,6 +156,7 @@ def test_two_programs_that_load_the_same_libraries_are_told(prebuilt, tmp_path):
 
     def not_covered(after):
         outcome = turncheck.verify(before=original, after=after, scenarios=["identical-resend"])
+        assert ("load the same libraries" in wording.closing(outcome.cases[0])) == (after != prebuilt(8224))
         return " ".join(outcome.cases[0].record.not_covered)
 
     assert "libllama.so" in not_covered(shutil.copy(original, tmp_path / "bin"))

@@ -97,7 +97,7 @@ def test_two_sides_that_answer_nothing_are_no_pass(server, flags, more):
 
 def test_two_sides_that_want_a_key_are_no_pass(server):
     locked = server("--api-key not-a-real-key-1")
-    code, case = verified("--before", locked, "--after", locked, "--scenario=short-chat", "--timeout=1")
+    code, case = verified("--before", locked, "--after", locked, "--scenario=short-chat")
     assert (code, case["verdict"]) == (3, "inconclusive")
 
 

@@ -51,10 +51,9 @@ def note_what_is_shared(case: CaseRecord, before: Contender, after: Contender) -
     """A run that compares a build with itself says nothing of the change that the user had in mind."""
     one, other = before.target, after.target
     was, now = _own_libraries(before), _own_libraries(after)
-    if one == other or (_is_same_program(case, one) and _digests(was) == _digests(now)):
-        case.same_build = True
+    case.same_build = one == other or (_is_same_program(case, one) and _digests(was) == _digests(now))
     # A program that was copied out of its build folder still loads the libraries there, rebuilt or not.
-    elif common := sorted(name for name, _ in was.items() & now.items()):
+    if one != other and (common := sorted(name for name, _ in was.items() & now.items())):
         case.same_libraries = common
         gap = f"changes in {', '.join(common)}, which both sides load from the same files"
         case.not_covered.insert(0, gap)

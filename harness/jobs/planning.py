@@ -139,9 +139,10 @@ class Search:
 
 
 def search(case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned: int | None) -> Search | None:
-    """By default there is one wherever conversations are generated for a generated model."""
+    """By default there is none on a real model, or where the user has said exactly what to play."""
     settings = runtime.settings
-    by_default = DEFAULT_SEARCH if case.seeds and not settings.model else 0
+    is_exact = not case.seeds or (case.narrowed and settings.generate is not None)
+    by_default = 0 if is_exact or settings.model else DEFAULT_SEARCH
     budget = by_default if settings.search is None else settings.search
     if not budget or shard_of(settings)[0] != 1:
         return None

@@ -109,7 +109,7 @@ def _scope(case: CaseOutcome) -> list[str]:
         has_settings = (before.server_args, before.chat_template) != (after.server_args, after.chat_template)
         parts.append("both sides are the same build" + (", with different settings" if has_settings else ""))
     if record.same_libraries:
-        parts.append(f"both sides load the same libraries, so a change in {record.same_libraries[-1]} goes unseen")
+        parts.append("both sides load the same libraries, so a change in those goes unseen")
     return [*parts, *coverage.summary(case)]
 
 
