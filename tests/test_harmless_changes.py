@@ -29,7 +29,9 @@ def test_a_harmless_patch(name, said):
     assert (done.returncode, line.split()[1], line.endswith(f"; {said})")) == (0, "unaffected", True), line
 
 
-@pytest.mark.parametrize("setting", [{"after_args": ["--threads 2"]}, {"after_template": CHAT_TEMPLATE}], ids=["threads", "template"])
+@pytest.mark.parametrize(
+    "setting", [{"after_args": ["--threads 2"]}, {"after_template": CHAT_TEMPLATE}], ids=["threads", "template"]
+)
 def test_a_harmless_setting(unpatched, setting):
     outcome = turncheck.verify(before=unpatched, scenarios=SCENARIOS, **setting)
     assert (outcome.exit_code, outcome.cases[0].verdict) == (0, "unaffected")

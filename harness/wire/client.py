@@ -47,6 +47,7 @@ class Client:
     def __init__(self, url: str, timeout: float, unix_socket: Path | None = None, key: str | None = None) -> None:
         self.url = url.rstrip("/").removesuffix("/v1")
         self.timeout = timeout
+        self.was_denied = False  # a side question got HTTP 401
         self._unix_socket = unix_socket
         self._headers = {"Content-Type": "application/json"}
         if key := (key or "").strip():
@@ -71,6 +72,7 @@ class Client:
         try:
             method = "GET" if body is None else "POST"
             response = self.http.request(method, route, json=body, timeout=timeout or self.timeout)
+            self.was_denied |= response.status_code == 401
             answer = response.json() if response.status_code == 200 else None
         except (httpx.HTTPError, ValueError, RecursionError):
             return {}

@@ -187,9 +187,7 @@ class LlamaCpp(Runtime):
                     running = attempt.enter_context(
                         launch.start([*command, *own, "--port", str(port)], log, env, access)
                     )
-                    wait_until_ready(
-                        running, lambda: client.ask("/props", timeout=5).get("model_alias") == alias, log, patience
-                    )
+                    wait_until_ready(running, lambda: _is_serving(client, alias), log, patience)
                     stack.push(attempt.pop_all())
                 return client, running
 
@@ -208,6 +206,13 @@ class LlamaCpp(Runtime):
         if settings.chat_template:
             flags += ["--chat-template-file", launch.shared(settings.chat_template)]
         return flags + [launch.shared(Path(word)) if os.path.isfile(word) else word for word in self.server_args]  # noqa: PTH113
+
+
+def _is_serving(client: Client, alias: str) -> bool:
+    props = client.ask("/props", timeout=5)
+    if client.was_denied:
+        raise BrokenEnvironment("the server answers HTTP 401; let turncheck start it without an API key")
+    return props.get("model_alias") == alias
 
 
 def _cache_flags(wanted: ServerSettings, context: int, offered: str) -> list[str]:
