@@ -8,7 +8,7 @@ verify: .venv/has-turncheck
 	@$(BIN)/turncheck verify $(ARGS)
 
 quick: lint .venv/has-test
-	$(BIN)/pytest -m quick --quiet $(ARGS)
+	$(BIN)/pytest -m quick --quiet --numprocesses 2 $(ARGS)
 
 test: .venv/has-test
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)

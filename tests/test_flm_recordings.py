@@ -17,6 +17,8 @@ from harness.runtimes.flm.log import Reader
 from harness.wire import responses
 from harness.wire.client import ROUTES, Raw
 
+pytestmark = pytest.mark.quick
+
 
 def raw_response(data):
     if not data:

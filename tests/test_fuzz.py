@@ -54,6 +54,7 @@ LONG = {
 }
 
 
+@pytest.mark.quick
 def test_shrinking_keeps_only_what_matters():
     def has_an_edit_at_a_small_batch(scenario):
         return scenario.server.batch == 64 and any(step.edit for step in scenario.steps)
@@ -63,6 +64,7 @@ def test_shrinking_keeps_only_what_matters():
     assert (len(small.steps), small.steps[1].edit.offset) == (2, 0)
 
 
+@pytest.mark.quick
 def test_shrinking_stops_when_time_is_up():
     scenario = Scenario.model_validate(LONG)
     assert shrink(scenario, lambda _: True, lambda: False) == scenario

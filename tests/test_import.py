@@ -80,6 +80,7 @@ def imported(tmp_path):
     return run
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("api", ["chat", "messages", "responses"])
 @pytest.mark.parametrize("cause", CHANGES)
 def test_the_cause_of_a_miss(imported, cause, api):
@@ -90,11 +91,13 @@ def test_the_cause_of_a_miss(imported, cause, api):
     assert second.differences[0].where.startswith(where)
 
 
+@pytest.mark.quick
 def test_a_request_that_only_appends_is_not_blamed(imported):
     second = imported(FIRST, then()).requests[1]
     assert (second.miss, second.cause) == (None, "nothing on the client's side")
 
 
+@pytest.mark.quick
 def test_the_scenario_sends_what_was_imported(imported):
     sent = [FIRST, *(then(change) for change, _ in CHANGES.values()), then(), FIRST]
     (saved,) = imported(*sent).saved
@@ -120,6 +123,7 @@ def test_redaction_keeps_lengths_on_the_real_server(imported, unpatched):
     assert all(answered for _, _, answered in one)
 
 
+@pytest.mark.quick
 @given(st.lists(st.text("abé🙂 ", max_size=8), max_size=12))
 def test_redaction_keeps_lengths_and_shared_prefixes(texts):
     def shape(encoded):
@@ -128,10 +132,12 @@ def test_redaction_keeps_lengths_and_shared_prefixes(texts):
     assert shape(list(map(str.encode, map(Redactor().text, texts)))) == shape(list(map(str.encode, texts)))
 
 
+@pytest.mark.quick
 def test_redacted_words_do_not_depend_on_the_text():
     assert Redactor().text("my password is swordfish") == Redactor().text("a wholly different line.")
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "save",
     [
@@ -148,6 +154,7 @@ def test_files_as_people_save_them(imported, save, tmp_path):
     assert (tmp_path / "recording-2.yaml").read_text() == clean.read_text()
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -168,6 +175,7 @@ def test_bad_input_names_its_cause_and_writes_nothing(content, message, tmp_path
     assert list(tmp_path.glob("*.yaml")) == []
 
 
+@pytest.mark.quick
 def test_a_recording_past_the_limits_goes_on_in_another_file(imported, monkeypatch):
     monkeypatch.setattr(writer.schema, "MAX_STEPS", 2)
     saved = imported(FIRST, then(), then()).saved

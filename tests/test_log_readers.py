@@ -7,6 +7,8 @@ from harness.runtimes import logs
 from harness.runtimes.flm import log as flm
 from harness.runtimes.llama_cpp import log as llama
 
+pytestmark = pytest.mark.quick
+
 RESTORED = "restored context checkpoint (pos_min = 54, pos_max = 54, n_tokens = 55, n_past = 54, size = 0.005 MiB)"
 
 
