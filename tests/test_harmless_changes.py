@@ -57,8 +57,12 @@ def test_the_search_reaches_what_the_scenarios_do_not():
     assert (blind.verdict, blind.coverage.ran, len(blind.coverage.unreached)) == ("unaffected", 1, 1)
     assert verified(min_coverage=100).verdict == "inconclusive"
     found = verified(search=40, seeds=[1], generate=0)
-    assert (found.verdict, found.coverage.unreached, found.record.conversations_tried < 40) == ("regressed", [], True)
-    assert {each.scenario for each in found.comparison.regressed} <= set(found.record.searched)
+    assert (found.coverage.unreached, found.record.conversations_tried < 40) == ([], True)
+    # The fault is the same warm and cold, so only the other side shows it.
+    assert (found.verdict, {each.scenario for each in found.differences}) == (
+        "inconclusive",
+        set(found.record.searched),
+    )
 
 
 def test_a_server_that_crashed_is_said_to_have_written_no_counts():

@@ -88,9 +88,8 @@ def _measure(plan: Plan, meter: Meter, counters: Path, sides: dict[SideName, Con
     is_broken = any(each.failure for each in record.scenarios)
     if plan.search and reading.coverage.unreached and not is_broken:
         candidates = planning.candidates(plan.search, plan.runtime.settings)
-        found, record.conversations_tried = reaching.search(
-            meter, reading, sides["after"], candidates, plan.search.budget
-        )
+        budget = plan.search.budget_for(len(meter.counted.units) if meter.counted else 0)
+        found, record.conversations_tried = reaching.search(meter, reading, sides["after"], candidates, budget)
         if found:
             record.searched = [each.name for each in found]
             player.play(record, sides, found)

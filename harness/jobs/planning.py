@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from harness.scenario.strategies import Space
 
 LONG_FOR_ALL = "long-tool-loop"
+_FEW_SOURCE_FILES = 50
 _PAST_ANY_SAMPLE = 1000  # a place in a seed's conversations
 
 
@@ -136,6 +137,13 @@ class Search:
     seed: int
     budget: int  # conversations
     space: "Space"
+    is_default: bool
+
+    def budget_for(self, source_files: int) -> int:
+        """Reading one conversation's counts takes a moment for each source file that has counters."""
+        if self.is_default and source_files > _FEW_SOURCE_FILES:
+            return max(1, self.budget * _FEW_SOURCE_FILES // source_files)
+        return self.budget
 
 
 def search(case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned: int | None) -> Search | None:
@@ -147,7 +155,7 @@ def search(case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned:
     if not budget or shard_of(settings)[0] != 1:
         return None
     case.seeds = case.seeds or seeds(settings, pinned)
-    return Search(case.seeds[0], budget, _repeatable_space(runtime, False, chosen))
+    return Search(case.seeds[0], budget, _repeatable_space(runtime, False, chosen), settings.search is None)
 
 
 def candidates(wanted: Search, settings: Settings) -> Iterator[NamedScenario]:

@@ -40,7 +40,7 @@ def details(case: CaseOutcome) -> list[str]:
         lines.append(f"Not run: lines of {counted(len(missed) - SHOWN_FILES, 'more file')}, in result.json")
     if record.conversations_tried:
         tried = counted(record.conversations_tried, "more conversation")
-        lines.append(f"To reach the changed lines, {tried} were tried, and {len(record.searched)} played on both sides")
+        lines.append(f"The search for unreached lines tried {tried}, and played {len(record.searched)} on both sides")
     return lines
 
 
