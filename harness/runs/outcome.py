@@ -1,5 +1,6 @@
 """A judged run, as the reports and the Python API show it."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from harness.runs import commands
 from harness.runs.hunks import HunkOutcome
 from harness.runs.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
 from harness.verdict import Comparison, Verdict
+
+_QUOTED_PATH = re.compile("'/[^']*'")  # each server has temporary folders of its own
 
 
 @dataclass
@@ -83,7 +86,8 @@ class CaseOutcome:
         def lines(side: SideName) -> dict[str, str]:
             histories = [each.histories[side] for each in self.scenarios if side in each.histories]
             unread = [line for history in histories for turn in history.turns for line in turn.lines("unread")]
-            return {shape(line): line for line in [*unread, *(line for each in histories for line in each.other_lines)]}
+            found = [*unread, *(line for each in histories for line in each.other_lines)]
+            return {shape(_QUOTED_PATH.sub("", line)): line for line in found}
 
         known = lines("before")
         return [line for kind, line in lines("after").items() if kind not in known][:8]
