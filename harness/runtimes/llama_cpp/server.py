@@ -204,7 +204,7 @@ class LlamaServer(Server):
     def _cold_runs(self, name: str, flags: Sequence[str], work: Sequence[tuple[Turn, Tokens | None]]) -> list[ColdRun]:
         """A prompt that this build has had with these flags, earlier in this run, is not processed again."""
         assert self.cold_server
-        runs = []
+        runs: list[ColdRun] = []
         with ExitStack() as stack:
             client = None
             for turn, prompt in work:
