@@ -211,7 +211,8 @@ class LlamaServer(Server):
                 key = name, turn.prompt.tokens.digest if turn.prompt.tokens else ""
                 if (run := self.known_cold_runs.get(key)) is None:
                     client = client or stack.enter_context(self.cold_server(name, flags))
-                    if (run := _cold_run(client, prompt)).logprobs:
+                    run = _cold_run(client, prompt)
+                    if run.logprobs:
                         self.known_cold_runs[key] = run
                 runs.append(run)
         return runs
