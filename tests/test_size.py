@@ -12,7 +12,6 @@ from harness.models import flm_folder
 MODELS = {"models": {"a": {"1b": {"default_context_length": 32768}, "8b": {"default_context_length": 32768}}}, "é": 1}
 
 
-@pytest.mark.quick
 def test_the_reports_example():
     flags = ["--system=2000", "--tools=6000", "--history=16000", "--max-tokens=4096"]
     code, result = turncheck_json("size", *flags)
@@ -39,7 +38,6 @@ def test_the_rounding_table(worst, recommended, warning):
     assert [each[: len(warning)] for each in sizing.warnings] == [warning] * bool(warning)
 
 
-@pytest.mark.quick
 def test_a_request_is_measured_in_bytes_or_in_tokens(tmp_path):
     messages = [{"role": "system", "content": "é" * 50}, {"role": "user", "content": "<think>" * 10}]
     body = write(tmp_path, {"b.json": "\ufeff" + json.dumps({"messages": messages, "max_tokens": 7})}) / "b.json"
@@ -50,7 +48,6 @@ def test_a_request_is_measured_in_bytes_or_in_tokens(tmp_path):
     assert (in_bytes.system, in_bytes.history, in_bytes.max_tokens, in_tokens.history) == (100, 70, 7, 10)
 
 
-@pytest.mark.quick
 def test_a_scenario_is_measured_at_its_largest_request():
     sizing = turncheck.size(scenario="flm-session-32768")
     assert (sizing.system, sizing.recommended) == (2000, 65_536)
@@ -69,7 +66,6 @@ def test_the_limit_of_a_real_server_is_found_by_trying(unpatched):
     assert (code, result["least_context_tried"]) == (0, 1280)  # 1,052 tokens, and llama.cpp rounds up to 256
 
 
-@pytest.mark.quick
 def test_one_model_is_changed_in_the_users_copy_with_a_backup(tmp_path):
     original = write(tmp_path, {"share/list.json": json.dumps(MODELS), "share/xclbins/k": ""}) / "share/list.json"
     copy = tmp_path / "my config/list.json"
