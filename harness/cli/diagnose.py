@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +27,7 @@ def diagnose(
     from harness.jobs import diagnose as job
     from harness.report import diagnosis, terminal
 
+    gc.set_threshold(100_000)  # a large log makes millions of small objects, and no cycles
     settings = Settings(runtime=runtime, allowance=DEFAULT_ALLOWANCE if allowance is None else allowance, out=out)
     found = job.diagnose(log, settings)
     if json:

@@ -1,38 +1,15 @@
-"""The diagnosis of one log. Its lists lie on disk, because a log can hold millions of requests."""
+"""The diagnosis of one log."""
 
-import pickle
-import tempfile
-import weakref
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any
 
+from harness.diagnosis.spool import Spool
 from harness.findings import Result
-
-Item = TypeVar("Item")
-
-
-class Spool(Generic[Item]):
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._count = 0
-
-    def append(self, item: Item) -> None:
-        pickle.dump(item, self._file)
-        self._count += 1
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[Item]:
-        place = 0
-        for _ in range(self._count):
-            self._file.seek(place)
-            item, place = pickle.load(self._file), self._file.tell()
-            yield item
+from harness.logged import Memory
+from harness.misses import Cause, Whose
 
 
 @dataclass(frozen=True)
@@ -53,20 +30,55 @@ class Row:
     seconds_lost: float | None
     cause: str | None
     detail: str
+    whose: Whose | None = None
+    candidates: tuple[str, ...] = ()  # all causes that the log allows; empty where `cause` is certain
+    prefilled_at_least: int | None = None
+
+
+class Rows:
+    """They lie on disk as tuples, which are much quicker to store."""
+
+    def __init__(self) -> None:
+        self.values = Spool[tuple[Any, ...]]()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Row]:
+        return (Row(*each) for each in self.values)
+
+
+@dataclass
+class Tally:
+    """The requests of one cause."""
+
+    first: int  # by number
+    detail: str  # of that one
+    requests: int = 0
+    tokens_lost: int = 0
+    candidates: dict[Cause, None] = field(default_factory=dict)  # in order
 
 
 @dataclass
 class Diagnosis:
     runtime: str
     more_detail: str
-    requests: Spool[Row] = field(default_factory=Spool)
+    requests: Rows = field(default_factory=Rows)
     findings: Spool[Result] = field(default_factory=Spool)
     unknown: Counter[str] = field(default_factory=Counter)  # requests, by check
-    causes: Counter[str] = field(default_factory=Counter)
+    tallies: dict[Cause, Tally] = field(default_factory=dict)
     tokens_lost: int = 0
     seconds_lost: float = 0
+    reuses: int = 0  # requests that are seen to use the cache well
     anything_judged: bool = False
+    memory: Memory = field(default_factory=Memory)
+    others_faults: list[int] = field(default_factory=list)  # lines
+    template_step: str | None = None  # what a live server said to mend its template's rewrites
     scenario: Path | None = None
+
+    @property
+    def causes(self) -> Counter[str]:
+        return Counter({cause.value: tally.requests for cause, tally in self.tallies.items()})
 
     @property
     def exit_code(self) -> int:

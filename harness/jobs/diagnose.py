@@ -1,33 +1,27 @@
 """`diagnose`: judges a log, one request at a time, in bounded memory."""
 
 import os
-import sys
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
 
-from harness import runtimes
-from harness.diagnosis import explaining, judging, shaping
-from harness.diagnosis.record import Diagnosis, Row
+from harness import misses, runtimes
+from harness.codes import ADVICE
+from harness.diagnosis import following, reading, shaping
+from harness.diagnosis.following import Explained
+from harness.diagnosis.record import Diagnosis, Tally
 from harness.errors import BadInput, TurncheckError
 from harness.findings import Result
-from harness.logged import LoggedRequest
+from harness.logged import Memory
+from harness.misses import Cause
+from harness.printable import shortened
 from harness.runs.folder import new_in_cache
-from harness.runtimes import pasted
 from harness.scenario import files
 from harness.scenario.schema import Scenario
 from harness.settings import Settings
 
-KEPT_REQUESTS = 40  # of each slot, for the scenario
-KEPT_SLOTS = 64
-
-
-@dataclass
-class _Slot:
-    chain: deque[LoggedRequest] = field(default_factory=lambda: deque(maxlen=KEPT_REQUESTS))
-    evicted: deque[int] = field(default_factory=lambda: deque(maxlen=256))
+KEPT_REQUESTS = 40  # for the scenario
+_MOST_ATTEMPTS = 50  # at a scenario, in a log whose requests lack the lengths for one
 
 
 def diagnose(log: str, settings: Settings) -> Diagnosis:
@@ -35,110 +29,83 @@ def diagnose(log: str, settings: Settings) -> Diagnosis:
     name = "standard input" if log == "-" else log
     if log != "-" and (Path(log).is_dir() or not os.access(log, os.R_OK)):
         raise BadInput(f"{log}: no such log file, or it cannot be read")
-    with open(sys.stdin.fileno() if log == "-" else log, encoding="utf-8-sig", errors="replace") as file:  # noqa: PTH123
-        runtime, assembler, requests = _requests(file, name, settings)
-        diagnosis = Diagnosis(runtime, assembler.more_detail)
-        scenario = _judge_all(requests, diagnosis, Path(name).stem, settings.allowance)
-    if not diagnosis.requests:
-        raise TurncheckError(f"{name}: this {runtime} log has no request in it")
+    kinds = [type(runtimes.create(settings.runtime, settings))] if settings.runtime else runtimes.RUNTIMES.values()
+    assemblers = {each.name: each.assembler() for each in kinds if each.assembler}
+    if not assemblers:
+        raise BadInput(f"--runtime {settings.runtime}: turncheck reads no log of it")
+    opened = reading.open_log(log, name, assemblers)
+    diagnosis = Diagnosis(opened.runtime, opened.assembler.more_detail, memory=opened.assembler.memory)
+    scenario = _take_all(
+        following.explained(opened.requests(), settings.allowance), diagnosis, shortened(Path(name).stem)
+    )
+    diagnosis.others_faults = opened.assembler.others_faults
+    if opened.foreign and not opened.assembler.has_own_requests:
+        raise reading.not_read(name, opened.foreign)
+    if not diagnosis.requests and diagnosis.memory == Memory(slots=diagnosis.memory.slots):
+        raise TurncheckError(f"{name}: this {opened.runtime} log has no request in it")
     if scenario:
         diagnosis.scenario = files.save_beside_others(scenario, (settings.out or new_in_cache()) / "from-log.yaml")
     return diagnosis
 
 
-def _requests(file: TextIO, name: str, settings: Settings) -> tuple[str, pasted.Assembler, Iterator[LoggedRequest]]:
-    """The runtime is the first to see a request of its own."""
-    kinds = [type(runtimes.create(settings.runtime, settings))] if settings.runtime else runtimes.RUNTIMES.values()
-    assemblers = {each.name: each.assembler() for each in kinds if each.assembler}
-    if not assemblers:
-        raise BadInput(f"--runtime {settings.runtime}: turncheck reads no log of it")
-    lines, hint = pasted.lines(file), ""
-    for line in lines:
-        if line.number == 1 and "\0" in line.text:
-            hint = "; it is not plain UTF-8 text, but compressed, or UTF-16 as PowerShell's `>` writes"
-        for runtime, assembler in assemblers.items():
-            assembler.read(line)
-            if assembler.newest:
-                return runtime, assembler, _read_on(assembler, lines)
-    raise TurncheckError(f"{name}: no line of a request to {' or '.join(assemblers)} is in it{hint}")
+def _take_all(requests: Iterable[Explained], diagnosis: Diagnosis, name: str) -> Scenario | None:
+    """Returns a scenario like the first finding, or else like the first cause, or else like the log's end."""
+    recent: deque[Explained] = deque(maxlen=KEPT_REQUESTS)
+    scenario, rank, attempts = None, 0, [0, 0, 0, 0]
+
+    def like_the_last() -> Scenario | None:
+        own = [each for each in recent if each.request.server == recent[-1].request.server]
+        return shaping.scenario_like(own, diagnosis.runtime, diagnosis.memory.slots)
+
+    for number, each in enumerate(requests, 1):
+        recent.append(each)
+        has_findings = _add_judgements(diagnosis, each, name, number)
+        _add_row(diagnosis, each, number)
+        cause = each.explanation.cause
+        interest = 3 if has_findings else 0 if cause is None else 1 if cause == Cause.UNKNOWN else 2
+        if interest > rank and attempts[interest] < _MOST_ATTEMPTS:
+            attempts[interest] += 1
+            if like := like_the_last():
+                scenario, rank = like, interest
+    return scenario or (like_the_last() if recent and not diagnosis.tallies else None)
 
 
-def _read_on(assembler: pasted.Assembler, lines: Iterator[pasted.Line]) -> Iterator[LoggedRequest]:
-    for line in lines:
-        assembler.read(line)
-        yield from assembler.ready()
-    yield from assembler.ready(at_end=True)
+def _add_judgements(diagnosis: Diagnosis, each: Explained, name: str, number: int) -> bool:
+    has_findings = False
+    for check, said in each.judgements:
+        if said.status == "unknown":
+            diagnosis.unknown[check] += 1
+        elif said.code:
+            own_advice = each.request.advice if check in ("errors", "prefill") else None
+            advice, log = own_advice or ADVICE.get(said.code), tuple(map(shortened, said.log))
+            diagnosis.findings.append(Result(check, name, number, "fail", said.message, log, advice, said.code))
+            has_findings = True
+        elif check != "checkpoint-log":  # that a log holds no impossible line says little
+            diagnosis.anything_judged = True
+    return has_findings
 
 
-def _judge_all(requests: Iterator[LoggedRequest], diagnosis: Diagnosis, name: str, allowance: int) -> Scenario | None:
-    """Returns a scenario like the first finding, or else like the first loss, or else like the log's end."""
-    slots: dict[tuple[str, int], _Slot] = {}
-    scenario, rank, slot = None, 0, _Slot()
-    for number, request in enumerate(requests, 1):
-        key = request.server, request.slot
-        slot = slots[key] = slots.pop(key) if key in slots else _Slot()  # the least recently used comes first
-        if len(slots) > KEPT_SLOTS:
-            del slots[next(iter(slots))]
-        if (previous := _previous(slot)) and not judging.leads_to(previous, request):
-            slot.chain.clear()
-            slot.evicted.clear()
-            previous = None
-        if request.appends and request.logged("restore-failed") and previous:
-            request.shared = previous.prompt  # the server matched those messages itself
-        results = [replace(each, scenario=name, turn=number) for each in judging.judge(request, previous, allowance)]
-        findings = [each for each in results if each.status == "fail"]
-        explanation = explaining.explain(request, previous, slot.evicted, findings, allowance)
-        for finding in findings:
-            diagnosis.findings.append(finding)
-        diagnosis.unknown.update(each.check for each in results if each.status == "unknown")
-        # That the server lived, and that its log holds no impossible line, says little.
-        diagnosis.anything_judged |= any(_is_telling(each) for each in results)
-        _add_row(diagnosis, number, request, previous, explanation)
-        _remember(slot, request)
-        if (interest := 2 if findings else bool(explanation.cause)) > rank and (
-            like := shaping.scenario_like(list(slot.chain), diagnosis.runtime, allowance)
-        ):
-            scenario, rank = like, interest
-    return scenario or (shaping.scenario_like(list(slot.chain), diagnosis.runtime, allowance) if slot.chain else None)
-
-
-def _previous(slot: _Slot) -> LoggedRequest | None:
-    """llama.cpp refuses a long prompt without touching its cache."""
-    return next((each for each in reversed(slot.chain) if not (each.too_long and each.context)), None)
-
-
-def _remember(slot: _Slot, request: LoggedRequest) -> None:
-    slot.chain.append(request)
-    if request.shared is not None:  # what lay past the change would be of no use now
-        slot.evicted = deque((each for each in slot.evicted if each <= request.shared), slot.evicted.maxlen)
-    slot.evicted.extend(each.tokens or 0 for each in request.logged("erased") if "invalidated" not in each.line)
-
-
-def _add_row(
-    diagnosis: Diagnosis,
-    number: int,
-    request: LoggedRequest,
-    previous: LoggedRequest | None,
-    explanation: explaining.Explanation,
-) -> None:
-    lost, seconds = explanation.lost, None
+def _add_row(diagnosis: Diagnosis, each: Explained, number: int) -> None:
+    request, explanation = each.request, each.explanation
+    cause, lost, seconds, whose = explanation.cause, explanation.lost, None, None
     if lost is not None and request.prefill_ms is not None and request.prefilled:
-        seconds = round(request.prefill_ms / 1000 * min(1, lost / request.prefilled), 3)
-    had_a_cache = previous or request.in_cache or request.shared or request.logged("reprocess", "restore-failed")
-    full = None if request.reused is None else request.reused == 0 and bool(had_a_cache)
-    diagnosis.requests.append(
-        Row(
+        seconds = round(request.prefill_ms / 1000 * min(1, lost / request.prefilled), 3) if lost else 0.0
+    if cause:
+        whose = misses.whose(cause, explanation.candidates)
+        tally = diagnosis.tallies.get(cause) or diagnosis.tallies.setdefault(cause, Tally(number, explanation.detail))
+        tally.requests += 1
+        tally.tokens_lost += lost or 0
+        tally.candidates |= dict.fromkeys(explanation.candidates)
+        diagnosis.tokens_lost += lost or 0
+        diagnosis.seconds_lost += seconds or 0
+    elif request.reused:
+        diagnosis.reuses += 1
+    full = None if request.reused is None else request.reused == 0 and each.had_a_cache
+    diagnosis.requests.values.append(
+        (
             number, request.line, request.slot, request.task,
             request.prompt, request.shared, request.reused, request.restored, request.prefilled, full,
-            lost, seconds, explanation.cause, explanation.detail,
+            lost, seconds, cause and cause.value, explanation.detail,
+            whose, tuple(map(str, explanation.candidates)), request.prefilled_at_least,
         )
     )  # fmt: skip
-    diagnosis.causes.update([explanation.cause] if explanation.cause else [])
-    diagnosis.tokens_lost += lost or 0
-    diagnosis.seconds_lost += seconds or 0
-
-
-def _is_telling(result: Result) -> bool:
-    if result.check == "alive":
-        return result.status == "fail"
-    return result.check != "checkpoint-log" and result.status != "unknown"

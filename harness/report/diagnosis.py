@@ -1,37 +1,43 @@
 """A log's diagnosis, for the terminal and as JSON."""
 
+import dataclasses
 import itertools
+import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from harness.diagnosis.explaining import CAUSES
+from harness import misses
 from harness.diagnosis.record import Diagnosis, Row
+from harness.misses import MEANINGS, Cause
 from harness.printable import counted
-from harness.report import json_document, terminal, wording
+from harness.report import answer, json_document, terminal, wording
 
 SHOWN_ROWS = 60
-_COLUMNS = ("request", "line", "prompt", "shared", "restored", "prefilled", "time lost")
-
 SHOWN_FINDINGS = 25
+_COLUMNS = ("request", "line", "slot", "prompt", "shared", "restored", "prefilled", "time lost")
+_KEYS = [each.name for each in dataclasses.fields(Row)]
+_CAUSE = _KEYS.index("cause")
 
 
 def lines(diagnosis: Diagnosis) -> Iterator[terminal.Line]:
-    count = len(diagnosis.requests)
-    yield f"{diagnosis.runtime} log, {counted(count, 'request')}. A ? is what the log does not say.", "bold"
+    said = answer.answer(diagnosis)
+    for word, text in said.items():
+        yield f"{word.title() + ':':<7}{text.removesuffix('.')}.", "bold" if word == "what" else ""
     yield "", ""
-    yield _cells(*_COLUMNS) + "  likely cause", "bold"
-    rows = (each for each in diagnosis.requests if each.cause or count <= SHOWN_ROWS)
-    for row in itertools.islice(rows, SHOWN_ROWS):
-        yield _row(row), "yellow" if row.cause else ""
-    if count > SHOWN_ROWS:
-        yield f"Only requests with a cause are shown, {SHOWN_ROWS} at most; --json has all.", "dim"
+    yield from _table(diagnosis)
     for finding in itertools.islice(diagnosis.findings, SHOWN_FINDINGS):
         yield "", ""
         yield f"FAIL {finding.check}  request {finding.turn}", "red"
         yield from ((f"  {line}", "") for line in wording.grounds(finding))
     yield "", ""
-    for cause, times in diagnosis.causes.most_common():
-        yield f"{counted(times, 'request')}: {CAUSES[cause][0]}. Next: {_next_step(diagnosis, cause)}.", ""
+    for cause, tally in answer.ranked(diagnosis)[1:]:
+        step = answer.next_step(diagnosis, cause)
+        yield f"{counted(tally.requests, 'request')}: {MEANINGS[cause].text}. Next: {step}.", ""
+    if (memory := "; ".join(answer.memory_parts(diagnosis.memory))) and not any(
+        memory in each for each in said.values()
+    ):
+        yield f"Memory: {memory}.", "dim"
     if diagnosis.unknown:
         checks = ", ".join(f"{check} on {times:,}" for check, times in diagnosis.unknown.items())
         yield f"Unknown: {checks}. To see more, {diagnosis.more_detail}.", "dim"
@@ -40,25 +46,21 @@ def lines(diagnosis: Diagnosis) -> Iterator[terminal.Line]:
         flags = [] if diagnosis.runtime == "llama.cpp" else ["--runtime", diagnosis.runtime]
         command = shlex.join(["turncheck", "run", "TARGET", str(diagnosis.scenario), *flags])
         yield f"A scenario of the same shape: {command}", ""
-    found = len(diagnosis.findings)
-    status = (
-        counted(found, "finding")
-        if found
-        else "no findings"
-        if diagnosis.anything_judged
-        else "nothing could be judged"
-    )
-    time = f", in about {_time(diagnosis.seconds_lost)}" if diagnosis.seconds_lost else ""
-    lost = f"; {diagnosis.tokens_lost:,} tokens processed again{time}" if diagnosis.tokens_lost else ""
-    yield status + lost, terminal.STYLES[diagnosis.exit_code]
+    without_findings = "no findings" if diagnosis.anything_judged else "nothing could be judged"
+    status = counted(len(diagnosis.findings), "finding") if diagnosis.findings else without_findings
+    yield status, terminal.STYLES[diagnosis.exit_code]
 
 
-def _next_step(diagnosis: Diagnosis, cause: str) -> str:
-    return diagnosis.more_detail if cause == "unknown" else CAUSES[cause][1]
-
-
-def _time(seconds: float) -> str:
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
+def _table(diagnosis: Diagnosis) -> Iterator[terminal.Line]:
+    count = len(diagnosis.requests)
+    yield f"{diagnosis.runtime} log, {counted(count, 'request')}. A ? is what the log does not say.", "bold"
+    if count:
+        yield _cells(*_COLUMNS) + "  likely cause", "bold"
+    rows = (Row(*each) for each in diagnosis.requests.values if each[_CAUSE] or count <= SHOWN_ROWS)
+    for row in itertools.islice(rows, SHOWN_ROWS if diagnosis.tallies or count <= SHOWN_ROWS else 0):
+        yield _row(row), "yellow" if row.cause else ""
+    if count > SHOWN_ROWS:
+        yield f"Only requests with a cause are shown, {SHOWN_ROWS} at most; --json has all.", "dim"
 
 
 def _cells(*cells: str) -> str:
@@ -66,10 +68,15 @@ def _cells(*cells: str) -> str:
 
 
 def _row(row: Row) -> str:
-    counts = (row.number, row.line, row.prompt, row.shared, row.restored, row.prefilled)
-    time = "?" if row.seconds_lost is None else _time(row.seconds_lost)
-    cells = _cells(*("?" if each is None else f"{each:,}" for each in counts), time if row.cause else "")
-    return f"{cells}  {CAUSES[row.cause][0]}{f': {row.detail}' if row.detail else ''}" if row.cause else cells.rstrip()
+    counts = [
+        "?" if each is None else f"{each:,}"
+        for each in (row.number, row.line, row.slot, row.prompt, row.shared, row.restored, row.prefilled)
+    ]
+    if row.prefilled_at_least:
+        counts[-1] = f"{row.prefilled_at_least:,}+"
+    time = "?" if row.seconds_lost is None else answer.duration(row.seconds_lost)
+    said = filter(None, [row.cause and MEANINGS[Cause(row.cause)].text, row.detail])
+    return f"{_cells(*counts, time if row.cause else '')}  {': '.join(said)}".rstrip()
 
 
 def as_json(diagnosis: Diagnosis) -> Iterator[str]:
@@ -79,23 +86,37 @@ def as_json(diagnosis: Diagnosis) -> Iterator[str]:
         "runtime": diagnosis.runtime,
         "live": False,
         "exit_code": diagnosis.exit_code,
+        "answer": answer.answer(diagnosis),
         "tokens_lost": diagnosis.tokens_lost,
         "seconds_lost": round(diagnosis.seconds_lost, 3),
         "causes": [
-            {"cause": cause, "requests": times, "text": CAUSES[cause][0], "next_step": _next_step(diagnosis, cause)}
-            for cause, times in diagnosis.causes.most_common()
+            {
+                "cause": cause,
+                "requests": tally.requests,
+                "text": MEANINGS[cause].text,
+                "whose": misses.whose(cause, list(tally.candidates)),
+                "candidates": list(tally.candidates),
+                "next_step": answer.next_step(diagnosis, cause),
+            }
+            for cause, tally in answer.ranked(diagnosis)
         ],
+        "memory": dataclasses.asdict(diagnosis.memory),
         "unknown": diagnosis.unknown,
         "more_detail": diagnosis.more_detail if diagnosis.unknown else None,
         "scenario": diagnosis.scenario and str(diagnosis.scenario),
     }
     yield json_document.dumps(head).removesuffix("\n}\n")
-    for key, items in (
-        ("findings", map(json_document.finding, diagnosis.findings)),
-        ("requests", map(vars, diagnosis.requests)),
-    ):
-        yield f',\n  "{key}": ['
-        for index, item in enumerate(items):
-            yield f"{',' * bool(index)}\n    {json_document.dumps(item, indent=None).rstrip()}"
-        yield "\n  ]"
+    yield from _list("findings", (list(map(json_document.finding, each)) for each in diagnosis.findings.batches()))
+    rows = diagnosis.requests.values.batches()
+    yield from _list("requests", ([dict(zip(_KEYS, each, strict=True)) for each in batch] for batch in rows))
     yield "\n}\n"
+
+
+def _list(key: str, batches: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
+    """An item on each line. The log's text in them was masked as it was taken, and CI runners obey `##[`."""
+    yield f',\n  "{key}": ['
+    for index, batch in enumerate(batches):
+        text = json.dumps(batch, check_circular=False).replace("##[", "#\\u0023[")
+        first_key = json.dumps(next(iter(batch[0])))
+        yield ("," if index else "") + "\n    " + text[1:-1].replace(f"}}, {{{first_key}:", f"}},\n    {{{first_key}:")
+    yield "\n  ]"

@@ -1,232 +1,226 @@
-"""Sorts a whole llama-server log into requests, and works out the lengths that each era leaves unsaid."""
+"""Sorts a whole llama-server log into requests, and what happened to the server between them."""
 
-import math
 import re
 from dataclasses import dataclass, field
+from typing import cast
 
-from harness.history import Event
-from harness.logged import LoggedRequest
+from harness.logged import HeldCheckpoint, LoggedRequest, Mark, Notice, NoticeKind
 from harness.printable import shortened
 from harness.runtimes import pasted
-from harness.runtimes.llama_cpp.log import Message, event_in, fields_of, message_in
-from harness.runtimes.logs import N, event
+from harness.runtimes.llama_cpp import forms, lengths
+from harness.runtimes.llama_cpp.sizes import Sizes
+from harness.runtimes.pasted import Handler, Values, decimal
 
-_SHARE = r"([01]\.[0-9]{3})\b"
-_ROUNDING = 0.0005
-_FIGURES = {
-    "similarity": rf"selected slot by LCP similarity, (?:f_)?sim_best = {_SHARE}",
-    "in cache": rf"selected slot by LRU, n_tokens = {N},",
-    "compared": rf"- checking sim = [\d.]+ \({N}/",
-    "loaded": rf"- found better prompt with f_keep = [\d.]+, (?:f_)?sim = {_SHARE}",
-    "context": rf"new prompt, n_ctx_slot = {N},",
-    "shared": rf"n_past = {N}, (?:slot\.prompt\.tokens|cache_tokens)\.size\(\) = {N}(?:,|$)",
-    "checked": rf"[Cc]hecking checkpoint with \[{N}, {N}\] against {N}\.\.\.",
-    "from": rf"(?:(?:cached )?n_(?:tokens|past) = \d+, memory_seq_rm|kv cache rm) \[{N}, end",
-    "done": rf"prompt (?:processing )?done, n_(?:tokens|past) = {N},",
-    "milliseconds": r"prompt eval time = ([0-9]{1,12}\.?[0-9]{0,3}) ms",
-    "total": rf"total time = [\d.]+ ms / {N} tokens",
-    "left": rf"stop processing: n_(?:tokens|past) = {N}, truncated = 0",
-    "limit": rf"created context checkpoint \d+ of {N} ",
-    "error": rf"task id = {N}, error: (.*)",
-    "cancelled": rf"cancel task, id_task = {N}",
-    "restarted": r"new slot\b()",
-}
-_PATTERNS = {name: re.compile(pattern) for name, pattern in _FIGURES.items()}
-_ANY_FIGURE = re.compile("|".join(_FIGURES.values()))
-_BEFORE_ITS_TASK = ("similarity", "in cache", "compared")
-_PHRASES = "forcing full prompt re-processing|restored context checkpoint"
-# With no slot: ik_llama.cpp's lines, and what people quote of a line.
-_BARE = re.compile(rf"(?:slot +\w+: )?((?:{_PHRASES}|n_past = \d+, slot\.prompt).*)")
-_QUOTED = re.compile(rf'[^"]{{0,40}}"({_PHRASES})"\W{{1,8}}([0-9][0-9,]{{0,11}}) tokens')
-_OVERFLOW = re.compile(rf"request \({N} tokens\) exceeds the available context size \({N} tokens")
-
-Figures = dict[str, tuple[str, ...]]
+# After a line's server and text come its slot and task, and then the values of its kind.
+_OWN = 4
+_TIMINGS = ("prefilled", "total")
+_REPEATED = ("checked", "invalidated", "dropped", "created", "from", "position", "progress", "shifted", "moved")
 
 
-@dataclass
+@dataclass(slots=True)
 class _Request(LoggedRequest):
-    figures: Figures = field(default_factory=dict)  # the first of each kind
-    crash_may_be_of: LoggedRequest | None = None
-
-    def figure(self, name: str, index: int = 0) -> int | None:
-        return int(self.figures[name][index]) if name in self.figures else None
+    figures: dict[str, Values] = field(default_factory=dict)  # the first line of each kind
+    label: str = ""  # its task, as the log spells it
 
 
 class Assembler(pasted.Assembler):
     more_detail = "start llama-server with `-lv 4`"
+    names = re.compile(r"llama|ggml|GGML|server-(?:context|task|common)|lemonade|llm\b")
+    opening = re.compile(r"\b(?:slot|srv|que) +[\w()]+:|eval time =|total time =|(?:INFO|WARN|ERR) \[|== Cache")
+    stages = ("started", "prompt", "shared", "restored", "reprocess", "done", "prefilled", "total", "released")
 
     def __init__(self) -> None:
         super().__init__()
-        self._open: dict[tuple[str, int], _Request] = {}
-        self._chosen: dict[tuple[str, int], Figures] = {}  # logged of a slot before its next task begins
-        self._slot = 0  # of the last line that named one
+        self._open: dict[tuple[str, str], _Request] = {}  # by server and slot
+        self._last: dict[str, _Request] = {}  # by server: the request of the last line that named one
+        self._compared: dict[tuple[str, str], Values] = {}
+        self._sizes = Sizes(self.memory)
+        handlers: dict[Handler, str] = {
+            self._chosen: "similarity age id",
+            self._marked: "restore-failed reprocess adapter shifted",
+            self._checkpoint: "checked restored invalidated dropped",
+            self._created: "created",
+            self._progress: "position progress",
+            self._released: "released",
+            self._by_task: "error cancelled",
+            self._comparison: "compared",
+            self._quoted: "quoted",
+            self._of_server: "loading slots slept slot-file slot-restored purged ram-cache-off",
+            self._of_ram_cache: "loaded limit saved listed state evicted too-large",
+        }
+        self._handlers = {kind: handler for handler, kinds in handlers.items() for kind in kinds.split()}
 
-    def read(self, line: pasted.Line) -> None:
-        message = message_in(line.text)
-        if message is None and (bare := _BARE.match(line.text)):
-            message = Message(bare[1])
-        if message is None:
-            self._read_other(line)
-            return
-        text = message.text
-        self._slot = self._slot if message.slot is None else message.slot
-        key, found = (line.server, self._slot), event_in(message)
-        name, values = _figure_in(text)
-        if len(self._open) + len(self._chosen) > pasted.MAX_WAITING:
-            self._open, self._chosen = {}, {}
-        if name == "restarted":
-            self._end(key)
-            self._chosen[key] = {"in cache": ("0",)}
-        elif name in _BEFORE_ITS_TASK or name == "loaded":
-            self._chosen.setdefault(key, {})[name] = values
-        elif name in ("error", "cancelled"):
-            self._by_task(line, int(values[0]), found, values[1:])
-        elif (name or (found and found.kind not in ("swapped", "shifted", "evicted", "unread"))) and message.task != -1:
-            self._take(self._request(line, key, message, found, name), found, name, values, text)
-        elif found and message.task != -1 and key in self._open and not self._open[key].finished:
-            self._take(self._open[key], found, name, values, text)
+    def task_of(self, values: Values) -> str:
+        return values[3]
 
-    def _read_other(self, line: pasted.Line) -> None:
-        if quoted := _QUOTED.match(line.text):
-            request = _Request(line.number, prefilled=int(quoted[2].replace(",", "")), finished=True)
-            request.events = [event("reprocess" if quoted[1].startswith("forcing") else "restored", line.text)]
-            self._waiting.append(request)
-            return
-        if self.newest is None and re.search(r"GGML_ASSERT\(.*\) failed$", line.text):
-            self._waiting.append(_Request(line.number))
-        self._note_crash(line)
+    def _reading(self, line: str) -> pasted.Reading | None:
+        found = forms.find(line)
+        if found is None:
+            return None
+        return pasted.reading(self._handlers.get(found.kind, self._figure), found.kind, line, found.start, found.spans)
 
-    def _end(self, key: tuple[str, int]) -> None:
-        if request := self._open.pop(key, None):
-            request.finished = True
+    def _on_gap(self) -> None:
+        self._last.clear()
+        for key in [key for key, request in self._open.items() if not request.label]:
+            self._open.pop(key).finished = True
 
-    def _request(
-        self, line: pasted.Line, key: tuple[str, int], message: Message, found: Event | None, name: str
-    ) -> _Request:
+    def _bare_request(self, number: int, server: str) -> _Request:
+        return self._new(number, server, "")
+
+    def _new(self, number: int, server: str, slot: str) -> _Request:
+        if len(self._open) > pasted.MAX_WAITING:
+            self._open, self._last, self._compared = {}, {}, {}
+        if earlier := self._open.get((server, slot)):
+            earlier.finished = True
+        request = self._last[server] = self._open[server, slot] = _Request(number, server, int(slot or 0))
+        self._begin(request)
+        return request
+
+    def _request(self, kind: str, number: int, values: Values) -> _Request:
+        """The request that a line belongs to, which it may begin."""
+        server, _, slot, task = values[:_OWN]
+        if not task or task == "-1":
+            request = self._last.get(server)
+            if request is None or _begins_another(request, kind):
+                return self._new(number, server, str(request.slot) if request else slot)
+            return request
+        request = self._open.get((server, slot))
+        if request is None or request.label != task or kind == "started":
+            if request is None or request.label or request.finished:
+                request = self._new(number, server, slot)
+            request.label, request.task, request.line = task, int(task), number
+        self._last[server] = request
+        return request
+
+    def _figure(self, kind: str, number: int, line: str, values: Values) -> None:
+        self._request(kind, number, values).figures.setdefault(kind, values[_OWN:])
+
+    def _comparison(self, kind: str, number: int, line: str, values: Values) -> None:
+        self._compared[values[0], values[2]] = values[_OWN:]
+
+    def _chosen(self, kind: str, number: int, line: str, values: Values) -> None:
+        key = values[0], values[2]
         request = self._open.get(key)
-        if request is not None and message.task is not None:
-            is_new = message.task != request.task or (found is not None and found.kind == "started")
-        elif request is not None:
-            # Without a task's number, only the order of the lines shows where the next request begins.
-            chooses = found is not None and found.kind in ("reprocess", "restored")
-            again = chooses and request.task is None and bool(request.logged("reprocess", "restored"))
-            is_new = again or request.finished or (name in request.figures and name != "checked")
-        if request is None or is_new:
-            self._end(key)
-            request = self._open[key] = _Request(line.number, *key, message.task, figures=self._chosen.pop(key, {}))
-            self._suspect_of_crash(request)
-            self._waiting.append(request)
-        return request
+        # Some builds go on to compare a slot that was chosen by its id.
+        if not (request and not request.label and request.chosen_by == "id" and kind != "id"):
+            request = self._new(number, *key)
+            request.chosen_by = "similarity" if kind == "similarity" else "age" if kind == "age" else "id"
+        request.figures[kind] = values[_OWN:]
+        if self._compared:
+            if compared := self._compared.get(key):
+                request.figures["compared"] = compared
+            self._compared.clear()
 
-    def _suspect_of_crash(self, request: _Request) -> None:
-        """An abort is printed at once and the log by another thread, so it can overtake its own request's lines."""
-        last = self.newest
-        if not (
-            isinstance(last, _Request) and last.crash and last.logged("finished") and last.server == request.server
-        ):
+    def _marked(self, kind: str, number: int, line: str, values: Values) -> None:
+        self._request(kind, number, values).marks.setdefault(cast(Mark, kind), values[1])
+
+    def _progress(self, kind: str, number: int, line: str, values: Values) -> None:
+        figures = self._request(kind, number, values).figures
+        figures[f"last {kind}"] = values[_OWN:]
+        figures.setdefault(kind, values[_OWN:])
+
+    def _released(self, kind: str, number: int, line: str, values: Values) -> None:
+        request = self._request(kind, number, values)
+        request.figures[kind] = values[_OWN:]
+        self._finish(request)
+
+    def _created(self, kind: str, number: int, line: str, values: Values) -> None:
+        request = self._request(kind, number, values)
+        count, limit, first, last, tokens, _, size = values[_OWN:]
+        request.created, request.checkpoint_limit = int(tokens) if tokens else int(last) + 1, int(limit)
+        request.marks["created"], request.has_window = values[1], first != last
+        if size:
+            self._sizes.checkpoint((request.server, request.slot), int(count), int(limit), decimal(size))
+
+    def _checkpoint(self, kind: str, number: int, line: str, values: Values) -> None:
+        request = self._request(kind, number, values)
+        first, last, tokens, *rest = values[_OWN:]
+        if kind == "restored":
+            request.marks.setdefault("restored", values[1])
+        if not last or len(request.held) + len(request.dropped) > pasted.MAX_KEPT:
             return
-        if last.task is not None and (request.task or 0) > last.task:  # a restart counts tasks from 0
-            last.crash_may_be_of = request
+        if kind == "checked":
+            request.figures.setdefault(kind, (tokens,))
+            request.held += (HeldCheckpoint(int(last) + 1, first != last, values[1]),)
+            return
+        position = int(last) + 1
+        checkpoint = HeldCheckpoint(int(tokens) if tokens else position, first != last, values[1])
+        if rest[1]:
+            self._sizes.one_checkpoint(decimal(rest[1]))
+        if kind == "dropped":
+            request.dropped += (checkpoint.tokens,)
+            return
+        # With images, positions and tokens part ways; the line that has both wins.
+        request.held = (*[each for each in request.held if each.tokens != position], checkpoint)
+        if kind == "restored":
+            request.restored_from = checkpoint
+            request.resumed_at = int(rest[0]) if rest[0] else checkpoint.tokens - checkpoint.spans
+            request.is_exact = bool(rest[0])
 
-    def _is_settled(self, request: LoggedRequest) -> bool:
+    def _quoted(self, kind: str, number: int, line: str, values: Values) -> None:
+        """What people write of a line in their own words."""
+        request = self._new(number, "", "")
+        request.prefilled, request.finished = int(values[_OWN + 1].replace(",", "")), True
+        request.marks["reprocess" if values[_OWN].startswith("forcing") else "restored"] = line
+
+    def _by_task(self, kind: str, number: int, line: str, values: Values) -> None:
+        server, task = values[0], values[_OWN]
+        request = next((each for each in self._open.values() if (each.server, each.label) == (server, task)), None)
+        if kind == "cancelled":
+            if request and not request.finished:
+                request.marks["cancelled"] = values[1]
+            return
+        if request is None:
+            request = _Request(number, server, task=int(task), finished=True)
+            self._begin(request)
+        request.marks["refused"], request.error = values[1], shortened(values[_OWN + 1].strip())
+
+    def _of_server(self, kind: str, number: int, line: str, values: Values) -> None:
+        server, own = values[0], values[_OWN:]
+        if kind in ("loading", "slots"):
+            self.memory.slots = int(own[0]) if kind == "slots" else self.memory.slots
+            self._sizes.emptied()
+            self._last.pop(server, None)
+            for key in [key for key in self._open if key[0] == server]:
+                self._open.pop(key).finished = True
+            self._notice(server, Notice("started", number))
+        elif kind == "slot-file":
+            self._notice(server, Notice("slot-file", number, int(own[0])))
+        elif kind == "slot-restored":
+            self._notice(server, Notice("slot-file", number, int(values[2] or 0), int(own[0])))
+        elif kind == "purged":
+            self._notice(server, Notice("purged", number, int(own[0]), int(own[1])))
+        else:
+            self._notice(server, Notice(cast(NoticeKind, kind), number))
+
+    def _of_ram_cache(self, kind: str, number: int, line: str, values: Values) -> None:
+        server, own = values[0], values[_OWN:]
+        self._sizes.ram_cache(kind, own)
+        if kind in ("saved", "listed"):
+            notice = Notice("saved", number, None, int(own[0]), decimal(own[1]))
+        elif kind in ("evicted", "too-large"):
+            notice = Notice("evicted", number, mib=decimal(own[0]) if own[0] else None)
+        else:
+            notice = Notice("ram-cache-on", number)
+        request = self._last.get(server)
+        # Between the choice of a slot and its launch, the server looks in the RAM cache for this very request.
+        if request and request.chosen_by and not request.label and not request.finished:
+            request.notices = (*request.notices[-pasted.MAX_KEPT :], notice)
+            if kind == "loaded":
+                request.figures[kind], request.swapped = own, True
+        else:
+            self._notice(server, notice)
+
+    def _complete(self, request: LoggedRequest) -> None:
         assert isinstance(request, _Request)
-        return request.finished and (request.crash_may_be_of is None or request.crash_may_be_of.finished)
-
-    def _by_task(self, line: pasted.Line, task: int, found: Event | None, error: tuple[str, ...]) -> None:
-        request = next(
-            (each for (server, _), each in self._open.items() if (server, each.task) == (line.server, task)), None
-        )
-        if request is None and error:
-            request = _Request(line.number, line.server, task=task, finished=True)
-            self._waiting.append(request)
-        if request and found and len(request.events) < pasted.MAX_LINES_KEPT:
-            request.events.append(found)
-            request.error = shortened(error[0]) if error else request.error
-
-    def _take(self, request: _Request, found: Event | None, name: str, values: tuple[str, ...], text: str) -> None:
-        if name:
-            request.figures.setdefault(name, values)
-        if found and found.kind == "finished":
-            pasted.finish(request)
-        if len(request.events) + len(request.held) > pasted.MAX_LINES_KEPT and (not found or found.tokens is not None):
-            found = found if found and found.kind == "prefilled" and not request.logged("prefilled") else None
-        elif name == "checked":
-            first, last = int(values[0]), int(values[1])
-            request.held.append(
-                Event(kind="created", line=shortened(text), tokens=last + 1, slot=request.slot, spans=first != last)
-            )
-        elif found and (found.kind == "restored" or (found.kind == "erased" and "invalidated" in text)):
-            # With images, positions and tokens part ways; the line that has both wins.
-            twin = fields_of(text).get("pos_max", -1) + 1
-            request.held = [*(each for each in request.held if each.tokens != twin), found]
-        if found and len(request.events) < 2 * pasted.MAX_LINES_KEPT:
-            request.events.append(found)
-
-    def _completed(self, request: LoggedRequest) -> LoggedRequest:
-        assert isinstance(request, _Request)
-        if (later := request.crash_may_be_of) and not later.logged("finished"):
-            later.crash, request.crash = request.crash, []
-        request.context, request.checkpoint_limit = request.figure("context"), request.figure("limit")
-        request.left_in_cache, request.swapped = request.figure("left"), "loaded" in request.figures
-        request.prefill_ms = float(request.figures["milliseconds"][0]) if "milliseconds" in request.figures else None
-        _add_lengths(request)
-        _add_shared(request)
-        if request.error and "context size" in request.error.lower():
-            request.too_long = True
-            if stated := _OVERFLOW.search(request.error):
-                request.prompt, request.context = int(stated[1]), int(stated[2])
-            elif "exceeds the available" not in request.error:
-                request.context = None  # the cache that all slots share is full
-        return request
+        lengths.work_out(request, request.figures)
 
 
-def _figure_in(text: str) -> tuple[str, tuple[str, ...]]:
-    for name, pattern in _PATTERNS.items() if _ANY_FIGURE.match(text) else ():
-        if match := pattern.match(text):
-            return name, match.groups()
-    return "", ()
-
-
-def _add_lengths(request: _Request) -> None:
-    prompt = next((each.tokens for each in request.logged("prompt")), request.figure("done"))
-    prefilled = next((each.tokens for each in request.logged("prefilled")), request.prefilled)
-    left, total = request.figure("left"), request.figure("total")
-    reused = None
-    if request.logged("reprocess"):
-        reused = 0
-    elif prompt is not None and prefilled is not None:
-        reused = prompt - prefilled
-    elif restores := request.logged("restored"):
-        reused = restores[-1].resumed_at
-    elif left is not None and total is not None:
-        # The last generated token is never fed back. Speculative decoding can leave this a few tokens out.
-        reused = left - total + 1
-        reused = 0 if abs(reused) <= 1 else reused
-    elif request.logged("prompt"):
-        reused = request.figure("from")
-    request.reused = reused = None if reused is None or reused < 0 else reused
-    if reused is not None and prefilled is not None and prompt is None:
-        prompt = reused + prefilled
-    if reused is not None and prompt is not None and prefilled is None and "done" in request.figures:
-        prefilled = max(0, prompt - reused)
-    request.prompt, request.prefilled = prompt, prefilled
-
-
-def _add_shared(request: _Request) -> None:
-    figures = request.figures
-    request.in_cache = request.figure("shared", 1) if "shared" in figures else request.figure("in cache")
-    similarity = figures.get("loaded") or figures.get("similarity")
-    if "shared" in figures or ("compared" in figures and not request.swapped):
-        request.shared = request.figure("shared" if "shared" in figures else "compared")
-    elif "checked" in figures and not any(each.spans for each in request.held):
-        # What checkpoints are held against is up to two short of it, by build.
-        request.shared, request.shared_margin = request.figure("checked", 2), 2
-    elif similarity and request.prompt:
-        least, most = (math.ceil((float(similarity[0]) + error) * request.prompt) for error in (-_ROUNDING, _ROUNDING))
-        request.shared, request.shared_margin = max(0, least), max(1, most - least)
-    if request.swapped and "shared" not in figures:
-        request.in_cache = None
-    elif "similarity" in figures and request.in_cache == 0:
-        request.in_cache = None  # requests since the start are missing
-    if request.shared is not None and (request.reused or 0) > request.shared and request.shared_margin:
-        request.shared = request.reused
+def _begins_another(request: _Request, kind: str) -> bool:
+    """Without a task's number, only the order of the lines shows where the next request begins."""
+    if kind in _TIMINGS:  # older builds print them after they release the slot
+        return kind in request.figures
+    if kind in ("reprocess", "restored"):
+        return request.finished or "reprocess" in request.marks or "restored" in request.marks
+    has_ended = request.finished or (kind != "released" and "total" in request.figures)
+    return has_ended or (kind in request.figures and kind not in _REPEATED)

@@ -1,0 +1,163 @@
+"""What counts as a cache miss, and what can cause one. Every command takes both from here."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+WORTH_REUSING = 32  # tokens
+
+Whose = Literal["client", "template", "server", "nobody", "unknown"]
+
+
+def is_miss(reusable: int, reused: int, allowance: int) -> bool:
+    """`reusable` is how many of the prompt's tokens the server had processed before."""
+    return reusable - reused > allowance or (reused == 0 and reusable >= WORTH_REUSING)
+
+
+class Cause(StrEnum):
+    """The values are JSON keys, and never change."""
+
+    PREFIX_CHANGED = "prefix-changed"
+    CACHE_OFF = "cache-off"
+    ADAPTER_CHANGED = "adapter-changed"
+    PINNED_SLOT = "pinned-slot"
+    NEW_CONVERSATION = "new-conversation"
+    TEMPLATE_REWRITE = "template-rewrite"
+    NO_EARLY_CHECKPOINT = "no-early-checkpoint"
+    CHECKPOINT_EVICTED = "checkpoint-evicted"
+    CHECKPOINT_UNUSED = "checkpoint-unused"
+    CACHE_UNUSED = "cache-unused"
+    RAM_CACHE_EVICTED = "ram-cache-evicted"
+    SLOT_TAKEN = "slot-taken"
+    SLOT_CHOICE = "slot-choice"
+    SLOT_RESTORE = "slot-restore"
+    SERVER_SLEPT = "server-slept"
+    SERVER_RESTARTED = "server-restarted"
+    CONTEXT_SHIFT = "context-shift"
+    WHOLE_MESSAGES_ONLY = "whole-messages-only"
+    FAILED_RESTORE = "failed-restore"
+    STALE_RESTORE = "stale-restore"
+    OVERFLOW = "overflow"
+    ERROR = "error"
+    CRASH = "crash"
+    OUT_OF_MEMORY = "out-of-memory"
+    DRIVER_ERROR = "driver-error"
+    UNKNOWN = "unknown"
+
+
+class Meaning(NamedTuple):
+    whose: Whose
+    text: str
+    step: str  # what mends it, or else what to do next
+
+
+MEANINGS = {
+    Cause.PREFIX_CHANGED: Meaning(
+        "client", "the prompt's prefix changed", "keep what was already sent the same, and put what varies last"
+    ),
+    Cause.CACHE_OFF: Meaning(
+        "client", "`cache_prompt` is false", "leave `cache_prompt` out of the request, and `--no-cache-prompt` off"
+    ),
+    Cause.ADAPTER_CHANGED: Meaning(
+        "client", "the LoRA adapters changed", "send the same `lora` in every request of a conversation"
+    ),
+    Cause.PINNED_SLOT: Meaning(
+        "client",
+        "the request was pinned to a slot that did not hold its prompt",
+        "leave `id_slot` out, or keep each conversation on one slot",
+    ),
+    Cause.NEW_CONVERSATION: Meaning("nobody", "another conversation began", "nothing; a first request has no cache"),
+    Cause.TEMPLATE_REWRITE: Meaning(
+        "template",
+        "the chat template rewrote earlier turns",
+        "`turncheck templates URL` finds the template's option that keeps them, such as `preserve_thinking`",
+    ),
+    Cause.NO_EARLY_CHECKPOINT: Meaning(
+        "server",
+        "no checkpoint was early enough",
+        "try a newer build or closer checkpoints (`--checkpoint-min-step`), or `--swa-full` for a sliding window",
+    ),
+    Cause.CHECKPOINT_EVICTED: Meaning("server", "a checkpoint was evicted", "raise llama-server's `--ctx-checkpoints`"),
+    Cause.CHECKPOINT_UNUSED: Meaning(
+        "server", "a valid checkpoint went unused", "try a newer build; `turncheck bisect` finds the commit"
+    ),
+    Cause.CACHE_UNUSED: Meaning(
+        "server",
+        "the server did not reuse a prompt that it had processed",
+        "`turncheck diagnose` on the server's log says why",
+    ),
+    Cause.RAM_CACHE_EVICTED: Meaning(
+        "server", "the RAM prompt cache had no room for the conversation", "raise llama-server's `--cache-ram`"
+    ),
+    Cause.SLOT_TAKEN: Meaning(
+        "server",
+        "another request took the conversation's place in the cache",
+        "send side requests elsewhere, or give llama-server a RAM cache (`--cache-ram`) or more slots (`--parallel`)",
+    ),
+    Cause.SLOT_CHOICE: Meaning(
+        "server",
+        "the server chose a slot that did not hold the conversation",
+        "lower `--slot-prompt-similarity`, or use `--parallel 1` for one user",
+    ),
+    Cause.SLOT_RESTORE: Meaning(
+        "server",
+        "a slot that was restored from a file was not reused",
+        "use a build that saves checkpoints with a slot, or `--swa-full` for a sliding window",
+    ),
+    Cause.SERVER_SLEPT: Meaning(
+        "server", "the server slept, which empties its cache", "raise `--sleep-idle-seconds`, or leave it out"
+    ),
+    Cause.SERVER_RESTARTED: Meaning(
+        "server",
+        "the model was loaded again, which empties the cache",
+        "keep the model loaded; look for an idle timeout or a model swap in whatever starts the server",
+    ),
+    Cause.CONTEXT_SHIFT: Meaning(
+        "server", "the context was full, and the server cut tokens out of it", "raise `--ctx-size`"
+    ),
+    Cause.WHOLE_MESSAGES_ONLY: Meaning(
+        "server",
+        "FLM reuses only a conversation that grows, whatever start the prompts share",
+        "send the earlier messages and the reply again with each request, or try a build with a prefix cache",
+    ),
+    Cause.FAILED_RESTORE: Meaning(
+        "server", "a restore failed", "on FLM, send the full model tag; then `turncheck verify restore-failure`"
+    ),
+    Cause.STALE_RESTORE: Meaning(
+        "server",
+        "a stale checkpoint was restored",
+        "restart the server, since later answers may be corrupted, and report it with this log",
+    ),
+    Cause.OVERFLOW: Meaning(
+        "client", "the prompt overflows the context", "raise the context; `turncheck size` says by how much"
+    ),
+    Cause.ERROR: Meaning("unknown", "the server gave an error", "`turncheck record` saves the request that draws it"),
+    Cause.CRASH: Meaning(
+        "server", "the server crashed", "replay the conversation on a newer build, then `turncheck bisect`"
+    ),
+    Cause.OUT_OF_MEMORY: Meaning(
+        "server",
+        "the server ran out of memory",
+        "for RAM, lower `--cache-ram` and `--ctx-checkpoints`; for a GPU's memory, `--ctx-size` or `--ubatch-size`",
+    ),
+    Cause.DRIVER_ERROR: Meaning(
+        "server",
+        "the runtime of the GPU or NPU reported a fault",
+        "update the driver and its runtime, and report it with the quoted line",
+    ),
+    Cause.UNKNOWN: Meaning("unknown", "the cause cannot be told", "get more detail"),
+}
+WHOSE = {cause: meaning.whose for cause, meaning in MEANINGS.items()}
+
+
+def change_outweighs(changed: int, wasted: int, allowance: int) -> bool:
+    """Whether a miss is laid to a change in the prompt, rather than to the server's use of what stayed the same.
+
+    `changed` tokens lie past the change, and `wasted` ones before it were processed again all the same.
+    """
+    return changed > max(allowance, wasted)
+
+
+def whose(cause: Cause, candidates: Sequence[Cause] = ()) -> Whose:
+    parties = {WHOSE[each] for each in candidates or [cause]}
+    return parties.pop() if len(parties) == 1 else "unknown"

@@ -1,0 +1,21 @@
+"""Reads a text file as logging tools and shells leave it: compressed or not, in UTF-8 or UTF-16."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import webencodings
+from xopen import xopen
+
+from harness.errors import BadInput
+
+PIECE_BYTES = 1 << 18
+
+
+def pieces(file: str) -> Iterator[str]:
+    """`file` may be - for standard input."""
+    try:
+        with xopen(file, "rb", threads=0) as opened:
+            decoded, _ = webencodings.iter_decode(iter(partial(opened.read, PIECE_BYTES), b""), "utf-8")
+            yield from map(str, decoded)
+    except Exception as error:  # each decompressor has error types of its own
+        raise BadInput(f"{file}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
