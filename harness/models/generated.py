@@ -14,7 +14,7 @@ PULL = 16.0
 
 
 def path(family: str) -> Path:
-    inputs = [Path(__file__), Path(families.__file__), Path(script.__file__), CHAT_TEMPLATE]
+    inputs = [Path(__file__), *families.SOURCES, Path(script.__file__), CHAT_TEMPLATE]
     entry = paths.cache_folder("models") / f"{family}-{digests.of_data(*map(digests.of_file, inputs))[:12]}"
     model, recorded = entry / f"{family}.gguf", entry / "digest"
     with paths.locked(entry):
@@ -27,19 +27,18 @@ def path(family: str) -> Path:
 
 
 def write(family: str, target: Path) -> None:
-    architecture, layers = families.FAMILIES[family]
-    writer, dice = gguf.GGUFWriter(target, architecture), Dice()
-    writer.add_block_count(2)
+    kind = families.FAMILIES[family]
+    writer, dice = gguf.GGUFWriter(target, kind.architecture), Dice()
+    writer.add_block_count(kind.blocks)
     writer.add_context_length(1 << 20)
     writer.add_embedding_length(WIDTH)
     writer.add_layer_norm_rms_eps(1e-6)
     _describe_tokenizer(writer)
     embedding, output = dice.reading(len(script.TOKENS)) * WIDTH**0.5, dice.reading(len(script.TOKENS)) * 3
     _wire_script(embedding, output)
-    if architecture == "gemma3":
-        embedding /= WIDTH**0.5  # it multiplies its embeddings by this
-    tensors = {"token_embd.weight": embedding, "output_norm.weight": np.ones(WIDTH), "output.weight": output}
-    for number, layer in enumerate(layers(writer, dice)):
+    embedding /= kind.embedding_scale
+    tensors = {"token_embd.weight": embedding, kind.output_norm: np.ones(WIDTH), "output.weight": output}
+    for number, layer in enumerate(kind.layers(writer, dice)):
         tensors |= {f"blk.{number}.{name}": weights for name, weights in layer.items()}
     for name, weights in tensors.items():
         writer.add_tensor(name, weights.astype(np.float32))
