@@ -37,7 +37,7 @@ def write(family: str, target: Path) -> None:
     embedding, output = dice.reading(len(script.TOKENS)) * WIDTH**0.5, dice.reading(len(script.TOKENS)) * 3
     _wire_script(embedding, output)
     embedding /= kind.embedding_scale
-    tensors = {"token_embd.weight": embedding, kind.output_norm: np.ones(WIDTH), "output.weight": output}
+    tensors = {"token_embd.weight": embedding, **kind.outside_layers, "output.weight": output}
     for number, layer in enumerate(kind.layers(writer, dice)):
         tensors |= {f"blk.{number}.{name}": weights for name, weights in layer.items()}
     for name, weights in tensors.items():

@@ -2,7 +2,21 @@
 
 from pathlib import Path
 
-from harness.models.families import hybrid, hybrid_sliding, mla, plain, recurrent, sliding
+from harness.models.families import (
+    dsa,
+    dsa_sliding,
+    dsv4,
+    hybrid,
+    hybrid_indexed,
+    hybrid_sliding,
+    mla,
+    msa,
+    plain,
+    recurrent,
+    shared_kv,
+    sliding,
+    window_only,
+)
 from harness.models.families.parts import SIGNAL, SIGNALS, WIDTH, WINDOW, Dice, Family, Weights
 
 __all__ = ["FAMILIES", "SIGNAL", "SIGNALS", "SOURCES", "WIDTH", "WINDOW", "Dice", "Family", "Weights"]
@@ -15,4 +29,11 @@ FAMILIES: dict[str, Family] = {
     "attention": plain.FAMILY,
     "hybrid-sliding": hybrid_sliding.FAMILY,
     "mla": mla.FAMILY,
+    "dsa": dsa.FAMILY,
+    "dsv4": dsv4.FAMILY,
+    "msa": msa.FAMILY,
+    "dsa-sliding": dsa_sliding.FAMILY,
+    "hybrid-indexed": hybrid_indexed.FAMILY,
+    "shared-kv": shared_kv.FAMILY,
+    "window-only": window_only.FAMILY,
 }

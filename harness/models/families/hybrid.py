@@ -20,20 +20,19 @@ from harness.models.families.parts import (
 )
 
 
-def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
-    describe_attention(writer)
-    writer.add_full_attention_interval(2)
-    writer.add_rope_dimension_count(16)
-    writer.add_rope_dimension_sections([3, 3, 2, 0])
+def describe_delta_net(writer: gguf.GGUFWriter) -> None:
     writer.add_ssm_conv_kernel(CONVOLUTION)
     writer.add_ssm_state_size(STATE)
     writer.add_ssm_inner_size(STATE * STATE_HEADS)
     writer.add_ssm_time_step_rank(STATE_HEADS)
     writer.add_ssm_group_count(1)
+
+
+def delta_net(dice: Dice) -> Layer:
     convolved = STATE * (2 + STATE_HEADS)
     # Each head overwrites its state more slowly than the last, so that old and new faults both show.
     write_rates = -0.3 * np.outer(np.arange(STATE_HEADS), np.arange(WIDTH) < SIGNALS)
-    delta_net = {
+    return {
         "attn_qkv.weight": dice.reading(convolved) * 2,
         "attn_gate.weight": dice.reading(STATE * STATE_HEADS) * 2,
         "ssm_conv1d.weight": dice.mixing(convolved, CONVOLUTION),
@@ -44,9 +43,20 @@ def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
         "ssm_norm.weight": np.ones(STATE),
         "ssm_out.weight": dice.writing(STATE * STATE_HEADS) * 2,
     }
-    gated_attention = attention(dice, 2 * HEAD) | ones(HEAD, "attn_q_norm", "attn_k_norm")
+
+
+def gated_attention(dice: Dice) -> Layer:
+    return attention(dice, 2 * HEAD) | ones(HEAD, "attn_q_norm", "attn_k_norm")
+
+
+def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
+    describe_attention(writer)
+    writer.add_full_attention_interval(2)
+    writer.add_rope_dimension_count(16)
+    writer.add_rope_dimension_sections([3, 3, 2, 0])
+    describe_delta_net(writer)
     norms = ones(WIDTH, "attn_norm", "post_attention_norm")
-    return [mixer | norms | feed_forward(dice) for mixer in (delta_net, gated_attention)]
+    return [mixer | norms | feed_forward(dice) for mixer in (delta_net(dice), gated_attention(dice))]
 
 
 FAMILY = Family(

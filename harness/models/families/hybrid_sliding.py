@@ -12,6 +12,7 @@ from harness.models.families.parts import (
     Layer,
     feed_forward,
     ones,
+    wide_attention,
 )
 
 
@@ -24,13 +25,11 @@ def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
     writer.add_shortconv_l_cache(CONVOLUTION)
     # The convolution comes first, so that a fault in its short state lives on in the window.
     convolution = {
-        "shortconv.in_proj.weight": dice.reading(3 * WIDTH) * 1.5,
+        "shortconv.in_proj.weight": dice.reading(3 * WIDTH),
         "shortconv.conv.weight": dice.mixing(WIDTH, CONVOLUTION),
         "shortconv.out_proj.weight": dice.writing(WIDTH),
     }
-    # This architecture's heads must add up to its width.
-    windowed = {f"attn_{name}.weight": dice.reading(WIDTH) for name in "qkv"}
-    windowed |= {"attn_output.weight": dice.writing(WIDTH) * 4} | ones(WIDTH, "attn_q_norm", "attn_k_norm")
+    windowed = wide_attention(dice) | ones(WIDTH, "attn_q_norm", "attn_k_norm")
     return [mixer | ones(WIDTH, "attn_norm", "ffn_norm") | feed_forward(dice) for mixer in (convolution, windowed)]
 
 
@@ -41,5 +40,5 @@ FAMILY = Family(
     needs_checkpoints=True,
     files=("src/llama-memory-hybrid-iswa.*", "src/llama-memory-recurrent.*", "src/llama-kv-cache-iswa.*"),
     window=WINDOW,
-    output_norm="token_embd_norm.weight",
+    outside_layers=ones(WIDTH, "token_embd_norm"),
 )

@@ -9,6 +9,7 @@ from harness.models.families.parts import (
     Dice,
     Family,
     Layer,
+    describe_one_expert,
     feed_forward,
     ones,
 )
@@ -16,7 +17,7 @@ from harness.models.families.parts import (
 LATENT, ROTATED = 32, 32
 
 
-def describe_latent_attention(writer: gguf.GGUFWriter, blocks: int) -> None:
+def describe_latent_attention(writer: gguf.GGUFWriter, blocks: int, rope_base: float = 1e7) -> None:
     writer.add_feed_forward_length(FEED_FORWARD)
     writer.add_head_count(1)
     writer.add_head_count_kv(1)
@@ -27,13 +28,9 @@ def describe_latent_attention(writer: gguf.GGUFWriter, blocks: int) -> None:
     writer.add_q_lora_rank(LATENT)
     writer.add_kv_lora_rank(LATENT)
     writer.add_rope_dimension_count(ROTATED)
-    writer.add_rope_freq_base(1e7)
-    # No layer has experts, whose routing could flip on rounding. The loader asks for their sizes all the same.
+    writer.add_rope_freq_base(rope_base)
     writer.add_leading_dense_block_count(blocks)
-    writer.add_expert_feed_forward_length(FEED_FORWARD)
-    writer.add_expert_shared_count(1)
-    writer.add_expert_count(2)
-    writer.add_expert_used_count(1)
+    describe_one_expert(writer)  # no layer has one, but the loader asks
 
 
 def latent_layer(dice: Dice) -> Layer:

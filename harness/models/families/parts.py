@@ -1,7 +1,7 @@
 """What a family is, and the sizes and layers that families share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import gguf
 import numpy as np
@@ -40,7 +40,7 @@ class Family:
     needs_checkpoints: bool  # it cannot rewind without one
     files: tuple[str, ...]  # fnmatch patterns of llama.cpp's source files for this kind of memory
     window: int | None = None
-    output_norm: str = "output_norm.weight"
+    outside_layers: Layer = field(default_factory=lambda: ones(WIDTH, "output_norm"))
     embedding_scale: float = 1.0  # what the architecture multiplies its embeddings by
 
 
@@ -48,13 +48,19 @@ def ones(size: int, *names: str) -> Layer:
     return {f"{name}.weight": np.ones(size) for name in names}
 
 
-def describe_attention(writer: gguf.GGUFWriter) -> None:
+def add_sizes(writer: gguf.GGUFWriter, sizes: dict[str, int]) -> None:
+    """For keys that are newer than the gguf package."""
+    for key, size in sizes.items():
+        writer.add_uint32(f"{writer.arch}.{key}", size)
+
+
+def describe_attention(writer: gguf.GGUFWriter, rope_base: float = 1e7) -> None:
     writer.add_feed_forward_length(FEED_FORWARD)
     writer.add_head_count(1)
     writer.add_head_count_kv(1)
     writer.add_key_length(HEAD)
     writer.add_value_length(HEAD)
-    writer.add_rope_freq_base(1e7)
+    writer.add_rope_freq_base(rope_base)
 
 
 def attention(dice: Dice, queries: int = HEAD) -> Layer:
@@ -66,9 +72,29 @@ def attention(dice: Dice, queries: int = HEAD) -> Layer:
     }
 
 
+def wide_attention(dice: Dice) -> Layer:
+    """For architectures whose heads must add up to their width."""
+    projections = {f"attn_{name}.weight": dice.reading(WIDTH) for name in "qkv"}
+    return projections | {"attn_output.weight": dice.writing(WIDTH) * 4}
+
+
 def feed_forward(dice: Dice) -> Layer:
     return {
         "ffn_gate.weight": dice.reading(FEED_FORWARD),
         "ffn_up.weight": dice.reading(FEED_FORWARD),
         "ffn_down.weight": dice.writing(FEED_FORWARD),
     }
+
+
+def describe_one_expert(writer: gguf.GGUFWriter) -> None:
+    """A choice between experts could flip on rounding."""
+    writer.add_expert_count(1)
+    writer.add_expert_used_count(1)
+    writer.add_expert_shared_count(1)
+    writer.add_expert_feed_forward_length(FEED_FORWARD)
+
+
+def one_expert(dice: Dice) -> Layer:
+    routed = {name.replace(".", "_exps."): weights[None] / 2 for name, weights in feed_forward(dice).items()}
+    shared = {name.replace(".", "_shexp."): weights for name, weights in feed_forward(dice).items()}
+    return routed | shared | {"ffn_gate_inp.weight": np.zeros((1, WIDTH))}
