@@ -3,9 +3,11 @@
 import gguf
 import numpy as np
 
+from harness.models import script
 from harness.models.families import indexer
 from harness.models.families.hybrid import delta_net, describe_delta_net, gated_attention
 from harness.models.families.parts import (
+    CONVOLUTION,
     WIDTH,
     Dice,
     Family,
@@ -18,6 +20,7 @@ from harness.models.families.parts import (
 )
 
 STREAMS, RANK, POOL, ROTATED = 2, 4, 4, 16
+PAIR_ROWS = 61
 
 
 def _even_streams(name: str) -> Layer:
@@ -34,6 +37,30 @@ def _index(dice: Dice) -> Layer:
     return projections | ones(indexer.INDEX, "indexer.q_norm", "indexer.k_norm")
 
 
+def _token_pairs(writer: gguf.GGUFWriter, dice: Dice) -> Layer:
+    """Embeddings of hashed pairs of tokens, which read the previous token from its cell and have a state of their own.
+
+    Without them llama.cpp does not save the positions of the indexer's cells, and every restore is wrong.
+    """
+    sizes = {
+        "ngram_size": 2,
+        "heads_per_ngram": 1,
+        "conv_kernel": CONVOLUTION,
+        "eos_token_id": script.TOKENS.index(script.END),
+    }
+    add_sizes(writer, {f"ple.{name}": size for name, size in sizes.items()})
+    writer.add_embedding_length_per_layer_input(WIDTH)
+    writer.add_array(f"{writer.arch}.ple.layers", [1])
+    for name, values in {"layer_multipliers": [3, 7], "head_offsets": [0], "head_vocab_sizes": [PAIR_ROWS]}.items():
+        writer.add_key_value(f"{writer.arch}.ple.{name}", values, gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT64)
+    writer.add_tensor("per_layer_token_embd.weight", (dice.mixing(PAIR_ROWS, WIDTH) * WIDTH**0.5).astype(np.float32))
+    return {
+        "ple_key.weight": np.zeros((STREAMS * WIDTH, WIDTH)),
+        "ple_value.weight": dice.writing(WIDTH),
+        "ple_conv1d.weight": np.tile(dice.writing(CONVOLUTION), (STREAMS, 1)) / 2,
+    } | {f"ple_norm_{name}.weight": np.ones((STREAMS, WIDTH)) for name in ("key", "query", "conv")}
+
+
 def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
     describe_attention(writer, indexer.ROPE_BASE)
     describe_delta_net(writer)
@@ -47,7 +74,11 @@ def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
     writer.add_array(f"{writer.arch}.attention.compress_ratios", [POOL, 0, 0])
     common = _even_streams("hc_attn") | _even_streams("hc_ffn") | {"ffn_gate_inp_shexp.weight": np.zeros(WIDTH)}
     common |= {f"hc_{name}_inject.weight": np.zeros((STREAMS, STREAMS * WIDTH)) for name in ("attn", "ffn")}
-    mixers = [gated_attention(dice) | _index(dice), delta_net(dice), gated_attention(dice) | _index(dice)]
+    mixers = [
+        gated_attention(dice) | _index(dice),
+        delta_net(dice) | _token_pairs(writer, dice),
+        gated_attention(dice) | _index(dice),
+    ]
     return [mixer | common | one_expert(dice) for mixer in mixers]
 
 
