@@ -15,12 +15,12 @@ import atheris
 
 with atheris.instrument_imports(include=["harness"]):
     import turncheck
-    from harness import replay
+    from harness import apis, replay
     from harness.build import diffs, hunks
     from harness.history import Request
     from harness.runtimes.flm.server import DIALECT
     from harness.scenario import files
-    from harness.wire import apis, responses
+    from harness.wire import responses
     from harness.wire.client import Raw
 
 ROOT = Path(__file__).resolve().parent.parent

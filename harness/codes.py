@@ -39,6 +39,19 @@ class Code(StrEnum):
     STALE_WINDOW = "stale-window"
     AMONG_CHATS = "among-chats"
     CORRUPT_CACHE = "corrupt-cache"
+    WRONG_DRAFT = "wrong-draft"
+    ALONG_THE_REPLY = "along-the-reply"
+    CHOICES_DIFFER = "choices-differ"
+    AFTER_SHIFT = "after-shift"
+    # memory
+    TOO_MANY_CHECKPOINTS = "too-many-checkpoints"
+    RAM_CACHE_OVERFULL = "ram-cache-overfull"
+    KEEPS_GROWING = "keeps-growing"
+    HOLDS_MORE = "holds-more"
+    # translation
+    UNLIKE_CHAT = "unlike-chat"
+    # expected
+    NOT_AS_EXPECTED = "not-as-expected"
     # protocol
     BROKEN_OFF = "broken-off"
     MALFORMED_RESPONSE = "malformed-response"
@@ -46,18 +59,21 @@ class Code(StrEnum):
     MALFORMED_CALL = "malformed-call"
     NO_CALL = "no-call"
     NO_ANSWER = "no-answer"
+    PAST_THE_LIMIT = "past-the-limit"
     # answered
     NO_LONGER_ANSWERED = "no-longer-answered"
     NO_LONGER_REACHED = "no-longer-reached"
     # cost
     COSTLIER_TURN = "costlier-turn"
     COSTLIER_CONVERSATION = "costlier-conversation"
+    FEWER_DRAFTS = "fewer-drafts"
     # prompt
     TEXT_LOST = "text-lost"
     OTHER_PROMPT = "other-prompt"
     # answer
     OTHER_PROBABILITIES = "other-probabilities"
     OTHER_REPLY = "other-reply"
+    DRIFTED = "drifted"
 
 
 # The sides differ, and nothing shows which of them is right.

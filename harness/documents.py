@@ -9,34 +9,22 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from harness.errors import BadInput, Mistakes
+from harness.strict import FieldError, Strict, Where
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # counted with aliases expanded
 MAX_MISTAKES = 50  # that are listed
 
-Where = tuple[str | int, ...]
 # Inside these keys is JSON for the server, where `7` and `"7"` differ. Everywhere else a scalar is
 # read as text and the field gives it its type, so that `user: no` and `user: 007` stay as typed.
-_JSON_KEYS = {"parameters", "arguments"}
+_JSON_KEYS = {"parameters", "arguments", "body", "request"}
 _GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,' \xa0\u202f]\d{3})+")
 _STANDARD_TAGS = "tag:yaml.org,2002:"
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class FieldError(ValueError):
-    """Raised by a validator of a whole document, to blame one field of it."""
-
-    def __init__(self, where: Where, message: str) -> None:
-        super().__init__(message)
-        self.where = where
 
 
 Document = TypeVar("Document", bound=Strict)

@@ -41,5 +41,22 @@ class BuildFailed(BrokenEnvironment):
     """The build command ran, and failed."""
 
 
+class DidNotStart(BrokenEnvironment):
+    """A server ended before it answered."""
+
+    def __init__(self, message: str, quoted: Sequence[str], code: int) -> None:
+        super().__init__(message, quoted)
+        self.code = code  # negative for a signal
+        self.while_loading = False  # it took its flags, and gave up on a model that turncheck generated
+
+
 class Unplayable(TurncheckError):
     """A scenario needs something that this server does not offer."""
+
+
+class CannotLoad(Unplayable):
+    """As older builds cannot, with newer kinds of model."""
+
+    def __init__(self, model: str, cause: DidNotStart) -> None:
+        super().__init__(f"this build cannot load the generated {model} model with these settings", cause.quoted)
+        self.cause = cause

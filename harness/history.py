@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-Api = Literal["chat", "messages", "responses", "completions", "ollama-chat"]
-CONVERSATION_APIS = ("chat", "messages", "responses")
+from harness.apis import Api
+from harness.strict import Strict
+
 Logprobs = dict[str, float]  # by token id
+SlotAction = Literal["save", "restore", "erase"]
+
+LONG_REPLY = 24  # tokens
+LONG_SESSION = 24  # turns
 
 EventKind = Literal[
     "started",  # the server took a request
@@ -18,6 +23,9 @@ EventKind = Literal[
     "erased",
     "cleared",  # every checkpoint is gone
     "swapped",  # the cache was replaced or moved by means that the log does not detail
+    "saved",  # what the RAM cache holds in all
+    "slept",  # the server unloaded its model, and every cache with it
+    "cut",  # a context shift dropped that many tokens
     "shifted",  # cached tokens were moved to other positions, which is approximate by design
     "evicted",  # the RAM cache dropped a prompt, or had no room for one
     "restore-failed",
@@ -39,6 +47,20 @@ class Event(BaseModel):
     resumed_at: int | None = None  # after `restored`: where prefill goes on, if the log says
     whole_context: bool = False  # after `created`: it holds all that was processed so far
     spans: bool = False  # after `created`: it holds a sliding window, and so can be cut shorter
+    from_ram: bool = False  # after `swapped`: a prompt came back from the RAM cache
+    mebibytes: float | None = None  # after `created` and `saved`
+    limit: float | None = None  # the server's own: of checkpoints after `created`, of MiB after `saved`
+    kept: int | None = None  # after `cut`: the tokens before those that were dropped
+    filled: int | None = None  # after `cut`: all that the context held
+
+
+class Expectation(Strict):
+    """What a scenario asks of one step, beyond the checks."""
+
+    most_prefilled: int | None = Field(None, ge=0, description="Tokens.")
+    least_cached: int | None = Field(None, ge=0, description="Tokens.")
+    refused: bool | None = Field(None, description="Whether the server answers with an error.")
+    reply: str | None = Field(None, description="Text that the reply contains.")
 
 
 class Request(BaseModel):
@@ -48,7 +70,29 @@ class Request(BaseModel):
     disconnect: bool = False  # the client hangs up during prefill
     while_generating: bool = False  # or, with this, at the first token
     concurrent: bool = False  # sent at the same time as the request before
-    slot_action: Literal["save", "restore"] | None = None  # done just before
+    slot_action: SlotAction | None = None  # done just before
+    wait: float = 0  # seconds, before that
+    own_fields: list[str] = []  # of the body, that the scenario gave
+    expectation: Expectation | None = None
+
+    @property
+    def choices(self) -> int:
+        return int(self.body.get("n", 1))
+
+    @property
+    def pinned_slot(self) -> int | None:
+        slot: int = self.body.get("id_slot", -1)
+        return slot if slot >= 0 else None
+
+    @property
+    def may_use_cache(self) -> bool:
+        return self.body.get("cache_prompt") is not False
+
+    @property
+    def images(self) -> list[str]:
+        contents = [message.get("content") for message in self.body.get("messages", [])]
+        parts = [part for each in contents if isinstance(each, list) for part in each]
+        return [str(part["image_url"]) for part in parts if "image_url" in part]
 
     def continues(self, earlier: "Request") -> bool:
         """Whether this is `earlier` again, with no change but added messages."""
@@ -62,7 +106,7 @@ class Request(BaseModel):
         )
 
 
-_PROMPT_SETTINGS = ("tools", "model", "chat_template_kwargs")
+_PROMPT_SETTINGS = ("tools", "model", "chat_template_kwargs", "lora", "reasoning_effort")
 
 
 class ToolCall(BaseModel):
@@ -80,6 +124,17 @@ class Counts(BaseModel):
     cached_in_usage: int | None = None  # a second statement of `cached`, where the API has two
     generated: int | None = None
     in_context: int | None = None  # all that the context holds after the turn
+    drafted: int | None = None
+    accepted: int | None = None  # of those
+
+
+class OtherChoice(BaseModel):
+    """An answer beside the first, to a request with `n` above 1."""
+
+    content: str = ""
+    logprobs: Logprobs | None = None
+    generated_ids: list[int] = []
+    leaders: list[list[float]] = []
 
 
 class Response(BaseModel):
@@ -97,6 +152,13 @@ class Response(BaseModel):
     logprobs: Logprobs | None = None  # of the first generated token
     generated_ids: list[int] = []
     generated_logprobs: list[float] = []  # of each of those tokens
+    leaders: list[list[float]] = []  # at each, of the two likeliest; empty where the server did not say
+    last_logprobs: Logprobs | None = None  # of the last generated token
+    other_choices: list[OtherChoice] = []
+
+    def is_rated(self, index: int) -> bool:
+        """Older builds give an accepted draft no probabilities. Older runs recorded no leaders."""
+        return not self.leaders or bool(self.leaders[index])
 
 
 class PromptTokens(BaseModel):
@@ -119,12 +181,19 @@ class Prompt(BaseModel):
     appends: bool | None = None  # to the turn before, where only a log tells of the request
     common: list[int | None] | None = None  # leading tokens in common with each earlier turn's prompt
     tokens: PromptTokens | None = None
+    is_as_over_chat: bool | None = None  # for another API, where the server shows the prompt that it made
+    made: str | None = None  # that prompt, where the template's options do not explain the difference
+    over_chat: str | None = None  # and chat's
 
 
 class ColdRun(BaseModel):
     logprobs: Logprobs | None = None
     control: Logprobs | None = None  # a second cold run, batched otherwise, to show the noise
     missing: str | None = None  # why there is none
+    generated_ids: list[int] = []  # the same reply, generated afresh
+    leaders: list[list[float]] = []
+    speculated: bool = False  # a flag that turncheck did not set made it draft too
+    last_logprobs: Logprobs | None = None  # for a long reply's last token, with all before it as the prompt
 
 
 class Turn(BaseModel):
@@ -138,6 +207,8 @@ class Turn(BaseModel):
     events: list[Event] | None = None  # None: no log, or this turn's lines could not be told apart
     prompt: Prompt = Prompt()
     cold: ColdRun = ColdRun(missing="no cold run was made")
+    twin: Response | None = None  # for another API: a second server's answer to the same conversation over chat
+    resident: int | None = None  # bytes of the server's own memory after the turn
     advice: str | None = None  # the runtime's cheapest remedy, should this turn fail
     notes: list[str] = []
 
@@ -194,11 +265,16 @@ class Conditions(BaseModel):
 
     context: int | None = None
     fresh: bool = True  # its cache was empty at the first turn
+    generated: bool = False  # the model is one of turncheck's
     scripted: bool = False  # the model is known to call and answer when told to
     exact: bool = False  # healthy warm and cold runs are known to agree
     needs_checkpoints: bool | None = None  # the model cannot rewind without one
     one_cache: bool = False  # one slot and no RAM cache
     ram_cache: bool = False  # prompts that leave a slot are known to be kept
+    lossy: bool = False  # flash attention, or a cache of 16 bits or fewer
+    exact_shifts: bool = False  # the model is one whose cache a healthy shift leaves right
+    plain_sampling: bool = False  # unless a request says otherwise, the likeliest token is taken
+    upstreams_defaults: bool = False
     batch: int | None = None
     window: int | None = None
     no_answers: str | None = None  # why the model's words mean nothing
@@ -210,6 +286,7 @@ class History(BaseModel):
     scenario: str
     runtime: str
     conditions: Conditions = Conditions()
+    features: list[str] = []  # that the scenario asks for
     turns: list[Turn] = []
     other_lines: list[str] = []  # one of each kind of log line that is no event, to show rewording
     pieces: dict[int, str] = {}  # the bytes of each token in the prompts, as Latin-1

@@ -14,6 +14,7 @@ class Checkpoint:
     slot: int = 0
     whole_context: bool = False
     spans: bool = False
+    mebibytes: float | None = None
 
     def suits(self, turn: Turn, tokens: int | None = None) -> bool | None:
         """Whether `turn`'s prompt starts with all of it, or with that many tokens of the prompt that made it."""
@@ -45,15 +46,19 @@ class Ledger:
             kept = self._without(event.slot, None) if event.held == 1 else self
             live = (
                 *kept.live,
-                Checkpoint(event.tokens, turn, event.line, event.slot, event.whole_context, event.spans),
+                Checkpoint(
+                    event.tokens, turn, event.line, event.slot, event.whole_context, event.spans, event.mebibytes
+                ),
             )
             counted = sum(each.slot == event.slot for each in live)
             recount = {} if event.held is None else {event.slot: event.held == counted}
             return replace(kept, live=live, recounted={**kept.recounted, **recount})
         if event.kind == "erased":
             return self._without(event.slot, event.tokens)
-        if event.kind == "cleared":
+        if event.kind in ("cleared", "cut"):
             return self._without(event.slot, None)
+        if event.kind == "slept":
+            return Ledger()
         if event.kind in ("swapped", "shifted"):
             return Ledger(complete=False)
         return replace(self, complete=False, recounted={}) if event.kind == "unread" else self

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from harness.history import Api, Event, EventKind
+from harness.apis import Api
+from harness.history import Event, EventKind
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness import masking
+from harness.apis import ConversationApi
 
 Engine = Literal["auto", "container", "native"]
 
@@ -16,6 +17,7 @@ DEFAULT_BUDGET = 120.0
 DEFAULT_GENERATE = 6
 DEFAULT_SEARCH = 60
 DEFAULT_TIMEOUT = 600.0
+QUICK_TIMEOUT = 60.0  # for a generated model with a small context
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +44,7 @@ class Settings:
     context: int | None = None
     timeout: float = DEFAULT_TIMEOUT
 
-    api: Literal["chat", "messages", "responses"] | None = None  # by default each scenario's
+    api: ConversationApi | None = None  # by default each scenario's
     families: Sequence[str] = ()
     seeds: Sequence[int] = ()
     generate: int | None = None
@@ -53,6 +55,7 @@ class Settings:
     allowance: int = DEFAULT_ALLOWANCE
     accept: Sequence[str] = ()
     min_coverage: float | None = None
+    fail_fast: bool = False
     out: Path | None = None
 
     def __post_init__(self) -> None:

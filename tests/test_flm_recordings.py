@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from support import FIXTURES, addresses, turncheck_json
 
+from harness.apis import ROUTES
 from harness.checks import judge
 from harness.history import Conditions, History, Request, Turn
 from harness.runtimes import logs
@@ -15,7 +16,7 @@ from harness.runtimes.by_messages import add_shared
 from harness.runtimes.flm import server
 from harness.runtimes.flm.log import Reader
 from harness.wire import responses
-from harness.wire.client import ROUTES, Raw
+from harness.wire.client import Raw
 
 pytestmark = pytest.mark.quick
 

@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 from support import turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness import replay
+from harness import apis, replay
 from harness.capture import bodies, writer
 from harness.capture.redaction import Redactor
 from harness.history import Request
 from harness.scenario import files
-from harness.wire import apis
 
 PLACE = {
     "type": "object",

@@ -12,12 +12,13 @@ from support import ROOT, turncheck_cli
 
 from harness import replay
 from harness.errors import BadInput
+from harness.features import FEATURES
 from harness.scenario import files, strategies
-from harness.scenario.schema import FAMILIES, Feature, Scenario, Step
+from harness.scenario.schema import FAMILIES, Ability, Scenario, Step
 from harness.scenario.strategies import Space
 from harness.scenario.text import expand, filler
 
-EVERYTHING = Space(frozenset(get_args(Feature)), FAMILIES)
+EVERYTHING = Space(frozenset(get_args(Ability)), FAMILIES, [each for each in FEATURES if each.has_moves])
 CLEAN = "version: 1\nsteps:\n  - user: Grüße\n  - user: {filler: 20}\n"
 
 

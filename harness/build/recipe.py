@@ -9,6 +9,7 @@ from harness import documents, masking
 from harness.errors import BadInput
 from harness.paths import shipped
 from harness.settings import Settings
+from harness.strict import Strict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,7 @@ def shipped_recipe(name: str, result: str, executable: str, settings: Settings) 
     )
 
 
-class RecipeFile(documents.Strict):
+class RecipeFile(Strict):
     version: Literal[1]
     containerfile: Path | None = None
     build_args: dict[str, str] = {}

@@ -2,7 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from harness.checks import alive, checkpoint_log, counters, errors, prefill, protocol, state
+from harness.checks import (
+    alive,
+    checkpoint_log,
+    counters,
+    errors,
+    expected,
+    memory,
+    prefill,
+    protocol,
+    state,
+    translation,
+)
 from harness.checks.evidence import Evidence, each_turn
 from harness.codes import ADVICE, Code
 from harness.findings import Judgement, Result, unknown
@@ -17,7 +28,11 @@ CHECKS: dict[str, Callable[[Evidence], Judgement | None]] = {
     "counters": counters.check,
     "state": state.check,
     "protocol": protocol.check,
+    "memory": memory.check,
+    "translation": translation.check,
+    "expected": expected.check,
 }
+_OF_SOME_TURNS = ("memory", "translation", "expected")
 
 
 def judge(history: History, allowance: int = DEFAULT_ALLOWANCE) -> list[Result]:
@@ -27,7 +42,10 @@ def judge(history: History, allowance: int = DEFAULT_ALLOWANCE) -> list[Result]:
 def judge_turn(evidence: Evidence, names: Iterable[str]) -> Iterator[Result]:
     turn, scenario = evidence.turn, evidence.history.scenario
     for name in names:
-        said = CHECKS[name](evidence) if turn.response else unknown("the turn was never reached")
+        if turn.response:
+            said = CHECKS[name](evidence)
+        else:
+            said = None if name in _OF_SOME_TURNS else unknown("the turn was never reached")
         if said is not None:
             yield Result.of(said, name, scenario, turn.number, _advice(name, said.code, turn))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harness.apis import TRANSLATED
 from harness.findings import Judgement, unknown
 from harness.history import Conditions, History, Response, Turn
 from harness.ledger import Ledger
@@ -42,6 +43,24 @@ class Evidence:
         if length is None or context is None:
             return self.turn.prompt.fits
         return length < context
+
+    @property
+    def twin_did_the_same_work(self) -> bool:
+        """Whether the server that got this conversation over chat has had the same prompts, and reused as much."""
+        return all(
+            turn.twin is not None
+            and turn.prompt.is_as_over_chat
+            and (turn.twin.counts.prompt, turn.twin.counts.cached) == (turn.counts.prompt, turn.counts.cached)
+            for turn in self.so_far
+            if turn.answered and turn.request.api in TRANSLATED
+        )
+
+    @property
+    def twin_said_the_same(self) -> bool:
+        def words(said: Response) -> tuple[str, str, list[str]]:
+            return said.content, said.reasoning, [call.name for call in said.tool_calls]
+
+        return self.turn.twin is not None and words(self.turn.twin) == words(self.response)
 
     def unanswered(self) -> Judgement | None:
         """For a check that needs an answer and has none: unknown, unless none was due."""

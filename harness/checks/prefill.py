@@ -23,6 +23,7 @@ def check(evidence: Evidence) -> Judgement | None:
         return unknown("the server counts more processed tokens than the prompt has")
     previous = evidence.earlier[(turn.prompt.held_elsewhere or turn.prompt.follows or 0) - 1]
     appends = previous.answered and not previous.overlapped and turn.continues(previous)
+    appends = appends and not previous.logged("cut")  # what is left after a context shift has to be rewound
     if appends or (evidence.conditions.needs_checkpoints is False and evidence.conditions.one_cache):
         return _appended(evidence, turn.length, turn.prefilled)
     return _rewound(evidence, turn.length, turn.prefilled)

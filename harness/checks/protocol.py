@@ -1,12 +1,14 @@
 import json
 from collections.abc import Iterator
 
+from harness.apis import CONVERSATION_APIS
 from harness.checks.evidence import Evidence
 from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
-from harness.history import CONVERSATION_APIS, Request, Response
+from harness.history import Request, Response
 
 FINISH_REASONS = ("stop", "length", "tool_calls")
+UNFINISHED_CHARACTER = 3
 
 
 def check(evidence: Evidence) -> Judgement | None:
@@ -49,7 +51,11 @@ def _defects(request: Request, response: Response) -> Iterator[tuple[Code, str]]
     yield from ((Code.MALFORMED_RESPONSE, each) for each in response.malformed)
     if request.api not in CONVERSATION_APIS:
         return
-    reason = response.finish_reason
+    reason, limit = response.finish_reason, request.body.get("max_tokens") or 0
+    is_bounded = limit > 0 and not {"n_predict", "max_completion_tokens"} & request.body.keys()
+    # A server may go a few tokens further to finish a character.
+    if is_bounded and request.choices == 1 and (response.counts.generated or 0) > limit + UNFINISHED_CHARACTER:
+        yield Code.PAST_THE_LIMIT, f"{response.counts.generated:,} tokens were generated, with a limit of {limit:,}"
     if reason not in FINISH_REASONS:
         yield Code.WRONG_FINISH_REASON, f"the finish reason is {reason!r}"
     if reason == "tool_calls" and not response.tool_calls:

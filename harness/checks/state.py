@@ -1,41 +1,121 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from harness.checks.evidence import Evidence
 from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
-from harness.history import Logprobs
+from harness.history import Logprobs, Response, Turn
 
 # Well above a healthy build's rounding and below any faulty restore seen: see docs/checks.md.
 TOLERANCE = 1e-3
 NOISE_MARGIN = 10
 TWO_BATCHES = 1024
+NEGLIGIBLE = -20.0  # a log-probability so low that its own rounding nears the tolerance
 
 
 def check(evidence: Evidence) -> Judgement | None:
-    """A warm turn's next-token log-probabilities equal those of a cold run of the same build."""
+    """A warm turn's reply, and the probabilities along it, equal those of a cold run of the same build."""
     turn = evidence.turn
     if not turn.answered:
         return evidence.unanswered()
-    warm, cold = evidence.response.logprobs, turn.cold.logprobs
-    if not cold:
+    said = evidence.response
+    if turn.twin and evidence.twin_did_the_same_work and evidence.twin_said_the_same:
+        said = turn.twin
+    if wrong := _wrong_draft(evidence, said):
+        return wrong
+    if not turn.cold.logprobs:
         return unknown(turn.cold.missing or "the cold run gave no log-probabilities")
-    if not warm:
+    if not said.logprobs:
         return unknown("the response has no log-probabilities")
-    difference = distance(warm, cold)
-    if difference <= TOLERANCE:
+    differences = list(_differences(turn, said))
+    if all(each.size <= TOLERANCE for each in differences):
         return PASS
+    # The earliest, since the later ones follow from it.
+    limit = max(TOLERANCE, (_noise(evidence) or 0) * NOISE_MARGIN)
+    first = next((each for each in differences if each.size > limit), max(differences, key=lambda each: each.size))
+    return _judged(evidence, first)
 
-    differs = f"next-token log-probabilities differ from a cold run of the same build by {difference:.2g}"
-    if not evidence.earlier and evidence.conditions.fresh and not turn.overlapped:
+
+class Difference(NamedTuple):
+    size: float
+    what: str
+    code: Code | None = None  # None: at the first token, whose cause the conversation's shape must tell
+
+
+def error_of(turn: Turn, said: Response | None) -> float | None:
+    """The largest difference from the cold run."""
+    if not (said and said.logprobs and turn.cold.logprobs):
+        return None
+    return max(each.size for each in _differences(turn, said))
+
+
+def _differences(turn: Turn, said: Response) -> Iterator[Difference]:
+    cold = turn.cold
+    assert said.logprobs
+    assert cold.logprobs
+    yield Difference(distance(said.logprobs, cold.logprobs), "next-token log-probabilities")
+    along = Code.AFTER_SHIFT if turn.logged("cut") else Code.ALONG_THE_REPLY
+    for index, (warm, fresh) in enumerate(zip(said.leaders, cold.leaders, strict=False)):
+        gaps = [abs(one - other) for one, other in zip(warm, fresh, strict=False) if max(one, other) > NEGLIGIBLE]
+        yield Difference(max(gaps, default=0), f"the log-probabilities of the reply's token {index + 1}", along)
+        if said.generated_ids[index] != cold.generated_ids[index]:
+            break
+    if said.last_logprobs and cold.last_logprobs:
+        size = distance(_likely(said.last_logprobs), _likely(cold.last_logprobs))
+        yield Difference(size, f"the log-probabilities of the reply's token {len(said.generated_ids)}", along)
+    for number, other in enumerate(said.other_choices, 2):
+        what = f"the log-probabilities of choice {number}"
+        if other.logprobs:
+            yield Difference(distance(other.logprobs, cold.logprobs), what, Code.CHOICES_DIFFER)
+        for index, (own, first) in enumerate(zip(other.leaders, said.leaders, strict=False)):
+            gaps = [abs(one - two) for one, two in zip(own, first, strict=False) if max(one, two) > NEGLIGIBLE]
+            yield Difference(max(gaps, default=0), f"{what}, at its token {index + 1},", Code.CHOICES_DIFFER)
+            if other.generated_ids[index] != said.generated_ids[index]:
+                break
+
+
+def _likely(logprobs: Logprobs) -> Logprobs:
+    return {token: value for token, value in logprobs.items() if value > NEGLIGIBLE} or logprobs
+
+
+def _judged(evidence: Evidence, difference: Difference) -> Judgement:
+    turn, conditions = evidence.turn, evidence.conditions
+    differs = f"{difference.what} differ from a cold run of the same build by {difference.size:.2g}"
+    if not evidence.earlier and conditions.fresh and not turn.overlapped and difference.code is None:
         return unknown(f"{differs} with nothing cached, so this build does not repeat itself")
-    if turn.counts.cached and (shifts := [line for each in evidence.so_far for line in each.lines("shifted")]):
+    shifts = [line for each in evidence.so_far for line in each.lines("shifted", "cut")]
+    if shifts and (turn.counts.cached or turn.logged("cut")) and not conditions.exact_shifts:
         return unknown(f"{differs}; the server moved a part of its cache, which is approximate by design", shifts[-1:])
     noise = _noise(evidence)
-    if noise is None:
+    if noise is None or (difference.code and not conditions.generated):
         return unknown(f"{differs}; this server's noise is not known, so that may be healthy")
     limit = max(TOLERANCE, noise * NOISE_MARGIN)
-    if difference <= limit:
+    if difference.size <= limit:
         return unknown(f"{differs}, too near the noise between healthy runs ({noise:.2g}) to tell")
-    log = turn.lines("restored", "reprocess")
-    return fail(_cause(evidence), f"{differs} (healthy: under {limit:.2g})", log, difference)
+    log = turn.lines("restored", "reprocess", "shifted", "cut")
+    return fail(difference.code or _cause(evidence), f"{differs} (healthy: under {limit:.2g})", log, difference.size)
+
+
+def _wrong_draft(evidence: Evidence, said: Response) -> Judgement | None:
+    """A draft may be accepted only if it is the token that the model would have chosen."""
+    request, cold, conditions = evidence.turn.request, evidence.turn.cold, evidence.conditions
+    is_steered = request.own_fields or request.body.keys() & {"logit_bias", "tool_choice"} or said.tool_calls
+    if not said.counts.drafted or not conditions.plain_sampling or is_steered:
+        return None
+    follows_cold = not cold.speculated and conditions.exact
+    for index, (token, leaders) in enumerate(zip(said.generated_ids, said.leaders, strict=False)):
+        follows_cold = follows_cold and index < len(cold.generated_ids)
+        if leaders:
+            shortfall = leaders[0] - said.generated_logprobs[index]
+        elif follows_cold and token != cold.generated_ids[index] and len(cold.leaders[index]) == 2:
+            shortfall = cold.leaders[index][0] - cold.leaders[index][1]
+        else:
+            shortfall = 0
+        if shortfall > TOLERANCE:
+            message = f"with speculation, the reply's token {index + 1} is not the likeliest, though it is greedy"
+            return fail(Code.WRONG_DRAFT, f"{message}: its log-probability is lower by at least {shortfall:.2g}")
+        follows_cold = follows_cold and token == cold.generated_ids[index]
+    return None
 
 
 def _cause(evidence: Evidence) -> Code:
@@ -43,6 +123,8 @@ def _cause(evidence: Evidence) -> Code:
     so_far, window = evidence.so_far, evidence.conditions.window
     if evidence.follows_slot_restore:
         return Code.AFTER_SLOT_RESTORE
+    if any(turn.logged("shifted", "cut") for turn in so_far):
+        return Code.AFTER_SHIFT
     if window and any(turn.counts.cached and (turn.prefilled or 0) > TWO_BATCHES for turn in so_far):
         return Code.WINDOW_BATCHES
     if any(turn.logged("swapped") or turn.overlapped for turn in so_far):

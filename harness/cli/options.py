@@ -5,10 +5,11 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
+from harness.apis import ConversationApi
 from harness.cli.output import remember_json
 from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_BASE_IMAGE, DEFAULT_SEARCH, DEFAULT_TIMEOUT, Engine, Settings
 
@@ -59,13 +60,19 @@ SERVING = {
     "server_args": _flag(list[str], "FLAGS", 'More flags for the server, such as "-ub 64".', "--server-arg"),
     "null_npu": _flag(bool, "", "Run FLM without an NPU. [default: where there is none]", "--null-npu/--no-null-npu"),
     "timeout": _flag(
-        float, "SECONDS", f"When a turn counts as a hang. [default: {DEFAULT_TIMEOUT:g}]", min=0.1, max=1e6
+        float,
+        "SECONDS",
+        f"When a turn counts as a hang. [default: {DEFAULT_TIMEOUT:g}; 60 for a generated model]",
+        min=0.1,
+        max=1e6,
     ),
 }
 PLAYING = {
     "context": _flag(int, "N", "The context for every scenario, or that of an attached FLM.", min=256, max=1 << 24),
-    "api": _flag(Literal["chat", "messages", "responses"], "", "The API for every scenario. [default: each one's own]"),
-    "families": _flag(list[str], "NAME", "hybrid, recurrent, sliding or attention; may be repeated.", "--family"),
+    "api": _flag(ConversationApi, "", "The API for every scenario. [default: each one's own]"),
+    "families": _flag(
+        list[str], "NAME", "hybrid, recurrent, sliding, attention or a rarer one; may be repeated.", "--family"
+    ),
     "seeds": _flag(list[int], "N", "Generate conversations from this seed; may be repeated.", "--seed", min=0),
     "generate": _flag(int, "N", "How many conversations to generate from each seed.", min=0, max=500),
     "shard": _flag(str, "I/N", "Play only this share; `report` merges the shares."),
@@ -76,6 +83,7 @@ PLAYING = {
 }
 COMPARING = {
     "accept": Accept,
+    "fail_fast": _flag(bool, "", "Stop at the first scenario that shows a regression.", "--fail-fast"),
     "min_coverage": _flag(float, "PERCENT", "How many of the changed lines must have run.", min=0, max=100),
     "search": _flag(
         int, "N", f"Conversations to try while changed lines have not run. [default: {DEFAULT_SEARCH}]", min=0, max=5000

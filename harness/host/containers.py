@@ -186,6 +186,14 @@ class _Running:
             for chunk in self._output:
                 file.write(chunk)
 
+    def resident_bytes(self) -> int | None:
+        try:
+            counted = client().api.stats(self._name, stream=False, one_shot=True)["memory_stats"]["stats"]
+        except (*_FAILURES, KeyError):
+            return None
+        size: int | None = counted.get("anon", counted.get("rss"))  # by the version of control groups
+        return size
+
     def stop(self) -> None:
         """Lets the program end by itself, since it may have files to write."""
         if self._copier.is_alive():

@@ -13,6 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Protocol
 
+import psutil
+
 from harness.errors import BrokenEnvironment
 from harness.host import reaper
 from harness.host.masked_log import MaskedLog
@@ -30,6 +32,9 @@ class Program(Protocol):
         """The exit code, negative for a signal, or None if it still runs after that long."""
 
     def kill(self) -> None: ...
+
+    def resident_bytes(self) -> int | None:
+        """Its own memory, without the files that it maps."""
 
 
 class _Native:
@@ -57,6 +62,14 @@ class _Native:
 
     def kill(self) -> None:
         _end(self._process)
+
+    def resident_bytes(self) -> int | None:
+        try:
+            process = psutil.Process(self._process.pid)  # which may be a script that started the server
+            sizes = [each.memory_info() for each in (process, *process.children(recursive=True))]
+        except psutil.Error:
+            return None
+        return sum(each.rss - getattr(each, "shared", 0) for each in sizes)
 
     def close(self) -> None:
         self._copy(is_last=True)

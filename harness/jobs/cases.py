@@ -12,19 +12,20 @@ from harness.checks import CHECKS
 from harness.errors import AlreadyApplied, BadInput
 from harness.paths import shipped
 from harness.runtimes import DEFAULT
+from harness.strict import Strict
 from harness.verdict import Verdict
 
 FILE = "case.yaml"
 
 
-class AlreadyFixed(documents.Strict):
+class AlreadyFixed(Strict):
     """Signs that a source has the fix in other words than the patch's."""
 
     file: str
     any_of: list[str]
 
 
-class CaseFile(documents.Strict):
+class CaseFile(Strict):
     version: Literal[1]
     description: str = ""
     runtime: str = DEFAULT

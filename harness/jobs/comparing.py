@@ -1,6 +1,7 @@
 """Builds the two sides of one case, plays both, and measures which of the changed lines ran."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from harness.coverage import changes, instrumenting
@@ -25,6 +26,14 @@ class Plan:
     own_settings: dict[SideName, OwnSettings] = field(default_factory=dict)
     search: planning.Search | None = None
 
+    @cached_property
+    def changed_files(self) -> list[changes.ChangedFile] | None:
+        """None where it is not known what changed."""
+        before, after = self.sides.get("before"), self.sides.get("after")
+        if not (isinstance(before, Unbuilt) and isinstance(after, Unbuilt)) or any(self.own_settings.values()):
+            return None
+        return changes.changed_files(before.source.tree, after.source.tree)
+
 
 def carry_out(plan: Plan, folder: Path, player: Player, export: Path | None) -> None:
     record, runtimes = plan.record, _prepare(plan, folder)
@@ -33,7 +42,8 @@ def carry_out(plan: Plan, folder: Path, player: Player, export: Path | None) -> 
     def make_ready(name: SideName, subject: Subject, export: Path | None = None) -> tuple[Contender, Ready]:
         ready = subjects.make_ready(subject, runtimes[name], folder, name, export)
         record.sides[name] = plan.own_settings[name].noted_in(ready.side)
-        return Contender(runtimes[name], ready.target), ready
+        only_code_differs = plan.changed_files is not None
+        return Contender(runtimes[name], ready.target, only_code_differs), ready
 
     before, _ = make_ready("before", plan.sides["before"])
     subject = plan.sides["after"]
@@ -64,6 +74,7 @@ def _prepare(plan: Plan, folder: Path) -> dict[SideName, Runtime]:
     shared = plan.runtime.prepare(attached, folder)
     plan.record.inputs = dict(shared)
     for name, runtime in runtimes.items():
+        runtime.other_sides_args = [word for each in runtimes.values() for word in each.server_args]
         if runtime is not plan.runtime:
             own = runtime.prepare(attached, folder).items() - shared.items()
             plan.record.inputs |= {f"{name}_{key}": value for key, value in sorted(own)}
@@ -79,14 +90,14 @@ def _meter(plan: Plan) -> Meter | None:
     if not (plan.record.changed_files and subjects.recipe_for(plan.runtime).shipped_folder):
         return None
     tree = after.source.tree
-    changed = changes.changed_files(before.source.tree, tree)
+    changed = plan.changed_files or changes.changed_files(before.source.tree, tree)
     return Meter(tree, changed, plan.runtime.cache_code, instrumenting.counted_for(changed, tree))
 
 
 def _measure(plan: Plan, meter: Meter, counters: Path, sides: dict[SideName, Contender], player: Player) -> None:
     record, reading = plan.record, meter.read(counters)
     is_broken = any(each.failure for each in record.scenarios)
-    if plan.search and reading.coverage.unreached and not is_broken:
+    if plan.search and reading.coverage.unreached and not is_broken and not record.stopped:
         candidates = planning.candidates(plan.search, plan.runtime.settings)
         budget = plan.search.budget_for(len(meter.counted.units) if meter.counted else 0)
         found, record.conversations_tried = reaching.search(meter, reading, sides["after"], candidates, budget)

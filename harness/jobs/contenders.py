@@ -18,6 +18,7 @@ from harness.runtimes.target import Target
 class Contender:
     runtime: Runtime
     target: Target
+    only_code_differs: bool = False  # turncheck built both sides with one recipe, and gives them the same flags
 
 
 @dataclass(frozen=True)

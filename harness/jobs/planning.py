@@ -11,6 +11,7 @@ from harness import __version__, documents, progress
 from harness.checks import CHECKS
 from harness.checks.pair import PAIR_CHECKS
 from harness.errors import BadInput
+from harness.features.sleep import Sleep
 from harness.paths import shipped
 from harness.printable import counted, without_credentials
 from harness.runs.record import CaseRecord, RunRecord
@@ -18,7 +19,7 @@ from harness.runtimes import DEFAULT
 from harness.runtimes.base import Runtime
 from harness.scenario import files
 from harness.scenario.files import NamedScenario
-from harness.scenario.schema import Family, Scenario, ServerSettings
+from harness.scenario.schema import FAMILIES, Family, Scenario, ServerSettings
 from harness.settings import DEFAULT_SEARCH, Settings
 
 if TYPE_CHECKING:
@@ -77,7 +78,11 @@ def families(runtime: Runtime, attached: bool, *, all_by_default: bool) -> Seque
     if wrong := [each for each in asked if each not in offered]:
         hint = f"choose from {', '.join(offered)}" if offered else "only generated llama.cpp models have one"
         raise BadInput(f"--family {wrong[0]}: {hint}")
-    return [each for each in offered if each in asked or (all_by_default and not asked)]
+    return [each for each in offered if each in asked or (all_by_default and not asked and each in FAMILIES)]
+
+
+def is_long(named: NamedScenario) -> bool:
+    return named.scenario.server.context > ServerSettings().context
 
 
 def on_families(
@@ -86,8 +91,9 @@ def on_families(
     """Long conversations take most of the time, so unless families are asked for, one stands for them all."""
 
     def is_spread(each: NamedScenario) -> bool:
-        is_long = each.scenario.server.context > ServerSettings().context
-        return each.scenario.model is None and (bool(settings.families) or not is_long or each.name == LONG_FOR_ALL)
+        return each.scenario.model is None and (
+            bool(settings.families) or not is_long(each) or each.name == LONG_FOR_ALL
+        )
 
     return [
         variant for each in scenarios for variant in (map(each.on, chosen) if chosen and is_spread(each) else [each])
@@ -104,15 +110,31 @@ def seeds(settings: Settings, pinned: int | None) -> list[int]:
     return list(dict.fromkeys(settings.seeds)) or [fallback]
 
 
-def space(runtime: Runtime, attached: bool, chosen: Sequence[Family]) -> "Space":
+def has_features(runtime: Runtime, attached: bool) -> bool:
+    """The features' scenarios are written for the generated models, with their own template and APIs."""
+    return (
+        bool(runtime.features and runtime.families(attached))
+        and not runtime.settings.chat_template
+        and not runtime.settings.api
+    )
+
+
+def space(runtime: Runtime, attached: bool, chosen: Sequence[Family], *, with_features: bool) -> "Space":
     from harness.scenario.strategies import Space  # Hypothesis is slow to import
 
-    whole = Space(runtime.features, chosen)
+    usable = [each for each in runtime.features if each.has_moves and with_features and has_features(runtime, attached)]
+    whole = Space(runtime.abilities, chosen, usable)
     return whole.without("settings", "padding", "slot files") if attached else whole
 
 
 def generated(
-    runtime: Runtime, attached: bool, chosen: Sequence[Family], pinned: int | None, *, by_default: bool
+    runtime: Runtime,
+    attached: bool,
+    chosen: Sequence[Family],
+    pinned: int | None,
+    *,
+    by_default: bool,
+    with_features: bool,
 ) -> tuple[list[int], list[NamedScenario]]:
     settings = runtime.settings
     count = runtime.generates * max(1, len(chosen)) if by_default or settings.seeds else 0
@@ -120,14 +142,15 @@ def generated(
         return [], []
     from harness.scenario import strategies
 
-    usable, used = _repeatable_space(runtime, attached, chosen), seeds(settings, pinned)
+    usable, used = _repeatable_space(runtime, attached, chosen, with_features), seeds(settings, pinned)
     progress.say(f"Generating {counted(count, 'conversation')} from seed {', '.join(map(str, used))}")
     return used, [each for seed in used for each in strategies.sample(seed, count, usable)]
 
 
-def _repeatable_space(runtime: Runtime, attached: bool, chosen: Sequence[Family]) -> "Space":
+def _repeatable_space(runtime: Runtime, attached: bool, chosen: Sequence[Family], with_features: bool) -> "Space":
     """Timing decides what a disconnect and concurrent requests leave in a cache, so sides could differ by chance."""
-    return space(runtime, attached, chosen).without("disconnects", "concurrency")
+    whole = space(runtime, attached, chosen, with_features=with_features).without("disconnects", "concurrency")
+    return replace(whole, features=[each for each in whole.features if not isinstance(each, Sleep)])
 
 
 @dataclass(frozen=True)
@@ -138,15 +161,18 @@ class Search:
     budget: int  # conversations
     space: "Space"
     is_default: bool
+    reserve: Sequence[NamedScenario] = ()  # written scenarios, which are tried first
 
     def budget_for(self, source_files: int) -> int:
         """Reading one conversation's counts takes a moment for each source file that has counters."""
         if self.is_default and source_files > _FEW_SOURCE_FILES:
             return max(1, self.budget * _FEW_SOURCE_FILES // source_files)
-        return self.budget
+        return self.budget + (len(self.reserve) if self.is_default else 0)
 
 
-def search(case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned: int | None) -> Search | None:
+def search(
+    case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned: int | None, reserve: Sequence[NamedScenario]
+) -> Search | None:
     """By default there is none on a real model, or where the user has said exactly what to play."""
     settings = runtime.settings
     is_exact = not case.seeds or (case.narrowed and settings.generate is not None)
@@ -155,12 +181,19 @@ def search(case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned:
     if not budget or shard_of(settings)[0] != 1:
         return None
     case.seeds = case.seeds or seeds(settings, pinned)
-    return Search(case.seeds[0], budget, _repeatable_space(runtime, False, chosen), settings.search is None)
+    return Search(
+        case.seeds[0],
+        budget,
+        _repeatable_space(runtime, False, chosen, True),
+        settings.search is None,
+        reserve if settings.search is None else (),
+    )
 
 
 def candidates(wanted: Search, settings: Settings) -> Iterator[NamedScenario]:
     from harness.scenario import strategies
 
+    yield from wanted.reserve
     for number, each in enumerate(strategies.stream(wanted.seed, wanted.space, _PAST_ANY_SAMPLE), 1):
         yield NamedScenario(f"searched-{wanted.seed}-{number}", with_api(each, settings))
 

@@ -8,10 +8,12 @@ from concurrent import futures
 from pathlib import Path
 
 from harness import progress, replay
-from harness.errors import BrokenEnvironment, Unplayable
+from harness.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unplayable
 from harness.history import History
+from harness.host import program
 from harness.jobs.contenders import Contender
 from harness.jobs.pool import for_each, in_background
+from harness.jobs.stopping import Stopping
 from harness.printable import counted
 from harness.runs.folder import RunFolder, folder_name, save_history
 from harness.runs.record import CaseRecord, Failure, ScenarioRecord, SideName
@@ -22,11 +24,12 @@ from harness.scenario.schema import Scenario
 
 
 class Player:
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+    def __init__(self, folder: RunFolder, stopping: Stopping | None = None) -> None:
+        self._folder, self._stopping = folder, stopping
         # Cases of one source share their `before`. Its saved requests are masked, and so must not be sent again.
         self._first_sides: dict[tuple[Target, str, str], tuple[Path, History]] = {}
         self._played: dict[str, list[Scenario]] = {}  # by case
+        self._ran: dict[str, set[str]] = {}  # by case: the features that its last side is seen to have used
 
     @contextlib.contextmanager
     def head_start(
@@ -62,7 +65,7 @@ class Player:
             try:
                 if index in begun:
                     begun[index].result()  # raises what playing it here would have
-                if not broken.is_set():
+                if not broken.is_set() and not case.stopped:
                     self._play_scenario(case, record, scenarios[index], sides)
             except Unplayable as reason:
                 if self._folder.history(case, record, next(iter(sides))) is None:
@@ -79,7 +82,8 @@ class Player:
             for_each(play_one, len(scenarios), min(each.runtime.workers() for each in sides.values()), show)
         played = self._played.setdefault(case.folder, [])
         played += [each.scenario for each, record in zip(scenarios, records, strict=True) if not record.skipped]
-        gaps = (gap for each in sides.values() for gap in each.runtime.not_covered(played))
+        ran = self._ran.get(case.folder, set())
+        gaps = (gap for each in sides.values() for gap in each.runtime.gaps(played, ran))
         case.not_covered = list(dict.fromkeys(gaps))
 
     def _play_scenario(
@@ -102,14 +106,30 @@ class Player:
                     shutil.copytree(played_in, folder, dirs_exist_ok=True)
                 continue
             folder.mkdir(exist_ok=True)
-            with runtime.serve(target, named.scenario, folder) as server:
-                if first is None:
+            if first is None:
+                with runtime.serve(target, named.scenario, folder) as server:
                     history = first = replay.play(named.name, named.scenario, runtime.name, server, cold=cold)
-                else:
-                    history = replay.play_again(first, server, cold=cold)
+            else:
+                history = _play_again(first, contender, named.scenario, folder)
             save_history(history, folder)
             if history is first:
                 self._first_sides[target, named.name, text] = folder, history
+            elif self._stopping:
+                self._stopping.look_at(case, first, history)
+            if side != "before":
+                self._ran.setdefault(case.folder, set()).update(runtime.features_in(history))
+
+
+def _play_again(first: History, side: Contender, scenario: Scenario, folder: Path) -> History:
+    try:
+        with side.runtime.serve(side.target, scenario, folder) as server:
+            return replay.play_again(first, server, cold=side.runtime.wants_cold_runs)
+    except (DidNotStart, CannotLoad) as error:
+        death = error.cause if isinstance(error, CannotLoad) else error
+        if not (side.only_code_differs and death.while_loading):
+            raise
+        # The other side started in the same environment, so that this is the change's doing.
+        return replay.never_started(first, program.describe_exit(death.code), death.quoted)
 
 
 def _records(scenarios: Sequence[NamedScenario], first_number: int) -> list[ScenarioRecord]:

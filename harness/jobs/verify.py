@@ -8,12 +8,13 @@ from pathlib import Path, PurePosixPath
 from harness import masking, runtimes
 from harness.build import diffs, hunks, sources
 from harness.errors import BadInput, BrokenEnvironment
-from harness.jobs import cases, planning, subjects
+from harness.jobs import cases, planning, selection, subjects
 from harness.jobs.cases import Case
 from harness.jobs.comparing import Plan, carry_out
 from harness.jobs.contenders import OwnSettings
 from harness.jobs.playing import Player
 from harness.jobs.recording import conclude, recording
+from harness.jobs.stopping import Stopping
 from harness.jobs.subjects import Subject, Unbuilt
 from harness.runs.folder import RunFolder, folder_name
 from harness.runs.outcome import Outcome
@@ -79,7 +80,7 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
         run.cases = [plan.record for plan in plans]
         folder = RunFolder.create(settings.out)
         folder.save(run)
-        player = Player(folder)
+        player = Player(folder, Stopping(settings))
         for plan in (plan for plan in plans if plan.sides):
             export = change.export / plan.record.name if change.export and wholes > 1 else change.export
             with recording(folder, run, plan.record):
@@ -145,14 +146,19 @@ def _plan(number: int, case: Case | None, change: Change, settings: Settings, sc
     attached = any(map(is_url, (change.before or "", change.after or "")))
     families = planning.families(runtime, attached, all_by_default=not case and not change.scenarios)
     pinned = case.file.seed if case else None
-    written = _written_scenarios(record, case, change, runtime, families)
-    record.seeds, generated = planning.generated(runtime, attached, families, pinned, by_default=not change.scenarios)
-    plan.scenarios = planning.fill_in(record, runtime, [*written, *generated])
-    plan.search = planning.search(record, runtime, families, pinned)
+    is_own = not case or bool(change.patches)
+    is_broad = is_own and not change.scenarios and planning.has_features(runtime, attached)
+    written = _written_scenarios(record, case, change, runtime, families, is_broad)
     try:
         plan.sides["before"], plan.sides["after"] = _sides(case, change, runtime, scratch)
     except BrokenEnvironment as error:
         record.failure = Failure.of(error)
+    record.seeds, generated = planning.generated(
+        runtime, attached, families, pinned, by_default=not change.scenarios, with_features=is_own
+    )
+    of_features = selection.for_change(runtime, plan.changed_files) if is_broad else selection.Selection([], [])
+    plan.scenarios = planning.fill_in(record, runtime, [*of_features.chosen, *written, *generated])
+    plan.search = planning.search(record, runtime, families, pinned, of_features.reserve)
     return plan
 
 
@@ -163,11 +169,13 @@ def _name_of(change: Change) -> str:
 
 
 def _written_scenarios(
-    record: CaseRecord, case: Case | None, change: Change, runtime: Runtime, families: Sequence[Family]
+    record: CaseRecord, case: Case | None, change: Change, runtime: Runtime, families: Sequence[Family], is_broad: bool
 ) -> list[NamedScenario]:
     fixes = files.find(change.fixes)
     record.narrowed = bool(change.scenarios)
     chosen = files.find(change.scenarios) if change.scenarios else planning.shipped_scenarios(runtime)
+    if is_broad and not runtime.settings.families:  # the long ones are a feature's, and chosen by the diff
+        chosen = [each for each in chosen if not planning.is_long(each)]
     if not change.scenarios and (not case or change.patches):
         chosen += planning.report_scenarios(runtime)
     if case:

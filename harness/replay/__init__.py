@@ -1,8 +1,11 @@
 """Plays a conversation on a server and records it. Nothing here judges."""
 
+import time
 from collections.abc import Iterable, Iterator
 
-from harness.history import History, Request, Turn
+from harness import features
+from harness.errors import Unplayable
+from harness.history import History, Request, Response, Turn
 from harness.replay.conversation import Conversation, Prepared, together
 from harness.runtimes.base import Prompter, Server
 from harness.scenario.schema import Scenario
@@ -11,15 +14,29 @@ from harness.scenario.schema import Scenario
 def play(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: bool = True) -> History:
     """Replies and edit positions come from this server as the conversation goes."""
     history = History(scenario=name, runtime=runtime, conditions=server.conditions)
+    asked = features.asked_by(scenario)
+    if server.has_features:
+        history.features = [each.name for each in asked]
+    elif lacking := [each.name for each in asked if each.needs_own_server]:
+        raise Unplayable(f"{lacking[0]} can be played only on a llama-server that turncheck starts")
     return _record(history, Conversation(scenario, server, history.turns).requests(), server, cold)
 
 
 def play_again(first: History, server: Server, *, cold: bool = True) -> History:
     """Sends the very bodies of an earlier run."""
     history = History(scenario=first.scenario, runtime=first.runtime, conditions=server.conditions)
+    history.features = first.features if server.has_features else []
     return _record(
         history, together([(turn.request, []) for turn in first.turns], lambda each: each[0].concurrent), server, cold
     )
+
+
+def never_started(first: History, ending: str, last_words: list[str]) -> History:
+    """For a server that ended before it could get the first of those requests."""
+    turns = [Turn(number=turn.number, request=turn.request) for turn in first.turns]
+    turns[0].response = Response(ended="cut", error="the server was not there")
+    turns[0].exit_status, turns[0].last_words = f"{ending} as it started", last_words
+    return History(scenario=first.scenario, runtime=first.runtime, turns=turns)
 
 
 def requests_of(scenario: Scenario) -> Iterator[Request]:
@@ -38,6 +55,7 @@ def _record(history: History, groups: Iterable[list[Prepared]], server: Server, 
         if gone:
             turns = [Turn(number=number, request=request) for number, request in numbered]
         else:
+            time.sleep(max(request.wait for _, request in numbered))
             turns = server.exchange_together(numbered) if len(numbered) > 1 else [server.exchange(*numbered[0])]
         for turn, (_, notes) in zip(turns, group, strict=True):
             if not gone:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from harness import features
 from harness.errors import Unplayable
 from harness.history import Request, Response, Turn
 from harness.replay import edits
@@ -36,6 +37,7 @@ class Conversation:
         """The caller appends the turns of each group of requests to `turns` before it asks for the next."""
         self._scenario, self._server, self._turns = scenario, server, turns
         self._start = _State(_with_system([], scenario.system), _definitions(scenario.tools))
+        self._features = features.asked_by(scenario)
         self._chats: dict[str, list[_State]] = {}
 
     def requests(self) -> Iterator[list[Prepared]]:
@@ -44,15 +46,16 @@ class Conversation:
             prepared: list[Prepared] = []
             kept: list[tuple[int, Step, list[_State], _State]] = []
             for number, step in group:
-                if step.aside is not None:
-                    prepared.append((self._aside(step, expand(step.aside, f"{number} aside")), []))
+                if step.is_outside:
+                    prepared.append((self._outside(step, number), []))
                     continue
                 chat = self._chats.get(step.chat, [self._start])
                 chat, notes = chat[: len(chat) - step.rewind], list[str]()
                 state = self._next(chat[-1], step, number, notes)
                 state = replace(state, request=(request := self._chat(step, state)))
                 prepared.append((request, notes))
-                kept += [(number, step, chat, state)] * step.keep
+                if step.keep:
+                    kept.append((number, step, chat, state))
             yield prepared
             for number, step, chat, state in kept:
                 reply, said = [self._assistant(step, number)], self._turns[number - 1].response
@@ -62,7 +65,7 @@ class Conversation:
         messages, place = last.messages, last.last_edit
         if step.edit:
             assert last.request, "the schema puts a request before every edit"
-            place = edits.aim(step.edit, last.request, place, self._turns, self._live_server(), notes)
+            place = edits.aim(step.edit, last.request, messages, place, self._turns, self._live_server(), notes)
             messages = edits.changed(messages, place)
         elif step.compact is not None:
             summary = {"role": "user", "content": expand(step.compact, f"{number} compact")}
@@ -72,13 +75,25 @@ class Conversation:
             for written in step.messages:
                 messages = [*messages, _recorded(written, messages, last.said)]
         elif not step.resend:
-            messages = [*messages, *last.reply, *_added(step, number, last)]
+            messages = [*messages, *last.reply, *self._added(step, number, last)]
         if step.drop_reasoning:
             messages = [{key: each[key] for key in each if key != "reasoning_content"} for each in messages]
         tools = last.tools if step.tools is None else _definitions(step.tools)
         state = _State(_with_system(messages, step.system), tools, last_edit=place)
         wants_padding = (step.pad_to_context, step.pad_to_batch) != (None, None)
         return self._padded(step, state, notes) if wants_padding and self._live_server() else state
+
+    def _added(self, step: Step, number: int, last: _State) -> list[Message]:
+        if step.user is not None:
+            text = expand(step.user, f"{number} user")
+            for feature in self._features:
+                text = feature.user_text(text, step)
+            return [{"role": "user", "content": text}]
+        assert step.tool is not None
+        return [
+            {"role": "tool", "tool_call_id": call["id"], "content": expand(step.tool, f"{number} tool {index}")}
+            for index, call in enumerate(last.reply[0]["tool_calls"])
+        ]
 
     def _live_server(self) -> Prompter | None:
         return None if any(turn.ends_the_server for turn in self._turns) else self._server
@@ -103,16 +118,20 @@ class Conversation:
     def _chat(self, step: Step, state: _State) -> Request:
         return self._request(step, {"messages": state.messages} | ({"tools": state.tools} if state.tools else {}))
 
-    def _aside(self, step: Step, text: str) -> Request:
+    def _outside(self, step: Step, number: int) -> Request:
+        if step.request is not None:
+            return self._request(step, dict(step.request))
+        text = expand(step.aside or "", f"{number} aside")
         messages = [{"role": "user", "content": text}]
         return self._request(step, {"prompt": text} if step.api == "completions" else {"messages": messages})
 
     def _request(self, step: Step, body: dict[str, Any]) -> Request:
         own = step.model_dump(include={"thinking", "preserve_thinking"}, exclude_none=True)
         scenario = self._scenario.model_copy(update=own)
-        limit = step.max_tokens or scenario.max_tokens
+        given = list(step.request or {})
+        limit = step.max_tokens or body.get("max_tokens") or scenario.max_tokens
         # A server notices a closed connection soonest when it streams.
-        stream = bool(step.disconnect) or (scenario.stream if step.stream is None else step.stream)
+        stream = bool(step.disconnect) or (body.get("stream", scenario.stream) if step.stream is None else step.stream)
         if step.api == "ollama-chat":
             body = body | {"stream": False, "options": {"num_predict": limit}}
         else:
@@ -122,14 +141,16 @@ class Conversation:
                 | ({"stream_options": {"include_usage": True}} if stream else {})
             )
         request = Request(
-            api=scenario.api if step.api == "chat" else step.api,
+            api=scenario.api if step.api == "chat" and not given else step.api,
             body=body,
             expects=step.expects,
             disconnect=bool(step.disconnect),
             while_generating=step.disconnect == "generation",
             concurrent=step.concurrent,
-            slot_action=step.slot,
+            own_fields=given,
         )
+        for feature in self._features:
+            feature.shape(request, step, scenario)
         return self._server.adapted(request, step, scenario)
 
     def _padded(self, step: Step, state: _State, notes: list[str]) -> _State:
@@ -164,16 +185,6 @@ def together(items: Sequence[Item], joins_previous: Callable[[Item], bool]) -> l
             groups.append([])
         groups[-1].append(item)
     return groups
-
-
-def _added(step: Step, number: int, last: _State) -> list[Message]:
-    if step.user is not None:
-        return [{"role": "user", "content": expand(step.user, f"{number} user")}]
-    assert step.tool is not None
-    return [
-        {"role": "tool", "tool_call_id": call["id"], "content": expand(step.tool, f"{number} tool {index}")}
-        for index, call in enumerate(last.reply[0]["tool_calls"])
-    ]
 
 
 def _tool_calls(calls: Sequence[Call], place: str) -> list[dict[str, Any]]:

@@ -14,9 +14,15 @@ Place = tuple[int, int]  # message, character
 
 
 def aim(
-    edit: Edit, request: Request, last: Place | None, turns: Sequence[Turn], server: Prompter | None, notes: list[str]
+    edit: Edit,
+    request: Request,
+    messages: Sequence[dict[str, Any]],
+    last: Place | None,
+    turns: Sequence[Turn],
+    server: Prompter | None,
+    notes: list[str],
 ) -> Place:
-    contents: list[str] = [message["content"] for message in request.body["messages"]]
+    contents: list[str] = [message["content"] for message in messages]
     if edit.at in ("checkpoint", "batch", "window"):
         if server and (place := _at_boundary(edit, request, turns, server)):
             return place

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import paths
 
-SIDE_FILES = ("history.json", "server.log", "cold.log", "control.log")
+SIDE_FILES = ("history.json", "server.log", "cold.log", "control.log", "twin.log")
 _SIDE = "(?:before|after|target)"
 _NUMBER = r"\d{2,}-"
 _IN_SIDE = f"(?:{'|'.join(map(re.escape, SIDE_FILES))})"

@@ -64,4 +64,6 @@ def _doubts(outcome: CaseOutcome, due: list[str], own_share_only: bool) -> list[
         return [f"shard {', '.join(absent)} of {case.shard_count} is missing"]
     seen = {each.record.name for each in outcome.scenarios} | {each.name for each in case.scenarios if each.skipped}
     missing = [name for name in due if name not in seen]
+    if missing and case.stopped:
+        return [f"{len(missing)} scenarios were not played, because {case.stopped}"]
     return [f"there is no whole record of {', '.join(missing)}"] if missing else []

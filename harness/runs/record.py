@@ -87,6 +87,7 @@ class CaseRecord(BaseModel):
     scenarios: list[ScenarioRecord] = []
     exercised: dict[str, int] = {}  # by a search, most of whose histories are not kept
     not_covered: list[str] = []
+    stopped: str | None = None  # why some planned scenarios were not played
     same_build: bool = False
     same_libraries: list[str] = []  # that two different programs load from the same files
     changed_files: list[str] = []

@@ -6,10 +6,22 @@ from harness import masking
 
 _COMMANDS = {"command", "flags", "server_args"}
 # Others' words, which are shown as evidence.
-_QUOTED = {"message", "quoted", "error", "line", "last_words", "other_lines", "missing", "malformed", "notes"}
+_QUOTED = {
+    "message",
+    "quoted",
+    "error",
+    "line",
+    "last_words",
+    "other_lines",
+    "missing",
+    "malformed",
+    "notes",
+    "over_chat",
+    "made",
+}
 _DESCRIBING = {"target", "source", "inputs", "description", "skipped", "not_run", "not_covered", "found", "text"}
 _CODES = {"kind", "api", "expects", "ended", "finish_reason", "slot_action", "role", "runtime", "scenario"}
-_NUMBERS = {"tokens", "pieces", "generated_ids", "generated_logprobs"}
+_NUMBERS = {"tokens", "pieces", "generated_ids", "generated_logprobs", "leaders", "features"}
 
 
 def masked_record(data: dict[str, Any]) -> dict[str, Any]:

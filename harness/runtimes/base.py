@@ -5,18 +5,19 @@ import shlex
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar
 
 from harness.build.recipe import Recipe
 from harness.errors import BadInput
+from harness.features.base import Feature
 from harness.history import Conditions, History, Request, Turn
 from harness.host import program
 from harness.runtimes import logs, pasted
 from harness.runtimes.target import Target
-from harness.scenario.schema import Family, Feature, Scenario, Step
+from harness.scenario.schema import Ability, Family, Scenario, Step
 from harness.settings import Settings
 from harness.wire import responses
 from harness.wire.client import Client, Raw
@@ -43,6 +44,8 @@ class Prompter:
 class Server(Prompter, ABC):
     dialect: ClassVar[responses.Dialect]
     reader: ClassVar[type[logs.LogReader]]
+
+    has_features = False  # it was started with those that its scenario asks for
 
     def __init__(self, client: Client, conditions: Conditions, running: program.Program | None, log: Path) -> None:
         self.client = client
@@ -99,7 +102,7 @@ class Server(Prompter, ABC):
         if follower:
             self.mark_end_in_log(request)
             patience = {"abandoned": self.client.timeout, "timeout": 0}.get(raw.ended, logs.PATIENCE)
-            turn.events = follower.end_turn(patience, self.is_running)
+            turn.events = follower.end_turn(patience, self.is_running, request.choices if turn.answered else 1)
         if raw.ended == "abandoned":
             self._note_death(turn, 0)
         return turn
@@ -114,7 +117,8 @@ class Server(Prompter, ABC):
         for turn in turns:
             turn.overlapped = True
         if self._follower:
-            self._follower.skip_turns(len(turns), self.is_running)
+            tasks = sum(turn.request.choices if turn.answered else 1 for turn in turns)
+            self._follower.skip_turns(tasks, self.is_running)
         return turns
 
     def _turn(self, number: int, request: Request, raw: Raw) -> Turn:
@@ -157,11 +161,13 @@ class Runtime(ABC):
     report_folder: ClassVar[str | None] = None  # its scenarios from public reports, under scenarios/
     cache_code: ClassVar[tuple[str, ...]] = ()  # patterns of the source files that decide what is cached
     has_tokenizer: ClassVar[bool] = False
-    features: ClassVar[frozenset[Feature]] = frozenset()  # that generated conversations may use
+    features: ClassVar[Sequence[Feature]] = ()  # of its server, that scenarios can ask for
+    abilities: ClassVar[frozenset[Ability]] = frozenset()  # that generated conversations may use
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.executables: list[Path] = []  # that the user named, known before `prepare`
+        self.other_sides_args: list[str] = []
         try:
             self.server_args = [word for each in settings.server_args for word in shlex.split(each)]
         except ValueError as error:
@@ -184,7 +190,14 @@ class Runtime(ABC):
         return ()
 
     @abstractmethod
-    def not_covered(self, played: Sequence[Scenario]) -> list[str]: ...
+    def not_covered(self, played: Sequence[Scenario]) -> list[str]:
+        """What these scenarios leave out, apart from the server's features."""
+
+    def features_in(self, history: History) -> set[str]:
+        return {each.name for each in self.features if each.ran(history)}
+
+    def gaps(self, played: Sequence[Scenario], features_that_ran: Collection[str]) -> list[str]:
+        return [*(each.name for each in self.features if each.name not in features_that_ran), *self.not_covered(played)]
 
     @abstractmethod
     def workers(self) -> int:

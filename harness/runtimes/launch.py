@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness import paths
-from harness.errors import BrokenEnvironment
+from harness.errors import BrokenEnvironment, DidNotStart
 from harness.host import containers, machine, program
 from harness.runtimes.target import Target
 
@@ -71,6 +71,11 @@ class Launch:
             return containers.output_of(self.target.value, command)[1]
         return program.output_of(command, env)[1]
 
+    def exit_code_of(self, command: Sequence[str], env: Mapping[str, str]) -> int:
+        if self.in_container:
+            return containers.output_of(self.target.value, command, containers.Access(read_only=self.mounts))[0]
+        return program.output_of(command, env)[0]
+
     @contextlib.contextmanager
     def start(
         self, command: Sequence[str], log: Path, native_env: Mapping[str, str], access: containers.Access
@@ -107,10 +112,9 @@ def on_a_free_port(start: Callable[[int], Started]) -> Started:
 def wait_until_ready(running: program.Program, is_ready: Callable[[], bool], log: Path, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while not is_ready():
-        code = running.wait(0.02)
+        code = running.wait(0.01)
         if code is not None or time.monotonic() > deadline:
             what = f"did not answer within {seconds:g} s" if code is None else program.describe_exit(code)
-            raise BrokenEnvironment(
-                f"the server did not start: it {what}. The whole log is {log}", program.lines_that_matter(log)
-            )
+            said = f"the server did not start: it {what}. The whole log is {log}", program.lines_that_matter(log)
+            raise BrokenEnvironment(*said) if code is None else DidNotStart(*said, code)
     running.wait(0)  # brings the log up to date, so that no line of the start is taken for a request's

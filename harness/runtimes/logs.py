@@ -56,22 +56,27 @@ class LogFollower:
             self._pending = [event("swapped", self._pending[-1].line)]
         self._pending = [each for each in self._pending if each.kind != "finished"]
 
-    def wait_for(self, kinds: tuple[EventKind, ...], seconds: float, is_running: Callable[[], bool]) -> bool:
+    def wait_for(
+        self, kinds: tuple[EventKind, ...], seconds: float, is_running: Callable[[], bool], count: int = 1
+    ) -> bool:
         deadline, pause = time.monotonic() + seconds, 0.0005
         while True:
             running = is_running()
             self._read_on()
-            if self._has(*kinds) or not running or time.monotonic() > deadline:
-                return self._has(*kinds)
+            has_come = sum(each.kind in kinds for each in self._pending) >= count
+            if has_come or not running or time.monotonic() > deadline:
+                return has_come
             time.sleep(pause)
             pause = min(pause * 2, 0.02)
 
-    def end_turn(self, seconds: float, is_running: Callable[[], bool]) -> list[Event] | None:
+    def end_turn(self, seconds: float, is_running: Callable[[], bool], tasks: int = 1) -> list[Event] | None:
         """After one turn whose lines could not be told, later lines might be its own, so none is trusted."""
-        finished = self.wait_for(("finished",), seconds if self._in_step else 0, is_running)
+        finished = self.wait_for(("finished",), seconds if self._in_step else 0, is_running, tasks)
         events, self._pending = self._pending, []
         starts = sum(each.kind == "started" for each in events)
-        self._in_step = self._in_step and starts == 1 and len(events) < MAX_EVENTS and (finished or not is_running())
+        self._in_step = (
+            self._in_step and starts == tasks and len(events) < MAX_EVENTS and (finished or not is_running())
+        )
         return events if self._in_step else None
 
     def skip_turns(self, count: int, is_running: Callable[[], bool]) -> None:

@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness.apis import CONVERSATION_APIS
 from harness.errors import BadInput, BrokenEnvironment, Unplayable
-from harness.history import CONVERSATION_APIS, ColdRun, Conditions, History, Request, Turn
+from harness.history import ColdRun, Conditions, History, Request, Turn
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.by_messages import add_shared
 from harness.runtimes.target import Target

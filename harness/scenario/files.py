@@ -1,6 +1,7 @@
 """Finds, loads and saves scenario files."""
 
 import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Iterable
@@ -11,8 +12,10 @@ import yaml
 
 from harness import documents, masking
 from harness.errors import BadInput
+from harness.features import FEATURES
+from harness.models.families import FAMILIES
 from harness.paths import shipped
-from harness.scenario.schema import FAMILIES, Family, Scenario
+from harness.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -39,6 +42,11 @@ def load(path: Path) -> NamedScenario:
 
 def dump(scenario: Scenario) -> str:
     data = masking.in_strings(scenario.model_dump(mode="json", exclude_defaults=True), masking.blanked)
+    # The features' keys come first in the schema, and read better last.
+    data = {key: data[key] for key in sorted(data, key=lambda key: (key == "steps", key in ScenarioKeys.model_fields))}
+    data["steps"] = [
+        dict(sorted(step.items(), key=lambda item: item[0] in StepKeys.model_fields)) for step in data["steps"]
+    ]
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
 
 
@@ -67,9 +75,14 @@ def in_folder(folder: Path) -> list[NamedScenario]:
     return [load(path) for path in sorted(folder.iterdir()) if path.suffix.lower() in SUFFIXES]
 
 
+@functools.cache
+def _shipped_paths() -> dict[str, Path]:
+    return {path.stem: path for path in shipped("scenarios").rglob("*.yaml")}
+
+
 def find(names: Iterable[str]) -> list[NamedScenario]:
-    """Each is a file, a folder of them, or a shipped scenario's name, and may end in @FAMILY."""
-    known = {path.stem: path for path in shipped("scenarios").rglob("*.yaml")}
+    """Each is a file, a folder of them, a shipped scenario's name or `features`, and may end in @FAMILY."""
+    known = _shipped_paths()
     found: list[NamedScenario] = []
     for name in names:
         path = Path(name)
@@ -79,6 +92,8 @@ def find(names: Iterable[str]) -> list[NamedScenario]:
             found.append(load(shipped_path))
         elif family := next((each for each in FAMILIES if name.endswith(f"@{each}")), None):
             found += [each.on(family) for each in find([name.removesuffix(f"@{family}")])]
+        elif name == "features" and not path.is_dir():
+            found += find_shipped(each for feature in FEATURES for each in (*feature.quick, *feature.deep))
         elif path.is_dir():
             if not (inside := in_folder(path)):
                 raise BadInput(f"{name}: this folder has no .yaml files")
@@ -87,6 +102,13 @@ def find(names: Iterable[str]) -> list[NamedScenario]:
             hint = documents.suggestion(name, list(known)) or f"; shipped ones: {', '.join(sorted(known))}"
             raise BadInput(f"{name}: no such file or shipped scenario{hint}")
     return without_repeats(found)
+
+
+def find_shipped(names: Iterable[str]) -> list[NamedScenario]:
+    """Whatever files the current folder has. Each name may end in @FAMILY."""
+    parts = [name.partition("@") for name in dict.fromkeys(names)]
+    loaded = {name: load(_shipped_paths()[name]) for name in {name for name, _, _ in parts}}
+    return without_repeats(loaded[name].on(family) if family else loaded[name] for name, _, family in parts)
 
 
 def without_repeats(scenarios: Iterable[NamedScenario]) -> list[NamedScenario]:

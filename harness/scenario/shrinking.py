@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from harness.scenario.schema import Scenario
 
 Json = dict[str, Any]
-_KINDS = ("user", "tool", "edit", "resend", "compact", "aside")
+_KINDS = ("user", "tool", "edit", "resend", "compact", "aside", "request")
 
 
 def shrink(scenario: Scenario, still_fails: Callable[[Scenario], bool], has_time: Callable[[], bool]) -> Scenario:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.internal.conjecture import providers
 
 from harness import paths
+from harness.features.base import Feature
 from harness.scenario.files import NamedScenario
-from harness.scenario.schema import Family, Feature, Scenario
+from harness.scenario.schema import Ability, Family, Scenario
 
 Json = dict[str, Any]
 
@@ -31,18 +32,19 @@ _THEMES: dict[str, list[str]] = {
     "overflow": ["overflow", "overflow", "user", "edit", "resend"],
     "disconnects": ["disconnect", "disconnect", "user", "resend", "edit"],
 }
-_NEEDS: dict[str, Feature] = {"slot files": "slot files", "overflow": "padding", "disconnects": "disconnects"}
+_NEEDS: dict[str, Ability] = {"slot files": "slot files", "overflow": "padding", "disconnects": "disconnects"}
 
 
 @dataclass(frozen=True)
 class Space:
     """What a runtime and a job let a conversation use."""
 
-    features: frozenset[Feature] = frozenset()
+    abilities: frozenset[Ability] = frozenset()
     families: Sequence[Family] = ()
+    features: Sequence[Feature] = ()  # of the server, whose moves some conversations get
 
-    def without(self, *features: Feature) -> "Space":
-        return Space(self.features - set(features), self.families)
+    def without(self, *abilities: Ability) -> "Space":
+        return replace(self, abilities=self.abilities - set(abilities))
 
 
 def _evenly(*choices: Any) -> st.SearchStrategy[Any]:
@@ -78,7 +80,7 @@ class _Writer:
             self.chat = draw(_evenly(*(name for name in ("", "b", "c") if name != self.chat)))
         kept = self.chats.setdefault(self.chat, [])
         step: Json = self._move(move, kept) if kept else {"user": draw(_fillers(long=draw(_evenly(True, True, False))))}
-        if move == "together" and "concurrency" in self.space.features and not self.steps[-1].get("concurrent"):
+        if move == "together" and "concurrency" in self.space.abilities and not self.steps[-1].get("concurrent"):
             step["concurrent"] = True
         if "aside" not in step and self.tools and draw(st.booleans()):
             step["call"] = draw(st.lists(_evenly(*self.tools), min_size=1, max_size=2))
@@ -116,7 +118,7 @@ class _Writer:
             if kept[-1].get("call") and answers_call
             else {"user": draw(_fillers())}
         )
-        if "padding" in self.space.features and draw(_evenly(False, False, False, False, True)):
+        if "padding" in self.space.abilities and draw(_evenly(False, False, False, False, True)):
             step["pad_to_batch"] = draw(_evenly(0, 1, 4, 5, -1))
         return step
 
@@ -150,30 +152,36 @@ def _server_settings(draw: st.DrawFn, theme: str) -> Json:
 @st.composite
 def conversations(draw: st.DrawFn, space: Space = Space()) -> Scenario:
     theme = draw(
-        _evenly(*(name for name in ("edits", *_THEMES) if name not in _NEEDS or _NEEDS[name] in space.features))
+        _evenly(*(name for name in ("edits", *_THEMES) if name not in _NEEDS or _NEEDS[name] in space.abilities))
     )
     tools = _TOOLS[: draw(st.integers(1, 2) if theme in ("tool loop", "client changes") else _evenly(0, 0, 1))]
     writer = _Writer(draw, space, tools)
     writer.add("user")
     for _ in range(draw(_evenly(3, 4, 5, 6, 7))):
         writer.add(draw(_evenly(*_THEMES[theme])))
-    server = draw(_server_settings(theme)) if "settings" in space.features else {}
+    server = draw(_server_settings(theme)) if "settings" in space.abilities else {}
     # A slot file holds no checkpoints, which matters most to the models that cannot rewind without one.
     likelier = [each for each in space.families if theme == "slot files" and each in ("hybrid", "recurrent")]
-    return Scenario.model_validate(
-        {
-            "version": 1,
-            "model": draw(_evenly(*space.families, *likelier)) if space.families else None,
-            "api": draw(_evenly(*["chat"] * 10, "messages", "responses")) if "apis" in space.features else "chat",
-            "server": server | {"context": _SMALL_CONTEXT if theme == "overflow" else 16384},
-            "system": draw(_evenly(None, None, {"filler": 150, "seed": 1})),
-            "tools": tools,
-            "thinking": draw(st.booleans()),
-            "preserve_thinking": draw(st.booleans()),
-            "send_reasoning": draw(_evenly(True, True, False)),
-            "steps": writer.steps,
-        }
-    )
+    scenario: Json = {
+        "version": 1,
+        "model": draw(_evenly(*space.families, *likelier)) if space.families else None,
+        "api": draw(_evenly(*["chat"] * 10, "messages", "responses")) if "apis" in space.abilities else "chat",
+        "server": server | {"context": _SMALL_CONTEXT if theme == "overflow" else 16384},
+        "system": draw(_evenly(None, None, {"filler": 150, "seed": 1})),
+        "tools": tools,
+        "thinking": draw(st.booleans()),
+        "preserve_thinking": draw(st.booleans()),
+        "send_reasoning": draw(_evenly(True, True, False)),
+        "steps": writer.steps,
+    }
+
+    def pick(*choices: Any) -> Any:
+        return draw(_evenly(*choices))
+
+    chosen = [pick(*space.features) for _ in range(pick(0, 1, 1, 2))] if space.features else []
+    for feature in (each for each in space.features if each in chosen):
+        feature.vary(scenario, pick)
+    return Scenario.model_validate(scenario)
 
 
 def stream(seed: int, space: Space, start: int = 0) -> Iterator[Scenario]:

@@ -14,19 +14,12 @@ from typing import Any, Literal
 
 import httpx
 
+from harness.apis import ROUTES, body_of
 from harness.errors import BadInput
-from harness.history import Api, Request
-from harness.wire import apis
+from harness.history import Request
 
 KEY_VARIABLE = "TURNCHECK_API_KEY"
 MAX_RESPONSE_BYTES = 32 << 20
-ROUTES: dict[Api, str] = {
-    "chat": "/v1/chat/completions",
-    "messages": "/v1/messages",
-    "responses": "/v1/responses",
-    "completions": "/v1/completions",
-    "ollama-chat": "/api/chat",
-}
 
 
 @dataclass(frozen=True)
@@ -69,14 +62,21 @@ class Client:
 
     def ask(self, route: str, body: dict[str, Any] | None = None, timeout: float | None = None) -> dict[str, Any]:
         """For side questions. Empty unless a JSON object came back with HTTP 200."""
+        answer = self._ask(route, body, timeout)
+        return answer if isinstance(answer, dict) else {}
+
+    def ask_for_list(self, route: str) -> list[dict[str, Any]]:
+        answer = self._ask(route, None, None)
+        return [each for each in answer if isinstance(each, dict)] if isinstance(answer, list) else []
+
+    def _ask(self, route: str, body: dict[str, Any] | None, timeout: float | None) -> Any:
         try:
             method = "GET" if body is None else "POST"
             response = self.http.request(method, route, json=body, timeout=timeout or self.timeout)
             self.was_denied |= response.status_code == 401
-            answer = response.json() if response.status_code == 200 else None
+            return response.json() if response.status_code == 200 else None
         except (httpx.HTTPError, ValueError, RecursionError):
-            return {}
-        return answer if isinstance(answer, dict) else {}
+            return None
 
     def accepts_connections(self) -> bool:
         try:
@@ -89,7 +89,7 @@ class Client:
         deadline = time.monotonic() + self.timeout
         status, is_stream, body = None, False, bytearray()
         try:
-            with self.http.stream("POST", ROUTES[request.api], json=apis.body_of(request)) as response:
+            with self.http.stream("POST", ROUTES[request.api], json=body_of(request.api, request.body)) as response:
                 status = response.status_code
                 is_stream = "text/event-stream" in response.headers.get("content-type", "")
                 for chunk in response.iter_bytes():
@@ -115,7 +115,7 @@ class Client:
                     connection.sock = socket.socket(socket.AF_UNIX)
                     connection.sock.connect(str(self._unix_socket))
                 route = url.path.rstrip("/") + ROUTES[request.api]
-                connection.request("POST", route, json.dumps(apis.body_of(request)), self._headers)
+                connection.request("POST", route, json.dumps(body_of(request.api, request.body)), self._headers)
                 if request.while_generating:
                     with connection.getresponse() as response:
                         response.read(1)

@@ -9,9 +9,10 @@ import httpx
 from httpx_sse import EventSource
 from pydantic import ValidationError
 
-from harness.history import Counts, Logprobs, Request, Response, ToolCall
+from harness import apis
+from harness.history import Counts, Logprobs, OtherChoice, Request, Response, ToolCall
 from harness.printable import shortened
-from harness.wire import apis, shapes
+from harness.wire import shapes
 from harness.wire.client import Raw
 
 KEPT_CHARACTERS = 200_000
@@ -36,6 +37,8 @@ def read(request: Request, raw: Raw, dialect: Dialect) -> Response:
         return response
     if raw.is_stream != bool(request.body.get("stream")):
         response.malformed.append("a stream came unasked" if raw.is_stream else "a stream was asked for and none came")
+    if request.choices > 1:
+        documents = _first_of_several(response, documents, request.choices)
     _gather(response, documents)
     usage = next((each.usage for each in reversed(documents) if each.usage), None)
     if usage is None and documents:
@@ -51,6 +54,10 @@ def counts_in_usage(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
     prompt, cached = usage.prompt_tokens, usage.cached_tokens
     prefilled = None if prompt is None or cached is None else prompt - cached
     return Counts(prompt=prompt, prefilled=prefilled, cached=cached, generated=usage.completion_tokens)
+
+
+def leaders(tokens: list[shapes.Token]) -> list[list[float]]:
+    return [sorted(map(_logprob, token.top_logprobs), reverse=True)[:2] for token in tokens if token.id is not None]
 
 
 def first_token_logprobs(tokens: list[shapes.Token]) -> Logprobs | None:
@@ -95,6 +102,27 @@ def _error(raw: Raw, text: str, documents: list[shapes.Document]) -> str | None:
     return None if raw.status == 200 else shortened(text.strip())
 
 
+def _first_of_several(response: Response, documents: list[shapes.Document], count: int) -> list[shapes.Document]:
+    """Notes the other choices, and returns what the documents say of the first."""
+
+    def of_choice(index: int) -> list[shapes.Document]:
+        own = [[choice for choice in each.choices if (choice.index or 0) == index] for each in documents]
+        return [
+            each.model_copy(update={"choices": choices})
+            for each, choices in zip(documents, own, strict=True)
+            if choices or not each.choices
+        ]
+
+    for index in range(1, count):
+        other = Response()
+        _gather(other, of_choice(index))
+        if other.finish_reason is None:
+            response.malformed.append(f"choice {index + 1} of {count} is missing, or has no finish reason")
+        else:
+            response.other_choices.append(OtherChoice.model_validate(other, from_attributes=True))
+    return of_choice(0)
+
+
 def _gather(response: Response, documents: list[shapes.Document]) -> None:
     calls: dict[int, ToolCall] = {}
     tokens: list[shapes.Token] = []
@@ -117,3 +145,5 @@ def _gather(response: Response, documents: list[shapes.Document]) -> None:
     response.logprobs = first_token_logprobs(tokens)
     response.generated_ids = [token.id for token in tokens if token.id is not None]
     response.generated_logprobs = [_logprob(token) for token in tokens if token.id is not None]
+    response.leaders = leaders(tokens)
+    response.last_logprobs = first_token_logprobs(tokens[-1:]) if len(tokens) > 1 else None

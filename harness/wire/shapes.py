@@ -35,6 +35,7 @@ class Tokens(BaseModel):
 
 
 class Choice(BaseModel):
+    index: int | None = None
     message: Message | None = None
     delta: Message | None = None
     text: str | None = None
@@ -60,6 +61,8 @@ class Usage(BaseModel):
 class Timings(BaseModel):
     prompt_n: int | None = None
     cache_n: int | None = None
+    draft_n: int | None = None
+    draft_n_accepted: int | None = None
 
 
 class Document(BaseModel):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from harness.checks.pair import answer, answered, cost, prompt
+from harness.checks.pair import answer, answered, cost, memory, prompt
 from harness.checks.pair.evidence import PairEvidence
 from harness.findings import Judgement, Result
 
@@ -11,6 +11,7 @@ PAIR_CHECKS: dict[str, Callable[[PairEvidence], Judgement | None]] = {
     "cost": cost.check,
     "prompt": prompt.check,
     "answer": answer.check,
+    "memory": memory.check,
 }
 
 

@@ -1,7 +1,7 @@
 import math
 
 from harness.checks import state
-from harness.checks.pair.contrast import parting_point
+from harness.checks.contrast import parting_point
 from harness.checks.pair.evidence import PairEvidence
 from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
@@ -25,10 +25,21 @@ def check(pair: PairEvidence) -> Judgement | None:
     warm = _probabilities(pair, was.response.logprobs, now.response.logprobs, "in the conversation")
     reply = _reply(pair, was.response, now.response)
     if differing := next((each for each in (warm, reply) if each.status == "fail"), None):
-        return unknown(f"{differing.message}; {reason}") if (reason := _may_be_noise(pair)) else differing
+        if reason := _may_be_noise(pair):
+            return unknown(f"{differing.message}; {reason}")
+        return (_drift(pair) if cold.status == "pass" else None) or differing
     if reply.status == "unknown":
         return reply
     return PASS if "pass" in (cold.status, warm.status) else cold
+
+
+def _drift(pair: PairEvidence) -> Judgement | None:
+    """Where rounding hides a fault from `state`, the unchanged side shows how little of it there is in this turn."""
+    was, now = (state.error_of(side.turn, side.turn.response) for side in (pair.before, pair.after))
+    if was is None or now is None or now <= max(state.TOLERANCE, was) * state.NOISE_MARGIN:
+        return None
+    message = f"the cold runs agree, but the conversation now differs from its own by {now:.2g}, up from {was:.2g}"
+    return fail(Code.DRIFTED, message, size=now)
 
 
 def _probabilities(pair: PairEvidence, was: Logprobs | None, now: Logprobs | None, how: str) -> Judgement:
@@ -70,7 +81,7 @@ def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
         return fail(Code.OTHER_REPLY, message)
     limit = max(state.TOLERANCE, _repeat_noise(pair.before.history) * state.NOISE_MARGIN)
     for index, (one, other) in enumerate(zip(was.generated_logprobs[:at], now.generated_logprobs, strict=False)):
-        if abs(one - other) > limit:
+        if abs(one - other) > limit and was.is_rated(index) and now.is_rated(index):
             text = pair.before.history.text_of([was.generated_ids[index]])
             message = f"the reply's token {index + 1}, {text!r}, has {one:.4g} before and {other:.4g} after"
             return fail(Code.OTHER_PROBABILITIES, message, size=abs(one - other))

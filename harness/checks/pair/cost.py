@@ -2,6 +2,9 @@ from harness.checks.pair.evidence import PairEvidence
 from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
 
+FEWER_DRAFTS = 0.85
+SPARE_DRAFTS = 4
+
 
 def check(pair: PairEvidence) -> Judgement | None:
     """Tokens prefilled, as counted, grow by no more than the allowance, on a turn and over the conversation."""
@@ -11,7 +14,7 @@ def check(pair: PairEvidence) -> Judgement | None:
     if was.prefilled is None or now.prefilled is None:
         return unknown("a server did not say how many tokens it processed")
     if pair.depends_on_timing:
-        return unknown("after a disconnect or simultaneous requests, timing decides what the cache holds")
+        return unknown("after a disconnect, a sleep or simultaneous requests, timing decides what the cache holds")
     if pair.corruption_mended:
         return PASS  # a correct re-process costs more than a corrupt reuse
     growth = now.prefilled - was.prefilled
@@ -23,7 +26,18 @@ def check(pair: PairEvidence) -> Judgement | None:
             message += f"; the prompt has {now.length:,} tokens, and had {was.length:,}"
         return fail(Code.COSTLIER_TURN, message, now.lines("restored", "restore-failed", "reprocess"), growth)
     is_last = all(_growth(each) is None for each in pair.conversation[pair.number :])
-    return _whole_conversation(pair) if is_last else PASS
+    if not is_last:
+        return PASS
+    return _drafts(pair) or _whole_conversation(pair)
+
+
+def _drafts(last: PairEvidence) -> Judgement | None:
+    """Each accepted draft is a token that did not take a step of its own."""
+    was, now = (sum(turn.counts.accepted or 0 for turn in side.history.turns) for side in (last.before, last.after))
+    is_comparable = all(each.both_answered and each.same_prompt and not each.before.is_corrupt for each in last.so_far)
+    if is_comparable and now < was * FEWER_DRAFTS - SPARE_DRAFTS:
+        return fail(Code.FEWER_DRAFTS, f"{now:,} drafted tokens are accepted, down from {was:,}", size=was - now)
+    return None
 
 
 def _whole_conversation(last: PairEvidence) -> Judgement:

@@ -3,7 +3,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from harness.checks.pair.contrast import first_difference
+from harness.checks.contrast import first_difference
 from harness.checks.pair.evidence import PairEvidence
 from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
@@ -49,9 +49,17 @@ def _texts(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
         where = f"message {number}, the {message['role']}'s"
         yield from ((f"the text of {where}", text) for text in _strings(message.get("content")))
         yield from ((f"the reasoning of {where}", text) for text in _strings(message.get("reasoning_content")))
-        for call in message.get("tool_calls", []):
-            written = [call["function"]["name"], json.loads(call["function"]["arguments"])]
+        for call in message.get("tool_calls") or []:
+            written = [call["function"]["name"], _arguments(call["function"].get("arguments"))]
             yield from ((f"a call of {where}", text) for text in _strings(written))
+
+
+def _arguments(written: Any) -> Any:
+    """A reporter's request may hold anything here."""
+    try:
+        return json.loads(written)
+    except (TypeError, ValueError, RecursionError):
+        return written
 
 
 def _strings(value: Any) -> Iterator[str]:

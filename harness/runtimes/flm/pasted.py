@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from harness.apis import ROUTES
 from harness.history import Event
 from harness.logged import LoggedRequest
 from harness.runtimes import pasted
 from harness.runtimes.flm.log import FULL_TAG_ADVICE, Reader
 from harness.runtimes.logs import N, event
-from harness.wire.client import ROUTES
 
 _STAGES = [
     re.compile(rf"\[[^\]]+\] (?:{each})")

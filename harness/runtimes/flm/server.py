@@ -3,14 +3,15 @@
 import time
 from collections.abc import Sequence
 
+from harness.apis import ROUTES, TRANSLATED
 from harness.errors import Unplayable
+from harness.features import slots
 from harness.history import ColdRun, Counts, History, Request, Turn
 from harness.runtimes.base import Server
 from harness.runtimes.by_messages import add_shared
 from harness.runtimes.flm.log import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK, Reader
 from harness.scenario.schema import Scenario, Step
 from harness.wire import responses, shapes
-from harness.wire.client import ROUTES
 
 NO_LOGPROBS = "FLM gives no log-probabilities"
 # After an error, a disconnect or another route, FLM clears its context only once it has released its
@@ -38,7 +39,7 @@ class FlmServer(Server):
     other_tag: str | None = None
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
-        if request.api in ("messages", "responses") or request.slot_action or scenario.server.slots > 1:
+        if request.api in TRANSLATED or request.slot_action or slots.Server.of(scenario.server).slots > 1:
             raise Unplayable("FLM has no slots, and neither Anthropic's nor the Responses API")
         tags = {"full": self.tag, "short": self.tag.partition(":")[0], "other": self.other_tag}
         if (tag := tags[step.tag or scenario.tag]) is None:

@@ -20,6 +20,10 @@ _EVENTS: dict[EventKind, str] = {
     "erased": r"(?:erased invalidated|erasing(?: old)?|superseding) context checkpoint",
     "reprocess": r"forcing full prompt re-processing|failed to truncate tokens",
     "swapped": r"- found better prompt|purging slot|saving idle slot|restored \d+ context",
+    "saved": r"- cache state: \d+ prompts",
+    "cleared": r"clearing (?:cache for lora change|prompt with)",
+    "slept": r"server is (?:entering|exiting) sleeping state",
+    "cut": rf"slot context shift, .*n_discard = {N}",
     "shifted": r"reusing chunk",
     "evicted": r"- (?:.*removing oldest entry|prompt state size .* exceeds)",
     "refused": r"task id = \d+, error:",
@@ -61,6 +65,13 @@ def event_in(message: Message) -> Event | None:
         if match := pattern.match(text):
             found = event(kind, text, match[1] if match.groups() else None)
             found.slot = message.slot or 0
+            found.from_ram = text.startswith("- found better prompt")
+            if kind in ("created", "saved"):
+                _add_sizes(found, text)
+            elif kind == "cut":
+                fields = fields_of(text)
+                found.kept = fields.get("n_keep", 0)
+                found.filled = found.kept + fields.get("n_left", 0)
             return _with_checkpoint(found, text) if kind in ("created", "restored", "erased") else found
     if message.slot is not None and _ABOUT_THE_CACHE.search(text) and not _CHANGES_NOTHING.match(text):
         return event("unread", text)
@@ -69,6 +80,15 @@ def event_in(message: Message) -> Event | None:
 
 def fields_of(text: str) -> dict[str, int]:
     return {name: int(value) for name, value in _FIELD.findall(text)}
+
+
+def _add_sizes(found: Event, text: str) -> None:
+    sizes = [float(each) for each in re.findall(r"([0-9]{1,12}\.[0-9]+) MiB", text)]
+    found.mebibytes = sizes[0] if sizes else None
+    if most := re.match(rf"created context checkpoint \d+ of {N}", text):
+        found.limit = int(most[1])
+    elif len(sizes) > 1:
+        found.limit = sizes[1] or None  # 0 stands for none
 
 
 def _with_checkpoint(found: Event, text: str) -> Event:

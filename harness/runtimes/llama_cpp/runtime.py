@@ -2,33 +2,38 @@
 
 import contextlib
 import glob
-import itertools
 import os
 import re
+import signal
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from harness import digests, documents, progress
+from harness import digests, documents, features, progress
 from harness.build.recipe import Recipe, shipped_recipe
-from harness.errors import BadInput, BrokenEnvironment, Unplayable
+from harness.errors import BadInput, BrokenEnvironment, CannotLoad, DidNotStart
+from harness.features import own_flags
+from harness.features.long_sessions import LongSessions
+from harness.features.other_apis import OtherApis
+from harness.features.slot_files import SlotFiles
 from harness.history import ColdRun, Conditions
 from harness.host import containers, machine, program
 from harness.models import families, generated
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.launch import Launch, on_a_free_port, wait_until_ready
-from harness.runtimes.llama_cpp import config_files
+from harness.runtimes.llama_cpp import command_line, config_files
+from harness.runtimes.llama_cpp.command_line import Build, CommandLine
 from harness.runtimes.llama_cpp.pasted import Assembler
 from harness.runtimes.llama_cpp.server import LlamaServer
 from harness.runtimes.target import Target
-from harness.scenario.schema import FAMILIES, Family, Feature, Scenario, ServerSettings
-from harness.settings import DEFAULT_GENERATE, Settings
+from harness.scenario.schema import FAMILIES, Ability, Family, Scenario
+from harness.settings import DEFAULT_GENERATE, DEFAULT_TIMEOUT, QUICK_TIMEOUT, Settings
 from harness.wire.client import KEY_VARIABLE, Client
 
-DEFAULT_BATCH = 512
-# With the default cache types and attention, healthy warm and cold runs differ as much as faulty ones.
-_REPEATABLE = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
+_SMALL_CONTEXT = 16384
+_LOADED_BY_ALL = ("hybrid", "recurrent", "attention")
+_CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS)
 _ONE_CORE = ["--threads", "1", "--device", "none"]
 _OWN_FLAGS = {"--port": "", "--host": "", "-m": "; use --model", "--model": "; use --model", "--api-key": ""}
 
@@ -49,7 +54,8 @@ class LlamaCpp(Runtime):
         "common/speculative*",
     )
     has_tokenizer = True
-    features = frozenset(get_args(Feature))
+    abilities = frozenset(get_args(Ability))
+    features = features.FEATURES
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -79,7 +85,7 @@ class LlamaCpp(Runtime):
             inputs = {f"{name}_sha256": digests.of_file(path) for name, path in self._models.items()}
             inputs = {"model": "generated", "model_sha256": inputs.pop("hybrid_sha256"), **inputs}
         elif (own := Path(settings.model).expanduser()).is_file():
-            self._models = dict.fromkeys(FAMILIES, own)
+            self._models = dict.fromkeys(families.FAMILIES, own)
             inputs = {"model": settings.model, "model_sha256": digests.of_file(own)}
         else:
             raise BadInput(f"--model {settings.model}: no such file")
@@ -89,23 +95,20 @@ class LlamaCpp(Runtime):
         return inputs
 
     def families(self, attached: bool) -> tuple[Family, ...]:
-        return () if attached or self.settings.model else FAMILIES
+        return () if attached or self.settings.model else tuple(families.FAMILIES)
 
     def not_covered(self, played: Sequence[Scenario]) -> list[str]:
         if self._attached:
-            return ["other models and settings than the attached server's", "images"]
+            return ["other models and settings than the attached server's"]
         used = {each.model or "hybrid" for each in played}
-        models = (
-            ["other models"] if self.settings.model else [f"{each} models" for each in FAMILIES if each not in used]
-        )
-        models += [f"the server's own defaults, since it read {each}" for each in sorted(self._config_files)]
-        tried = {
-            "several slots": any(each.server.slots > 1 for each in played),
-            "the RAM prompt cache": any(each.server.ram_cache for each in played),
-            "slot files": any(step.slot for each in played for step in each.steps),
-            "concurrent requests": any(step.concurrent for each in played for step in each.steps),
-        }
-        return [*models, *(name for name, was in tried.items() if not was), "GPUs", "speculative decoding", "images"]
+        unused = [each for each in families.FAMILIES if each not in used]
+        gaps = ["other models"] if self.settings.model else [f"{each} models" for each in unused if each in FAMILIES]
+        if rare := [each for each in unused if each not in FAMILIES and not self.settings.model]:
+            gaps.append(f"rarer kinds of cache ({', '.join(rare)})")
+        gaps += [f"the server's own defaults, since it read {each}" for each in sorted(self._config_files)]
+        if left_out := [flag for each in played for flag in own_flags.Server.of(each.server).left_out]:
+            gaps.append(f"the scenarios' {', '.join(dict.fromkeys(left_out))}, which turncheck does not pass on")
+        return [*gaps, "GPUs"]
 
     def workers(self) -> int:
         if self.settings.model or self._attached:
@@ -126,63 +129,84 @@ class LlamaCpp(Runtime):
                 yield server
             return
 
+        with self._serve_own(target, scenario, log) as server:
+            yield server
+
+    @contextlib.contextmanager
+    def _serve_own(self, target: Target, scenario: Scenario, log: Path) -> Iterator[LlamaServer]:
         @contextlib.contextmanager
         def cold_server(name: str, flags: Sequence[str]) -> Iterator[Client]:
-            with self._start(target, scenario, folder / f"{name}.log", flags) as (client, _, _):
+            with self._start(target, scenario, log.with_name(f"{name}.log"), flags) as (client, _, _):
                 yield client
 
-        is_generated, wanted = self.settings.model is None, scenario.server
+        asked = {type(each) for each in features.asked_by(scenario)}
         with contextlib.ExitStack() as stack:
             try:
-                client, running, command = stack.enter_context(self._start(target, scenario, log, []))
-            except BrokenEnvironment as error:
-                # Older builds ignore a setting that lets this model have only two layers, and abort.
-                if is_generated and scenario.model == "sliding" and "SIGABRT" in str(error):
-                    raise Unplayable("this build aborts when it loads the generated sliding-window model") from None
+                client, running, command = stack.enter_context(self._start(target, scenario, log, None))
+            except DidNotStart as error:
+                # Older builds lack the newer architectures, and ignore a setting that the sliding model needs.
+                if error.while_loading and (scenario.model or "hybrid") not in _LOADED_BY_ALL:
+                    raise CannotLoad(str(scenario.model), error) from None
                 raise
-            configured = config_files.read_by_server(log)
-            for each in set(configured) - self._config_files:
-                self._config_files.add(each)
-                progress.say(f"Warning: the server takes settings from {each}, which can change the verdict.")
-            conditions = Conditions(
-                context=_context(client.ask("/props")),
-                scripted=is_generated and not self.settings.chat_template,
-                exact=is_generated and not self.server_args and not configured,
-                needs_checkpoints=scenario.model != "attention" if is_generated else None,
-                one_cache=wanted.slots == 1 and not wanted.ram_cache and not self.server_args and not configured,
-                ram_cache=_has_ram_cache(command) and not configured,
-                batch=wanted.batch or DEFAULT_BATCH,
-                window=families.WINDOW if is_generated and scenario.model == "sliding" else None,
-                command=command,
-            )
-            server = LlamaServer(client, conditions, running, log)
+            server = LlamaServer(client, self._conditions(scenario, command, client.ask("/props"), log), running, log)
+            server.has_features = True
+            server.shows_prompts = OtherApis in asked and server.conditions.generated
+            server.measures_memory = LongSessions in asked
             server.cold_server = cold_server
+            server.twin_server = lambda: self._serve_own(target, scenario, log.with_name("twin.log"))
             server.known_pieces = self._pieces.setdefault((target, scenario.model), {})
             server.known_cold_runs = self._cold_runs.setdefault((target, tuple(command)), {})
             with server.following(log):
                 yield server
 
+    def _conditions(self, scenario: Scenario, command: list[str], props: dict[str, Any], log: Path) -> Conditions:
+        configured = config_files.read_by_server(log)
+        for each in set(configured) - self._config_files:
+            self._config_files.add(each)
+            progress.say(f"Warning: the server takes settings from {each}, which can change the verdict.")
+        line, own = CommandLine(command), own_flags.Server.of(scenario.server)
+        family = None if self.settings.model else families.FAMILIES[scenario.model or "hybrid"]
+        is_as_written = not self.server_args and not configured
+        keeps_all = family is not None and family.window is not None and "--swa-full" in command
+        return Conditions(
+            context=_context(props),
+            generated=family is not None,
+            scripted=family is not None and not self.settings.chat_template and not own.flags,
+            exact=family is not None and is_as_written and not own.flags and not line.is_lossy,
+            needs_checkpoints=family and (None if keeps_all else family.needs_checkpoints),
+            one_cache=line.has_one_cache and is_as_written,
+            ram_cache=line.has_ram_cache and not configured,
+            lossy=line.is_lossy,
+            exact_shifts=family is not None and line.shifts,
+            plain_sampling=line.samples_plainly and _samples_plainly(props),
+            upstreams_defaults=own.has_upstreams_defaults,
+            batch=line.batch,
+            window=family.window if family else None,
+            command=command,
+        )
+
     @contextlib.contextmanager
     def _start(
-        self, target: Target, scenario: Scenario, log: Path, last_flags: Sequence[str]
+        self, target: Target, scenario: Scenario, log: Path, cold_flags: Sequence[str] | None
     ) -> Iterator[tuple[Client, program.Program, list[str]]]:
-        launch = Launch(target, self.executable)
-        env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
-        env |= config_files.WITHOUT_THE_USERS
-        command = [*launch.entry_point(), *self._flags(launch, scenario, env), *last_flags]
+        """With `cold_flags`, a server for cold runs."""
+        launch, asked = Launch(target, self.executable), {type(each) for each in features.asked_by(scenario)}
+        own_env = config_files.WITHOUT_THE_USERS | ({"LLAMA_SERVER_SLOTS_DEBUG": "1"} if OtherApis in asked else {})
+        env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")} | own_env
+        flags = self._flags(launch, scenario, env)
+        flags = flags if cold_flags is None else [*command_line.without_speculation(flags), *cold_flags]
+        command = [*launch.entry_point(), *flags]
         # The name proves that whatever answers on the port is this process.
         alias = f"turncheck-{uuid.uuid4().hex[:8]}"
         with contextlib.ExitStack() as stack:
             own = ["--host", launch.address, "--alias", alias]
-            if any(step.slot for step in scenario.steps):
+            if SlotFiles in asked:
                 own += ["--slot-save-path", launch.writable(stack)[1]]
 
             def start_on(port: int) -> tuple[Client, program.Program]:
-                access, client = (
-                    containers.Access(port=port, env=config_files.WITHOUT_THE_USERS),
-                    Client(f"http://127.0.0.1:{port}", self.settings.timeout),
-                )
-                patience = max(self.settings.timeout, 120)
+                access = containers.Access(port=port, env=own_env)
+                client = Client(f"http://127.0.0.1:{port}", self._timeout(scenario))
+                patience = max(client.timeout, 120)
                 with contextlib.ExitStack() as attempt:
                     running = attempt.enter_context(
                         launch.start([*command, *own, "--port", str(port)], log, env, access)
@@ -191,21 +215,45 @@ class LlamaCpp(Runtime):
                     stack.push(attempt.pop_all())
                 return client, running
 
-            yield (*on_a_free_port(start_on), command)
+            try:
+                client, running = on_a_free_port(start_on)
+            except DidNotStart as error:
+                # Flags are read in order, so that --version at the end succeeds only if all others were taken.
+                gave_up = error.code == 1 and launch.exit_code_of([*command, "--version"], env) == 0
+                error.while_loading = not self.settings.model and (gave_up or -error.code in _CRASHES)
+                raise
+            yield client, running, command
+
+    def _timeout(self, scenario: Scenario) -> float:
+        """A generated model's turn takes seconds at most, and a fault that hangs would cost ten minutes each time."""
+        settings = self.settings
+        is_small = not settings.model and (settings.context or scenario.server.context) <= _SMALL_CONTEXT
+        return QUICK_TIMEOUT if is_small and settings.timeout == DEFAULT_TIMEOUT else settings.timeout
 
     def _flags(self, launch: Launch, scenario: Scenario, env: dict[str, str]) -> list[str]:
-        settings, wanted = self.settings, scenario.server
+        settings = self.settings
         if launch.target not in self._help:
             self._help[launch.target] = launch.output_of(["--help"], env)
-        offered, model = self._help[launch.target], self._models[scenario.model or "hybrid"]
-        flags = ["--model", launch.shared(model, *_other_parts(model)), "--jinja", "--no-warmup", *_REPEATABLE]
+        offered, plain = self._help[launch.target], self._model(scenario.model or "hybrid")
+        model = plain
+        if not settings.model:
+            # Both sides need the same model, also where only one of them shifts its cache.
+            named = command_line.cache_flags(scenario, None, Build(offered, plain, str))
+            model = command_line.model_for(scenario, plain, [*named, *self.server_args, *self.other_sides_args])
+        build = Build(offered, None if settings.model else model, launch.shared)
+        flags = ["--model", launch.shared(model, *_other_parts(model)), "--jinja", "--no-warmup"]
         flags += [] if settings.model else _ONE_CORE
         # Level 4 shows checkpoint lines on newer builds; on older ones it is debug, which floods the log.
         flags += ["--log-verbosity", "4"] if "4: trace" in offered else []
-        flags += _cache_flags(wanted, settings.context or wanted.context, offered)
+        flags += command_line.cache_flags(scenario, settings.context, build)
         if settings.chat_template:
             flags += ["--chat-template-file", launch.shared(settings.chat_template)]
         return flags + [launch.shared(Path(word)) if os.path.isfile(word) else word for word in self.server_args]  # noqa: PTH113
+
+    def _model(self, family: Family) -> Path:
+        if family not in self._models:
+            self._models[family] = generated.path(family)
+        return self._models[family]
 
 
 def _is_serving(client: Client, alias: str) -> bool:
@@ -215,31 +263,10 @@ def _is_serving(client: Client, alias: str) -> bool:
     return props.get("model_alias") == alias
 
 
-def _cache_flags(wanted: ServerSettings, context: int, offered: str) -> list[str]:
-    """By default one slot and no RAM cache, so that the log accounts for all of the cache."""
-
-    def flag(*names: str) -> str:
-        if found := next((name for name in names if name in offered), None):
-            return found
-        raise Unplayable(f"this build has no {names[0]}")
-
-    flags = ["--ctx-size", str(context if wanted.unified else context * wanted.slots), "--parallel", str(wanted.slots)]
-    flags += ["--cache-ram", "256" if wanted.ram_cache else "0"]
-    if wanted.unified:
-        flags += [flag("--kv-unified")]
-    if wanted.batch:
-        flags += ["--batch-size", str(wanted.batch), "--ubatch-size", str(wanted.batch)]
-    if wanted.checkpoints is not None:
-        flags += [flag("--ctx-checkpoints"), str(wanted.checkpoints)]
-    if wanted.spacing:
-        flags += [flag("--checkpoint-min-step", "--checkpoint-every-n-tokens"), str(wanted.spacing)]
-    return flags
-
-
-def _has_ram_cache(command: Sequence[str]) -> bool:
-    """The last flag wins."""
-    sizes = [size for flag, size in itertools.pairwise(command) if flag in ("--cache-ram", "-cram")]
-    return sizes[-1] != "0"
+def _samples_plainly(props: dict[str, Any]) -> bool:
+    defaults = props.get("default_generation_settings", {}).get("params", {})
+    penalties = ("presence_penalty", "frequency_penalty", "dry_multiplier", "xtc_probability", "mirostat")
+    return defaults.get("repeat_penalty") == 1 and not any(defaults.get(name) for name in penalties)
 
 
 def _other_parts(model: Path) -> list[Path]:

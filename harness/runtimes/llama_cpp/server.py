@@ -1,33 +1,24 @@
-"""A running llama-server: its requests, its counters, its tokenizer and its cold answers."""
+"""A running llama-server: its requests, its counters, and what can be learnt of each turn."""
 
-import itertools
-import re
+import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
-
-from harness import digests
+from harness import apis
 from harness.errors import BrokenEnvironment, Unplayable
-from harness.history import ColdRun, Counts, History, Logprobs, Prompt, PromptTokens, Request, Turn
+from harness.features import long_replies
+from harness.history import Counts, Event, History, Prompt, Request, Turn
 from harness.models import script
 from harness.runtimes.base import Server
-from harness.runtimes.llama_cpp.holding import credit_other_holders
+from harness.runtimes.llama_cpp import cold, prompts
+from harness.runtimes.llama_cpp.holding import Holdings
 from harness.runtimes.llama_cpp.log import Reader
+from harness.runtimes.llama_cpp.prompts import Tokenizer, Tokens
 from harness.scenario.schema import Scenario, Step, Tool
-from harness.wire import apis, responses, shapes
-from harness.wire.client import Client
+from harness.wire import responses, shapes
 
-CANDIDATES = 20
-# Claude Code stamps each request, and llama-server is meant to blank the stamp so that the cache still matches.
-_PER_REQUEST_STAMP = re.compile(r"(x-anthropic-billing-header:[^\n]*?cch=)\w{5};")
-_TOKENS = TypeAdapter(list[shapes.Token])
-
-Tokens = NDArray[np.int32]
-ColdServer = Callable[[str, Sequence[str]], AbstractContextManager[Client]]  # by name and added flags
+CANDIDATES_IN_LONG_REPLIES = 6
 
 
 def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
@@ -37,6 +28,8 @@ def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
         cached=timings.cache_n,
         cached_in_usage=usage.cached_tokens,
         generated=usage.completion_tokens,
+        drafted=timings.draft_n,
+        accepted=timings.draft_n_accepted,
     )
 
 
@@ -45,31 +38,35 @@ class LlamaServer(Server):
     reader = Reader
 
     model_name: str | None = None
-    cold_server: ColdServer | None = None  # None: an attached server is its own
+    cold_server: cold.ColdServer | None = None  # None: an attached server is its own
+    twin_server: Callable[[], AbstractContextManager["LlamaServer"]] | None = None  # started just as this one was
+    shows_prompts = False
+    measures_memory = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self._tokenizer, self._holdings = Tokenizer(self.client), Holdings(self.conditions)
         self._prompts: list[Tokens | None] = []
         self.known_pieces: dict[int, str] = {}  # servers of one build and model may share these
-        self.known_cold_runs: dict[tuple[str, str], ColdRun] = {}  # and those with the same flags, these
+        self.known_cold_runs: cold.Known = {}  # and those with the same flags, these
         self._renders_alike = False
-        self._saved_before = 0
-        self._restores: dict[int, int] = {}  # before this turn, the slot became what it was before that one
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api == "ollama-chat" or (step.tag or scenario.tag) != "full":
             raise Unplayable("llama-server has neither model tags nor Ollama's routes")
         if request.slot_action and self.cold_server is None:
             raise Unplayable("slots are saved and restored only on a server that turncheck starts")
+        is_long = scenario.part(long_replies.Scenario).long_replies
         body = request.body
-        body |= {"temperature": 0, "seed": 0, "n_probs": CANDIDATES} | (
-            {"model": self.model_name} if self.model_name else {}
-        )
-        if request.api != "completions":
-            body["chat_template_kwargs"] = {
-                "enable_thinking": scenario.thinking,
-                "preserve_thinking": scenario.preserve_thinking,
-            }
+        body |= {key: body.get(key, 0) for key in ("temperature", "seed")}
+        for key in ("logprobs", "top_logprobs", "post_sampling_probs", "response_fields"):
+            body.pop(key, None)  # they would hide what `state` compares
+        body["n_probs"] = CANDIDATES_IN_LONG_REPLIES if is_long else cold.CANDIDATES
+        body |= {"model": self.model_name} if self.model_name else {}
+        if request.api != "completions" and step.request is None:
+            options = {"enable_thinking": scenario.thinking, "preserve_thinking": scenario.preserve_thinking}
+            own = body.get("chat_template_kwargs", {})
+            body["chat_template_kwargs"] = options | own if isinstance(own, dict) else own
         if self.conditions.scripted and request.while_generating:
             body |= {"logit_bias": script.ENDLESS_BIAS, "max_tokens": 2000}
         elif self.conditions.scripted and step.call:
@@ -86,190 +83,101 @@ class LlamaServer(Server):
 
     def exchange(self, number: int, request: Request) -> Turn:
         action = request.slot_action
-        done = action and self.client.ask(f"/slots/0?action={action}", {"filename": "slot"})
+        done = action and self.client.ask(f"/slots/{request.pinned_slot or 0}?action={action}", {"filename": "slot"})
         turn = super().exchange(number, request)
         if action and not done:
             turn.slot_action_refused = True
             turn.notes.append(f"the server refused to {action} its slot")
-        elif action == "save":
-            self._saved_before = number
-        elif action == "restore":
-            self._restores[number] = self._saved_before
+        if request.choices > 1 and turn.events:
+            turn.events = _of_the_first_choice(turn.events)
         return turn
 
     def length(self, request: Request) -> int | None:
-        tokens = self._tokens(request)
+        tokens = self._tokenizer.tokens(self._tokenizer.rendered(request), request.images)
         return None if tokens is None else len(tokens)
 
     def places_of(self, request: Request, tokens: Sequence[int]) -> list[tuple[int, int] | None]:
-        text = self._rendered(request) if tokens else None
-        pieces = self._tokenize(text, with_pieces=True)
-        if text is None or pieces is None:
-            return [None] * len(tokens)
-        sizes = [len(_bytes_of(each)) for each in pieces]
-        encoded = text.encode()
-        starts = list(itertools.accumulate(sizes, initial=min(0, len(encoded) - sum(sizes))))  # less a BOS token
-        spans, cursor = [], 0
-        for index, message in enumerate(request.body["messages"]):
-            content = message.get("content") or ""
-            if (start := text.find(content, cursor)) >= 0:
-                cursor = start + len(content)
-                spans.append((index, start, cursor))
-
-        def place(token: int) -> tuple[int, int] | None:
-            if not 0 <= token < len(sizes):
-                return None
-            position = len(encoded[: max(0, starts[token])].decode(errors="ignore"))
-            return next(((index, position - start) for index, start, end in spans if start <= position < end), None)
-
-        return [place(token) for token in tokens]
+        return self._tokenizer.places_of(request, tokens)
 
     def observe(self, turn: Turn, earlier: Sequence[Turn]) -> None:
+        turn.prompt = Prompt()
         hung = turn.response is not None and turn.response.ended == "timeout"
-        tokens = None if hung else self._tokens(turn.request)
-        if tokens is not None and turn.request.api in apis.TRANSLATED:
-            # The template route takes only chat bodies, and some builds render these APIs a little differently.
+        # Only the generated projector's tokens are known.
+        is_opaque = hung or (turn.request.images and not self.conditions.generated)
+        text = None if is_opaque else self._tokenizer.rendered(turn.request)
+        if text is not None and turn.request.api in apis.TRANSLATED:
+            text = self._as_translated(turn, text)
+        tokens = self._tokenizer.tokens(text, turn.request.images)
+        if tokens is not None and turn.request.api in apis.TRANSLATED and turn.prompt.is_as_over_chat is None:
             self._renders_alike = turn.counts.prompt == len(tokens) if turn.answered else self._renders_alike
             tokens = tokens if self._renders_alike else None
-        if tokens is not None:
-            turn.prompt = Prompt(length=len(tokens), common=self._common_with_earlier(tokens, earlier))
-            turn.prompt.tokens = _recorded(tokens, turn.prompt.common or [])
-            self._note_pieces(turn.request, turn.prompt.tokens.added)
-            if not turn.overlapped:
-                self._add_shared(turn, tokens, earlier)
-                credit_other_holders(turn, earlier, self.conditions)
+        self._holdings.add(turn, tokens, earlier)
+        if text is not None and tokens is not None:
+            turn.prompt.length = len(tokens)
+            turn.prompt.tokens = prompts.recorded(tokens, turn.prompt.common or [])
+            self._note_pieces(text, {token for token in turn.prompt.tokens.added if token >= 0})
         self._prompts.append(tokens)
+        if self.measures_memory and self._running:
+            turn.resident = self._running.resident_bytes()
 
-    def _note_pieces(self, request: Request, tokens: Sequence[int]) -> None:
+    def _as_translated(self, turn: Turn, over_chat: str) -> str | None:
+        """The template route takes only chat bodies, so only the server itself can tell what it made of another."""
+        is_told = self.shows_prompts and turn.answered and not turn.overlapped
+        if (made := self._tokenizer.last_prompt() if is_told else None) is None:
+            return over_chat
+        self._renders_alike = turn.prompt.is_as_over_chat = made == prompts.as_the_server_shows(over_chat)
+        if self._renders_alike:
+            return over_chat
+        # Older builds pass the template's options on only from chat. They are no part of these APIs.
+        plain = {key: value for key, value in turn.request.body.items() if key != "chat_template_kwargs"}
+        without_options = self._tokenizer.rendered(turn.request.model_copy(update={"body": plain}))
+        if without_options and made == prompts.as_the_server_shows(without_options):
+            return without_options
+        turn.prompt.over_chat = prompts.as_the_server_shows(over_chat)
+        turn.prompt.made = made
+        return None if turn.request.images else made
+
+    def _note_pieces(self, text: str, tokens: set[int]) -> None:
         known = self.known_pieces
-        if not known.keys() >= set(tokens):
-            spelt = self._tokenize(self._rendered(request), with_pieces=True) or []
-            known |= {each["id"]: _bytes_of(each).decode("latin-1") for each in spelt}
-        self.pieces |= {token: known[token] for token in set(tokens) if token in known}
-
-    def _common_with_earlier(self, tokens: Tokens, earlier: Sequence[Turn]) -> list[int | None]:
-        """A prompt that parts from the last one at another token than this one does needs no second look."""
-        last = self._prompts[-1] if self._prompts else None
-        if last is None:
-            return [None if other is None else _common(tokens, other) for other in self._prompts]
-        with_last = _common(tokens, last)
-        return [
-            None
-            if other is None or known is None
-            else min(known, with_last)
-            if known != with_last
-            else _common(tokens, other)
-            for other, known in zip(self._prompts, earlier[-1].prompt.common or [], strict=False)
-        ] + [with_last]
-
-    def _add_shared(self, turn: Turn, tokens: Tokens, earlier: Sequence[Turn]) -> None:
-        """The cache holds the last answered turn, less whatever unfinished turns have overwritten since."""
-        bounds, number = [], turn.number
-        while True:
-            if number in self._restores:
-                number = self._restores[number]
-                turn.prompt.follows = max(1, number - 1)
-                continue
-            if (number := number - 1) < 1:
-                turn.prompt.shared = 0 if self.conditions.fresh else None
-                return
-            other, prompt = earlier[number - 1], self._prompts[number - 1]
-            if other.response is None or other.response.too_long:
-                continue
-            if prompt is None or other.overlapped:
-                return
-            # The last generated token was never fed back.
-            bounds.append(_common(tokens, np.append(prompt, other.response.generated_ids[:-1])))
-            if other.answered:
-                turn.prompt.shared = min(bounds)
-                return
+        if not known.keys() >= tokens:
+            known |= self._tokenizer.pieces(text)
+        self.pieces |= {token: known[token] for token in tokens if token in known}
 
     def run_cold(self, history: History) -> None:
         work = [(turn, prompt) for turn, prompt in zip(history.turns, self._prompts, strict=False) if turn.answered]
         if self.cold_server is None:
-            for turn, prompt in work:
-                turn.cold = _cold_run(self.client, prompt)
-                turn.cold.control = None if prompt is None else _in_two_parts(self.client, prompt)
+            cold.on_the_same_server(self.client, work)
             return
+        if any(turn.prompt.is_as_over_chat for turn in history.turns):
+            self._play_over_chat(history.turns)
+        cold.on_another_server(self.cold_server, self.known_cold_runs, self.conditions, work)
+
+    def _play_over_chat(self, turns: Sequence[Turn]) -> None:
+        """The other APIs give no probabilities. A twin with the same prompts and the same reuse gives them."""
+        assert self.twin_server
         try:
-            for (turn, _), run in zip(work, self._cold_runs("cold", [], work), strict=True):
-                turn.cold = run.model_copy()
-            if not self.conditions.exact:
-                for (turn, _), run in zip(work, self._cold_runs("control", ["--ubatch-size", "61"], work), strict=True):
-                    turn.cold.control = run.logprobs
-        except BrokenEnvironment as error:
-            for turn, _ in work:
-                turn.cold.missing = f"for the cold run, {error}"
-
-    def _cold_runs(self, name: str, flags: Sequence[str], work: Sequence[tuple[Turn, Tokens | None]]) -> list[ColdRun]:
-        """A prompt that this build has had with these flags, earlier in this run, is not processed again."""
-        assert self.cold_server
-        runs: list[ColdRun] = []
-        with ExitStack() as stack:
-            client = None
-            for turn, prompt in work:
-                key = name, turn.prompt.tokens.digest if turn.prompt.tokens else ""
-                if (run := self.known_cold_runs.get(key)) is None:
-                    client = client or stack.enter_context(self.cold_server(name, flags))
-                    run = _cold_run(client, prompt)
-                    if run.logprobs:
-                        self.known_cold_runs[key] = run
-                runs.append(run)
-        return runs
-
-    def _rendered(self, request: Request) -> str | None:
-        source = request.body if request.api == "completions" else self.client.ask("/apply-template", request.body)
-        if not isinstance(text := source.get("prompt"), str):
-            return None
-        return _PER_REQUEST_STAMP.sub(r"\1fffff;", text) if request.api == "messages" else text
-
-    def _tokenize(self, text: str | None, *, with_pieces: bool = False) -> list[Any] | None:
-        if text is None:
-            return None
-        body = {"content": text, "add_special": True, "parse_special": True, "with_pieces": with_pieces}
-        tokens = self.client.ask("/tokenize", body).get("tokens")
-        return tokens if isinstance(tokens, list) else None
-
-    def _tokens(self, request: Request) -> Tokens | None:
-        tokens = self._tokenize(self._rendered(request))
-        return None if tokens is None else np.array(tokens, np.int32)
+            with self.twin_server() as twin:
+                for turn in turns:
+                    if turn.response is None or turn.overlapped or turn.request.disconnect:
+                        return  # from here on, timing decides what the cache holds
+                    time.sleep(turn.request.wait)
+                    is_translated = turn.request.api in apis.TRANSLATED
+                    request = turn.request.model_copy(update={"api": "chat"}) if is_translated else turn.request
+                    if turn.request.api == "messages":
+                        request.body = prompts.without_stamps(request.body)
+                    again = twin.exchange(turn.number, request)
+                    if is_translated and again.response and again.answered:
+                        turn.twin = again.response.model_copy(update={"body": ""})
+                    if again.ends_the_server:
+                        return
+        except BrokenEnvironment:
+            return  # `state` then says that there are no probabilities
 
 
-def _bytes_of(token: dict[str, Any]) -> bytes:
-    """A piece that is not whole UTF-8 comes as a list of bytes."""
-    piece = token["piece"]
-    return piece.encode() if isinstance(piece, str) else bytes(piece)
-
-
-def _recorded(tokens: Tokens, common: Sequence[int | None]) -> PromptTokens:
-    kept, base = max(((count, number) for number, count in enumerate(common, 1) if count), default=(0, 0))
-    digest = digests.of_bytes(tokens.astype("<i4").tobytes())[:32]
-    return PromptTokens(digest=digest, base=base, kept=kept, added=tokens[kept:].tolist())
-
-
-def _common(one: Tokens, other: Tokens) -> int:
-    shorter = min(len(one), len(other))
-    return int(np.append(one[:shorter] != other[:shorter], True).argmax())
-
-
-def _cold_run(client: Client, prompt: Tokens | None) -> ColdRun:
-    if prompt is None:
-        return ColdRun(missing="the server would not tokenize the prompt for a cold run")
-    logprobs, reused = _complete(client, prompt, use_cache=False)
-    return ColdRun(missing="the cold run used the cache") if reused else ColdRun(logprobs=logprobs)
-
-
-def _in_two_parts(client: Client, prompt: Tokens) -> Logprobs | None:
-    """Other batches, and no rewind: the noise of a server that cannot be restarted with another batch size."""
-    _complete(client, prompt[: len(prompt) * 5 // 7 or 1], use_cache=False)
-    return _complete(client, prompt, use_cache=True)[0]
-
-
-def _complete(client: Client, prompt: Tokens, *, use_cache: bool) -> tuple[Logprobs | None, int | None]:
-    body = {"cache_prompt": use_cache, "n_predict": 1, "n_probs": CANDIDATES, "temperature": 0}
-    answer = client.ask("/completion", body | {"prompt": prompt.tolist()})
-    try:
-        tokens = _TOKENS.validate_python(answer["completion_probabilities"])
-        return responses.first_token_logprobs(tokens), shapes.Timings.model_validate(answer["timings"]).cache_n
-    except (KeyError, ValidationError):
-        return None, None
+def _of_the_first_choice(events: list[Event]) -> list[Event]:
+    """The other choices' slots log the same counts again. The first one's is the last to start."""
+    first = [each.slot for each in events if each.kind == "started"][-1]
+    kept = [each for each in events if each.kind != "prefilled" and (each.kind != "started" or each.slot == first)]
+    kept += [each for each in events if each.kind == "prefilled"][:1]
+    others = [each for each in events if each.kind == "started" and each.slot != first]
+    return kept + [each.model_copy(update={"kind": "swapped"}) for each in others]

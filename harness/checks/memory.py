@@ -1,0 +1,47 @@
+from collections.abc import Sequence
+
+from harness.checks.evidence import Evidence
+from harness.codes import Code
+from harness.findings import PASS, Judgement, fail, unknown
+from harness.history import LONG_SESSION, Turn
+
+ROUNDING = 0.002  # MiB, of the sizes in the log
+STEADY = 2.0  # MiB in a quarter of a session: see docs/checks.md
+MEBIBYTE = 1 << 20
+
+
+def check(evidence: Evidence) -> Judgement | None:
+    """Checkpoints and saved prompts stay within the server's own limits, and a long session stops growing."""
+    turn, turns = evidence.turn, evidence.history.turns
+    for event in turn.logged("created"):
+        if event.held and event.limit is not None and event.held > event.limit:
+            message = f"holds {event.held} checkpoints, though its limit is {event.limit:g}"
+            return fail(Code.TOO_MANY_CHECKPOINTS, message, [event.line])
+    for event in turn.logged("saved"):
+        if event.mebibytes and event.limit and event.mebibytes > event.limit + ROUNDING:
+            message = f"the RAM cache holds {event.mebibytes:g} MiB, though its limit is {event.limit:g}"
+            return fail(Code.RAM_CACHE_OVERFULL, message, [event.line], event.mebibytes)
+    if turn is turns[-1] and len(turns) >= LONG_SESSION and any(each.resident for each in turns):
+        return _growth(turns)
+    return PASS if any(each.limit for each in turn.logged("created", "saved")) else None
+
+
+def _growth(turns: Sequence[Turn]) -> Judgement:
+    """An allocator grows in a few steps and a leak all the time, so both of the last two quarters must grow."""
+    if not all(each.resident and each.answered for each in turns):
+        return unknown("the server's resident memory is not known for every turn")
+    half, late = len(turns) // 2, len(turns) * 3 // 4
+    sizes = [(each.resident or 0) / MEBIBYTE - _logged(turns[: each.number]) for each in turns]
+    marks = [max(sizes[:end]) for end in (half, late, len(turns))]
+    if min(marks[1] - marks[0], marks[2] - marks[1]) <= STEADY:
+        return PASS
+    grew = f"resident memory grew by {marks[2] - marks[0]:.1f} MiB over the last {len(turns) - half} turns"
+    if max(each.length or 0 for each in turns[half:]) > max(each.length or 0 for each in turns[:half]):
+        return unknown(f"{grew}, and so did the prompts")
+    return fail(Code.KEEPS_GROWING, f"{grew}, beyond what the log accounts for, with no longer prompts")
+
+
+def _logged(turns: Sequence[Turn]) -> float:
+    """What the RAM cache and the slots' checkpoints hold by then."""
+    events = [event for turn in turns for event in turn.logged("created", "saved")]
+    return sum({(each.kind, each.slot): (each.mebibytes or 0) * (each.held or 1) for each in events}.values())

@@ -1,0 +1,52 @@
+"""LoRA adapters. They change what the cache holds, so that one set of scales must never reuse another's."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
+from harness.history import History, Request
+from harness.strict import Strict, Where
+
+MAX_ADAPTERS = 4
+
+
+class Server(Keys):
+    adapters: int = Field(0, ge=0, le=MAX_ADAPTERS, description="How many generated LoRA adapters to load.")
+
+
+class Step(Keys):
+    scales: list[float] | None = Field(None, min_length=1, description="Of each adapter. By default, 1 for all.")
+
+
+class Adapters(Feature):
+    name = "LoRA adapters"
+    server_keys, step_keys = Server, Step
+    quick = ("adapters", "adapters-travel")
+    deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together")
+    files = ("src/llama-adapter*", "*/server/server-slot*", "*/server/server-common*")
+    words = r"lora"
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        count = Server.of(scenario.server).adapters
+        for index, step in enumerate(map(Step.of, scenario.steps)):
+            if step.scales and len(step.scales) != count:
+                yield ("steps", index, "scales"), f"expected one for each of the server's {count} `adapters`"
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        files = [build.generated(f"adapter-{number}") for number in range(Server.of(scenario.server).adapters)]
+        return [build.flag("--lora"), ",".join(files)]
+
+    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
+        # With no field the server's default applies, which is a path of its own.
+        if (scales := Step.of(step).scales) and set(scales) != {1}:
+            request.body["lora"] = [{"id": number, "scale": scale} for number, scale in enumerate(scales)]
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        scenario["server"]["adapters"] = 2
+        scenario["api"] = "chat"
+        for step in scenario["steps"]:
+            step["scales"] = pick(None, None, [1, 0], [1, 0], [0.5, 0], [0, 1], [0, 0])
+
+    def ran(self, history: History) -> bool:
+        return len({str(turn.request.body.get("lora")) for turn in answered(history)}) > 1

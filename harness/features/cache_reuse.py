@@ -1,0 +1,32 @@
+"""`--cache-reuse`: when the client cuts a part out of the prompt, the server moves the rest of the cache down."""
+
+from pydantic import Field
+
+from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, logged
+from harness.history import History
+
+
+class Server(Keys):
+    cache_reuse: int = Field(0, ge=0, description="The shortest run of tokens that is worth moving. 0 moves none.")
+
+
+class CacheReuse(Feature):
+    name = "--cache-reuse"
+    proof = "a moved part of the cache in the log"
+    server_keys = Server
+    quick = ("cache-reuse",)
+    deep = ("cache-reuse@mla", "cache-reuse@recurrent", "cache-reuse-window", "cache-reuse-quantised")
+    files = ("src/llama-kv-*", "src/llama-memory*")
+    words = r"cache_reuse|head_[cp]|n_match|kv_shift|seq_add"
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        return [build.flag("--cache-reuse"), str(Server.of(scenario.server).cache_reuse)]
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        scenario["server"]["cache_reuse"] = pick(32, 8, 256)
+        parts = [{"filler": pick(40, 150, 400), "seed": seed} for seed in range(11, 16)]
+        kept = [part for part in parts if pick(True, True, False)]
+        scenario["steps"] += [{"user": parts, "chat": "cut"}, {"user": kept, "chat": "cut", "rewind": 1}]
+
+    def ran(self, history: History) -> bool:
+        return logged(history, "shifted")

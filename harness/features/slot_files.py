@@ -1,0 +1,34 @@
+"""A slot's state is saved to a file, restored from it, or erased."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from harness.features.base import Feature, Keys, Written, answered
+from harness.history import History, Request, SlotAction
+from harness.strict import Strict, Where
+
+
+class Step(Keys):
+    slot: SlotAction | None = Field(None, description="Does this first, to the slot that id_slot names, or slot 0.")
+
+
+class SlotFiles(Feature):
+    name = "slot files"
+    step_keys = Step
+    needs_own_server = False
+    quick = ("slot-moved", "slot-moved@sliding")
+    deep = ("slot-moved@recurrent", "slot-moved@attention", "slot-file-unified", "slot-file-unified@hybrid")
+    files = ("src/llama-context*", "src/llama-io*", "src/llama-kv-*", "src/llama-memory*")
+    words = r"(?i)slot_(save|restore|erase)|filepath|ifs\b|ofs\b|handle_slots"
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        actions = [Step.of(step).slot for step in scenario.steps]
+        if "restore" in actions and "save" not in actions[: actions.index("restore")]:
+            yield ("steps", actions.index("restore"), "slot"), "no earlier step saves the slot"
+
+    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
+        request.slot_action = Step.of(step).slot
+
+    def ran(self, history: History) -> bool:
+        return any(turn.prompt.follows and turn.counts.cached for turn in answered(history))

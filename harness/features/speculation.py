@@ -1,0 +1,42 @@
+"""Drafts from n-grams or from a second model, which the server checks several tokens at a time."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written
+from harness.history import History
+
+
+class Server(Keys):
+    speculation: Literal["ngram", "draft"] | None = Field(None, description="Where drafts come from.")
+
+
+class Speculation(Feature):
+    name = "speculative decoding"
+    proof = "drafts that were accepted, and others that were rejected"
+    server_keys = Server
+    quick = ("ngram-drafts", "ngram-drafts@attention", "draft-model", "draft-model@recurrent")
+    deep = (
+        *("ngram-drafts@sliding", "ngram-drafts@recurrent", "draft-model@attention", "draft-model@sliding"),
+        *("draft-model-travels", "draft-model-travels@attention", "draft-model-sampled"),
+    )
+    files = ("common/speculative*", "common/ngram*", "common/sampling*", "src/llama-memory-recurrent*")
+    words = r"\bspec(\b|_)|speculat|draft|dft"
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        if Server.of(scenario.server).speculation == "ngram":
+            kind = [build.flag("--spec-type"), "ngram-simple"]
+            lookup = build.flag("--spec-ngram-simple-size-n", "--spec-ngram-size-n")
+            return [*kind, lookup, "2", lookup.removesuffix("n") + "m", "4"]
+        flags = [build.flag("--model-draft"), build.generated("draft"), "--threads-draft", "1", "--draft-p-min", "0"]
+        flags += [build.flag("--spec-draft-n-max", "--draft-max"), "5", "-ctkd", "f32", "-ctvd", "f32"]
+        return [*flags, "--spec-type", "draft-simple"] if build.offers("draft-simple") else flags
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        scenario["server"]["speculation"] = pick("ngram", "draft")
+        scenario |= {"long_replies": True, "max_tokens": pick(40, 100), "preserve_thinking": pick(True, True, False)}
+
+    def ran(self, history: History) -> bool:
+        drafted = sum(turn.counts.drafted or 0 for turn in history.turns)
+        return 0 < sum(turn.counts.accepted or 0 for turn in history.turns) < drafted

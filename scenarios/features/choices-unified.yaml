@@ -1,0 +1,15 @@
+version: 1
+description: Several answers to one request, with one KV cache and the RAM cache, while another chat waits.
+runtime: llama.cpp
+model: hybrid
+long_replies: true
+preserve_thinking: true
+max_tokens: 30
+server: {slots: 3, unified: true, context: 8192, ram_cache: true}
+steps:
+  - {user: {filler: 300}, chat: other}
+  - {user: {filler: 250}, n: 2}
+  - {user: {filler: 40}, n: 3, stream: true}
+  - {edit: {at: checkpoint, offset: 1}, n: 2}
+  - {user: {filler: 30}}
+  - {user: {filler: 30}, chat: other}
