@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from harness.history import Api
+from harness.apis import Api
 from harness.misses import Cause
 
 Mark = Literal[

@@ -9,7 +9,7 @@ from harness.logged import HeldCheckpoint, LoggedRequest, Mark
 from harness.runtimes import pasted
 from harness.runtimes.flm.log import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK
 from harness.runtimes.pasted import Values, form
-from harness.wire.client import ROUTES
+from harness.apis import ROUTES
 
 # A kind, its place among a request's lines, and its words.
 _FORMS = [
