@@ -1,0 +1,1 @@
+"""What a chat template does to a conversation, learnt by asking a llama-server that has loaded it."""
