@@ -90,17 +90,23 @@ def fuzz(
     return _fuzz.fuzz(fspath(target), _settings(settings), limits, _path(log))
 
 
-def diagnose(log: _Path, **settings: Any) -> Diagnosis:
+def diagnose(log: _Path, *, server: str | None = None, **settings: Any) -> Diagnosis:
     """Judges a log. It takes the settings `runtime`, `allowance` and `out`."""
-    return _diagnose.diagnose(fspath(log), _settings(settings))
+    return _diagnose.diagnose(fspath(log), _settings(settings), server)
 
 
 def import_requests(
-    *files: _Path, out: _Path | None = None, redact: bool = False, api: ConversationApi | None = None
+    *files: _Path,
+    out: _Path | None = None,
+    redact: bool = False,
+    api: ConversationApi | None = None,
+    server: str | None = None,
 ) -> _capture.Capture:
     """Turns request bodies into a scenario."""
     paths = [Path(each) for each in files]
-    return _capture.import_requests(paths, _path(out), redact=redact, allowance=DEFAULT_ALLOWANCE, api=api)
+    return _capture.import_requests(
+        paths, _path(out), redact=redact, allowance=DEFAULT_ALLOWANCE, api=api, server=server
+    )
 
 
 def bisect(*scenarios: _Path, source: _Path, good: str, bad: str, **settings: Any) -> _bisect.Bisected:

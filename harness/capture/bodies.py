@@ -1,16 +1,25 @@
-"""Reads a request body of any conversation API into one form, which holds only what shapes the prompt."""
+"""Reads a request body of any conversation API into one form, which holds what a scenario keeps of it."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from harness import masking
 from harness.errors import BadInput
 
 Json = dict[str, Any]
 ConversationApi = Literal["chat", "messages", "responses"]
+Hider = Callable[[bytes], bytes]
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant", "tool": "tool"}
+_ROUTES: dict[str, ConversationApi] = {
+    "/chat/completions": "chat",
+    "/api/chat": "chat",
+    "/messages": "messages",
+    "/responses": "responses",
+}
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.I)
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,48 @@ class Body:
     max_tokens: int | None = None
     model: str | None = None
     template_settings: Json = field(default_factory=dict)
+    raw: Json = field(default_factory=dict, compare=False, repr=False)  # as it was sent
+
+    @property
+    def has_stored_history(self) -> bool:
+        return self.api == "responses" and bool(self.raw.get("previous_response_id") or self.raw.get("conversation"))
+
+
+def api_at(path: str) -> ConversationApi | None:
+    return next((api for route, api in _ROUTES.items() if path.endswith(route)), None)
+
+
+def hiding_credentials(headers: Mapping[str, str]) -> Hider:
+    """Headers are never stored. This is for a key that also stands in the conversation, as when an agent reads it."""
+    words = [word for name, value in headers.items() if _SECRET_HEADER.search(name) for word in value.split()]
+    secrets = [word for word in words if len(word) >= 12]
+    for name, value in headers.items():
+        if name.lower() in ("authorization", "x-api-key"):
+            masking.learn_named(name, value)
+    return lambda data: masking.in_bytes(data, lambda text: masking.blanked(text, secrets))
+
+
+def as_chat(body: Body) -> Json:
+    """For llama-server's /apply-template, which takes no other API."""
+    if body.api == "chat":
+        return {key: value for key, value in body.raw.items() if key not in ("stream", "stream_options")}
+    messages: list[Json] = [] if body.system is None else [{"role": "system", "content": body.system}]
+    waiting: list[str] = []  # ids of calls without a result
+    for number, each in enumerate(body.messages):
+        message: Json = {"role": each.role, "content": each.content}
+        if each.reasoning:
+            message["reasoning_content"] = each.reasoning
+        if each.calls:
+            waiting = [f"c{number:04}{index:04}" for index in range(len(each.calls))]
+            message["tool_calls"] = [
+                {"id": identifier, "type": "function", "function": {"name": name, "arguments": arguments}}
+                for identifier, (name, arguments) in zip(waiting, each.calls, strict=True)
+            ]
+        elif each.role == "tool" and waiting:
+            message["tool_call_id"] = waiting.pop(0)
+        messages.append(message)
+    tools = [{"type": "function", "function": each} for each in body.tools]
+    return {"messages": messages, "chat_template_kwargs": body.template_settings} | ({"tools": tools} if tools else {})
 
 
 def api_of(data: Any) -> ConversationApi:
@@ -59,6 +110,7 @@ def read(data: Any, api: ConversationApi) -> Body:
             limit if isinstance(limit, int) and limit > 0 else None,
             data.get("model") and _text(data["model"]),
             dict(data.get("chat_template_kwargs") or {}),
+            data,
         )
     except KeyError as error:
         raise BadInput(f"not a request body of the {api} API: a part of it has no `{error.args[0]}`") from None
@@ -108,7 +160,8 @@ def _object(arguments: Any) -> str:
 def _chat(data: Json) -> Iterator[Message]:
     for message in data["messages"]:
         thought = next(
-            (message[key] for key in ("reasoning_content", "reasoning") if message.get(key) is not None), None
+            (message[key] for key in ("reasoning_content", "reasoning", "thinking") if message.get(key) is not None),
+            None,
         )
         functions = [call["function"] for call in message.get("tool_calls") or []]
         yield Message(

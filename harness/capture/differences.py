@@ -2,21 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from harness.capture import fields
 from harness.capture.bodies import Body, Message
+from harness.capture.changes import Change, Difference
+from harness.history import Response
 
-NOTHING = "nothing on the client's side"
-ANOTHER = "another conversation"
 _EXCERPT = 24
-
-
-@dataclass(frozen=True)
-class Difference:
-    cause: str
-    where: str = ""
-    was: str | None = None  # the text from just before that place
-    now: str | None = None
 
 
 def common_start(one: Sequence[object], other: Sequence[object]) -> int:
@@ -28,18 +20,22 @@ def common_messages(before: Body, now: Body) -> int:
     return common_start(before.messages, now.messages)
 
 
-def differences(before: Body, now: Body) -> list[Difference]:
+def differences(before: Body, now: Body, reply: Response | None = None) -> list[Difference]:
     """A template decides whether tools or the system text come first, so each part that differs is listed."""
-    found = [*_in_system(before, now), *_in_tools(before, now)]
+    if now.has_stored_history:
+        where = "the bodies cannot be compared, and llama-server refuses `previous_response_id`"
+        return [Difference(Change.STORED_HISTORY, where, is_certain=False), *fields.in_settings(before, now)]
+    found = [*_in_system(before, now), *(list(_in_tools(before, now)) or fields.in_tools(before, now))]
     if found and not set(before.messages) & set(now.messages) and len(now.messages) != len(before.messages) + 2:
-        return [Difference(ANOTHER, "it has no message of the request before, as a title or a summary has not")]
-    found += _in_messages(before, now)
-    if (before.model, before.template_settings) != (now.model, now.template_settings):
-        found.append(Difference("model or template settings", "`model` or `chat_template_kwargs`"))
-    return found
+        return [Difference(Change.ANOTHER, "it has no message of the request before, as a title or a summary has not")]
+    in_text, beside_text = list(_in_messages(before, now)), list(fields.in_messages(before, now))
+    found += [*beside_text, *in_text, *fields.in_settings(before, now)]
+    if not in_text:
+        found += _in_replayed_calls(before, now, reply)
+    return sorted(found, key=lambda each: not each.is_certain)
 
 
-def _at(cause: str, what: str, was: str, now: str) -> Difference:
+def _at(cause: Change, what: str, was: str, now: str) -> Difference:
     place = common_start(was, now)
     excerpt = slice(max(0, place - _EXCERPT // 2), place + _EXCERPT)
     return Difference(cause, f"{what}, character {place + 1:,}", was[excerpt], now[excerpt])
@@ -47,7 +43,7 @@ def _at(cause: str, what: str, was: str, now: str) -> Difference:
 
 def _in_system(before: Body, now: Body) -> Iterator[Difference]:
     if before.system != now.system:
-        yield _at("system text", "the system message", before.system or "", now.system or "")
+        yield _at(Change.SYSTEM, "the system message", before.system or "", now.system or "")
 
 
 def _in_tools(before: Body, now: Body) -> Iterator[Difference]:
@@ -55,7 +51,7 @@ def _in_tools(before: Body, now: Body) -> Iterator[Difference]:
     if was != are:
         index = common_start(was, are)
         # The same characters in another order: the tools were shuffled, or keys or lists inside them.
-        cause = "tool order" if sorted(map(sorted, was)) == sorted(map(sorted, are)) else "changed tools"
+        cause = Change.TOOL_ORDER if sorted(map(sorted, was)) == sorted(map(sorted, are)) else Change.TOOLS
         yield _at(cause, f"tool {index + 1}", [*was, ""][index], [*are, ""][index])
 
 
@@ -65,7 +61,7 @@ def _in_messages(before: Body, now: Body) -> Iterator[Difference]:
         return
     was, what = before.messages[index], f"message {index + 1 + (now.system is not None)}"
     if index == len(now.messages):
-        yield Difference("shortened history", f"{what} and all after it are gone")
+        yield Difference(Change.SHORTENED, f"{what} and all after it are gone")
         return
     other = now.messages[index]
     what += f" ({other.role})"
@@ -74,11 +70,53 @@ def _in_messages(before: Body, now: Body) -> Iterator[Difference]:
         and was.reasoning != other.reasoning
         and (not other.reasoning or _said(was) == _said(other))
     ):
-        cause = "dropped reasoning" if was.reasoning and not other.reasoning else "changed reasoning"
+        cause = Change.DROPPED_REASONING if was.reasoning and not other.reasoning else Change.REASONING
         yield _at(cause, f"the reasoning of {what}", was.reasoning or "", other.reasoning or "")
+    elif was.calls != other.calls and _unordered(was) == _unordered(other):
+        yield _at(Change.KEY_ORDER, what, _said(was), _said(other))
     else:
-        yield _at("edited message", what, _said(was), _said(other))
+        yield _at(Change.EDITED, what, _said(was), _said(other))
 
 
 def _said(message: Message) -> str:
     return message.content + "".join(f" {name}({arguments})" for name, arguments in message.calls)
+
+
+def _unordered(message: Message) -> object:
+    return message.content, [(name, json.loads(arguments)) for name, arguments in message.calls]
+
+
+def _in_replayed_calls(before: Body, now: Body, reply: Response | None) -> Iterator[Difference]:
+    """A call that comes back with its keys in another order no longer matches what the model wrote."""
+    index = len(before.messages)
+    if index >= len(now.messages):
+        return
+    what = f"message {index + 1 + (now.system is not None)}"
+    written = [_keys(each.arguments) for each in reply.tool_calls] if reply else []
+    schemas = {tool["name"]: tool["parameters"].get("properties") for tool in now.tools}
+    for number, (name, arguments) in enumerate(now.messages[index].calls):
+        keys = _keys(arguments)
+        if number < len(written):
+            if keys != written[number] and sorted(keys) == sorted(written[number]):
+                where = f"the call in {what} has its keys in another order than the model wrote"
+                yield Difference(Change.KEY_ORDER, where, ", ".join(written[number]), ", ".join(keys), False)
+                return
+        elif isinstance(schema := schemas.get(name), dict) and _is_sorted_against(keys, list(schema)):
+            where = (
+                f"the call in {what} has its keys in alphabetical order, and models follow the schema, which has not"
+            )
+            in_schema = ", ".join(key for key in schema if key in keys)
+            yield Difference(Change.KEY_ORDER, where, in_schema, ", ".join(keys), False)
+            return
+
+
+def _keys(arguments: str) -> list[str]:
+    try:
+        value = json.loads(arguments)
+    except (ValueError, RecursionError):
+        return []
+    return list(value) if isinstance(value, dict) else []
+
+
+def _is_sorted_against(keys: list[str], schema: list[str]) -> bool:
+    return keys == sorted(keys) and [key for key in keys if key in schema] != [key for key in schema if key in keys]

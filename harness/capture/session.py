@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.capture import differences
+from harness.capture import blaming, differences
+from harness.capture.blaming import Asker, Blame
 from harness.capture.bodies import Body, Json
-from harness.capture.differences import ANOTHER, NOTHING, Difference
+from harness.capture.changes import Change, Difference
 from harness.capture.redaction import Redactor
 from harness.capture.writer import ScenarioWriter
-from harness.checks.prefill import WORTH_REUSING
 from harness.history import Counts, Response
+from harness.misses import Cause, is_miss
 
 MAX_CHATS = 16
 
@@ -24,12 +25,18 @@ class Captured:
     counts: Counts = field(default_factory=Counts)
     error: str | None = None
     miss: bool | None = None  # without the server's counts, true only where the prompt differs
+    blame: Blame | None = None
 
     @property
-    def cause(self) -> str | None:
+    def likely_cause(self) -> Cause | None:
+        """From the list that all commands share. `cause` says what the client changed."""
+        return self.blame.cause if self.blame else None
+
+    @property
+    def cause(self) -> Change | None:
         if self.differences:
             return self.differences[0].cause
-        return NOTHING if self.number > 1 and self.miss is not False else None
+        return Change.NOTHING if self.number > 1 and self.miss is not False else None
 
 
 @dataclass
@@ -38,6 +45,8 @@ class Exchange:
     body: Body
     before: Captured | None
     step: tuple[Path, int]
+    earlier_body: Body | None  # of `before`
+    is_interrupted: bool  # another conversation's request came between
     reply: Response | None = None
 
 
@@ -52,16 +61,25 @@ class Session:
         latest = next(reversed(self._chats.values()), None)
         chat, own = self._chat_of(body)
         before = own or latest
-        found = differences.differences(before.body, body) if before else []
-        if own and own is not latest and not found:
-            found = [Difference(ANOTHER, "its requests came between, and can take the cache")]
+        found = differences.differences(before.body, body, before.reply) if before else []
+        is_interrupted = own is not None and own is not latest
+        if is_interrupted and not found:
+            found = [Difference(Change.ANOTHER, "its requests came between, and can take the cache")]
         if self._redactor:
             found = [replace(each, was=None, now=None) for each in found]
         shown = self._redactor.body(body) if self._redactor else body
         step = self.writer.add(shown, chat, _repeats_reply(own, body))
-        self.requests.append(Captured(len(self.requests) + 1, body.api, found, miss=bool(found) or None))
+        differs = any(each.cause != Change.STORED_HISTORY for each in found)
+        self.requests.append(Captured(len(self.requests) + 1, body.api, found, miss=differs or None))
         self._chats.pop(chat, None)
-        self._chats[chat] = Exchange(self.requests[-1], body, before.captured if before else None, step)
+        self._chats[chat] = Exchange(
+            self.requests[-1],
+            body,
+            before.captured if before else None,
+            step,
+            before.body if before else None,
+            is_interrupted,
+        )
         if len(self._chats) > MAX_CHATS:
             del self._chats[next(iter(self._chats))]
         return self._chats[chat]
@@ -72,14 +90,27 @@ class Session:
         captured.error = reply.error and (f"HTTP {reply.status}" if self._redactor else reply.error)
         had = exchange.before and exchange.before.counts.prompt
         if had and counts.cached is not None and counts.prompt is not None:
-            had = min(had, counts.prompt)
-            captured.miss = had - counts.cached > self._allowance or (counts.cached == 0 and had >= WORTH_REUSING)
+            captured.miss = is_miss(min(had, counts.prompt), counts.cached, self._allowance)
         offered = {tool["name"] for tool in exchange.body.tools}
         names = [call.name for call in reply.tool_calls if call.name in offered]
         keys: Json = {"call": list(map(self._redactor.name, names)) if self._redactor else names} if names else {}
         if reply.ended == "abandoned":
             keys = {"disconnect": "generation" if reply.body else True}
         self.writer.amend(exchange.step, keys)
+
+    def explain(self, exchange: Exchange, asker: Asker | None) -> None:
+        """Apart from `end`, because asking the server takes time."""
+        captured, before = exchange.captured, exchange.earlier_body
+        if before is None or captured.miss is False or (captured.error and not captured.miss):
+            return
+        cached = captured.counts.cached if exchange.before and exchange.before.counts.prompt else None
+        is_comparable = exchange.is_interrupted or captured.cause not in (Change.ANOTHER, Change.STORED_HISTORY)
+        rendered = asker.rendered(before, exchange.body) if asker and is_comparable else None
+        captured.blame = blaming.blame(
+            captured.differences, rendered, cached, self._allowance, is_interrupted=exchange.is_interrupted
+        )
+        if cached is None and rendered and not exchange.is_interrupted:
+            captured.miss = True if captured.blame else None
 
     def _chat_of(self, body: Body) -> tuple[str, Exchange | None]:
         """The conversation that shares the most messages with it, or a new one."""

@@ -1,8 +1,8 @@
 from harness.checks.evidence import Evidence
 from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.misses import is_miss
 
-WORTH_REUSING = 32
 CHECKPOINT_FLOOR = 64  # llama.cpp's, in some builds
 PROMPT_TAIL = 4  # tokens that open the reply, which a template may write differently in the next prompt
 
@@ -34,7 +34,7 @@ def _appended(evidence: Evidence, length: int, prefilled: int) -> Judgement:
     shared, wasted = turn.prompt.shared, turn.wasted
     if shared is None or wasted is None:
         return unknown("how much of the prompt was in the cache is not known")
-    if wasted <= evidence.allowance and (prefilled < length or shared < WORTH_REUSING):
+    if not is_miss(length - prefilled + wasted, length - prefilled, evidence.allowance):
         return PASS
     elsewhere = turn.prompt.held_elsewhere
     where = f"turn {elsewhere} had left {shared:,} with the server" if elsewhere else f"{shared:,} were in the cache"

@@ -42,12 +42,15 @@ def record(
 
 
 def import_(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Request bodies, as JSON or JSON Lines.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Request bodies as JSON or JSON Lines, or HAR files.")
+    ],
     out: _Out = None,
     redact: _Redact = False,
     api: Annotated[
         Literal["chat", "messages", "responses"] | None, Option(help="Their API. [default: as each body shows]")
     ] = None,
+    server: options.AskedServer = None,
     json: options.Json = False,
 ) -> None:
     """Turn saved request bodies into a scenario, and show where each differs from the one before.
@@ -59,7 +62,7 @@ def import_(
     """
     from harness.jobs import capture as job
 
-    capture = job.import_requests(files, out, redact=redact, allowance=DEFAULT_ALLOWANCE, api=api)
+    capture = job.import_requests(files, out, redact=redact, allowance=DEFAULT_ALLOWANCE, api=api, server=server)
     for request in () if json else capture.requests:
         _show(request)
     _finish(capture)

@@ -15,6 +15,9 @@ from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_BASE_IMAGE, DEFAULT_SEAR
 
 Command = Callable[..., None]
 
+AskedServer = Annotated[
+    str | None, Option("--server", metavar="URL", help="A running llama-server, to ask if its template is the cause.")
+]
 Json = Annotated[
     bool, Option("--json", callback=remember_json, help="Print one JSON document; progress goes to standard error.")
 ]

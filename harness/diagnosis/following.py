@@ -54,6 +54,19 @@ def explained(requests: Iterable[LoggedRequest], allowance: int) -> Iterator[Exp
     yield from recent
 
 
+def knowing_the_template(requests: Iterable[Explained], rewrites_history: bool | None) -> Iterator[Explained]:
+    """Settles what a log cannot, by what the live server's template is seen to do."""
+    for each in requests:
+        said = each.explanation
+        if rewrites_history and said.cause == Cause.TEMPLATE_REWRITE:
+            said.candidates = ()
+        elif rewrites_history is False and Cause.TEMPLATE_REWRITE in said.candidates:
+            left = tuple(cause for cause in said.candidates if cause != Cause.TEMPLATE_REWRITE)
+            said.cause = left[0] if len(left) == 1 or said.cause == Cause.TEMPLATE_REWRITE else said.cause
+            said.candidates = left if len(left) > 1 else ()
+        yield each
+
+
 def _new_server(servers: dict[str, Server], request: LoggedRequest, allowance: int) -> Server:
     """A program that starts under another process id has been started again."""
     program, has_pid, _ = request.server.partition("[")

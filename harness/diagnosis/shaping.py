@@ -16,13 +16,8 @@ from harness.scenario.schema import Scenario
 Json = dict[str, Any]
 # Tokens that the generated model's template puts before a first message, and around each one.
 _OPENING, _OVERHEAD = 6, 23
-_UNPLAYABLE = (
-    Cause.SERVER_RESTARTED,
-    Cause.CONTEXT_SHIFT,
-    Cause.ADAPTER_CHANGED,
-    Cause.SERVER_SLEPT,
-    Cause.PINNED_SLOT,
-)
+_TOKENS_IN_A_MIB = 7000
+_UNPLAYABLE = (Cause.SERVER_RESTARTED, Cause.CONTEXT_SHIFT, Cause.ADAPTER_CHANGED)
 
 
 @dataclass(frozen=True)
@@ -82,10 +77,15 @@ def _since_its_start(recent: Sequence[Explained]) -> list[Explained]:
 def _settings(played: Sequence[Explained], slots: int | None) -> Json:
     limit = next((each.request.checkpoint_limit for each in reversed(played) if each.request.checkpoint_limit), None)
     settings: Json = {"checkpoints": limit} if limit else {}
-    if len(used := {each.request.slot for each in played}) > 1:
+    used = {each.request.slot for each in played}
+    if len(used) > 1 or any(each.request.chosen_by == "id" for each in played):
         settings |= {"slots": min(16, max(slots or 0, max(used) + 1)), "unified": True}
-    if played and played[-1].explanation.cause == Cause.RAM_CACHE_EVICTED:
-        return settings | {"slots": 1, "unified": False}  # so that the conversation has nowhere to stay
+    causes = {each.explanation.cause for each in played}
+    settings |= {"sleep": 1} if Cause.SERVER_SLEPT in causes else {}
+    if Cause.RAM_CACHE_EVICTED in causes:
+        # The generated model's prompts are small, and a few short ones fit in any RAM cache.
+        overflows = sum(each.request.prompt or 0 for each in played) > _TOKENS_IN_A_MIB
+        return settings | ({"ram_limit": 1} if overflows else {"slots": 1, "unified": False})
     is_used = any(each.request.swapped or each.request.chosen_by == "age" for each in played[1:])
     return settings | ({"ram_cache": True} if is_used and played[-1].has_ram_cache else {})
 
@@ -123,6 +123,10 @@ def _steps(played: Sequence[Explained]) -> list[Json]:
             chats[parent or 0] = chat
         else:
             chats[request.order] = chat
+        if request.chosen_by == "id" or each.explanation.cause == Cause.PINNED_SLOT:
+            step["id_slot"] = request.slot
+        if each.explanation.cause == Cause.SERVER_SLEPT:
+            step["wait"] = 2
         steps.append(step | ({"chat": chat.name} if chat.name else {}))
     return steps
 
@@ -142,12 +146,12 @@ def _lead_in(chat: _Chat, request: LoggedRequest, seed: int) -> list[Json]:
 def _shared(each: Explained) -> int | None:
     """Tokens in common with the conversation's last prompt. None for all of them."""
     request, cause = each.request, each.explanation.cause
-    if each.appends or request.too_long and request.shared is None:
+    if each.appends or (request.too_long and request.shared is None):
         return None
     is_measured = request.shared is not None and cause not in (Cause.RAM_CACHE_EVICTED, Cause.SLOT_TAKEN)
     if is_measured:
         return (request.shared or 0) + request.shared_margin // 2
-    return None if cause and WHOSE[cause] == "server" else request.reused
+    return None if cause and (WHOSE[cause] == "server" or cause == Cause.PINNED_SLOT) else request.reused
 
 
 def _step(chat: _Chat, request: LoggedRequest, shared: int | None, seed: int) -> Json:

@@ -3,31 +3,25 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from harness import documents, masking, progress
+from harness import progress
 from harness.capture import bodies
-from harness.capture.bodies import Body, ConversationApi
-from harness.capture.session import Captured, Session
+from harness.capture import files as saved_files
+from harness.capture.blaming import Asker
+from harness.capture.bodies import ConversationApi
+from harness.capture.session import Captured, Exchange, Session
 from harness.errors import BadInput
-from harness.history import Counts, Request
+from harness.history import Counts, Request, Response
+from harness.jobs import asking
 from harness.printable import without_credentials
 from harness.runtimes.target import Target, is_url
 from harness.scenario.files import SUFFIXES
 from harness.wire import responses, shapes
 from harness.wire.client import Raw
-
-MAX_IMPORT_BYTES = 128 << 20
-_ROUTES: dict[str, ConversationApi] = {
-    "/chat/completions": "chat",
-    "/api/chat": "chat",
-    "/messages": "messages",
-    "/responses": "responses",
-}
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.I)
 
 
 @dataclass(frozen=True)
@@ -47,46 +41,32 @@ def _session(out: Path | None, redact: bool, allowance: int) -> Session:
 
 
 def import_requests(
-    files: Sequence[Path], out: Path | None, *, redact: bool, allowance: int, api: ConversationApi | None = None
+    files: Sequence[Path],
+    out: Path | None,
+    *,
+    redact: bool,
+    allowance: int,
+    api: ConversationApi | None = None,
+    server: str | None = None,
 ) -> Capture:
-    for _ in _bodies(files, api):  # nothing is written unless all of it can be read
+    ordered = saved_files.in_order(files)
+    if ordered != list(files):
+        progress.say("Taking the files in the order of their numbers.")
+    for _ in saved_files.read(ordered, api):  # nothing is written unless all of it can be read
         pass
+    asker = Asker(asking.llama_server(server), allowance) if server else None
     session = _session(out, redact, allowance)
     with contextlib.closing(session.writer):
-        for where, body in _bodies(files, api):
+        for where, body, response in saved_files.read(ordered, api):
             try:
-                session.begin(body)
+                exchange = session.begin(body)
             except BadInput as error:
                 raise BadInput(f"{where}: {error}") from None
+            if response:
+                session.end(exchange, _reply(body.api, response))
+            session.explain(exchange, asker)
         session.writer.save()
     return Capture(session.requests, session.writer.saved, [])
-
-
-def _bodies(files: Sequence[Path], api: ConversationApi | None) -> Iterator[tuple[str, Body]]:
-    for path in files:
-        where = str(path)
-        for number, (line, data) in enumerate(_values(path), 1):
-            where = f"{path}:{line}: request {number}"
-            try:
-                yield where, bodies.read(data, api or bodies.api_of(data))
-            except BadInput as error:
-                raise BadInput(f"{where}: {error}") from None
-        if where == str(path):
-            raise BadInput(f"{path}: no request in it; expected bodies as JSON or JSON Lines")
-
-
-def _values(path: Path) -> Iterator[tuple[int, Any]]:
-    """One JSON value after another, which JSON Lines are too. A list stands for its items."""
-    text, end, line, space = masking.blanked(documents.read_text(path, MAX_IMPORT_BYTES)), 0, 1, re.compile(r"\S")
-    start = 0
-    while following := space.search(text, end):
-        line, start = line + text.count("\n", start, following.start()), following.start()
-        try:
-            value, end = json.JSONDecoder().raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            place = getattr(error, "pos", start)
-            raise BadInput(f"{path}: not valid JSON: {error}{documents.typing_hint(text[place : place + 3])}") from None
-        yield from ((line, each) for each in (value if isinstance(value, list) else [value]))
 
 
 def record(
@@ -101,6 +81,8 @@ def record(
         raise BadInput(f"--port {port}: that is the server's own port")
     session, not_saved = _session(out, redact, allowance), list[str]()
     unwritten: list[str] = []
+    askers: dict[str, Asker] = {}  # by the client's key, which the server wants for these questions too
+    beside, explained = ThreadPoolExecutor(1), list[Future[None]]()  # so that the client never waits for them
 
     def save() -> None:
         """The client's work must go on, whatever happens to the recording."""
@@ -111,11 +93,17 @@ def record(
             unwritten[:] = [f"{session.writer.path} could not be written: {error.strerror}"]
             progress.say(f"Warning: {unwritten[0]}")
 
+    def explain(exchange: Exchange, key: str) -> None:
+        if key not in askers:
+            askers[key] = Asker(asking.client(upstream, key if key.isascii() and key.isprintable() else ""), allowance)
+        session.explain(exchange, askers[key])
+        show(exchange.captured)
+
     def listener(path: str, headers: Mapping[str, str], body: bytes) -> Callable[[Raw], None]:
-        api = next((api for route, api in _ROUTES.items() if path.endswith(route)), None)
+        api = bodies.api_at(path)
         if api is None or not body:
             return lambda _: None
-        hide = _hiding_credentials(headers)
+        hide, key = bodies.hiding_credentials(headers), _key_in(headers)
         try:
             exchange = session.begin(bodies.read(json.loads(hide(body)), api))
         except (BadInput, ValueError, RecursionError, OSError) as error:
@@ -125,10 +113,9 @@ def record(
         save()
 
         def end(raw: Raw) -> None:
-            request = Request(api=api, body={"stream": raw.is_stream})
-            session.end(exchange, responses.read(request, replace(raw, body=hide(raw.body)), _ANY_SERVER))
+            session.end(exchange, _reply(api, replace(raw, body=hide(raw.body))))
             save()
-            show(exchange.captured)
+            explained.append(beside.submit(explain, exchange, key))
 
         return end
 
@@ -136,18 +123,19 @@ def record(
         progress.say(f"Point your client at {address}, which stands for {without_credentials(upstream)}.")
         progress.say(f"Writing {session.writer.path}. Ctrl-C ends the recording.")
 
-    with contextlib.closing(session.writer):
+    with contextlib.closing(session.writer), beside:
         proxy.serve(upstream, port, listener, on_ready)
+    for each in explained:
+        each.result()
     return Capture(session.requests, session.writer.saved, not_saved + unwritten)
 
 
-def _hiding_credentials(headers: Mapping[str, str]) -> Callable[[bytes], bytes]:
-    """Headers are never stored. This is for a key that also stands in the conversation, as when an agent reads it."""
-    words = [word for name, value in headers.items() if _SECRET_HEADER.search(name) for word in value.split()]
-    secrets = [word for word in words if len(word) >= 12]
-    for name in ("Authorization", "x-api-key"):
-        masking.learn_named(name, headers.get(name, ""))
-    return lambda data: masking.in_bytes(data, lambda text: masking.blanked(text, secrets))
+def _key_in(headers: Mapping[str, str]) -> str:
+    return headers.get("x-api-key") or headers.get("Authorization", "").removeprefix("Bearer ")
+
+
+def _reply(api: ConversationApi, raw: Raw) -> Response:
+    return responses.read(Request(api=api, body={"stream": raw.is_stream}), raw, _ANY_SERVER)
 
 
 def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:

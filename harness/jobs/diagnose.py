@@ -12,6 +12,7 @@ from harness.diagnosis.following import Explained
 from harness.diagnosis.record import Diagnosis, Tally
 from harness.errors import BadInput, TurncheckError
 from harness.findings import Result
+from harness.jobs import asking
 from harness.logged import Memory
 from harness.misses import Cause
 from harness.printable import shortened
@@ -19,13 +20,15 @@ from harness.runs.folder import new_in_cache
 from harness.scenario import files
 from harness.scenario.schema import Scenario
 from harness.settings import Settings
+from harness.templates import mending, rewriting
+from harness.templates.rendering import Renderer
 
 KEPT_REQUESTS = 40  # for the scenario
 _MOST_ATTEMPTS = 50  # at a scenario, in a log whose requests lack the lengths for one
 
 
-def diagnose(log: str, settings: Settings) -> Diagnosis:
-    """`log` is a file, or - for standard input."""
+def diagnose(log: str, settings: Settings, server: str | None = None) -> Diagnosis:
+    """`log` is a file, or - for standard input. `server` is a running one to ask about its template."""
     name = "standard input" if log == "-" else log
     if log != "-" and (Path(log).is_dir() or not os.access(log, os.R_OK)):
         raise BadInput(f"{log}: no such log file, or it cannot be read")
@@ -35,9 +38,12 @@ def diagnose(log: str, settings: Settings) -> Diagnosis:
         raise BadInput(f"--runtime {settings.runtime}: turncheck reads no log of it")
     opened = reading.open_log(log, name, assemblers)
     diagnosis = Diagnosis(opened.runtime, opened.assembler.more_detail, memory=opened.assembler.memory)
-    scenario = _take_all(
-        following.explained(opened.requests(), settings.allowance), diagnosis, shortened(Path(name).stem)
-    )
+    requests = following.explained(opened.requests(), settings.allowance)
+    if server:
+        template = rewriting.examine(Renderer(asking.llama_server(server)))
+        diagnosis.template_step = mending.step_with(template.option or template.partial_option)
+        requests = following.knowing_the_template(requests, template.rewrites_history)
+    scenario = _take_all(requests, diagnosis, shortened(Path(name).stem))
     diagnosis.others_faults = opened.assembler.others_faults
     if opened.foreign and not opened.assembler.has_own_requests:
         raise reading.not_read(name, opened.foreign)

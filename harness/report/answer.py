@@ -1,12 +1,12 @@
 """A log's diagnosis in at most five lines: what happened, whose doing it is, what it cost, and what to try."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from harness import misses
 from harness.diagnosis.record import Diagnosis, Tally
 from harness.logged import Memory
-from harness.misses import MEANINGS, WHOSE, Cause
+from harness.misses import MEANINGS, Cause
 from harness.printable import counted, shortened
+from harness.report.causes import whose
 
 _MUCH_MEMORY = 1024  # MiB
 _GRAVEST_FIRST = (
@@ -18,7 +18,6 @@ _GRAVEST_FIRST = (
     Cause.ERROR,
 )
 _NO_MISS = (*_GRAVEST_FIRST, Cause.OVERFLOW)
-_PARTIES = {"client": "the client's", "template": "the chat template's", "server": "the server's", "nobody": "nobody's"}
 
 
 def ranked(diagnosis: Diagnosis) -> list[tuple[Cause, Tally]]:
@@ -39,7 +38,7 @@ def answer(diagnosis: Diagnosis) -> dict[str, str]:
         cause, tally = causes[0]
         said = {
             "what": _what(diagnosis, cause, tally),
-            "whose": _whose(cause, list(tally.candidates)),
+            "whose": whose(cause, list(tally.candidates)),
             "cost": _cost(diagnosis, cause),
             "try": next_step(diagnosis, cause),
         }
@@ -89,17 +88,6 @@ def _what(diagnosis: Diagnosis, cause: Cause, tally: Tally) -> str:
     if cause == Cause.UNKNOWN:
         return f"{missed} reused little or nothing, and the log cannot tell why ({first})"
     return f"{missed} missed the cache, {'likely because' if tally.candidates else 'because'} {text} ({first})"
-
-
-def _whose(cause: Cause, candidates: Sequence[Cause]) -> str:
-    party = misses.whose(cause, candidates)
-    if not candidates:
-        return _PARTIES.get(party, "the log cannot tell")
-    listed = ", or ".join(f"{MEANINGS[each].text} ({_PARTIES.get(WHOSE[each], 'either')})" for each in candidates)
-    if party != "unknown":
-        return f"{_PARTIES[party]}: {listed}"
-    is_server_out = set(candidates) <= {Cause.PREFIX_CHANGED, Cause.TEMPLATE_REWRITE, Cause.NEW_CONVERSATION}
-    return f"not the server's: either {listed}" if is_server_out else f"not certain: either {listed}"
 
 
 def _cost(diagnosis: Diagnosis, cause: Cause) -> str:

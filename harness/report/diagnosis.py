@@ -7,11 +7,10 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from harness import misses
 from harness.diagnosis.record import Diagnosis, Row
 from harness.misses import MEANINGS, Cause
 from harness.printable import counted
-from harness.report import answer, json_document, terminal, wording
+from harness.report import answer, causes, json_document, terminal, wording
 
 SHOWN_ROWS = 60
 SHOWN_FINDINGS = 25
@@ -90,14 +89,7 @@ def as_json(diagnosis: Diagnosis) -> Iterator[str]:
         "tokens_lost": diagnosis.tokens_lost,
         "seconds_lost": round(diagnosis.seconds_lost, 3),
         "causes": [
-            {
-                "cause": cause,
-                "requests": tally.requests,
-                "text": MEANINGS[cause].text,
-                "whose": misses.whose(cause, list(tally.candidates)),
-                "candidates": list(tally.candidates),
-                "next_step": answer.next_step(diagnosis, cause),
-            }
+            causes.entry(cause, tally.requests, list(tally.candidates), answer.next_step(diagnosis, cause))
             for cause, tally in answer.ranked(diagnosis)
         ],
         "memory": dataclasses.asdict(diagnosis.memory),

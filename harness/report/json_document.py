@@ -6,7 +6,7 @@ from typing import Any
 from harness import masking
 from harness.findings import Result
 from harness.history import Turn
-from harness.report import wording
+from harness.report import missed_turns, wording
 from harness.runs.hunks import HunkOutcome
 from harness.runs.outcome import CaseOutcome, Outcome
 from harness.runs.record import SideName
@@ -47,6 +47,7 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         **verdict,
         **{group.key: [_finding(case, each, group.side) for each in group.results] for group in wording.groups(case)},
         "unknown": [_address(each) for each in case.unknown],
+        "causes": missed_turns.document(case),
         "doubts": case.doubts,
         "coverage": _coverage(case),
         "changed_files": record.changed_files,

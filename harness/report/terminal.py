@@ -7,7 +7,7 @@ from rich.text import Text
 
 from harness.history import History
 from harness.printable import printable
-from harness.report import wording
+from harness.report import missed_turns, wording
 from harness.runs.outcome import CaseOutcome, Outcome
 
 TURNS_PER_ROW = 8
@@ -70,6 +70,7 @@ def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[Line]:
         yield from ((f"  | {line}", "") for line in failure.quoted)
     yield from ((line, "bold") for line in [""] * bool(case.hunks) + wording.hunks(case))
     yield "", ""
+    yield from ((line, "") for line in missed_turns.lines(case))
     yield from ((line, "dim") for line in wording.caveats(outcome, case))
     yield "", ""
 

@@ -25,17 +25,18 @@ _SIGNAL = (
     r"Segmentation fault|Aborted|Abort trap|Bus error|Illegal instruction|Floating point exception|Trace/BPT trap"
     r"|segmentation fault|bus error|illegal hardware instruction|IOT instruction|abort(?=  )"
 )
+_EXIT = r"(?:[Ee]xit(?:ed)?(?: with)? (?:code|status):?|Exited) \(?"
 _CRASH = (
     r"GGML_ASSERT\(|GGML_ASSERT: |\.(?:c|cpp|cu|cuh|h|m):\d+: (?!warning|note|error)|terminate called"
     r"|terminating due to uncaught|Assertion .{1,300} failed|core dumped|dumped core|code=dumped|result 'core-dump'"
     r"|code=killed, status=(?:4|6|7|8|11)/|segfault at |general protection fault|SIG(?:SEGV|ABRT|BUS|ILL)\b"
-    r"|(?:[Ee]xit(?:ed)?(?: with)? (?:code|status):?|Exited) \(?(?:13[2459]|-1073741\d{3}|-107374\d{4}|32212\d{5}|0x[cC]0000\w{3})\b"
-    r"|signal: (?:aborted|segmentation fault)|(?:free|malloc|realloc)\(\): |double free|corrupted (?:size|double-linked)"
+    rf"|{_EXIT}(?:13[2459]|-107374\d\d\d\d|32212\d\d\d\d\d|0x[cC]0000\w\w\w)\b|signal: (?:aborted|segmentation fault)"
+    r"|(?:free|malloc|realloc)\(\): |double free|corrupted (?:size|double-linked)"
     rf"|stack smashing detected|(?:{_SIGNAL})(?=:? ?\d*$| +\(core|  | \S*/| \$| \"\$)"
 )
 _KILLED = (
     r"Killed(?=(?:: 9)? *$|  | \S*/| \"?\$)|killed(?=  )|code=killed, status=9/|signal: killed|signal SIGKILL"
-    r"|(?:[Ee]xit(?:ed)?(?: with)? (?:code|status):?|Exited) \(?137\b"
+    rf"|{_EXIT}137\b"
 )
 # By how much each says: the cause, whether the process is dead, and whether the cause is certain.
 _KINDS = [
@@ -88,7 +89,7 @@ def start_in(line: str) -> int | None:
     found = [each for pattern, *_ in _KINDS if (each := pattern.search(line))]
     if found:
         return min(each.start() for each in found)
-    exits = re.search(r"[Ee]xit(?:ed)?(?: with)? (?:code|status)|Exited \(|code=killed", line)
+    exits = re.search(f"{_EXIT}|code=killed", line)
     return exits.start() if exits else None
 
 

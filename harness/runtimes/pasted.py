@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import ClassVar, NamedTuple
 
-from harness.logged import Fault, LoggedRequest, Memory, Notice
+from harness.logged import LoggedRequest, Memory, Notice
 from harness.misses import Cause
 from harness.runtimes import faults
 

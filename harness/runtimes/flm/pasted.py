@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
+from harness.apis import ROUTES
 from harness.logged import HeldCheckpoint, LoggedRequest, Mark
 from harness.runtimes import pasted
 from harness.runtimes.flm.log import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK
 from harness.runtimes.pasted import Values, form
-from harness.apis import ROUTES
 
 # A kind, its place among a request's lines, and its words.
 _FORMS = [

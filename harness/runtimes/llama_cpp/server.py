@@ -15,6 +15,7 @@ from harness.runtimes.llama_cpp import cold, prompts
 from harness.runtimes.llama_cpp.holding import Holdings
 from harness.runtimes.llama_cpp.log import Reader
 from harness.runtimes.llama_cpp.prompts import Tokenizer, Tokens
+from harness.runtimes.llama_cpp.template_advice import TemplateAdvice
 from harness.scenario.schema import Scenario, Step, Tool
 from harness.wire import responses, shapes
 
@@ -50,6 +51,7 @@ class LlamaServer(Server):
         self.known_pieces: dict[int, str] = {}  # servers of one build and model may share these
         self.known_cold_runs: cold.Known = {}  # and those with the same flags, these
         self._renders_alike = False
+        self._template_advice = TemplateAdvice(self.client)
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api == "ollama-chat" or (step.tag or scenario.tag) != "full":
@@ -117,6 +119,8 @@ class LlamaServer(Server):
             turn.prompt.tokens = prompts.recorded(tokens, turn.prompt.common or [])
             self._note_pieces(text, {token for token in turn.prompt.tokens.added if token >= 0})
         self._prompts.append(tokens)
+        if not self.conditions.scripted:
+            turn.advice = self._template_advice.for_turn(turn, earlier)
         if self.measures_memory and self._running:
             turn.resident = self._running.resident_bytes()
 
