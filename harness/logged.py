@@ -52,7 +52,8 @@ class Fault:
     cause: Cause
     lines: list[str]
     is_fatal: bool
-    is_certain: bool = True  # of its cause
+    is_certain: bool  # of its cause
+    telling_line: str  # the one that names that
 
 
 @dataclass(slots=True)
@@ -101,6 +102,7 @@ class LoggedRequest:
     finished: bool = False
     error: str | None = None
     too_long: bool = False
+    crowded_out: bool = False  # for want of room in the cache that all slots share
     fault: Fault | None = None
     advice: str | None = None
 

@@ -65,7 +65,7 @@ def _cause(history: History, turn: Turn, before: Turn, reused: int, allowance: i
     if change_outweighs(changed, kept - reused, allowance):
         return Cause.PREFIX_CHANGED
     if before.logged("cut"):
-        return Cause.CONTEXT_SHIFT
+        return Cause.CONTEXT_FULL
     if any(each.request.slot_action for each in since):
         return Cause.SLOT_RESTORE if request.slot_action == "restore" else Cause.CACHE_UNUSED
     if turn.events is None:

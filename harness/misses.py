@@ -33,7 +33,8 @@ class Cause(StrEnum):
     SLOT_RESTORE = "slot-restore"
     SERVER_SLEPT = "server-slept"
     SERVER_RESTARTED = "server-restarted"
-    CONTEXT_SHIFT = "context-shift"
+    CONTEXT_FULL = "context-full"
+    SHARED_CACHE_FULL = "shared-cache-full"
     WHOLE_MESSAGES_ONLY = "whole-messages-only"
     FAILED_RESTORE = "failed-restore"
     STALE_RESTORE = "stale-restore"
@@ -112,8 +113,9 @@ MEANINGS = {
         "the model was loaded again, which empties the cache",
         "keep the model loaded; look for an idle timeout or a model swap in whatever starts the server",
     ),
-    Cause.CONTEXT_SHIFT: Meaning(
-        "server", "the context was full, and the server cut tokens out of it", "raise `--ctx-size`"
+    Cause.CONTEXT_FULL: Meaning("server", "the context was full, so the server cut the text", "raise `--ctx-size`"),
+    Cause.SHARED_CACHE_FULL: Meaning(
+        "server", "the KV cache that the slots share was full", "raise `--ctx-size`, or lower `--parallel`"
     ),
     Cause.WHOLE_MESSAGES_ONLY: Meaning(
         "server",
@@ -143,7 +145,7 @@ MEANINGS = {
     Cause.DRIVER_ERROR: Meaning(
         "server",
         "the runtime of the GPU or NPU reported a fault",
-        "update the driver and its runtime, and report it with the quoted line",
+        "try a newer build, then a newer driver, and report it with the quoted lines",
     ),
     Cause.UNKNOWN: Meaning("unknown", "the cause cannot be told", "get more detail"),
 }

@@ -102,9 +102,7 @@ def _in_replayed_calls(before: Body, now: Body, reply: Response | None) -> Itera
                 yield Difference(Change.KEY_ORDER, where, ", ".join(written[number]), ", ".join(keys), False)
                 return
         elif isinstance(schema := schemas.get(name), dict) and _is_sorted_against(keys, list(schema)):
-            where = (
-                f"the call in {what} has its keys in alphabetical order, and models follow the schema, which has not"
-            )
+            where = f"the call in {what} has its keys sorted, and the schema, which models follow, has not"
             in_schema = ", ".join(key for key in schema if key in keys)
             yield Difference(Change.KEY_ORDER, where, in_schema, ", ".join(keys), False)
             return

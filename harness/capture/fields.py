@@ -1,4 +1,4 @@
-"""Compares what a scenario leaves out of a request: its settings, images, ids, and fields that turncheck does not know."""
+"""Compares what a scenario leaves out of a request: settings, images, ids, and unknown fields."""
 
 import json
 from collections.abc import Iterator
@@ -115,7 +115,8 @@ def in_messages(before: Body, now: Body) -> Iterator[Difference]:
         if old.other.get("role") != new.other.get("role") and old.text != new.text:
             return
         if old.media != new.media:
-            how = "another one" if len(old.media) == len(new.media) else "gone" if old.media > new.media else "new"
+            fewer = len(old.media) - len(new.media)
+            how = "another one" if not fewer else "gone" if fewer > 0 else "new"
             yield Difference(Change.MEDIA, f"an image or other attachment of {what} is {how}")
             return
         if "\n".join(old.text) != "\n".join(new.text):

@@ -34,11 +34,15 @@ def explain(
     loss.follows = loss.follows or place.met
     if fault := request.fault:
         candidates = () if fault.is_certain else (Cause.OUT_OF_MEMORY, Cause.CRASH)
-        return Explanation(fault.cause, fault.lines[0], loss.lost, candidates, loss.follows)
+        return Explanation(fault.cause, fault.telling_line, loss.lost, candidates, loss.follows)
     if "restore-failed" in request.marks:
         return Explanation(Cause.FAILED_RESTORE, "", loss.lost, (), loss.follows)
     if "checkpoint-log" in failed:
         return Explanation(Cause.STALE_RESTORE, failed["checkpoint-log"].message, loss.lost, (), loss.follows)
+    if request.crowded_out:
+        return Explanation(Cause.SHARED_CACHE_FULL, request.error or "", follows=loss.follows)
+    if "shifted" in request.marks and not loss.cause and not request.error:
+        return Explanation(Cause.CONTEXT_FULL, follows=loss.follows)
     if request.too_long and "errors" not in failed:
         if request.prompt is not None and request.context is not None:
             return Explanation(Cause.OVERFLOW, f"the context holds {request.context:,}", follows=loss.follows)
@@ -59,9 +63,8 @@ def _by_tokens(request: LoggedRequest, server: Server, place: Place, allowance: 
     if request.wasted_at_least > allowance:
         detail = f"{request.similarity:.1%} of the prompt was in the slot"
         return _unused(request, server, place, detail, request.wasted_at_least)
-    if request.keep is not None and request.similarity is not None and max(request.keep, request.similarity) < 0.5:
-        detail = f"only the first {request.similarity:.0%} of the prompt was in the slot"
-        return Explanation(Cause.PREFIX_CHANGED, detail, None, (*_CHANGES, Cause.NEW_CONVERSATION))
+    if request.keep and request.similarity and max(request.keep, request.similarity) < 0.5:
+        return _of_shares_alone(request, request.similarity, request.keep)
     if prompt is not None and reused is not None and request.chosen_by != "similarity":
         found = _of_another_slot(request, reused, server, place, allowance)
         if found.cause or "reprocess" not in request.marks or request.chosen_by:
@@ -70,6 +73,19 @@ def _by_tokens(request: LoggedRequest, server: Server, place: Place, allowance: 
         detail = "how much of the prompt was in the cache is not logged"
         return Explanation(Cause.UNKNOWN, detail, None, (Cause.NO_EARLY_CHECKPOINT, *_CHANGES, Cause.NEW_CONVERSATION))
     return Explanation()
+
+
+def _of_shares_alone(request: LoggedRequest, similarity: float, keep: float) -> Explanation:
+    """No length is logged, but the two shares give the prompt's against that of what the slot held."""
+    if similarity < 0.01 or keep / similarity < 0.5:
+        return Explanation(detail="likely another conversation")
+    detail = f"only the first {similarity:.0%} of the prompt was in the slot"
+    candidates = (*_CHANGES, Cause.NEW_CONVERSATION)
+    if any(each.kind == "evicted" for each in request.notices):
+        return Explanation(Cause.UNKNOWN, detail, None, (*candidates, Cause.RAM_CACHE_EVICTED))
+    return Explanation(
+        Cause.PREFIX_CHANGED if 0.9 <= keep / similarity <= 1.25 else Cause.UNKNOWN, detail, None, candidates
+    )
 
 
 def _with_shared(request: LoggedRequest, shared: int, server: Server, place: Place, allowance: int) -> Explanation:
@@ -109,9 +125,10 @@ def _length_held(request: LoggedRequest, shared: int) -> int:
 
 
 def _is_at_a_reply(request: LoggedRequest, shared: int, conversation: Conversation) -> bool:
-    least, most = shared - _REPLY_OPENING, shared + request.shared_margin + _REPLY_OPENING
-    # A prompt that ends there asks for that reply again.
-    return (request.prompt or 0) > most + _REPLY_OPENING and any(least <= each <= most for each in conversation.earlier)
+    most = shared + request.shared_margin + _REPLY_OPENING
+    if (request.prompt or 0) <= most + _REPLY_OPENING:
+        return False  # a prompt that ends there asks for that reply again
+    return any(shared - _REPLY_OPENING <= start <= most and shared < end for start, end in conversation.replies)
 
 
 def _changed(
@@ -120,7 +137,9 @@ def _changed(
     """The server had the last prompt at hand, and this one does not start with it."""
     prompt, common = request.prompt or had, request.shared or request.reused or 0
     if before and "shifted" in before.request.marks:
-        return Explanation(Cause.CONTEXT_SHIFT, detail, lost, (Cause.CONTEXT_SHIFT, Cause.PREFIX_CHANGED), before)
+        return Explanation(Cause.CONTEXT_FULL, detail, lost, (Cause.CONTEXT_FULL, Cause.PREFIX_CHANGED), before)
+    if prompt < had // 2 and common < prompt // 10:
+        return Explanation(detail="likely another conversation")
     if prompt < had // 2:
         detail = f"{detail}, and is much shorter than the last, as a summary's or a side request's is"
         return Explanation(Cause.UNKNOWN, detail, None, (Cause.NEW_CONVERSATION, Cause.PREFIX_CHANGED), before)
@@ -137,8 +156,12 @@ def _changed(
 def _unused(request: LoggedRequest, server: Server, place: Place, detail: str, wasted: int) -> Explanation:
     """The slot held tokens of this prompt, and they were processed again."""
     reused, shared = request.reused or 0, request.shared or 0
-    if judging.follows_slot_file(request) and not reused:
-        return Explanation(Cause.SLOT_RESTORE, detail, wasted)
+    if judging.follows_slot_file(request) and not any(
+        each.kind == "slot-file" and each.tokens for each in request.notices
+    ):
+        return Explanation(
+            Cause.SLOT_RESTORE, detail, wasted, (), next(iter(server.could_be_continued(request, 0)), None)
+        )
     # Some builds hold a checkpoint against two tokens fewer than the prompts share.
     fitting = any(reused + each.spans < each.tokens <= shared - 2 for each in request.held)
     if fitting or judging.unused_checkpoint(request):
@@ -170,7 +193,8 @@ def _of_another_slot(request: LoggedRequest, known: int, server: Server, place: 
     before = latest if latest and not suited[0].loss else suited[0]
     had = before.length or 0
     lost, is_close = min(had, prompt) - known, _is_close(before, request)
-    detail = f"{known if reused is None else reused:,} of the {had:,} tokens of the request at line {before.request.line:,} were reused"
+    used = known if reused is None else reused
+    detail = f"{used:,} of the {had:,} tokens of the request at line {before.request.line:,} were reused"
     others = (Cause.PREFIX_CHANGED, Cause.NEW_CONVERSATION)
     candidates: tuple[Cause, ...]
 

@@ -3,7 +3,7 @@
 import re
 
 _SERVERS = {
-    "koboldcpp": r"Welcome to KoboldCpp|CtxLimit: ?\d|Processing Prompt (?:\[\w+\] )?\(\d+ / \d+ tokens|koboldcpp_\w+\.",
+    "koboldcpp": r"Welcome to KoboldCpp|CtxLimit: ?\d|Processing Prompt (?:\[\w+\] )?\(\d+ / \d+ tokens|koboldcpp_",
     "Ollama's own engine": r"level=\w+ source=\w+\.go:\d+|\[GIN\] .*\"/(?:api|v1)/|loading cache slot",
     "vLLM": r"Avg prompt throughput|Prefix cache hit rate|vLLM API server|\(APIServer pid=",
     "SGLang": r"Prefill batch[.,] #new-seq",

@@ -19,7 +19,7 @@ class Conversation:
 
     request: LoggedRequest
     length: int | None  # how much of that prompt was processed
-    earlier: tuple[int, ...] = ()  # the lengths of the prompts before it
+    replies: tuple[tuple[int, int], ...] = ()  # where each reply before its last starts and ends
     dropped: tuple[int, ...] = ()  # checkpoints that would still suit it
     may_have_missed: bool = False  # its last request looked like another's next one, and reused little
     in_slot: bool = True
@@ -93,8 +93,9 @@ class Server:
         if met:
             shared = request.reused if request.shared is None else request.shared + request.shared_margin
             # What lay past the change is of no use now.
-            ends = (*met.earlier[-_MOST_TURNS:], met.length or 0)
-            new.earlier = ends if met is place.continued else ends[: bisect.bisect(ends, (shared or 0) + _SLACK)]
+            new.replies = (*met.replies[-_MOST_TURNS:], (met.length or 0, met.request.left_in_cache or 0))
+            if met is not place.continued:
+                new.replies = new.replies[: bisect.bisect(new.replies, ((shared or 0) + _SLACK, 0))]
             if met.dropped:
                 still = [each for each in met.dropped[-_MOST_TURNS:] if shared is None or each <= shared]
                 new.dropped = (*still, *request.dropped)

@@ -95,6 +95,8 @@ def _error(request: LoggedRequest) -> Judgement:
 
 def _prefill(request: LoggedRequest, previous: LoggedRequest | None, allowance: int) -> Judgement:
     length, shared, reused = request.prompt, request.shared, request.reused
+    if reused and shared and reused >= shared:
+        return PASS
     if length is None or shared is None or reused is None:
         if request.wasted_at_least > allowance and appends(request, previous, allowance):
             message = f"prefilled at least {request.wasted_at_least:,} tokens that were in the cache"

@@ -14,10 +14,10 @@ from harness.misses import WHOSE, Cause
 from harness.scenario.schema import Scenario
 
 Json = dict[str, Any]
-# Tokens that the generated model's template puts before a first message, and around each one.
-_OPENING, _OVERHEAD = 6, 23
+# Tokens that the generated model's template puts before a message's text, and after the last one's.
+_OPENING, _CLOSING = 6, 17
 _TOKENS_IN_A_MIB = 7000
-_UNPLAYABLE = (Cause.SERVER_RESTARTED, Cause.CONTEXT_SHIFT, Cause.ADAPTER_CHANGED)
+_UNPLAYABLE = (Cause.SERVER_RESTARTED, Cause.CONTEXT_FULL, Cause.ADAPTER_CHANGED)
 
 
 @dataclass(frozen=True)
@@ -113,17 +113,21 @@ def _steps(played: Sequence[Explained]) -> list[Json]:
         if chat is None:
             chat = _Chat(f"other-{index}" if index else "")
             steps += _lead_in(chat, request, -index - 1)
-        if judging.follows_slot_file(request) and steps:
-            steps += [{"aside": {"filler": 100}, "slot": "save"}]
+        is_restored = each.explanation.cause == Cause.SLOT_RESTORE and bool(steps)
+        if is_restored and not any(step.get("slot") for step in steps):
+            steps.append({"aside": {"filler": 100}, "slot": "save"})
         messages = list(chat.messages)
         step = _step(chat, request, _shared(each), index + 1)
-        step |= {"slot": "restore"} if steps and steps[-1].get("slot") == "save" else {}
+        if is_restored or (index and judging.follows_slot_file(request)):  # the log does not say which it was
+            step["slot"] = "restore" if is_restored else "save"
+        if request.left_in_cache == request.prompt:
+            step["max_tokens"] = 1
         if request.too_long or (parent is not None and parent in parents[index + 1 :]):  # its parent goes on later
             step["keep"], chat.messages = False, messages
             chats[parent or 0] = chat
         else:
             chats[request.order] = chat
-        if request.chosen_by == "id" or each.explanation.cause == Cause.PINNED_SLOT:
+        if request.chosen_by == "id" or Cause.PINNED_SLOT in each.explanation.candidates:
             step["id_slot"] = request.slot
         if each.explanation.cause == Cause.SERVER_SLEPT:
             step["wait"] = 2
@@ -133,7 +137,7 @@ def _steps(played: Sequence[Explained]) -> list[Json]:
 
 def _lead_in(chat: _Chat, request: LoggedRequest, seed: int) -> list[Json]:
     """Where the log starts in the middle of a conversation, a request that leaves what this one met."""
-    if (shared := request.shared or request.reused or 0) < 2 * _OVERHEAD:
+    if (shared := request.shared or request.reused or 0) < 2 * (_OPENING + _CLOSING):
         return []
     in_cache = request.in_cache or (round(shared / request.keep) if request.keep else 0)
     held = max((each.tokens + PROMPT_TAIL for each in request.held), default=0)
@@ -151,7 +155,8 @@ def _shared(each: Explained) -> int | None:
     is_measured = request.shared is not None and cause not in (Cause.RAM_CACHE_EVICTED, Cause.SLOT_TAKEN)
     if is_measured:
         return (request.shared or 0) + request.shared_margin // 2
-    return None if cause and (WHOSE[cause] == "server" or cause == Cause.PINNED_SLOT) else request.reused
+    is_unchanged = cause and (WHOSE[cause] == "server" or Cause.PINNED_SLOT in each.explanation.candidates)
+    return None if is_unchanged else request.reused
 
 
 def _step(chat: _Chat, request: LoggedRequest, shared: int | None, seed: int) -> Json:
@@ -166,11 +171,17 @@ def _step(chat: _Chat, request: LoggedRequest, shared: int | None, seed: int) ->
         return {"resend": True} | ({"rewind": rewind} if rewind else {})
     step: Json = {}
     start, kept = length + _OPENING, list[Json]()
-    if is_rewound and shared is not None:
+    whole = next(
+        (index for index, each in enumerate(messages) if each.end - _CLOSING <= (shared or 0) <= each.end), None
+    )
+    if is_rewound and whole is not None and whole + 1 < len(messages):  # it parts at a reply
+        step["rewind"], messages = len(messages) - whole - 1, messages[: whole + 1]
+        start = messages[-1].end + _OPENING
+    elif is_rewound and shared is not None:
         index = max((index for index, each in enumerate(messages) if each.parts and each.start <= shared), default=0)
         start, kept = messages[index].start, _first(messages[index].parts, shared - messages[index].start)
         step["rewind"], messages = len(messages) - index, messages[:index]
-    used = start + sum(each["filler"] for each in kept) + _OVERHEAD - _OPENING
+    used = start + sum(each["filler"] for each in kept) + _CLOSING
     added = {"filler": max(0 if kept else 1, prompt - used), "seed": seed}
     chat.messages = [*messages, _Message(start, [*kept, added], used + added["filler"])]
     return {"user": [*kept, added] if kept else added, **step}

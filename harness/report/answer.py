@@ -17,7 +17,7 @@ _GRAVEST_FIRST = (
     Cause.FAILED_RESTORE,
     Cause.ERROR,
 )
-_NO_MISS = (*_GRAVEST_FIRST, Cause.OVERFLOW)
+_NO_MISS = (*_GRAVEST_FIRST, Cause.OVERFLOW, Cause.CONTEXT_FULL, Cause.SHARED_CACHE_FULL)
 
 
 def ranked(diagnosis: Diagnosis) -> list[tuple[Cause, Tally]]:
@@ -97,7 +97,7 @@ def _cost(diagnosis: Diagnosis, cause: Cause) -> str:
         return f"{'up to ' if is_guess else ''}{diagnosis.tokens_lost:,} tokens processed again{time}"
     if cause in (Cause.CRASH, Cause.OUT_OF_MEMORY, Cause.DRIVER_ERROR):
         return "any request that was running, and the cache if the server ended"
-    if cause in (Cause.ERROR, Cause.OVERFLOW):
+    if cause in (Cause.ERROR, Cause.OVERFLOW, Cause.SHARED_CACHE_FULL):
         return f"{counted(diagnosis.tallies[cause].requests, 'request')} got no answer"
     return "the log does not say"
 

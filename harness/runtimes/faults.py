@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 from harness.logged import Fault
 from harness.misses import Cause
@@ -65,8 +66,10 @@ _SUBJECT = re.compile(
     r"|(?P<traced>[\w.-]+)\[(?P<traced_pid>\d+)\]:? (?:segfault|general protection|trap)"
     r"|(?P<unit>[\w.@-]+)\.(?:service|scope)\b"
     r"|(?P<container>[\w.-]+) exited with code"
-    rf"|(?:(?P<shell_pid>\d+) )?(?:{_SIGNAL}|[Kk]illed)(?:: \d+)?(?: +\(core dumped\))? +(?P<command>[^\s(].*)"
+    rf"|(?:(?P<shell_pid>\d+) )?(?:{_SIGNAL}|[Kk]illed)(?:: \d+)?"
+    r"(?: +\(core dumped\) +| {2,}| (?=\S*/|\"?\$))(?P<command>[^\s(].*)"
 )
+_MAY_START_A_SERVER = re.compile(r'"?\$|\S*(?:\bserver|\.sh)(?: |$)|[A-Z_]+=')  # a shell's command
 _WORD = re.compile(r"[A-Za-z][\w.-]*[A-Za-z]")
 _IN_ANY_PREFIX = re.compile(
     r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun|[ap]m|t\d.*"
@@ -97,7 +100,8 @@ def fault_in(line: str) -> Fault | None:
     kinds = [(cause, fatal, certain) for pattern, cause, fatal, certain in _KINDS if pattern.search(line[:1000])]
     if not kinds:
         return None
-    return Fault(kinds[0][0], [shortened(line.strip())], any(fatal for _, fatal, _ in kinds), kinds[0][2])
+    (cause, _, is_certain), quoted = kinds[0], shortened(line.strip())
+    return Fault(cause, [quoted], any(fatal for _, fatal, _ in kinds), is_certain, quoted)
 
 
 def joined(first: Fault | None, second: Fault) -> Fault:
@@ -109,11 +113,8 @@ def joined(first: Fault | None, second: Fault) -> Fault:
         second,
         key=lambda each: (each.is_certain, each.cause == Cause.OUT_OF_MEMORY, each.cause == Cause.DRIVER_ERROR),
     )
-    lines = list(dict.fromkeys([*first.lines, *second.lines]))
-    kept = lines[: _MOST_LINES - 1] + (second.lines if telling is second else lines[_MOST_LINES - 1 :])
-    return Fault(
-        telling.cause, list(dict.fromkeys(kept))[:_MOST_LINES], first.is_fatal or second.is_fatal, telling.is_certain
-    )
+    lines = list(dict.fromkeys([*[*first.lines, *second.lines][:_MOST_LINES], telling.telling_line]))
+    return replace(telling, lines=lines, is_fatal=first.is_fatal or second.is_fatal)
 
 
 class Witness:
@@ -131,12 +132,14 @@ class Witness:
         """Which of `servers` the fault is of: "" for any, None for none."""
         line = line[:1000]
         source = line[slice(*source_in(line))]
-        if subject := _SUBJECT.search(line):
+        if subject := _SUBJECT.search(line, source_in(line)[1]):
             return self._named(subject, source, servers)
         if source and source in servers:
             return source
+        if source and any(servers):  # another process: a server too only by its name, or as the router's child
+            return source if source.isdigit() or self._names.search(source) else None
         if self._names.search(line):
-            return source if source and any(servers) and self._names.search(source) else ""
+            return ""
         if source or "kernel:" in line:
             return None
         words = set(_WORD.findall(line))
@@ -151,5 +154,5 @@ class Witness:
                 return server
         if self._names.search(name):
             return ""
-        is_in_a_variable = name.startswith(("$", '"$'))  # as a script that starts the server has it
-        return source if is_in_a_variable and (source in servers or not source) else None
+        is_beside_the_server = source in servers or not source
+        return source if is_beside_the_server and subject["command"] and _MAY_START_A_SERVER.match(name) else None

@@ -17,6 +17,7 @@ _FORMS = [
     ("similarity", True, r"selected slot by (?:LCP|lcp|lcs) similarity()()()"),
     ("age", True, r"selected slot by (?:LRU|lru)(?:, n_tokens = #,)?"),
     ("id", True, r"selected slot by id"),
+    ("looked", True, r"- looking for better prompt, base f_keep = (\d[.,]\d{3}), (?:f_)?sim = (\d[.,]\d{3})"),
     ("loaded", True, r"- found better prompt with f_keep = %, (?:f_)?sim = (\d[.,]\d{3})"),
     ("started", False, r"(?:slot is )?processing task"),
     ("prompt", True, r"new prompt, n_ctx_slot = #, n_keep = -?\d+, (?:task\.n_tokens|n_prompt_tokens) = #"),

@@ -11,6 +11,7 @@ _ROUNDING = 0.0005  # of a similarity
 _LONGEST_PROMPT = 1 << 20
 _DRAFTED = 16  # tokens by which speculative decoding can leave the count of a slot short
 _OVERFLOW = re.compile(rf"request \({N} tokens\) exceeds the available context size \({N} tokens")
+_NO_ROOM = re.compile(r"Context size has been exceeded|too big compared to KV size")
 
 Figures = dict[str, Values]  # the values of a request's first line of each kind
 
@@ -20,12 +21,12 @@ def work_out(request: LoggedRequest, figures: Figures) -> None:
     _add_shared(request, figures)
     if request.prefilled is None:
         _add_progress(request, figures)
-    if request.error and "context size" in request.error.lower():
+    if request.error and _NO_ROOM.search(request.error):
+        request.too_long, request.crowded_out, request.context = True, True, None
+    elif request.error and "context size" in request.error.lower():
         request.too_long = True
         if stated := _OVERFLOW.search(request.error):
             request.prompt, request.context = int(stated[1]), int(stated[2])
-        elif "exceeds the available" not in request.error:
-            request.context = None  # the cache that all slots share is full
 
 
 def _add_lengths(request: LoggedRequest, figures: Figures) -> None:
@@ -73,6 +74,8 @@ def _add_shared(request: LoggedRequest, figures: Figures) -> None:
         request.in_cache = int(values[0])
     if request.swapped:
         keep, similarity = figures["loaded"]
+    elif not similarity and "looked" in figures:
+        keep, similarity = figures["looked"]
     if similarity:
         request.similarity, request.keep = decimal(similarity), decimal(keep) if keep else None
 
@@ -122,9 +125,11 @@ def _add_from_similarity(request: LoggedRequest, similarity: float) -> None:
 def _add_progress(request: LoggedRequest, figures: Figures) -> None:
     if values := figures.get("last progress"):
         request.prefilled_at_least = int(values[0])
-        for tokens, progress in (figures["progress"], values):
-            if decimal(progress) + 0.01 < (request.similarity or 0):  # it is still inside what the slot held
-                request.wasted_at_least = int(tokens)
+        tokens, progress = int(figures["progress"][0]), decimal(figures["progress"][1])
+        if (ahead := (request.similarity or 0) - progress - 0.01) > 0:  # it began inside what the slot held
+            request.wasted_at_least = min(
+                int(values[0]), tokens + int(ahead * int(values[0]) / (decimal(values[1]) + 0.01))
+            )
     elif values := figures.get("last position"):
         position, batch = map(int, figures["position"])
         request.prefilled_at_least = max(0, int(values[0]) - position) + min(batch, position)

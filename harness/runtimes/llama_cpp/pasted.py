@@ -25,7 +25,7 @@ class _Request(LoggedRequest):
 
 class Assembler(pasted.Assembler):
     more_detail = "start llama-server with `-lv 4`"
-    names = re.compile(r"llama|ggml|GGML|server-(?:context|task|common)|lemonade|llm\b")
+    names = re.compile(r"llama|ggml|GGML|server-(?:context|task)|lemonade|\d\.\d{3}\.\d{3} E |^(?:CUDA|ROCm) error")
     opening = re.compile(r"\b(?:slot|srv|que) +[\w()]+:|eval time =|total time =|(?:INFO|WARN|ERR) \[|== Cache")
     stages = ("started", "prompt", "shared", "restored", "reprocess", "done", "prefilled", "total", "released")
 
@@ -46,7 +46,7 @@ class Assembler(pasted.Assembler):
             self._comparison: "compared",
             self._quoted: "quoted",
             self._of_server: "loading slots slept slot-file slot-restored purged ram-cache-off",
-            self._of_ram_cache: "loaded limit saved listed state evicted too-large",
+            self._of_ram_cache: "looked loaded limit saved listed state evicted too-large",
         }
         self._handlers = {kind: handler for handler, kinds in handlers.items() for kind in kinds.split()}
 
@@ -86,7 +86,11 @@ class Assembler(pasted.Assembler):
             return request
         request = self._open.get((server, slot))
         if request is None or request.label != task or kind == "started":
-            if request is None or request.label or request.finished:
+            newest = self._waiting[-1] if self._waiting else None
+            if isinstance(newest, _Request) and newest.error and not newest.label and newest.task == int(task):
+                request = self._open[server, slot] = newest  # the line of its error named no slot
+                request.slot = int(slot)
+            elif request is None or request.label or request.finished:
                 request = self._new(number, server, slot)
             request.label, request.task, request.line = task, int(task), number
         self._last[server] = request
@@ -206,8 +210,8 @@ class Assembler(pasted.Assembler):
         # Between the choice of a slot and its launch, the server looks in the RAM cache for this very request.
         if request and request.chosen_by and not request.label and not request.finished:
             request.notices = (*request.notices[-pasted.MAX_KEPT :], notice)
-            if kind == "loaded":
-                request.figures[kind], request.swapped = own, True
+            if kind in ("looked", "loaded"):
+                request.figures[kind], request.swapped = own, kind == "loaded"
         else:
             self._notice(server, notice)
 
