@@ -1,5 +1,7 @@
 import contextlib
 import json
+import re
+import signal
 import subprocess
 import sys
 import time
@@ -32,13 +34,27 @@ def turncheck_json(*arguments, **options):
 
 
 @contextlib.contextmanager
-def serving(target, folder, scenario):
+def serving(target, folder, scenario, **settings):
     """The real server, with that scenario's settings. Its log is server.log in `folder`."""
-    runtime = runtimes.create(None, Settings())
+    runtime = runtimes.create(None, Settings(**settings))
     runtime.prepare([False], folder)
-    settings = files.load(write(folder, {"settings.yaml": scenario}) / "settings.yaml").scenario
-    with runtime.serve(Target.parse(target), settings, folder) as server:
+    loaded = files.load(write(folder, {"settings.yaml": scenario}) / "settings.yaml").scenario
+    with runtime.serve(Target.parse(target), loaded, folder) as server:
         yield server
+
+
+@contextlib.contextmanager
+def recording(url, out, *flags):
+    """Yields the proxy's address, and a dict that gets its JSON after Ctrl-C."""
+    command = [*COMMAND, "record", url, "--port=0", "--out", out, "--json", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        result = {"process": process}
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0], result
+        finally:
+            process.send_signal(signal.SIGINT)
+            printed, result["said"] = process.communicate(timeout=60)
+        result |= json.loads(printed or "{}") | {"code": process.returncode}
 
 
 def eventually(condition):

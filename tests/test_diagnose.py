@@ -1,9 +1,6 @@
 """Logs of real servers, as they were written and as people paste them."""
 
-import io
-import json
 import re
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -11,12 +8,12 @@ from hypothesis import strategies as st
 from support import FAULTS, FIXTURES, PINNED, turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness.runtimes import pasted
 
 PLAYED = [
     "short-chat",
     "tool-call",
     "edit-at-checkpoint",
+    "edit-after-checkpoint",
     "identical-resend",
     "context-limit",
     "llama-23013",
@@ -43,10 +40,6 @@ def live(unpatched):
 
 def failures(found):
     return {(each.check, each.turn) for each in found.findings}
-
-
-def summary(found):
-    return [replace(each, line=0) for each in found.requests], failures(found)
 
 
 def agrees_with_the_live_run(outcome):
@@ -85,7 +78,7 @@ def test_a_log_alone_agrees_with_the_live_run(build, verbosity, request):
         ("llama-23013", 7, "checkpoint-evicted"),
         ("edit-at-checkpoint", 2, "no-early-checkpoint"),
         ("context-limit", 4, "overflow"),
-        ("llama-23720", 3, "prefix-changed"),
+        ("edit-after-checkpoint", 2, "prefix-changed"),
     ],
 )
 def test_the_likely_cause(live, name, number, cause):
@@ -131,7 +124,30 @@ def test_the_reported_patchs_stale_restore(harmful_run):
     assert list(found.requests)[1].cause == "stale-restore"
 
 
-@pytest.mark.parametrize("name", ["short-chat", "llama-23013", "edit-at-checkpoint"])
+@pytest.mark.parametrize("name", ["llama-23206", "llama-27813", "llama-28302", "reasoning-dropped", "trimmed-history"])
+def test_its_scenario_shows_the_same_again(unpatched, name):
+    def first_miss(scenario):
+        ((_, log),) = logs_of(turncheck.run(unpatched, scenario, state=False)).values()
+        found = turncheck.diagnose(log)
+        row = next(each for each in found.requests if each.cause)
+        return found.scenario, (row.cause, row.prompt, row.prefilled, ("prefill", row.number) in failures(found))
+
+    scenario, logged = first_miss(name)
+    assert first_miss(scenario)[1] == logged
+
+
+@pytest.mark.parametrize(
+    "name", ["four-slots-changing-prefix", "ram-cache-eviction", "server-sleep", "pinned-slot", "ik-llama-lines"]
+)
+def test_the_scenario_of_a_pasted_log_has_its_cause(recent, name):
+    found = turncheck.diagnose(FIXTURES / f"logs/{name}.log")
+    ((_, log),) = logs_of(turncheck.run(recent, found.scenario, state=False)).values()
+    again = list(turncheck.diagnose(log).requests)[-1]
+    row = next(each for each in found.requests if each.cause)
+    assert (again.cause, again.prompt) == (row.cause, row.prompt)
+
+
+@pytest.mark.parametrize("name", ["short-chat", "llama-23013", "edit-at-checkpoint", "edit-after-checkpoint"])
 def test_its_scenario_has_the_same_shape(live, unpatched, name):
     found = turncheck.diagnose(live[name][1])
     (history, _), *_ = logs_of(turncheck.run(unpatched, found.scenario, state=False)).values()
@@ -141,39 +157,10 @@ def test_its_scenario_has_the_same_shape(live, unpatched, name):
     ][: len(history.turns)]
 
 
-def each_line(form):
-    return lambda text: "".join(form.format(line) + "\n" for line in text.split("\n"))
-
-
-PASTES = {
-    "CRLF and a byte-order mark": lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip(),
-    "journald": each_line("May 22 01:30:52 host unit[41]: {}"),
-    "compose": each_line("llama-1  | {}"),
-    "router": each_line("[57259] {}"),
-    "Lemonade": each_line("2026-06-12 18:29:33.304 [Info] (Process) {}"),
-    "a glued time": each_line("2026-06-12T18:29:33.304Z{}"),
-    "Ollama": each_line(
-        'May 22 01:30:52 host ollama[7]: {}\nMay 22 01:30:52 host ollama[7]: [GIN] | 200 | POST "/api/chat"'
-    ),
-    "LM Studio": each_line("2026-06-05 10:16:29 [DEBUG]\n {}"),
-    "colours": each_line("\x1b[35m{}\x1b[0m"),
-    "a quote": each_line("> {}"),
-    "a fence": lambda text: f"My log:\n```shell\n{text}\n```\nThanks!",
-    "collapsed spaces": lambda text: re.sub(" +", " ", text),
-    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
-    "JSON Lines": lambda text: "".join(json.dumps({"level": "info", "msg": line}) + "\n" for line in text.split("\n")),
-}
-
-
-@pytest.mark.parametrize("paste", PASTES)
-def test_a_paste_reads_as_the_clean_log(live, diagnose, paste):
-    for log in (live["short-chat"][1], FIXTURES / "flm/before/server.log"):
-        assert summary(diagnose(PASTES[paste](log.read_text()))) == summary(turncheck.diagnose(log))
-
-
 def test_two_servers_in_one_log(live, diagnose):
     one, other = (
-        [f"[{port}] {line}" for line in live[name][1].read_text().split("\n")] for port, name in enumerate(PLAYED[:2])
+        [f"[5000{port}] {line}" for line in live[name][1].read_text().split("\n")]
+        for port, name in enumerate(PLAYED[:2])
     )
     mixed = diagnose("\n".join(line for pair in zip(one, other + [""] * 99, strict=False) for line in pair))
     assert sorted(each.prefilled for each in mixed.requests) == sorted(
@@ -235,16 +222,9 @@ def test_an_flm_excerpt_without_lengths_names_both_causes(diagnose):
     [
         (b"", "no line of a request"),
         (b"Dear all,\nit is slow.\n", "no line of a request"),
-        ("slot".encode("utf-16"), "UTF-16"),
+        ("slot".encode("utf-16-le"), "UTF-16"),
     ],
 )
 def test_a_file_with_no_server_lines_is_exit_3(content, message, tmp_path):
     done = turncheck_cli("diagnose", write(tmp_path, {"x.log": content}) / "x.log")
     assert (done.returncode, message in done.stderr) == (3, True)
-
-
-def test_an_endless_line_is_read_in_part():
-    assert [(each.number, len(each.text)) for each in pasted.lines(io.StringIO("x" * 300_000 + "\nnext"))] == [
-        (1, 65536),
-        (2, 4),
-    ]

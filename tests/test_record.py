@@ -1,17 +1,13 @@
 """`record` between the official clients and the real server."""
 
-import contextlib
 import json
-import re
-import signal
 import socket
-import subprocess
 
 import anthropic
 import httpx
 import openai
 import pytest
-from support import COMMAND, eventually, serving, turncheck_cli
+from support import eventually, recording, serving, turncheck_cli
 
 import turncheck
 from harness.scenario import files
@@ -27,20 +23,6 @@ PLAIN = {"chat_template_kwargs": {"enable_thinking": False}}
 def server(unpatched, tmp_path):
     with serving(unpatched, tmp_path, "version: 1\nserver: {context: 65536}\nsteps: [{user: x}]") as running:
         yield running
-
-
-@contextlib.contextmanager
-def recording(url, out, *flags):
-    """Yields the proxy's address, and a dict that gets its JSON after Ctrl-C."""
-    command = [*COMMAND, "record", url, "--port=0", "--out", out, "--json", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        result = {"process": process}
-        try:
-            yield re.search(r"http://127\.0\.0\.1:\d+", process.stderr.readline())[0], result
-        finally:
-            process.send_signal(signal.SIGINT)
-            printed, result["said"] = process.communicate(timeout=60)
-        result |= json.loads(printed or "{}") | {"code": process.returncode}
 
 
 def openai_loop(address):

@@ -102,8 +102,7 @@ def _with_shared(request: LoggedRequest, shared: int, server: Server, place: Pla
     is_of_the_slot = request.chosen_by == "similarity" and (met is None or changed <= allowance)
     if prompt is not None and not is_of_the_slot and (met is None or had - most > allowance):
         found = _of_another_slot(request, most, server, place, allowance)
-        if found.cause and (found.follows is not met or met is None) and (found.lost or 0) > wasted:
-            found.lost = (found.lost or 0) + wasted
+        if found.cause and (found.follows is not met or met is None) and (found.lost or 0) > 2 * wasted:
             return found
     if changed > allowance and met and _is_at_a_reply(request, shared, met):
         detail = f"{parts}, where an earlier reply began"
@@ -187,13 +186,14 @@ def _of_another_slot(request: LoggedRequest, known: int, server: Server, place: 
     """The request did not meet its conversation, if it has one. Only lengths show which that might be."""
     prompt, reused = request.prompt or 0, request.reused
     suited = [each for each in server.could_be_continued(request, known) if is_miss(each.length or 0, known, allowance)]
+    suited = [each for each in suited if each.is_logged or _is_close(each, request)]
     if not suited:
         return _without_a_conversation(request, server, place, allowance)
     latest = next((each for each in suited if each.is_latest and _is_close(each, request)), None)
     before = latest if latest and not suited[0].loss else suited[0]
     had = before.length or 0
-    lost, is_close = min(had, prompt) - known, _is_close(before, request)
     used = known if reused is None else reused
+    lost, is_close = min(had, prompt) - used, _is_close(before, request)
     detail = f"{used:,} of the {had:,} tokens of the request at line {before.request.line:,} were reused"
     others = (Cause.PREFIX_CHANGED, Cause.NEW_CONVERSATION)
     candidates: tuple[Cause, ...]

@@ -22,6 +22,7 @@ class Conversation:
     replies: tuple[tuple[int, int], ...] = ()  # where each reply before its last starts and ends
     dropped: tuple[int, ...] = ()  # checkpoints that would still suit it
     may_have_missed: bool = False  # its last request looked like another's next one, and reused little
+    is_logged: bool = True  # False if only the RAM cache's lines tell of it
     in_slot: bool = True
     is_latest: bool = True  # no other request is known, or may be missing, since
     is_overwritten: bool = False  # by a prompt so like it that the server saw no need to save it
@@ -159,7 +160,9 @@ class Server:
             is_new = all(each.request.left_in_cache != notice.tokens for each in self.conversations)
             if is_new and self.requests < _FEW and len(self.conversations) < MOST_CONVERSATIONS // 2:
                 unseen = LoggedRequest(notice.line, slot=-1, left_in_cache=notice.tokens)
-                self.conversations.insert(0, Conversation(unseen, notice.tokens, in_slot=False, is_latest=False))
+                self.conversations.insert(
+                    0, Conversation(unseen, notice.tokens, is_logged=False, in_slot=False, is_latest=False)
+                )
             for each in self.conversations:
                 if each.request.left_in_cache == notice.tokens and each.loss in (None, Cause.RAM_CACHE_EVICTED):
                     each.saved_mib, each.loss, each.is_loss_certain, each.is_overwritten = (

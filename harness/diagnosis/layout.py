@@ -3,12 +3,15 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from harness.diagnosis.spool import Spool
 from harness.runtimes import faults
 from harness.runtimes.pasted import Assembler, Block
 
-_NARROWEST = 40
+_NARROWEST, _WIDEST = 40, 400
+_PADDING = 12  # the most spaces in a row that servers put before a value
+_DIGITS_AS_ZERO = str.maketrans("123456789", "0" * 9)
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d(?:[.,]\d+)?|\b\d+\.\d\d\.\d{3}\.\d{3}|\[ *\d+\.\d{6}\]")
 _OPENING = 8  # characters by which the start of a line is known
 
@@ -18,56 +21,74 @@ def own_lines(block: Block, assembler: Assembler) -> int:
     return sum(assembler.is_own(found, line) for line, found in readings if found)
 
 
-def wrapped_at(block: Block, assembler: Assembler) -> int | None:
-    """The width, if more can be read of the log once its lines are joined again."""
-    width = max((len(line) for line in block.lines if assembler.opening.search(line)), default=0)
-    if width < _NARROWEST:
+class Wrapping(NamedTuple):
+    width: int
+    between_words: bool  # as PowerShell wraps; a terminal cuts anywhere
+
+
+def wrapping_of(block: Block, assembler: Assembler) -> Wrapping | None:
+    """None unless more can be read of the log once its lines are joined again."""
+    own = [len(line) for line in block.lines if assembler.opening.search(line)] or list(map(len, block.lines[:50]))
+    width = max(own, default=0)
+    if not _NARROWEST <= width <= _WIDEST:
         return None
-    (joined,) = unwrapped([block], width, assembler)
-    return width if _characters_read(joined, assembler) > _characters_read(block, assembler) else None
+    best, most = None, _values_read(block, assembler)
+    for wrapping in (Wrapping(width, False), Wrapping(width, True)):
+        (joined,) = unwrapped([block], wrapping, assembler)
+        if (count := _values_read(joined, assembler)) > most:
+            best, most = wrapping, count
+    return best
 
 
-def _characters_read(block: Block, assembler: Assembler) -> int:
+def _values_read(block: Block, assembler: Assembler) -> int:
+    """In characters, so that a number that was cut in two counts for less."""
     readings = zip(block.lines, assembler.readings(block.lines), strict=True)
-    return sum(1 + sum(map(len, found.values(line)[2:])) for line, found in readings if found and found.kind != "other")
+    return sum(
+        1 + len("".join(found.values(line)[2:]).replace(" ", ""))
+        for line, found in readings
+        if found and found.kind != "other"
+    )
 
 
-def unwrapped(blocks: Iterable[Block], width: int, assembler: Assembler) -> Iterator[Block]:
-    """A line goes on if its next word had no room on it, unless what follows starts as the log's lines do."""
+def unwrapped(blocks: Iterable[Block], wrapping: Wrapping, assembler: Assembler) -> Iterator[Block]:
+    """A line goes on if it is full, unless what follows starts as the log's lines do."""
     openings: set[str] = set()
-    joined, length = Block([], []), 0  # of the last piece
+    joined, piece = Block([], []), ""
     for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
         assert block is not None
         numbers, lines = list(joined.numbers), joined.lines
         for number, line in zip(*block, strict=True):
-            opening = re.sub(r"\d", "0", line[:_OPENING])
-            is_full = lines and line.strip() and width >= length >= width - len(line.split(None, 1)[0]) - _indent(line)
-            if not is_full:
-                if len(openings) < 64 and assembler.opening.search(line) and len(line) >= _OPENING:
+            opening, is_full = line[:_OPENING].translate(_DIGITS_AS_ZERO), _is_full(piece, line, wrapping)
+            if is_full and opening not in openings and not _starts_anew(line, lines[-1], assembler):
+                is_cut_in_a_word = not wrapping.between_words and len(piece) == wrapping.width
+                lines[-1] += line if is_cut_in_a_word else f" {line}"
+            else:
+                if not is_full and len(openings) < 64 and len(line) >= _OPENING and assembler.opening.search(line):
                     openings.add(opening)
-            elif opening not in openings and not _starts_anew(line, lines[-1], assembler) and len(lines[-1]) < 4000:
-                is_inside_a_word = length == width or (lines[-1][-1:] + line[0]).isdigit()
-                lines[-1] += line if is_inside_a_word else f" {line}"
-                length = len(line)
-                continue
-            numbers.append(number)
-            lines.append(line)
-            length = len(line)
+                numbers.append(number)
+                lines.append(line)
+            piece = line
         joined = Block(numbers[-1:], lines[-1:])  # it may go on in the next block
         yield Block(numbers, lines) if following is None else Block(numbers[:-1], lines[:-1])
 
 
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
+def _is_full(piece: str, following: str, wrapping: Wrapping) -> bool:
+    words = following.split(None, 1)
+    room = wrapping.width - len(piece)
+    if not words or not piece or room < 0:
+        return False
+    lost_spaces = _PADDING if piece[-1] in "=|/(:" or following[0] == " " else 2  # a paste drops those at a line's end
+    return room < lost_spaces + (len(words[0]) if wrapping.between_words else 0)
 
 
 def _starts_anew(line: str, last: str, assembler: Assembler) -> bool:
+    if len(last) > _WIDEST * 10:
+        return True
     if not assembler.opening.search(last):
-        return False
+        return faults.start_in(line) == 0 and faults.start_in(last) is not None
     own = assembler.opening.search(line)
     # A slot's line may have the words that open a line of timings in its middle.
-    is_own = own is not None and (not own[0].endswith("=") or " ms" in last or last.rstrip().endswith("|"))
-    return is_own or faults.start_in(line) is not None
+    return (own is not None and (not own[0].endswith("=") or " ms" in last)) or faults.start_in(line) is not None
 
 
 def is_newest_first(block: Block, assembler: Assembler) -> bool:
@@ -76,8 +97,8 @@ def is_newest_first(block: Block, assembler: Assembler) -> bool:
     for line, found in zip(block.lines, assembler.readings(block.lines), strict=True):
         if found and assembler.is_own(found, line):
             values = found.values(line)
-            if clock := _CLOCK.search(line.removesuffix(values[1])):
-                times.append(("", [int(each) for each in re.findall(r"\d{1,12}", clock[0])]))
+            if clocks := " ".join(_CLOCK.findall(line.removesuffix(values[1]))):
+                times.append(("", [int(each) for each in re.findall(r"\d{1,12}", clocks)]))
             if found.kind in assembler.stages:
                 stages.append((assembler.task_of(values), [assembler.stages.index(found.kind)]))
     steps = [

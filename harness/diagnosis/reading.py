@@ -37,8 +37,8 @@ def open_log(file: str, name: str, assemblers: Mapping[str, Assembler]) -> Log:
         counts = {runtime: layout.own_lines(block, each) for runtime, each in assemblers.items()}
         runtime = max(counts, key=counts.__getitem__)
         if not counts[runtime] and index == 0:  # in a narrow terminal, no line may have stayed whole
-            runtime = next((key for key, each in assemblers.items() if layout.wrapped_at(block, each)), runtime)
-            counts[runtime] = bool(layout.wrapped_at(block, assemblers[runtime]))
+            runtime = next((key for key, each in assemblers.items() if layout.wrapping_of(block, each)), runtime)
+            counts[runtime] = bool(layout.wrapping_of(block, assemblers[runtime]))
         if counts[runtime]:
             return Log(runtime, assemblers[runtime], _mended(block, blocks, assemblers[runtime]), other)
     if other:
@@ -56,8 +56,8 @@ def not_read(name: str, server: str) -> TurncheckError:
 
 def _mended(first: Block, rest: Iterator[Block], assembler: Assembler) -> Iterator[Block]:
     blocks: Iterator[Block] = itertools.chain([first], rest)
-    if width := layout.wrapped_at(first, assembler):
-        blocks = layout.unwrapped(blocks, width, assembler)
+    if wrapping := layout.wrapping_of(first, assembler):
+        blocks = layout.unwrapped(blocks, wrapping, assembler)
         first = next(blocks)
         blocks = itertools.chain([first], blocks)
     return layout.oldest_first(blocks) if layout.is_newest_first(first, assembler) else blocks

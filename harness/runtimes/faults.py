@@ -53,18 +53,18 @@ _WORDS = (
     *"fault SIG xit signal free corrupted smashing bort instruction exception trap failed .c .h: .m:".split(),
 )
 _SOURCE = re.compile(
-    r"(?:.*\[ ?(?P<port>\d{4,5})\] (?<=[^\w]\[\d{5}\] )"  # llama.cpp's router, inside another prefix
+    r"(?:.* \[(?P<port>\d{5})\] "  # llama.cpp's router, inside another prefix
     r"|(?:.*[ \"])?(?P<process>[\w.@-]{1,64}\[\d{1,9}\]):"  # journald and syslog
     r"|[> ]*(?P<service>[A-Za-z][\w.-]{0,63}) +\| "  # docker compose
     r"|[> ]*\[(?P<pod>pod/[^\]]{1,200})\]"
-    r"|[> ]*\[ ?(?P<first_port>\d{1,5})\] )"
+    r"|[> ]*\[(?P<first_port>[ \d]\d{4})\] )"
 )
 # Where the kernel, systemd, a shell or a container engine says whose end it reports.
 _SUBJECT = re.compile(
     r"[Pp]rocess (?P<pid>\d+) (?:uid \d+ )?[(\"](?P<named>[^)\"]+)[)\"]"
     r"|task=(?P<task>[^,]+),pid=(?P<task_pid>\d+)"
     r"|(?P<traced>[\w.-]+)\[(?P<traced_pid>\d+)\]:? (?:segfault|general protection|trap)"
-    r"|(?P<unit>[\w.@-]+)\.(?:service|scope)\b"
+    r"|(?P<unit>[\w.@-]+)\.(?:service|scope)\b(?!\[)"
     r"|(?P<container>[\w.-]+) exited with code"
     rf"|(?:(?P<shell_pid>\d+) )?(?:{_SIGNAL}|[Kk]illed)(?:: \d+)?"
     r"(?: +\(core dumped\) +| {2,}| (?=\S*/|\"?\$))(?P<command>[^\s(].*)"
@@ -132,12 +132,12 @@ class Witness:
         """Which of `servers` the fault is of: "" for any, None for none."""
         line = line[:1000]
         source = line[slice(*source_in(line))]
-        if subject := _SUBJECT.search(line, source_in(line)[1]):
+        if subject := _SUBJECT.search(line):
             return self._named(subject, source, servers)
         if source and source in servers:
             return source
         if source and any(servers):  # another process: a server too only by its name, or as the router's child
-            return source if source.isdigit() or self._names.search(source) else None
+            return source if source.strip().isdigit() or self._names.search(source) else None
         if self._names.search(line):
             return ""
         if source or "kernel:" in line:

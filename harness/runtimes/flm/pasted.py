@@ -29,7 +29,7 @@ _FORMS = [
     ("locked", None, r"NPU Locked!"),
     ("released", None, r"NPU Lock Released!"),
     ("incoming", None, r"Incoming Request"),
-    ("target", None, r"Target: (\S+)"),
+    ("target", None, r"Target: ([\w/.-]+)"),
     ("body", None, r"Body:"),
     ("generating", None, r"(?:Prompt inserted, )?[Ss]tart(?:ing)? generat"),
     ("output", None, r"Model RAW Output"),
@@ -42,7 +42,7 @@ _FIRST_CHUNK = 5
 _OPENING, _REPEATS = 3, (6, 7)  # stages: the last that can only open a request, and those that may come twice
 # The tag is often an emoji, which a Windows console garbles.
 _TAGGED = form(rf"\[[^\]\[]{{1,16}}\] (?={'|'.join(text for _, _, text in _FORMS)})")
-_ROLE = re.compile(r'"role": "\w+",? *$')
+_ROLE = re.compile(r'\\?"role\\?": \\?"\w+\W*$')
 
 
 @dataclass(slots=True)
@@ -83,7 +83,7 @@ class Assembler(pasted.Assembler):
                     spans = [match.span(each + 1) for each in range(pattern.groups)]
                     handler = self._of_request if kind in _STAGES else self._around_request
                     return pasted.reading(handler, kind, line, tag.start(), spans)
-        role = _ROLE.search(line) if '"role"' in line else None
+        role = _ROLE.search(line) if '"role' in line else None
         return pasted.reading(self._around_request, "role", line, role.start()) if role else None
 
     def _on_gap(self) -> None:

@@ -13,7 +13,7 @@ _CHECKPOINT_IF_WHOLE = rf"(?:{_CHECKPOINT})?"
 _FORMS = [
     ("compared", False, r"- checking sim = [\d.,]+ \(#/#\)"),
     ("similarity", True, r"selected slot by LCP similarity, (?:f_)?sim_best = (\d[.,]\d{3})\b"
-                         r"(?: \(> % thold\))?(?:, f_keep = (\d[.,]\d{3}))?"),
+                         r"(?: \((?:>|&gt;) % thold\))?(?:, f_keep = (\d[.,]\d{3}))?"),
     ("similarity", True, r"selected slot by (?:LCP|lcp|lcs) similarity()()()"),
     ("age", True, r"selected slot by (?:LRU|lru)(?:, n_tokens = #,)?"),
     ("id", True, r"selected slot by id"),
@@ -69,7 +69,7 @@ _SLOT = re.compile(r"(?:slot +\S+ *)?\bid *(\d{1,6}) *\| *task *(-?\d{1,12}) *\|
 _SERVER = re.compile(r"(?<![A-Za-z])(?:srv|que) +[^\s:]+: *")
 # ik_llama.cpp, and upstream until September 2024, name the slot at the end.
 _FUNCTION = re.compile(r"(?:INFO|WARN|ERR) \[ *\w+\] *")
-_SLOT_AT_END = re.compile(r"\bid_slot=(\d{1,6})(?: *id_task=(\d{1,12}))?")
+_SLOT_AT_END = re.compile(r"id_slot=(\d{1,6})(?: *id_task=(\d{1,12}))?")
 _ENDS_A_PREFIX = re.compile(r"(?:^[^A-Za-z]*|[:\]|)>=\d] *|\b[IWED] +|[=:] ?\" *)$")
 _OTHER_PROGRAM = re.compile(r"(?:_print|timings): *$")  # llama-cli and the bindings print timings too
 _QUOTED = re.compile(
@@ -103,7 +103,9 @@ def find(line: str) -> Found | None:
     if quoted := _QUOTED.match(line):
         return Found("quoted", 0, [NOWHERE, NOWHERE, quoted.span(1), quoted.span(2)])
     bare = _DISTINCTIVE.search(line, 0, 1000)
-    if bare and _ENDS_A_PREFIX.search(before := line[: bare.start()]) and not _OTHER_PROGRAM.search(before):
+    if not bare or _OTHER_PROGRAM.search(before := line[: bare.start()]):
+        return None
+    if bare.lastindex or _ENDS_A_PREFIX.search(before):  # words without figures may be someone's own sentence
         return _message(line, bare.start(), bare.start(), [NOWHERE, NOWHERE])
     return None
 

@@ -1,0 +1,286 @@
+"""`diagnose` on logs as people paste them. None of this needs a server."""
+
+import gzip
+import json
+import re
+import textwrap
+from dataclasses import replace
+
+import pytest
+from support import FIXTURES, write
+
+import turncheck
+from harness.diagnosis import lines
+from harness.report import diagnosis as report
+
+pytestmark = pytest.mark.quick
+LOGS = FIXTURES / "logs"
+
+
+@pytest.fixture
+def diagnose(tmp_path):
+    return lambda text: turncheck.diagnose(write(tmp_path, {"pasted.log": text}) / "pasted.log", out=tmp_path)
+
+
+def text_of(name):
+    return (LOGS / name).read_text()
+
+
+def causes(found):
+    return [each.cause for each in found.requests]
+
+
+def failures(found):
+    return [(each.check, each.turn) for each in found.findings]
+
+
+def shown(found):
+    return [text for text, _ in report.lines(found)]
+
+
+def without(text, *words):
+    return "".join(line for line in text.splitlines(keepends=True) if not any(each in line for each in words))
+
+
+FAILED_RESTORE = (1, [None, "failed-restore"], [("prefill", 2)], 1200)
+REPROCESSED = (1, [None, "no-early-checkpoint"], [("prefill", 2)], 7998)
+# The exit code, each request's cause, the findings, and the tokens lost.
+RIGHT = {
+    "four-slots-changing-prefix.log": (0, [None, *["prefix-changed"] * 3], [], 36900),
+    "ram-cache-eviction.log": (0, [None, None, "ram-cache-evicted"], [], 40000),
+    "server-sleep.log": (0, [None, "server-slept"], [], 18000),
+    "pinned-slot.log": (0, [None, None, "pinned-slot"], [], 6000),
+    "slot-restore-reprocessed.log": (1, ["slot-restore"], [("prefill", 1)], 9396),
+    "memory-growth.log": (0, [None], [], 0),
+    "ik-llama-lines.log": (0, [None, "prefix-changed"], [], 14300),
+    "timings-after-release.log": (0, [None, None], [], 0),
+    "progress-lines-only.log": (3, [None], [], 0),
+    "lone-abort.log": (1, ["crash"], [("alive", 1)], 0),
+    "other-process-segfault.log": (0, [None, None], [], 0),
+    "flm-one-shot-requests.log": (0, [None, *["whole-messages-only"] * 2], [], 0),
+    "flm-driver-error.log": (1, ["driver-error"], [("errors", 1)], 0),
+    "flm-colours-without-esc.log": FAILED_RESTORE,
+    "flm-journald-json-bytes.log": FAILED_RESTORE,
+    "flm-journald-monotonic.log": FAILED_RESTORE,
+    "hard-wrapped.log": REPROCESSED,
+    "newest-first.log": REPROCESSED,
+    "utf-16.log": REPROCESSED,
+    "compressed.log.gz": REPROCESSED,
+}
+
+
+@pytest.mark.parametrize("name", sorted(each.name for each in LOGS.iterdir()))
+def test_the_right_answer_comes_first(name, tmp_path):
+    found = turncheck.diagnose(LOGS / name, out=tmp_path)
+    assert (found.exit_code, causes(found), failures(found), found.tokens_lost) == RIGHT[name]
+    answer = shown(found)[: shown(found).index("")]
+    assert [line.partition(":")[0] for line in answer] in (
+        ["What", "Whose", "Cost", "Try"],
+        ["What", "Whose", "Cost", "Try", "Also"],
+    )
+    document = json.loads("".join(report.as_json(found)))
+    assert [each["cause"] for each in document["requests"]] == causes(found)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("ram-cache-eviction.log", ["--cache-ram"]),
+        ("server-sleep.log", ["--sleep-idle-seconds"]),
+        ("pinned-slot.log", ["id_slot"]),
+        (
+            "memory-growth.log",
+            ["14,460 MiB", "has no limit", "up to 32 checkpoints takes 960 MiB", "--ctx-checkpoints"],
+        ),
+        ("progress-lines-only.log", ["at least 24,576 tokens"]),
+        ("lone-abort.log", ["pos_min == -1, but n_past > 0"]),
+        ("flm-driver-error.log", ["[XRT] ERROR", "NPU"]),
+        ("four-slots-changing-prefix.log", ["not the server's", "turncheck record"]),
+    ],
+)
+def test_the_answer_names_its_evidence_and_its_flag(name, words, tmp_path):
+    answer = " ".join(shown(turncheck.diagnose(LOGS / name, out=tmp_path))[:5])
+    assert [each for each in words if each not in answer] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "lengths"),
+    [
+        ("ik-llama-lines.log", [(15000, 0, 15000), (15200, 700, 14500)]),
+        ("timings-after-release.log", [(3000, None, 3000), (3150, None, 111)]),
+    ],
+)
+def test_lengths_of_other_eras(diagnose, name, lengths):
+    assert [(each.prompt, each.shared, each.prefilled) for each in diagnose(text_of(name)).requests] == lengths
+
+
+def test_the_client_is_not_blamed_while_the_server_may_have_lost_the_prompt(diagnose):
+    quiet = without(text_of("ram-cache-eviction.log"), "srv ")
+    last = list(diagnose(quiet).requests)[-1]
+    assert (last.cause, last.whose, "slot-taken" in last.candidates) == ("unknown", "unknown", True)
+    eviction = "srv alloc: - cache size limit reached, removing oldest entry (size = 3100.000 MiB)\n"
+    launch = "slot launch_slot_: id  0 | task 560"
+    assert causes(diagnose(quiet.replace(launch, eviction + launch)))[-1] == "ram-cache-evicted"
+
+
+def test_a_restart_is_told_from_sleep(diagnose):
+    assert causes(diagnose(without(text_of("server-sleep.log"), "sleeping"))) == [None, "server-restarted"]
+
+
+def test_a_conversation_that_goes_on_later_was_not_changed(diagnose):
+    text = (FIXTURES / "played/0.3.38-two-chats-in-turn.log").read_text()
+    assert causes(diagnose(text[: text.index("task 14 |")]))[1] == "unknown"
+    assert causes(diagnose(text)) == [None] * 6
+
+
+def test_progress_inside_what_the_slot_held_is_a_finding(diagnose):
+    chosen = (
+        "slot x: id 0 | task -1 | selected slot by LCP similarity, f_sim_best = 0.990 (> 0.100 thold), f_keep = 1.000\n"
+    )
+    assert failures(diagnose(chosen + text_of("progress-lines-only.log"))) == [("prefill", 1)]
+
+
+def each_line(form):
+    return lambda text: "".join(
+        form.format(line=line, number=number) + "\n" for number, line in enumerate(text.split("\n"))
+    )
+
+
+def cut_at(width):
+    return lambda text: re.sub(rf"(.{{{width}}})(?=.)", r"\1\n", text)
+
+
+def between_words(width):
+    return lambda text: "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in text.split("\n"))
+
+
+def newest_first(text):
+    return "\n".join(reversed(text.split("\n")))
+
+
+def records(key, **options):
+    return lambda text: "".join(json.dumps({key: line, "_PID": "4"}, **options) + "\n" for line in text.split("\n"))
+
+
+journald = each_line("May 22 01:30:52 host unit[41]: {line}")
+PASTES = {
+    "CRLF and a byte-order mark": lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip(),
+    "PowerShell": lambda text: between_words(119)(text).encode().decode("cp437").replace("\n", "\r\n").encode("utf-16"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "journald": journald,
+    "journald, in full": each_line("Tue 2026-03-03 10:00:00 UTC host unit[41]: {line}"),
+    "journald, newest first": lambda text: newest_first(journald(text)),
+    "journald, wrapped": lambda text: cut_at(80)(journald(text)),
+    "compose": each_line("llama-1  | {line}"),
+    "Kubernetes": each_line("[pod/llm-0/server] 2026-03-03T10:00:00.{number:09}Z stderr F {line}"),
+    "router": each_line("[57259] {line}"),
+    "Lemonade": each_line("2026-06-12 18:29:33.304 [Info] (Process) {line}"),
+    "a glued time": each_line("2026-06-12T18:29:33.304Z{line}"),
+    "Ollama": each_line('host ollama[7]: {line}\nhost ollama[7]: [GIN] | 200 | POST "/api/chat"'),
+    "LM Studio": each_line("2026-06-05 10:16:29 [DEBUG]\n {line}"),
+    "grep -n": each_line("server.log:{number}:{line}"),
+    "an unknown logger": each_line("[{number}] [worker-{number}] INFO runner -- {line}"),
+    "colours": each_line("\x1b[35m{line}\x1b[0m"),
+    "colours without ESC": each_line("[35m{line}[0m"),
+    "a quote": each_line("> {line}"),
+    "a fence": lambda text: f"My log:\n```shell\n{text}\n```\nThanks!",
+    "collapsed spaces": lambda text: re.sub(" +", " ", text),
+    "no-break spaces": lambda text: text.replace(" ", "\xa0"),
+    "a decimal comma": lambda text: re.sub(r"\.(\d\d ms)", r",\1", text),
+    "72 columns": cut_at(72),
+    "120 columns": cut_at(120),
+    "wrapped between words": between_words(80),
+    "newest first": newest_first,
+    "JSON Lines": records("msg"),
+    "journald's pretty JSON": records("MESSAGE", indent="\t"),
+}
+
+
+@pytest.mark.parametrize("paste", PASTES)
+def test_a_paste_reads_as_the_clean_log(diagnose, paste):
+    def summary(text):
+        found = diagnose(text)
+        return [replace(each, line=0, detail="") for each in found.requests], failures(found)
+
+    for log in ("played/0.3.38-edited-message.log", "logs/ram-cache-eviction.log", "logs/ik-llama-lines.log"):
+        assert summary(PASTES[paste]((FIXTURES / log).read_text())) == summary((FIXTURES / log).read_text()), log
+    flm = re.sub(r"\[\d+m", "", text_of("flm-colours-without-esc.log"))
+    assert summary(PASTES[paste](flm)) == summary(flm)
+
+
+def test_a_long_log_is_mended_across_its_blocks(diagnose):
+    text = (FIXTURES / "played/0.3.38-edited-message.log").read_text() * 80
+    assert causes(diagnose(cut_at(80)(newest_first(text)))) == causes(diagnose(text))
+
+
+HEALTHY = without(text_of("other-process-segfault.log"), "backup.sh")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("kernel: Out of memory: Killed process 4100 (llama-server) total-vm:9kB", "out-of-memory"),
+        ("systemd[1]: llama-server.service: Failed with result 'oom-kill'.", "out-of-memory"),
+        ("systemd[1]: llama-server.service: Main process exited, code=dumped, status=11/SEGV", "crash"),
+        ("kernel: worker[4100]: segfault at 0 ip 0 sp 0 error 4", "crash"),
+        ("llama-server[4100]: terminate called after throwing an instance of 'vk::DeviceLostError'", "driver-error"),
+        ("llama-server[4100]: CUDA error: out of memory", "out-of-memory"),
+        ("kernel: Out of memory: Killed process 77 (chrome) total-vm:9kB", None),
+        ("kernel: tar[5210]: segfault at 0 ip 0 sp 0 error 4", None),
+        ("systemd[1]: backup.service: Main process exited, code=dumped, status=11/SEGV", None),
+        ("systemd[1]: llama-server.service: Main process exited, code=killed, status=15/TERM", None),
+        ("systemd-coredump[9]: Process 88 (firefox) of user 1000 dumped core.", None),
+        ("whisper[52]: ggml.c:12: GGML_ASSERT(false) failed", None),
+        ("python[53]: RuntimeError: CUDA error: out of memory", None),
+    ],
+)
+def test_whose_fault_a_line_of_the_journal_tells_of(diagnose, line, cause):
+    for log in (HEALTHY, without(HEALTHY, "n_tokens = 5239")):
+        found = diagnose(f"{log}Mar 03 10:00:40 host {line}\n")
+        assert (causes(found), found.exit_code) == ([None, cause], 1 if cause else 0)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause", "is_certain"),
+    [
+        ("Segmentation fault (core dumped)", "crash", True),
+        ('./start: line 4: 77 Aborted                 (core dumped) "$BIN" -m x', "crash", True),
+        ("Killed", "out-of-memory", False),
+        ("llama-1 exited with code 137", "out-of-memory", False),
+        ("llama-1 exited with code 0", None, True),
+        ("db-1 exited with code 139", None, True),
+        ("./job: line 9: 52 Segmentation fault      (core dumped) tar -cf data.tar data", None, True),
+    ],
+)
+def test_whose_end_a_shell_tells_of(diagnose, line, cause, is_certain):
+    last = list(diagnose(text_of("timings-after-release.log") + line).requests)[-1]
+    assert (last.cause, not last.candidates) == (cause, is_certain)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no line of a request"),
+        ('I keep seeing "forcing full prompt re-processing".\n', "no line of a request"),
+        ('{"messages": [{"content": "[FLM]  No valid checkpoint to restore"}]}', "no line of a request"),
+        ("slot".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        (gzip.compress(b"slot" * 99)[:-9], "cannot be read"),
+        ("Processing Prompt [BLAS] (2048 / 14093 tokens)\nggml.c:12: GGML_ASSERT(false) failed", "log of koboldcpp"),
+        ('time=2026-01-01T10:00:00Z level=DEBUG source=cache.go:142 msg="loading cache slot"', "Ollama's own engine"),
+    ],
+)
+def test_a_file_that_cannot_be_diagnosed_says_why(diagnose, text, message):
+    with pytest.raises(turncheck.TurncheckError, match=message):
+        diagnose(text)
+
+
+def test_a_secret_or_a_command_in_a_quoted_line_stays_out(diagnose):
+    key = "hf_" + "a1" * 20
+    found = diagnose(f"slot x: id 0 | task 1 | forcing full prompt re-processing\nggml.c:1: ##[error] {key}")
+    document = "".join(report.as_json(found))
+    assert (key in document, "##[" in document, "ggml.c:1" in document) == (False, False, True)
+
+
+def test_an_endless_line_is_read_in_part():
+    (first, second) = lines.blocks(["x" * 100_000, "x" * 100_000, "\nnext"])
+    assert (len(first.lines[0]), list(second.numbers), second.lines) == (65536, [2], ["next"])
