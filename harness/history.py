@@ -192,6 +192,7 @@ class ColdRun(BaseModel):
     missing: str | None = None  # why there is none
     generated_ids: list[int] = []  # the same reply, generated afresh
     leaders: list[list[float]] = []
+    alike: "ColdRun | None" = None  # with a lossy cache: in two parts, split where the warm run took up its work
     speculated: bool = False  # a flag that turncheck did not set made it draft too
     last_logprobs: Logprobs | None = None  # for a long reply's last token, with all before it as the prompt
 
@@ -253,6 +254,10 @@ class Turn(BaseModel):
             return self.request.continues(earlier.request)
         return earlier is self or (self.prompt.appends and self.request.api == earlier.request.api)
 
+    @property
+    def reused_past_the_shared_start(self) -> bool:
+        return self.prompt.shared is not None and (self.counts.cached or 0) > self.prompt.shared + 1
+
     def logged(self, *kinds: EventKind) -> list[Event]:
         return [event for event in self.events or [] if event.kind in kinds]
 
@@ -272,6 +277,7 @@ class Conditions(BaseModel):
     one_cache: bool = False  # one slot and no RAM cache
     ram_cache: bool = False  # prompts that leave a slot are known to be kept
     lossy: bool = False  # flash attention, or a cache of 16 bits or fewer
+    shifts: bool = False  # it may move a part of its cache
     exact_shifts: bool = False  # the model is one whose cache a healthy shift leaves right
     plain_sampling: bool = False  # unless a request says otherwise, the likeliest token is taken
     upstreams_defaults: bool = False

@@ -34,7 +34,7 @@ def load(path: Path) -> NamedScenario:
 
 def generated(runtime_name: str | None, target: str | None, seeds: list[int]) -> Sequence[NamedScenario]:
     runtime = runtimes.create(runtime_name, Settings(seeds=seeds))
-    return planning.generated(runtime, is_url(target or ""), (), None, by_default=True)[1]
+    return planning.generated(runtime, is_url(target or ""), (), None, by_default=True, with_features=False)[1]
 
 
 def judge(

@@ -53,12 +53,9 @@ def _most_reusable(evidence: Evidence) -> int | None:
     turn, common = evidence.turn, evidence.turn.prompt.common
     if not turn.request.may_use_cache:
         return 0
-    was_moved = any(each.logged("shifted", "cut") for each in evidence.so_far)
-    # A log at a lower level does not say that a part of the cache was moved.
-    may_move = evidence.conditions.exact_shifts or "--cache-reuse" in evidence.conditions.command
     if common is None or not evidence.conditions.fresh or turn.logged("swapped") or turn.overlapped:
         return None
-    if was_moved or may_move:
+    if evidence.cache_was_moved:
         return None
     most = 0
     for earlier, shared in zip(evidence.earlier, common, strict=True):

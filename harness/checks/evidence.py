@@ -45,6 +45,14 @@ class Evidence:
         return length < context
 
     @property
+    def cache_was_moved(self) -> bool:
+        """Some builds do not log it."""
+        return any(
+            turn.logged("shifted", "cut") or (self.conditions.shifts and turn.reused_past_the_shared_start)
+            for turn in self.so_far
+        )
+
+    @property
     def twin_did_the_same_work(self) -> bool:
         """Whether the server that got this conversation over chat has had the same prompts, and reused as much."""
         return all(

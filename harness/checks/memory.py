@@ -6,7 +6,7 @@ from harness.findings import PASS, Judgement, fail, unknown
 from harness.history import LONG_SESSION, Turn
 
 ROUNDING = 0.002  # MiB, of the sizes in the log
-STEADY = 2.0  # MiB in a quarter of a session: see docs/checks.md
+STEADY = 0.75  # MiB in a quarter of a session: see docs/checks.md
 MEBIBYTE = 1 << 20
 
 

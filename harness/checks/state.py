@@ -4,12 +4,14 @@ from typing import NamedTuple
 from harness.checks.evidence import Evidence
 from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
-from harness.history import Logprobs, Response, Turn
+from harness.history import ColdRun, Logprobs, Response, Turn
 
 # Well above a healthy build's rounding and below any faulty restore seen: see docs/checks.md.
 TOLERANCE = 1e-3
 NOISE_MARGIN = 10
 TWO_BATCHES = 1024
+LOSSY_BOUND = 0.08  # on a generated model, with flash attention or a cache of 16 bits or fewer
+UNDERFLOW = -80.0  # below this, a 32-bit probability loses its digits
 NEGLIGIBLE = -20.0  # a log-probability so low that its own rounding nears the tolerance
 
 
@@ -27,13 +29,23 @@ def check(evidence: Evidence) -> Judgement | None:
         return unknown(turn.cold.missing or "the cold run gave no log-probabilities")
     if not said.logprobs:
         return unknown("the response has no log-probabilities")
-    differences = list(_differences(turn, said))
-    if all(each.size <= TOLERANCE for each in differences):
+    differences = list(_differences(turn, said, turn.cold))
+    largest, limit = max(differences, key=lambda each: each.size), _limit(evidence)
+    if largest.size <= TOLERANCE or (largest.size <= limit and _equals_the_run_in_like_batches(turn, said)):
         return PASS
     # The earliest, since the later ones follow from it.
-    limit = max(TOLERANCE, (_noise(evidence) or 0) * NOISE_MARGIN)
-    first = next((each for each in differences if each.size > limit), max(differences, key=lambda each: each.size))
-    return _judged(evidence, first)
+    return _judged(evidence, next((each for each in differences if each.size > limit), largest))
+
+
+def _limit(evidence: Evidence) -> float:
+    """The largest difference that may be healthy."""
+    is_lossy = evidence.conditions.lossy and evidence.conditions.generated
+    return max(LOSSY_BOUND if is_lossy else TOLERANCE, (_noise(evidence) or 0) * NOISE_MARGIN)
+
+
+def _equals_the_run_in_like_batches(turn: Turn, said: Response) -> bool:
+    alike = turn.cold.alike
+    return bool(alike and alike.logprobs and all(each.size <= TOLERANCE for each in _differences(turn, said, alike)))
 
 
 class Difference(NamedTuple):
@@ -46,11 +58,10 @@ def error_of(turn: Turn, said: Response | None) -> float | None:
     """The largest difference from the cold run."""
     if not (said and said.logprobs and turn.cold.logprobs):
         return None
-    return max(each.size for each in _differences(turn, said))
+    return max(each.size for each in _differences(turn, said, turn.cold))
 
 
-def _differences(turn: Turn, said: Response) -> Iterator[Difference]:
-    cold = turn.cold
+def _differences(turn: Turn, said: Response, cold: ColdRun) -> Iterator[Difference]:
     assert said.logprobs
     assert cold.logprobs
     yield Difference(distance(said.logprobs, cold.logprobs), "next-token log-probabilities")
@@ -84,14 +95,13 @@ def _judged(evidence: Evidence, difference: Difference) -> Judgement:
     if not evidence.earlier and conditions.fresh and not turn.overlapped and difference.code is None:
         return unknown(f"{differs} with nothing cached, so this build does not repeat itself")
     shifts = [line for each in evidence.so_far for line in each.lines("shifted", "cut")]
-    if shifts and (turn.counts.cached or turn.logged("cut")) and not conditions.exact_shifts:
+    if evidence.cache_was_moved and (turn.counts.cached or turn.logged("cut")) and not conditions.exact_shifts:
         return unknown(f"{differs}; the server moved a part of its cache, which is approximate by design", shifts[-1:])
     noise = _noise(evidence)
     if noise is None or (difference.code and not conditions.generated):
         return unknown(f"{differs}; this server's noise is not known, so that may be healthy")
-    limit = max(TOLERANCE, noise * NOISE_MARGIN)
-    if difference.size <= limit:
-        return unknown(f"{differs}, too near the noise between healthy runs ({noise:.2g}) to tell")
+    if difference.size <= (limit := _limit(evidence)):
+        return unknown(f"{differs}, too near the noise between healthy runs (up to {limit:.2g}) to tell")
     log = turn.lines("restored", "reprocess", "shifted", "cut")
     return fail(difference.code or _cause(evidence), f"{differs} (healthy: under {limit:.2g})", log, difference.size)
 
@@ -123,7 +133,7 @@ def _cause(evidence: Evidence) -> Code:
     so_far, window = evidence.so_far, evidence.conditions.window
     if evidence.follows_slot_restore:
         return Code.AFTER_SLOT_RESTORE
-    if any(turn.logged("shifted", "cut") for turn in so_far):
+    if evidence.cache_was_moved:
         return Code.AFTER_SHIFT
     if window and any(turn.counts.cached and (turn.prefilled or 0) > TWO_BATCHES for turn in so_far):
         return Code.WINDOW_BATCHES
@@ -139,7 +149,7 @@ def distance(one: Logprobs, other: Logprobs) -> float:
 
     def excess(these: Logprobs, those: Logprobs) -> float:
         floor = min(those.values())
-        return max(value - those.get(token, floor) for token, value in these.items())
+        return max(value - max(those.get(token, floor), UNDERFLOW) for token, value in these.items())
 
     return max(excess(one, other), excess(other, one), 0.0)
 

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, logged
+from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written
 from harness.history import History
 
 
@@ -12,7 +12,7 @@ class Server(Keys):
 
 class CacheReuse(Feature):
     name = "--cache-reuse"
-    proof = "a moved part of the cache in the log"
+    proof = "a prompt that reuses more than its unchanged start"
     server_keys = Server
     quick = ("cache-reuse",)
     deep = ("cache-reuse@mla", "cache-reuse@recurrent", "cache-reuse-window", "cache-reuse-quantised")
@@ -29,4 +29,6 @@ class CacheReuse(Feature):
         scenario["steps"] += [{"user": parts, "chat": "cut"}, {"user": kept, "chat": "cut", "rewind": 1}]
 
     def ran(self, history: History) -> bool:
-        return logged(history, "shifted")
+        return history.conditions.shifts and any(
+            turn.logged("shifted") or turn.reused_past_the_shared_start for turn in history.turns
+        )

@@ -186,6 +186,9 @@ class _Running:
             for chunk in self._output:
                 file.write(chunk)
 
+    def arguments(self) -> list[str]:
+        return []
+
     def resident_bytes(self) -> int | None:
         try:
             counted = client().api.stats(self._name, stream=False, one_shot=True)["memory_stats"]["stats"]

@@ -36,6 +36,9 @@ class Program(Protocol):
     def resident_bytes(self) -> int | None:
         """Its own memory, without the files that it maps."""
 
+    def arguments(self) -> list[str]:
+        """Of the server itself, to which a script that starts it may have added some. Empty if they are not known."""
+
 
 class _Native:
     """Copies a process's output to its log."""
@@ -65,11 +68,20 @@ class _Native:
 
     def resident_bytes(self) -> int | None:
         try:
-            process = psutil.Process(self._process.pid)  # which may be a script that started the server
-            sizes = [each.memory_info() for each in (process, *process.children(recursive=True))]
+            sizes = [each.memory_info() for each in self._with_children()]
         except psutil.Error:
             return None
         return sum(each.rss - getattr(each, "shared", 0) for each in sizes)
+
+    def arguments(self) -> list[str]:
+        try:
+            return self._with_children()[-1].cmdline()
+        except psutil.Error:
+            return []
+
+    def _with_children(self) -> list[psutil.Process]:
+        process = psutil.Process(self._process.pid)
+        return [process, *process.children(recursive=True)]
 
     def close(self) -> None:
         self._copy(is_last=True)

@@ -110,7 +110,7 @@ class Player:
                 with runtime.serve(target, named.scenario, folder) as server:
                     history = first = replay.play(named.name, named.scenario, runtime.name, server, cold=cold)
             else:
-                history = _play_again(first, contender, named.scenario, folder)
+                history = play_changed_side(first, contender, named.scenario, folder)
             save_history(history, folder)
             if history is first:
                 self._first_sides[target, named.name, text] = folder, history
@@ -120,7 +120,7 @@ class Player:
                 self._ran.setdefault(case.folder, set()).update(runtime.features_in(history))
 
 
-def _play_again(first: History, side: Contender, scenario: Scenario, folder: Path) -> History:
+def play_changed_side(first: History, side: Contender, scenario: Scenario, folder: Path) -> History:
     try:
         with side.runtime.serve(side.target, scenario, folder) as server:
             return replay.play_again(first, server, cold=side.runtime.wants_cold_runs)

@@ -68,7 +68,8 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
     with tempfile.TemporaryDirectory() as scratch:
         # Every input is read, and every patch applied, before the first long build.
         plans = [
-            _plan(number, case, change, settings, Path(scratch) / str(number)) for number, case in enumerate(chosen, 1)
+            plan_case(number, case, change, settings, Path(scratch) / str(number))
+            for number, case in enumerate(chosen, 1)
         ]
         if change.export and not any(
             isinstance(plan.sides.get("after"), Unbuilt) or plan.record.failure for plan in plans
@@ -128,7 +129,7 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     return waiting
 
 
-def _plan(number: int, case: Case | None, change: Change, settings: Settings, scratch: Path) -> Plan:
+def plan_case(number: int, case: Case | None, change: Change, settings: Settings, scratch: Path) -> Plan:
     if case and settings.runtime not in (None, case.file.runtime):
         raise BadInput(f"{case.name} is a case for {case.file.runtime}, not for --runtime {settings.runtime}")
     runtime = runtimes.create(case.file.runtime if case else settings.runtime, settings)

@@ -4,5 +4,5 @@ runtime: llama.cpp
 model: attention
 steps:
   - {request: {model: any, messages: [{role: user, content: [{type: text, text: Name a letter.}, {type: text, text: Any will do.}]}]}}
-  - {request: {messages: [{role: user, content: Name a letter.}, {role: assistant, content: It is}], max_completion_tokens: 4}}
+  - {request: {messages: [{role: user, content: Name a letter.}, {role: assistant, content: It is}], max_completion_tokens: 4, chat_template_kwargs: {enable_thinking: false}}}
   - {request: {messages: [{role: user, content: Name a letter.}], stream: true, response_format: {type: json_schema, json_schema: {schema: {enum: [a, b]}}}}}

@@ -110,7 +110,7 @@ def _is_a_tie(was: Response, now: Response, at: int) -> bool:
 
 def _may_be_noise(pair: PairEvidence) -> str | None:
     """With 16-bit caches, or a real model, the same prompt in other batches gives other probabilities."""
-    if pair.before.history.conditions.exact or pair.after.history.conditions.exact:
+    if any(side.history.conditions.exact and not side.history.conditions.lossy for side in (pair.before, pair.after)):
         return None
     batched_alike = all(each.before.turn.prefilled == each.after.turn.prefilled for each in pair.so_far)
     if batched_alike and not pair.depends_on_timing:

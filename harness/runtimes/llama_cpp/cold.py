@@ -40,10 +40,14 @@ def on_another_server(start: ColdServer, known: Known, conditions: Conditions, w
         with ExitStack() as stack:
             client = None
             for turn, prompt in work:
-                key = name, _what_decides(turn)
+                split = turn.counts.cached if name == "cold" and conditions.lossy and conditions.generated else None
+                key = name, _what_decides(turn, split)
                 if (run := known.get(key)) is None:
                     client = client or stack.enter_context(start(name, flags))
                     run = _cold_run(client, turn, prompt)
+                    if split and prompt is not None and not turn.request.images:
+                        _complete(client, turn.request, prompt[:split].tolist(), 1)
+                        run.alike = _generated(client, turn, prompt, use_cache=True)[0]
                     if run.logprobs:
                         known[key] = run
                 found.append(run.model_copy())
@@ -60,9 +64,9 @@ def on_another_server(start: ColdServer, known: Known, conditions: Conditions, w
             turn.cold.missing = f"for the cold run, {error}"
 
 
-def _what_decides(turn: Turn) -> str:
+def _what_decides(turn: Turn, split: int | None) -> str:
     digest = turn.prompt.tokens.digest if turn.prompt.tokens else ""
-    return json.dumps([digest, _fields(turn.request), _reply(turn), turn.lines("cut")])
+    return json.dumps([digest, _fields(turn.request), _reply(turn), turn.lines("cut"), split])
 
 
 def _fields(request: Request) -> dict[str, Any]:
@@ -78,19 +82,26 @@ def _reply(turn: Turn) -> list[int]:
 def _cold_run(client: Client, turn: Turn, prompt: Tokens | None) -> ColdRun:
     if prompt is None:
         return ColdRun(missing="the server would not tokenize the prompt for a cold run")
-    reply = _reply(turn)
-    tokens, timings = _complete(client, turn.request, prompt.tolist(), max(1, len(reply)))
-    if timings.cache_n:
+    run, reused = _generated(client, turn, prompt, use_cache=False)
+    if reused:
         return ColdRun(missing="the cold run used the cache")
-    run = ColdRun(logprobs=responses.first_token_logprobs(tokens), speculated=bool(timings.draft_n))
-    if reply:
-        run.generated_ids = [each.id for each in tokens if each.id is not None]
-        run.leaders = responses.leaders(tokens)
+    reply = _reply(turn)
     # A fault in generating would be the same in both runs, and is not in a prefill of the same tokens.
     if reply and (len(reply) >= LONG_REPLY or turn.logged("cut")) and not turn.request.images and not turn.twin:
         context = context_at_the_end(turn, prompt.tolist())
         run.last_logprobs = responses.first_token_logprobs(_complete(client, turn.request, context, 1)[0])
     return run
+
+
+def _generated(client: Client, turn: Turn, prompt: Tokens, *, use_cache: bool) -> tuple[ColdRun, int | None]:
+    """With the count of tokens that were reused."""
+    reply = _reply(turn)
+    tokens, timings = _complete(client, turn.request, prompt.tolist(), max(1, len(reply)), use_cache=use_cache)
+    run = ColdRun(logprobs=responses.first_token_logprobs(tokens), speculated=bool(timings.draft_n))
+    if reply:
+        run.generated_ids = [each.id for each in tokens if each.id is not None]
+        run.leaders = responses.leaders(tokens)
+    return run, timings.cache_n
 
 
 def _in_two_parts(client: Client, turn: Turn, prompt: Tokens, split: int) -> Logprobs | None:

@@ -148,7 +148,11 @@ class LlamaCpp(Runtime):
                 if error.while_loading and (scenario.model or "hybrid") not in _LOADED_BY_ALL:
                     raise CannotLoad(str(scenario.model), error) from None
                 raise
-            server = LlamaServer(client, self._conditions(scenario, command, client.ask("/props"), log), running, log)
+            conditions = self._conditions(scenario, command, client.ask("/props"), log)
+            real = CommandLine([*command, *running.arguments()])
+            conditions.lossy, conditions.shifts = real.is_lossy, real.shifts
+            conditions.plain_sampling = conditions.plain_sampling and real.samples_plainly
+            server = LlamaServer(client, conditions, running, log)
             server.has_features = True
             server.shows_prompts = OtherApis in asked and server.conditions.generated
             server.measures_memory = LongSessions in asked
@@ -172,13 +176,12 @@ class LlamaCpp(Runtime):
             context=_context(props),
             generated=family is not None,
             scripted=family is not None and not self.settings.chat_template and not own.flags,
-            exact=family is not None and is_as_written and not own.flags and not line.is_lossy,
+            exact=family is not None and is_as_written and not own.flags,
             needs_checkpoints=family and (None if keeps_all else family.needs_checkpoints),
             one_cache=line.has_one_cache and is_as_written,
             ram_cache=line.has_ram_cache and not configured,
-            lossy=line.is_lossy,
             exact_shifts=family is not None and line.shifts,
-            plain_sampling=line.samples_plainly and _samples_plainly(props),
+            plain_sampling=_samples_plainly(props),
             upstreams_defaults=own.has_upstreams_defaults,
             batch=line.batch,
             window=family.window if family else None,

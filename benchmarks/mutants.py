@@ -1,0 +1,118 @@
+"""How many mechanical faults in the cache code does a default `verify` call `regressed`?
+
+    python benchmarks/mutants.py SEED COUNT [NUMBER...]
+
+One build holds all mutants. For each, this plays what `verify` would plan for its one-line diff, and if none of that
+runs its line, the first conversation of the search that does. Conversations that never run the line are left out,
+since they cannot differ, and the unchanged side is played once for all mutants.
+"""
+
+import collections
+import itertools
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import mutating
+
+import turncheck
+from harness import replay
+from harness.build import sources
+from harness.coverage.changes import ChangedFile, text_of
+from harness.errors import TurncheckError, Unplayable
+from harness.jobs import planning, selection, verify
+from harness.jobs.contenders import Contender
+from harness.jobs.playing import play_changed_side
+from harness.jobs.pool import in_order
+from harness.runtimes.target import Target
+from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_SEARCH, Settings
+from harness.verdict import compare
+
+SOURCE = "pypi:llama-cpp-python==0.3.38"
+TIMEOUT = 30
+
+
+class Bench:
+    def __init__(self, scratch, texts, mutants):
+        self.scratch, self.texts, self.mutants = scratch, texts, mutants
+        (scratch / "mutants.patch").write_text(mutating.patch_with_switches(texts, mutants))
+        self.server = shutil.copy(turncheck.build(SOURCE, [scratch / "mutants.patch"], engine="native").target, scratch)
+        (scratch / "none.patch").write_text("--- /dev/null\n+++ b/notes.txt\n@@ -0,0 +1 @@\n+No code.\n")
+        change = verify.Change(source=SOURCE, patches=[scratch / "none.patch"])
+        self.plan = verify.plan_case(1, None, change, Settings(seeds=[1], timeout=TIMEOUT), scratch / "tree")
+        self.runtime = self.plan.runtime
+        self.runtime.prepare([False], scratch)
+        drawn = planning.candidates(self.plan.search, self.runtime.settings)
+        self.drawn = list(itertools.islice(drawn, len(self.plan.search.reserve) + DEFAULT_SEARCH))
+        every = {
+            each.name: each
+            for each in [*selection.for_change(self.runtime, None).chosen, *self.plan.scenarios, *self.drawn]
+        }
+        self.unchanged = dict(zip(every, in_order(self.play_unchanged, every.values(), 3, 6), strict=True))
+
+    def play_unchanged(self, named):
+        """Its history, the mutants whose lines it runs, and how long it took."""
+        folder, start = Path(tempfile.mkdtemp(dir=self.scratch)), time.monotonic()
+        try:
+            with self.runtime.serve(Target.parse(self.server), named.scenario, folder) as server:
+                history = replay.play(named.name, named.scenario, self.runtime.name, server)
+        except Unplayable:
+            return None, set(), 0
+        reached = set(map(int, (folder / "reached").read_text().split())) if (folder / "reached").exists() else set()
+        return history, reached, time.monotonic() - start
+
+    def scenarios_for(self, number):
+        mutant = self.mutants[number]
+        lines = self.texts[mutant.file].split("\n")
+        lines[mutant.line - 1] = mutant.faulty
+        chosen = selection.for_change(
+            self.runtime, [ChangedFile(mutant.file, self.texts[mutant.file], "\n".join(lines))]
+        )
+
+        def reaching(scenarios):
+            return list({each.name: each for each in scenarios if number in self.unchanged[each.name][1]}.values())
+
+        planned = reaching([*chosen.chosen, *self.plan.scenarios]) or reaching([*chosen.reserve, *self.drawn])[:1]
+        return sorted(planned, key=lambda each: self.unchanged[each.name][2] > 2)
+
+    def verdict(self, number):
+        script = self.scratch / f"mutant-{number}"
+        script.write_text(f'#!/bin/sh\nMUTANT={number} exec "{self.server}" "$@"\n')
+        script.chmod(0o755)
+        side = Contender(self.runtime, Target.parse(str(script)), only_code_differs=True)
+        scenarios = self.scenarios_for(number)
+        said = ("unaffected", f"in {len(scenarios)} scenarios") if scenarios else ("inconclusive", "its line never ran")
+        for named in scenarios:
+            before = self.unchanged[named.name][0]
+            with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+                try:
+                    after = play_changed_side(before, side, named.scenario, Path(folder))
+                except TurncheckError as error:
+                    said = "inconclusive", f"{named.name}: {error}"
+                    continue
+            result = compare([(before, after)], DEFAULT_ALLOWANCE, {})
+            if result.regressed:
+                return "regressed", f"{result.regressed[0].check}/{result.regressed[0].code} in {named.name}"
+            for each in [*result.differences, *result.lost][:1]:
+                said = "inconclusive", f"{each.check} in {named.name}: {each.message[:160]}"
+        return said
+
+
+def main(seed, count, *only):
+    tree = sources.read(SOURCE, "").tree
+    texts = {name: text_of(tree.files[name]) for name in mutating.CACHE_FILES}
+    mutants, verdicts = mutating.sample(texts, seed, count), collections.Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench, numbers = Bench(Path(scratch), texts, mutants), only or range(count)
+        for number, (verdict, why) in zip(numbers, in_order(bench.verdict, numbers, 3, count), strict=True):
+            each = mutants[number]
+            original = texts[each.file].split("\n")[each.line - 1].strip()
+            print(number, f"{each.file}:{each.line}", each.kind, original, verdict, why, sep="\t", flush=True)
+            verdicts[verdict] += 1
+    print(dict(verdicts))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
