@@ -28,10 +28,10 @@ template <int number> static bool mutant() {
     return is_on;
 }
 """
-_HEADER = re.compile(r" {0,4}(?!if|for|while|switch|else|return|\})[\w:<>*&~, ]+\(.*")
+_HEADER = re.compile(r" {0,4}(?!if|for|while|switch|else|return)\w[\w:<>*&~, ]+\(.*")
 _CONDITION = re.compile(r"(\s+(?:\} else )?(?:if|while) \()(.+)(\) \{)")
 _LOOP = re.compile(r"(\s+for \([^;]+; )([^;]+)(;[^;]*\) \{)")
-_STATEMENT = re.compile(r"(\s{4,})((?:[a-z_][\w.\[\]]*|->)+ *(?:\(.*\)|[-+|&]?= .+|\+\+|--);)")
+_STATEMENT = re.compile(r"(\s{4,})([a-z_](?:[\w.\[\]]|->)* *(?:\(.*\)|[-+|&]?= .+|\+\+|--);)")
 _NEIGHBOUR = {" < ": " <= ", " <= ": " < ", " > ": " >= ", " >= ": " > "}
 
 
@@ -63,15 +63,30 @@ def patch_with_switches(texts, mutants):
     return patch
 
 
+def lines_for_conversations(name, text):
+    """The numbers of the lines that neither name something of ELSEWHERE, nor lie in a function that does."""
+    function, numbers = "", set()
+    for number, line in enumerate(text.split("\n"), 1):
+        code = _without_comment(line)
+        # Only server-context.cpp defines its methods inside their classes.
+        is_method = "context" in name and "init_routes" not in function
+        if _HEADER.fullmatch(code) and not code.endswith(";") and (is_method or not code.startswith(" ")):
+            function = code
+        if not ELSEWHERE.search(function + code):
+            numbers.add(number)
+    return numbers
+
+
+def _without_comment(line):
+    return re.sub(r" *//[^\"]*$", "", line)
+
+
 def _of_file(name, text):
     without_blocks = re.sub(r"(?s)/\*.*?\*/|#if 0.*?#e(?:ndif|lse)", lambda found: "\n" * found[0].count("\n"), text)
-    function, previous = "", ";"
+    relevant, previous = lines_for_conversations(name, text), ";"
     for number, (line, whole) in enumerate(zip(without_blocks.split("\n"), text.split("\n"), strict=True), 1):
-        code = re.sub(r"\s*//[^\"]*$", "", line)
-        if _HEADER.fullmatch(code) and not code.endswith(";") and (not code.startswith(" ") or "context" in name):
-            is_in_routes = "init_routes" in function and code.startswith(" ")
-            function = function if is_in_routes else code
-        if line == whole and not ELSEWHERE.search(function + code) and previous.endswith((";", "{", "}")):
+        code = _without_comment(line)
+        if line == whole and number in relevant and previous.endswith((";", "{", "}")):
             yield from (Mutant(name, number, *each) for each in _of_line(code))
         previous = code.strip() or previous
 
