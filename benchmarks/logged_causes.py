@@ -123,6 +123,21 @@ def long_message_after_a_short_one(client):
     client.ask([*client.ask([user(500, "u")]), user(6000, "v")])
 
 
+@play(Cause.PREFIX_CHANGED, Cause.NO_EARLY_CHECKPOINT)
+def oldest_turn_dropped(client):
+    chat = [system(600, "s")]
+    for turn in range(4):
+        chat = client.ask([chat[0], *chat[1:][-4:], user(700, f"u{turn}")])
+
+
+@play(Cause.SLOT_TAKEN, Cause.NO_EARLY_CHECKPOINT)
+def branch_and_return(client):
+    start = client.ask([system(2000, "s"), user(200, "u")])
+    chat = client.ask([*start, user(1200, "v")])
+    client.ask([*start, user(300, "branch")])
+    client.ask([*chat, user(200, "w")])
+
+
 @play(Cause.CACHE_OFF)
 def cache_prompt_false(client):
     client.ask([*client.ask([user(2000, "u")]), user(200, "v")], cache_prompt=False)
@@ -138,6 +153,20 @@ def small_ram_cache(client):
     chat = client.ask([user(3000, "u")])
     for turn in range(5):
         client.ask([user(1400 - 100 * turn, f"other {turn}")])
+    client.ask([*chat, user(200, "v")])
+
+
+@play(Cause.RAM_CACHE_EVICTED, flags=["--cache-ram", "1"])
+def too_large_for_the_ram_cache(client):
+    chat = client.ask([user(8000, "u")])
+    client.ask([user(200, "title")])
+    client.ask([*chat, user(200, "v")])
+
+
+@play(Cause.SLOT_TAKEN, flags=["--cache-ram", "0", "--parallel", "1"])
+def helper_with_the_same_system_text(client):
+    chat = client.ask([system(1000, "s"), user(2000, "u")])
+    client.ask([system(1000, "s"), user(700, "helper")])
     client.ask([*chat, user(200, "v")])
 
 
@@ -207,6 +236,8 @@ def grade(log, true):
     guilty = {WHOSE[each] for each in true}
     # An earlier request may be the first of another conversation, which a log cannot tell from a changed one.
     allowed = true | {Cause.NEW_CONVERSATION}
+    if "forcing full prompt re-processing" in log.read_text():  # the server itself says that it had no checkpoint
+        allowed |= {Cause.NO_EARLY_CHECKPOINT}
     if any(row.cause and not allowed & {row.cause, *row.candidates} for row in earlier):
         return "wrong"
     if last.cause is None:

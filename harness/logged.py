@@ -24,7 +24,8 @@ NoticeKind = Literal[
     "ram-cache-off",
     "ram-cache-on",
     "saved",  # a prompt went into the RAM cache, or is listed as being there
-    "evicted",  # the RAM cache dropped a prompt, or had no room for one
+    "evicted",  # the RAM cache dropped a prompt
+    "too-large",  # for the RAM cache
     "purged",  # a slot was emptied to make room
     "slot-file",  # a slot was saved, restored or erased; `tokens` counts the checkpoints that came with it
     "gap",  # lines were left out

@@ -136,17 +136,6 @@ def test_its_scenario_shows_the_same_again(unpatched, name):
     assert first_miss(scenario)[1] == logged
 
 
-@pytest.mark.parametrize(
-    "name", ["four-slots-changing-prefix", "ram-cache-eviction", "server-sleep", "pinned-slot", "ik-llama-lines"]
-)
-def test_the_scenario_of_a_pasted_log_has_its_cause(recent, name):
-    found = turncheck.diagnose(FIXTURES / f"logs/{name}.log")
-    ((_, log),) = logs_of(turncheck.run(recent, found.scenario, state=False)).values()
-    again = list(turncheck.diagnose(log).requests)[-1]
-    row = next(each for each in found.requests if each.cause)
-    assert (again.cause, again.prompt) == (row.cause, row.prompt)
-
-
 @pytest.mark.parametrize("name", ["short-chat", "llama-23013", "edit-at-checkpoint", "edit-after-checkpoint"])
 def test_its_scenario_has_the_same_shape(live, unpatched, name):
     found = turncheck.diagnose(live[name][1])

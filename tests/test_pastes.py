@@ -95,7 +95,8 @@ def test_the_right_answer_comes_first(name, tmp_path):
         ("progress-lines-only.log", ["at least 24,576 tokens"]),
         ("lone-abort.log", ["pos_min == -1, but n_past > 0"]),
         ("flm-driver-error.log", ["[XRT] ERROR", "NPU"]),
-        ("four-slots-changing-prefix.log", ["not the server's", "turncheck record"]),
+        ("four-slots-changing-prefix.log", ["likely because the prompt's prefix changed", "turncheck record"]),
+        ("ik-llama-lines.log", ["not the server's", "at token 700"]),
     ],
 )
 def test_the_answer_names_its_evidence_and_its_flag(name, words, tmp_path):

@@ -46,7 +46,7 @@ def test_the_right_answer(pattern, causes, tmp_path):
 
 
 def test_files_in_an_order_of_the_users_own_keep_it(tmp_path):
-    found = turncheck.import_requests(REQUESTS / "turn-10.json", REQUESTS / "turn-1.json", out=tmp_path)
+    found = turncheck.import_requests(REQUESTS / "turn-2.json", REQUESTS / "turn-1.json", out=tmp_path)
     assert found.requests[1].cause == "shortened history"
 
 
@@ -80,7 +80,7 @@ TOOL = {"type": "function", "function": {"name": "move"}}
         (anthropic("AA", MARK), anthropic("BB", {}), "changed image", True),
         (chat(first=PICTURE), chat("On."), "changed image", True),
         (chat(first=PICTURE), chat("On.", first=PICTURE[::-1]), "changed image", True),
-        (chat(first={"role": "user", "images": ["AA"]}), chat(first={"role": "user", "images": ["BB"]}), "changed image", True),
+        (*(chat(first={"role": "user", "images": [each]}) for each in "AB"), "changed image", True),
         (anthropic("AA", {}), anthropic("AA", {}, thinking={"type": "enabled"}), "model or template settings", False),
         (chat(), chat("On.", tool_choice="none"), "model or template settings", False),
         (chat(), chat("On.", chat_template_kwargs={"enable_thinking": False}), "model or template settings", True),
@@ -110,8 +110,11 @@ def test_a_har_files_responses_give_the_counts(imported):
         return {
             "startedDateTime": f"2026-01-01T10:00:0{second}Z",
             "request": {"url": "http://localhost/v1/chat/completions?a=1", "postData": {"text": json.dumps(body)}},
-            "response": {"status": 200, "content": {"text": base64.b64encode(answer.encode()).decode(), "encoding": "base64"}},
-        }  # fmt: skip
+            "response": {
+                "status": 200,
+                "content": {"text": base64.b64encode(answer.encode()).decode(), "encoding": "base64"},
+            },
+        }
 
     other = {"request": {"url": "http://localhost/v1/models"}}
     entries = [entry(2, chat("On.", "On."), 0), other, entry(0, chat(), 0), entry(1, chat("On."), 890)]

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from harness.diagnosis import explaining, judging
-from harness.diagnosis.explaining import Explanation
+from harness.diagnosis.explanation import Explanation
 from harness.diagnosis.holding import Server
 from harness.findings import Judgement
 from harness.logged import LoggedRequest, Notice
-from harness.misses import Cause
+from harness.misses import WHOSE, Cause
 
 HINDSIGHT = 32  # requests within which a later one can correct an explanation
 _MOST_SERVERS = 64
@@ -42,16 +42,26 @@ def explained(requests: Iterable[LoggedRequest], allowance: int) -> Iterator[Exp
         appends = bool(place.continued and not explanation.cause) or judging.appends(request, previous, allowance)
         recent.append(Explained(request, judgements, explanation, had_a_cache, appends, server.has_ram_cache))
         if follows := explanation.follows:
-            if guessed and (wrong := guessed.pop(follows.request.order, None)) and (appends or follows.loss):
-                wrong.explanation = Explanation(detail="another conversation, since the one before it went on later")
+            if guessed and (doubted := guessed.pop(follows.request.order, None)):
+                _reconsider(doubted, is_sure=appends or WHOSE[explanation.cause or Cause.UNKNOWN] == "server")
             if Cause.NEW_CONVERSATION in explanation.candidates:
                 guessed[follows.request.order] = recent[-1]
                 if len(guessed) > HINDSIGHT:
                     del guessed[next(iter(guessed))]
+        if follows and follows.is_loss_certain and explanation.cause == follows.loss:
+            server.forget(follows)  # it has been processed again
         server.remember(request, place, may_have_missed=Cause.PREFIX_CHANGED in explanation.candidates)
         if len(recent) > HINDSIGHT:
             yield recent.popleft()
     yield from recent
+
+
+def _reconsider(doubted: Explained, *, is_sure: bool) -> None:
+    """A later request seems to go on from the conversation that `doubted` was taken to have changed."""
+    if is_sure:
+        doubted.explanation = Explanation(detail="likely another conversation, since the one before it went on later")
+    else:
+        doubted.explanation.cause = Cause.UNKNOWN
 
 
 def knowing_the_template(requests: Iterable[Explained], rewrites_history: bool | None) -> Iterator[Explained]:

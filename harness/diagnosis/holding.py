@@ -51,13 +51,15 @@ class Server:
         self._slots: dict[int, Conversation] = {}
         self.has_ram_cache: bool | None = None
         self.logs_choices = False  # of slots
+        self.compares_slots = False  # it is seen to choose them by similarity
         self.threshold = 0.1
         self.requests = 0
+        self.last_eviction = 0  # before which request, by its order
 
     def place(self, request: LoggedRequest) -> Place:
         emptied = self._take_notices(request) if request.notices else None
         if request.threshold is not None:
-            self.threshold = request.threshold
+            self.compares_slots, self.threshold = True, request.threshold
         met = self._slots.get(request.slot)
         if met and not _leads_to(met.request, request):
             if request.chosen_by == "similarity" and not request.swapped:
@@ -67,12 +69,13 @@ class Server:
             met = next((each for each in self.held() if each.request.left_in_cache == request.in_cache), None)
         if met and self._continues(met, request):
             return Place(met, met, emptied)
-        if not request.reused or (request.chosen_by == "similarity" and not request.swapped):
+        is_met_for_sure = (met and request.in_cache) or (request.chosen_by == "similarity" and not request.swapped)
+        if is_met_for_sure or not request.reused:
             return Place(met, None, emptied)
         continued = next((each for each in self.held() if self._continues(each, request)), None)
         if continued and continued.request.slot != request.slot and request.chosen_by:
             self.has_ram_cache = True
-        return Place(continued or met, continued, emptied)
+        return Place(met, continued, emptied)
 
     def held(self) -> list[Conversation]:
         """The newest first."""
@@ -90,7 +93,7 @@ class Server:
             return  # llama.cpp refuses a long prompt without touching its cache
         left = request.left_in_cache
         length = request.prompt if left is None or request.by_messages else min(left, request.prompt or left)
-        new, met = Conversation(request, length, (), request.dropped, may_have_missed), place.met
+        new, met = Conversation(request, length, (), request.dropped, may_have_missed), place.continued or place.met
         if met:
             shared = request.reused if request.shared is None else request.shared + request.shared_margin
             # What lay past the change is of no use now.
@@ -108,16 +111,16 @@ class Server:
             displaced.in_slot = False
             displaced.is_overwritten = request.chosen_by == "similarity" and (request.keep or 0) >= 0.5
         if place.continued or (met and _goes_on(met, request, self._allowance)):
-            self._forget(place.continued or met)
+            self.forget(place.continued or met)
         if len(self.conversations) >= MOST_CONVERSATIONS:
-            self._forget(self.conversations[0])
+            self.forget(self.conversations[0])
         self.conversations.append(new)
         self._slots[request.slot] = new
         if request.error and not request.by_messages:  # the server empties a slot that failed
             new.length = None
 
-    def _forget(self, conversation: Conversation | None) -> None:
-        if conversation is None:
+    def forget(self, conversation: Conversation | None) -> None:
+        if conversation is None or conversation not in self.conversations:
             return
         self.conversations.remove(conversation)
         if self._slots.get(conversation.request.slot) is conversation:
@@ -127,7 +130,7 @@ class Server:
         length, left, reused = conversation.length, conversation.request.left_in_cache, request.reused
         if not length or not reused:
             return False
-        return length - self._allowance <= reused and (left is None or reused <= left + _SLACK)
+        return length - self._allowance <= reused and (left is None or (request.shared or reused) <= left + _SLACK)
 
     def _after_a_gap(self) -> None:
         for each in self.conversations:
@@ -171,11 +174,18 @@ class Server:
                         False,
                         False,
                     )
+        elif notice.kind == "too-large":  # of a prompt that is about to leave its slot
+            leaving = [each for each in self.held() if each.in_slot]
+            for each in [each for each in leaving if each.saved_mib] or leaving:
+                each.saved_mib = None
+                each.lose(Cause.RAM_CACHE_EVICTED, notice, is_certain=False)
         elif notice.kind == "evicted":
             # A copy may be dropped while its slot still has the prompt, and the slot is then saved again.
             away = [each for each in self.held() if not (each.in_slot and each.is_latest)]
             sized = [each for each in away if notice.mib and each.saved_mib == notice.mib][-1:]
-            for each in sized or away:
+            oldest = [each for each in away if not (each.loss or each.is_overwritten)][-1:]
+            self.last_eviction = request.order
+            for each in sized or oldest:
                 each.lose(Cause.RAM_CACHE_EVICTED, notice, is_certain=bool(sized) and not each.in_slot)
 
 

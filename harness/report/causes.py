@@ -7,7 +7,7 @@ from harness import misses
 from harness.misses import MEANINGS, WHOSE, Cause
 
 _PARTIES = {"client": "the client's", "template": "the chat template's", "server": "the server's", "nobody": "nobody's"}
-_NOT_THE_SERVERS = {Cause.PREFIX_CHANGED, Cause.TEMPLATE_REWRITE, Cause.NEW_CONVERSATION}
+_NOT_THE_SERVERS = {Cause.PREFIX_CHANGED, Cause.TEMPLATE_REWRITE, Cause.NEW_CONVERSATION, Cause.ADAPTER_CHANGED}
 
 
 def whose(cause: Cause, candidates: Sequence[Cause] = ()) -> str:

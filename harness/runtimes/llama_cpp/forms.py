@@ -12,6 +12,7 @@ _CHECKPOINT_IF_WHOLE = rf"(?:{_CHECKPOINT})?"
 # A kind, whether its words are distinctive enough to count without `slot ... |` or `srv ...:` before them, and them.
 _FORMS = [
     ("compared", False, r"- checking sim = [\d.,]+ \(#/#\)"),
+    ("passed-over", False, r"- skipping, other lora config"),
     ("similarity", True, r"selected slot by LCP similarity, (?:f_)?sim_best = (\d[.,]\d{3})\b"
                          r"(?: \((?:>|&gt;) % thold\))?(?:, f_keep = (\d[.,]\d{3}))?"),
     ("similarity", True, r"selected slot by (?:LCP|lcp|lcs) similarity()()()"),

@@ -34,6 +34,7 @@ class Assembler(pasted.Assembler):
         self._open: dict[tuple[str, str], _Request] = {}  # by server and slot
         self._last: dict[str, _Request] = {}  # by server: the request of the last line that named one
         self._compared: dict[tuple[str, str], Values] = {}
+        self._passed_over = ""  # the line of a slot that has other adapters
         self._sizes = Sizes(self.memory)
         handlers: dict[Handler, str] = {
             self._chosen: "similarity age id",
@@ -43,7 +44,7 @@ class Assembler(pasted.Assembler):
             self._progress: "position progress",
             self._released: "released",
             self._by_task: "error cancelled",
-            self._comparison: "compared",
+            self._comparison: "compared passed-over",
             self._quoted: "quoted",
             self._of_server: "loading slots slept slot-file slot-restored purged ram-cache-off",
             self._of_ram_cache: "looked loaded limit saved listed state evicted too-large",
@@ -100,7 +101,10 @@ class Assembler(pasted.Assembler):
         self._request(kind, number, values).figures.setdefault(kind, values[_OWN:])
 
     def _comparison(self, kind: str, number: int, line: str, values: Values) -> None:
-        self._compared[values[0], values[2]] = values[_OWN:]
+        if kind == "compared":
+            self._compared[values[0], values[2]] = values[_OWN:]
+        else:
+            self._passed_over = values[1]
 
     def _chosen(self, kind: str, number: int, line: str, values: Values) -> None:
         key = values[0], values[2]
@@ -110,6 +114,9 @@ class Assembler(pasted.Assembler):
             request = self._new(number, *key)
             request.chosen_by = "similarity" if kind == "similarity" else "age" if kind == "age" else "id"
         request.figures[kind] = values[_OWN:]
+        if self._passed_over and kind == "age":
+            request.marks["adapter"] = self._passed_over
+        self._passed_over = ""
         if self._compared:
             if compared := self._compared.get(key):
                 request.figures["compared"] = compared
@@ -203,7 +210,7 @@ class Assembler(pasted.Assembler):
         if kind in ("saved", "listed"):
             notice = Notice("saved", number, None, int(own[0]), decimal(own[1]))
         elif kind in ("evicted", "too-large"):
-            notice = Notice("evicted", number, mib=decimal(own[0]) if own[0] else None)
+            notice = Notice(cast(NoticeKind, kind), number, mib=decimal(own[0]) if own[0] else None)
         else:
             notice = Notice("ram-cache-on", number)
         request = self._last.get(server)
