@@ -42,7 +42,7 @@ def scenario(path):
     path.write_text(files.dump(loaded), encoding="utf-8")
     assert files.dump(files.load(path).scenario) == files.dump(loaded)
     for request in replay.requests_of(loaded):
-        json.dumps(apis.body_of(request), ensure_ascii=False, allow_nan=False).encode()
+        json.dumps(apis.body_of(request.api, request.body), ensure_ascii=False, allow_nan=False).encode()
 
 
 def requests(path):
@@ -72,8 +72,7 @@ SEEDS = {
     patch: contents("patches/*/*.patch"),
     scenario: contents("scenarios/**/*.yaml"),
     requests: [
-        json.dumps([apis.body_of(Request(api=api, body=each)) for each in SESSION]).encode()
-        for api in ("chat", "messages", "responses")
+        json.dumps([apis.body_of(api, each) for each in SESSION]).encode() for api in ("chat", "messages", "responses")
     ],
     response: [each.partition(b"\r\n\r\n")[2] for each in contents("tests/fixtures/flm/*/*.response.http")],
 }

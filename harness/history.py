@@ -9,7 +9,7 @@ from harness.apis import Api
 from harness.strict import Strict
 
 Logprobs = dict[str, float]  # by token id
-SlotAction = Literal["save", "restore", "erase"]
+SlotAction = Literal["save", "restore", "erase", "restore-damaged"]
 
 LONG_REPLY = 24  # tokens
 LONG_SESSION = 24  # turns
@@ -83,6 +83,11 @@ class Request(BaseModel):
     def pinned_slot(self) -> int | None:
         slot: int = self.body.get("id_slot", -1)
         return slot if slot >= 0 else None
+
+    @property
+    def empties_the_slot(self) -> bool:
+        """A server may leave a slot empty after a restore that failed."""
+        return self.slot_action in ("erase", "restore-damaged")
 
     @property
     def may_use_cache(self) -> bool:

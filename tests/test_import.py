@@ -11,7 +11,6 @@ import turncheck
 from harness import apis, replay
 from harness.capture import bodies, writer
 from harness.capture.redaction import Redactor
-from harness.history import Request
 from harness.scenario import files
 
 PLACE = {
@@ -84,7 +83,7 @@ def imported(tmp_path):
 @pytest.mark.parametrize("cause", CHANGES)
 def test_the_cause_of_a_miss(imported, cause, api):
     change, where = CHANGES[cause]
-    sent = [apis.body_of(Request(api=api, body=each)) for each in (FIRST, then(change))]
+    sent = [apis.body_of(api, each) for each in (FIRST, then(change))]
     first, second = imported(*sent).requests
     assert (first.api, first.cause, second.miss, second.cause) == (api, None, True, cause)
     assert second.differences[0].where.startswith(where)

@@ -60,7 +60,7 @@ def test_long_conversations_are_spread_over_the_models_when_asked(unpatched, ask
 @pytest.mark.parametrize("api", ["messages", "responses"])
 def test_another_api_gives_the_same_counts(unpatched, api):
     chat, other = (turncheck.run(unpatched, "tool-call", "tool-call-streamed", api=each) for each in ("chat", api))
-    assert (other.exit_code, {each.check for each in other.cases[0].unknown}) == (0, {"state"})
+    assert (other.exit_code, other.cases[0].unknown) == (0, [])
     for index in (0, 1):
         counts = [
             [(turn.counts.prompt, turn.counts.cached) for turn in turns_of(each, index)] for each in (chat, other)
@@ -76,9 +76,15 @@ def test_another_api_shows_a_real_fault_and_a_real_overflow(unpatched, api):
     assert turns_of(outcome, 1)[3].response.too_long
 
 
-def test_a_build_that_renders_an_api_differently_is_no_finding(prebuilt):
+def test_a_build_that_takes_template_options_only_over_chat_is_no_finding(prebuilt):
     outcome = turncheck.run(prebuilt(8224), "identical-resend@attention", api="messages")
-    assert (outcome.findings, turns_of(outcome)[0].prompt.length) == ([], None)
+    assert (outcome.findings, "translation" in {each.check for each in outcome.cases[0].unknown}) == ([], True)
+
+
+@pytest.mark.parametrize("api", ["messages", "responses"])
+def test_another_api_shows_a_corrupt_state(api):
+    (case,) = turncheck.verify("hybrid-checkpoint-as-reported", scenarios=["edit-at-checkpoint"], api=api).cases
+    assert ("edit-at-checkpoint", "state", 3) in [each.key for each in case.comparison.regressed]
 
 
 def test_concurrent_requests_and_a_disconnect_while_generating(unpatched, tmp_path):

@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
 import json
+from typing import Any
 
 from harness.apis.base import Endpoint, Json, Translation, chat_document, token_usage, tool_call
 
@@ -8,13 +9,17 @@ _STOP_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_
 
 
 def _messages_body(chat: Json) -> Json:
+    def either_form(text: Any) -> Any:
+        """Streaming clients such as Claude Code send blocks where others send a string."""
+        return [{"type": "text", "text": text}] if chat.get("stream") and isinstance(text, str) and text else text
+
     system, messages = None, list[Json]()
     for message in chat["messages"]:
         role, text = message["role"], message["content"]
         if role == "system" and system is None and not messages:
-            system = text
+            system = either_form(text)
         elif role == "tool":
-            result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": text}
+            result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": either_form(text)}
             if not messages or messages[-1]["role"] != "user":
                 messages.append({"role": "user", "content": []})
             messages[-1]["content"].append(result)

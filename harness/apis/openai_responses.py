@@ -5,7 +5,11 @@ from harness.apis.base import Endpoint, Json, Translation, chat_document, token_
 
 def _responses_body(chat: Json) -> Json:
     items: list[Json] = []
-    for message in chat["messages"]:
+    messages, instructions = chat["messages"], None
+    # Streaming clients such as Codex send the system message apart.
+    if chat.get("stream") and len(messages) > 1 and messages[0]["role"] == "system" and messages[0]["content"]:
+        instructions, messages = messages[0]["content"], messages[1:]
+    for message in messages:
         role, text = message["role"], message["content"]
         if role == "tool":
             items.append({"type": "function_call_output", "call_id": message["tool_call_id"], "output": text})
@@ -23,7 +27,7 @@ def _responses_body(chat: Json) -> Json:
                 for each in message.get("tool_calls", [])
             ]
     tools = [{"type": "function", **tool["function"]} for tool in chat.get("tools", [])]
-    return {"input": items, "tools": tools, "max_output_tokens": chat["max_tokens"]}
+    return {"instructions": instructions, "input": items, "tools": tools, "max_output_tokens": chat["max_tokens"]}
 
 
 def _input(part: Json) -> Json:

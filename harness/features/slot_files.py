@@ -17,15 +17,23 @@ class SlotFiles(Feature):
     name = "slot files"
     step_keys = Step
     needs_own_server = False
-    quick = ("slot-moved", "slot-moved@sliding")
-    deep = ("slot-moved@recurrent", "slot-moved@attention", "slot-file-unified", "slot-file-unified@hybrid")
+    quick = ("slot-moved", "slot-moved@sliding", "slot-file-damaged")
+    deep = (
+        "slot-moved@recurrent",
+        "slot-moved@attention",
+        "slot-file-unified",
+        "slot-file-unified@hybrid",
+        "slot-file-damaged@attention",
+        "slot-file-damaged@sliding",
+    )
     files = ("src/llama-context*", "src/llama-io*", "src/llama-kv-*", "src/llama-memory*")
     words = r"(?i)slot_(save|restore|erase)|filepath|ifs\b|ofs\b|handle_slots"
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         actions = [Step.of(step).slot for step in scenario.steps]
-        if "restore" in actions and "save" not in actions[: actions.index("restore")]:
-            yield ("steps", actions.index("restore"), "slot"), "no earlier step saves the slot"
+        for index, action in enumerate(actions):
+            if action in ("restore", "restore-damaged") and "save" not in actions[:index]:
+                yield ("steps", index, "slot"), "no earlier step saves the slot"
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         request.slot_action = Step.of(step).slot

@@ -8,6 +8,8 @@ max_tokens: 30
 server: {slots: 3, context: 2048}
 steps:
   - {user: {filler: 300}, chat: other}
+  - {user: {filler: 100}, chat: third}
+  - {user: {filler: 200}, chat: fourth}
   - {user: {filler: 250}, n: 2}
   - {user: {filler: 40}, n: 3, stream: true}
   - {edit: {at: checkpoint, offset: 1}, n: 2}

@@ -34,6 +34,11 @@ class Build:
     def offers(self, text: str) -> bool:
         return re.search(rf"(?<![\w-]){re.escape(text)}(?![\w-])", self.help) is not None
 
+    @property
+    def is_ik(self) -> bool:
+        """The fork ik_llama.cpp, which takes no 32-bit cache and crashes on `--device none`."""
+        return self.offers("--run-time-repack")
+
     def flag(self, *names: str) -> str:
         if found := next(filter(self.offers, names), None):
             return found
@@ -53,6 +58,8 @@ def cache_flags(scenario: Scenario, context: int | None, build: Build) -> list[s
     """The last flag wins, so that the features' own come after turncheck's defaults."""
     wanted, layout = scenario.server, slots.Server.of(scenario.server)
     flags = [] if own_flags.Server.of(wanted).has_upstreams_defaults else [*_REPEATABLE, *_ONE_CACHE]
+    if flags and build.is_ik:
+        flags += ["--cache-type-k", "f16", "--cache-type-v", "f16"]
     flags += ["--ctx-size", str((context or wanted.context) * (1 if layout.unified else layout.slots))]
     if wanted.batch:
         flags += ["--batch-size", str(wanted.batch), "--ubatch-size", str(wanted.batch)]

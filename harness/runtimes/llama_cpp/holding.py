@@ -68,7 +68,7 @@ class Holdings:
             later = turns[number - 1]
             action = None if later.slot_action_refused else later.request.slot_action
             is_this_slot = slot is None or slot == (later.request.pinned_slot or 0)
-            if later.logged("slept") or (action == "erase" and is_this_slot):
+            if later.logged("slept") or (later.request.empties_the_slot and is_this_slot):
                 turn.prompt.shared = 0
                 return
             if action == "restore" and is_this_slot and (saving := _last_save(turns[:number])):
@@ -127,7 +127,7 @@ def _is_held(tip: Turn, since: Sequence[Turn], conditions: Conditions) -> bool:
     if any(each.events is None or each.logged("unread") for each in (tip, *since)):
         return False
     # The client itself chose to give the conversation up, or to go on with it in another slot.
-    if any(each.logged("slept") or each.request.slot_action == "erase" for each in since):
+    if any(each.logged("slept") or each.request.empties_the_slot for each in since):
         return False
     if since[-1].request.pinned_slot not in (None, tip.slot):
         return False

@@ -19,7 +19,7 @@ _EVENTS: dict[EventKind, str] = {
     "restore-failed": r"failed to (?:restore|load) context checkpoint",
     "erased": r"(?:erased invalidated|erasing(?: old)?|superseding) context checkpoint",
     "reprocess": r"forcing full prompt re-processing|failed to truncate tokens",
-    "swapped": r"- found better prompt|purging slot|saving idle slot|restored \d+ context",
+    "swapped": r"- found better prompt|purging slot|saving idle slot|restored \d+ context|truncated context checkpoint",
     "saved": r"- cache state: \d+ prompts",
     "cleared": r"clearing (?:cache for lora change|prompt with)",
     "slept": r"server is (?:entering|exiting) sleeping state",

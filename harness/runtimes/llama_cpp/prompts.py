@@ -84,7 +84,8 @@ class Tokenizer:
     def _tokenize(self, text: str, *, with_pieces: bool = False, is_start: bool = True) -> list[Any] | None:
         body = {"content": text, "add_special": is_start, "parse_special": True, "with_pieces": with_pieces}
         tokens = self._client.ask("/tokenize", body).get("tokens")
-        return tokens if isinstance(tokens, list) else None
+        kind = dict if with_pieces else int  # a fork may know no pieces
+        return tokens if isinstance(tokens, list) and all(isinstance(each, kind) for each in tokens[:1]) else None
 
 
 def without_stamps(body: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import signal
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from harness import digests, documents, features, progress
 from harness.build.recipe import Recipe, shipped_recipe
@@ -34,8 +34,14 @@ from harness.wire.client import KEY_VARIABLE, Client
 _SMALL_CONTEXT = 16384
 _LOADED_BY_ALL = ("hybrid", "recurrent", "attention")
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS)
-_ONE_CORE = ["--threads", "1", "--device", "none"]
 _OWN_FLAGS = {"--port": "", "--host": "", "-m": "; use --model", "--model": "; use --model", "--api-key": ""}
+
+
+class _Started(NamedTuple):
+    client: Client
+    running: program.Program
+    command: list[str]  # less what differs with each start
+    slot_folder: Path | None
 
 
 class LlamaCpp(Runtime):
@@ -136,13 +142,13 @@ class LlamaCpp(Runtime):
     def _serve_own(self, target: Target, scenario: Scenario, log: Path) -> Iterator[LlamaServer]:
         @contextlib.contextmanager
         def cold_server(name: str, flags: Sequence[str]) -> Iterator[Client]:
-            with self._start(target, scenario, log.with_name(f"{name}.log"), flags) as (client, _, _):
-                yield client
+            with self._start(target, scenario, log.with_name(f"{name}.log"), flags) as started:
+                yield started.client
 
         asked = {type(each) for each in features.asked_by(scenario)}
         with contextlib.ExitStack() as stack:
             try:
-                client, running, command = stack.enter_context(self._start(target, scenario, log, None))
+                client, running, command, slot_folder = stack.enter_context(self._start(target, scenario, log, None))
             except DidNotStart as error:
                 # Older builds lack the newer architectures, and ignore a setting that the sliding model needs.
                 if error.while_loading and (scenario.model or "hybrid") not in _LOADED_BY_ALL:
@@ -154,6 +160,7 @@ class LlamaCpp(Runtime):
             conditions.plain_sampling = conditions.plain_sampling and real.samples_plainly
             server = LlamaServer(client, conditions, running, log)
             server.has_features = True
+            server.slot_folder = slot_folder
             server.shows_prompts = OtherApis in asked and server.conditions.generated
             server.measures_memory = LongSessions in asked
             server.cold_server = cold_server
@@ -191,7 +198,7 @@ class LlamaCpp(Runtime):
     @contextlib.contextmanager
     def _start(
         self, target: Target, scenario: Scenario, log: Path, cold_flags: Sequence[str] | None
-    ) -> Iterator[tuple[Client, program.Program, list[str]]]:
+    ) -> Iterator[_Started]:
         """With `cold_flags`, a server for cold runs."""
         launch, asked = Launch(target, self.executable), {type(each) for each in features.asked_by(scenario)}
         own_env = config_files.WITHOUT_THE_USERS | ({"LLAMA_SERVER_SLOTS_DEBUG": "1"} if OtherApis in asked else {})
@@ -203,8 +210,10 @@ class LlamaCpp(Runtime):
         alias = f"turncheck-{uuid.uuid4().hex[:8]}"
         with contextlib.ExitStack() as stack:
             own = ["--host", launch.address, "--alias", alias]
+            slot_folder = None
             if SlotFiles in asked:
-                own += ["--slot-save-path", launch.writable(stack)[1]]
+                slot_folder, as_it_sees_it = launch.writable(stack)
+                own += ["--slot-save-path", as_it_sees_it]
 
             def start_on(port: int) -> tuple[Client, program.Program]:
                 access = containers.Access(port=port, env=own_env)
@@ -225,7 +234,7 @@ class LlamaCpp(Runtime):
                 gave_up = error.code == 1 and launch.exit_code_of([*command, "--version"], env) == 0
                 error.while_loading = not self.settings.model and (gave_up or -error.code in _CRASHES)
                 raise
-            yield client, running, command
+            yield _Started(client, running, command, slot_folder)
 
     def _timeout(self, scenario: Scenario) -> float:
         """A generated model's turn takes seconds at most, and a fault that hangs would cost ten minutes each time."""
@@ -245,7 +254,7 @@ class LlamaCpp(Runtime):
             model = command_line.model_for(scenario, plain, [*named, *self.server_args, *self.other_sides_args])
         build = Build(offered, None if settings.model else model, launch.shared)
         flags = ["--model", launch.shared(model, *_other_parts(model)), "--jinja", "--no-warmup"]
-        flags += [] if settings.model else _ONE_CORE
+        flags += [] if settings.model else ["--threads", "1", *([] if build.is_ik else ["--device", "none"])]
         # Level 4 shows checkpoint lines on newer builds; on older ones it is debug, which floods the log.
         flags += ["--log-verbosity", "4"] if "4: trace" in offered else []
         flags += command_line.cache_flags(scenario, settings.context, build)

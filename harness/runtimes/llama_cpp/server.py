@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 from harness import apis
@@ -40,6 +41,7 @@ class LlamaServer(Server):
     model_name: str | None = None
     cold_server: cold.ColdServer | None = None  # None: an attached server is its own
     twin_server: Callable[[], AbstractContextManager["LlamaServer"]] | None = None  # started just as this one was
+    slot_folder: Path | None = None
     shows_prompts = False
     measures_memory = False
 
@@ -82,8 +84,12 @@ class LlamaServer(Server):
         return request
 
     def exchange(self, number: int, request: Request) -> Turn:
-        action = request.slot_action
-        done = action and self.client.ask(f"/slots/{request.pinned_slot or 0}?action={action}", {"filename": "slot"})
+        action, route = request.slot_action, f"/slots/{request.pinned_slot or 0}?action="
+        if action == "restore-damaged":
+            # It is meant to be refused. What matters is the state that the attempt leaves behind.
+            self._restore_damaged(f"{route}restore")
+            action = None
+        done = action and self.client.ask(f"{route}{action}", {"filename": "slot"})
         turn = super().exchange(number, request)
         if action and not done:
             turn.slot_action_refused = True
@@ -91,6 +97,15 @@ class LlamaServer(Server):
         if request.choices > 1 and turn.events:
             turn.events = _of_the_first_choice(turn.events)
         return turn
+
+    def _restore_damaged(self, route: str) -> None:
+        """Copies that end early, as after a full disk: first among the checkpoints, and then within the state."""
+        assert self.slot_folder
+        saved = self.slot_folder / "slot"
+        data = saved.read_bytes() if saved.exists() else b""
+        for size in (len(data) * 2 // 3, len(data) // 5):
+            (self.slot_folder / "damaged").write_bytes(data[:size])
+            self.client.ask(route, {"filename": "damaged"})
 
     def length(self, request: Request) -> int | None:
         tokens = self._tokenizer.tokens(self._tokenizer.rendered(request), request.images)

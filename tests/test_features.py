@@ -1,0 +1,182 @@
+"""The server's features, on the newest source. Each check is shown to fail on a real fault."""
+
+import shlex
+
+import pytest
+from support import FAULTS, RECENT, write
+
+import turncheck
+from harness import runtimes
+from harness.build import sources
+from harness.coverage.changes import ChangedFile, text_of
+from harness.features import FEATURES
+from harness.jobs import selection
+from harness.settings import Settings
+
+# Real behaviours of that build: see docs/upstream-bugs.md.
+KNOWN = {
+    ("ram-branches", "prefill/held-elsewhere"),
+    ("ram-branches@hybrid", "prefill/held-elsewhere"),
+    ("cache-reuse@recurrent", "state/after-shift"),
+    ("slot-file-damaged@attention", "alive/crash"),
+}
+
+
+def kinds(findings):
+    return {f"{each.check}/{each.code}" for each in findings}
+
+
+def scenario(folder, text):
+    return write(folder, {"own.yaml": f"version: 1\n{text}"}) / "own.yaml"
+
+
+def wrapped(folder, server, flags):
+    script = folder / "wrapped"
+    script.write_text(f'#!/bin/sh\nexec {shlex.quote(str(server))} "$@" {flags}\n')
+    script.chmod(0o755)
+    return script
+
+
+def test_every_feature_runs_and_a_healthy_server_passes(recent):
+    chosen = selection.for_change(runtimes.create(None, Settings()), None).chosen
+    names = [each.name for each in chosen if not each.name.startswith(("agent", "long-chat", "long-tool-loop-"))]
+    (case,) = turncheck.run(recent, *names).cases
+    assert {(each.scenario, *kinds([each])) for each in case.results if each.status == "fail"} == KNOWN
+    unjudged = {each.scenario for each in case.unknown if each.check in ("state", "expected", "translation", "memory")}
+    assert unjudged == {"slot-file-damaged@attention"}
+    assert (case.record.not_covered, [each for each in case.record.scenarios if each.skipped]) == (["GPUs"], [])
+
+
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
+    """One build holds all of these faults, and FAULT switches one on."""
+    server = turncheck.build(RECENT, [FAULTS / "features.patch"], engine="native").target
+
+    def with_fault(name):
+        script = tmp_path_factory.mktemp("fault") / "server"
+        script.write_text(f'#!/bin/sh\nFAULT={name} exec {shlex.quote(server)} "$@"\n')
+        script.chmod(0o755)
+        return script
+
+    return with_fault
+
+
+@pytest.mark.parametrize(
+    ("fault", "played", "kind"),
+    [
+        ("adapter", "adapters", "counters/impossible-reuse"),
+        ("choice", "choices@attention", "state/choices-differ"),
+        ("shift", "context-shift", "state/after-shift"),
+        ("reuse", "cache-reuse", "state/after-shift"),
+        ("generation", "long-replies", "state/along-the-reply"),
+        ("drafts", "draft-model@attention", "cost/fewer-drafts"),
+        ("checkpoints", "checkpoint-limit", "memory/too-many-checkpoints"),
+        ("fat", "checkpoint-limit@sliding", "memory/holds-more"),
+        ("limit", "ram-eviction", "memory/ram-cache-overfull"),
+        ("leak", "long-session", "memory/keeps-growing"),
+        ("damage", "quantised-cache@attention", "state/among-chats"),
+        ("damage", "flash-attention", "state/among-chats"),
+        ("image", "images@attention", "state/corrupt-cache"),
+        ("reasoning", "over-messages", "translation/unlike-chat"),
+    ],
+)
+def test_a_fault_in_a_feature_is_a_regression(faulty, fault, played, kind):
+    (case,) = turncheck.verify(before=faulty("none"), after=faulty(fault), scenarios=[played]).cases
+    assert (case.verdict, kind in kinds(case.comparison.regressed)) == ("regressed", True)
+
+
+@pytest.mark.parametrize("as_a_script", [False, True])
+def test_accepting_wrong_drafts_is_a_regression(recent, tmp_path, as_a_script):
+    flags = "--spec-synth-len 4"
+    after = {"after": wrapped(tmp_path, recent, flags)} if as_a_script else {"after_args": [flags]}
+    (case,) = turncheck.verify(before=recent, scenarios=["ngram-drafts"], **after).cases
+    assert (case.verdict, "state/wrong-draft" in kinds(case.comparison.regressed)) == ("regressed", True)
+
+
+def test_a_feature_that_the_server_ignores_is_not_covered(recent):
+    (case,) = turncheck.run(recent, "context-shift@hybrid").cases
+    assert "context shift" in case.record.not_covered
+    assert [each.check for each in case.unknown if "context shift" in each.message] == ["expected"]
+
+
+def test_a_healthy_cache_reuse_is_no_finding_though_the_log_hides_it(prebuilt, tmp_path):
+    by_flag = turncheck.run(prebuilt(9222), "trimmed-history", server_args=["--cache-reuse 32"])
+    by_script = turncheck.run(wrapped(tmp_path, prebuilt(9222), "--cache-reuse 32"), "trimmed-history")
+    assert (by_flag.findings, by_script.findings) == ([], [])
+    # Only where turncheck knows of the flag beforehand can it choose the model that a shift leaves exact.
+    assert ["state" in {each.check for each in run.cases[0].unknown} for run in (by_flag, by_script)] == [False, True]
+
+
+def test_a_change_that_stops_the_server_from_starting_is_a_regression(tmp_path):
+    name = "src/llama-memory-hybrid-iswa.cpp"
+    line = "llama_memory_context_ptr llama_memory_hybrid_iswa::init_full() {"
+    number = text_of(sources.read(RECENT, "").tree.files[name]).split("\n").index(line) + 1
+    patch = f'--- a/{name}\n+++ b/{name}\n@@ -{number} +{number},2 @@\n {line}\n+    GGML_ABORT("planted");\n'
+    patches = [write(tmp_path, {"abort.patch": patch}) / "abort.patch"]
+    (case,) = turncheck.verify(source=RECENT, patches=patches, engine="native", seeds=[1], fail_fast=True).cases
+    assert (case.verdict, "alive/crash" in kinds(case.comparison.regressed)) == ("regressed", True)
+    assert len(case.scenarios) < len(case.record.planned) / 2
+
+
+def test_a_reporters_command_line_and_request_go_in_as_they_are(recent, tmp_path):
+    victim = write(tmp_path, {"mine.txt": "mine"}) / "mine.txt"
+    text = f"""model: attention
+server:
+  flags: |
+    CUDA_VISIBLE_DEVICES=0 ./build/bin/llama-server -m /models/a.gguf --mmproj /models/b.gguf -ngl 99 \\
+      -c 4096 -np 2 -fa on --cache_ram=64 --host 0.0.0.0 --port 8080 --log-file {victim} --tools all
+steps:
+  - request: {{"model": "qwen", "messages": [{{"role": "user", "content": "Hello."}}], "cache_prompt": true}}
+  - wait: 0.1
+  - request: {{"messages": [{{"role": "user", "content": "Hello."}}], "temperature": 0.6}}
+    expect: {{most_prefilled: 1}}
+  - {{aside: Something else., expect: {{least_cached: 500}}}}
+"""
+    (case,) = turncheck.run(recent, scenario(tmp_path, text)).cases
+    conditions = case.scenarios[0].histories["target"].conditions
+    assert [each.key for each in case.results if each.status == "fail"] == [("own", "expected", 3)]
+    assert (conditions.context, conditions.lossy, victim.read_text()) == (2048, True, "mine")
+    assert not {"0.0.0.0", "8080", str(victim), "--tools", "/models/b.gguf"} & set(conditions.command)
+    assert "the scenarios' -m, -ngl, --host, --port, --log-file, --tools," in " ".join(case.record.not_covered)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("steps: [{user: a, scales: [1]}]", "one for each of the server's 0 `adapters`"),
+        ("server: {slots: 2}\nsteps: [{user: a, id_slot: 2}]", "numbered from 0 to 1"),
+        ("steps: [{user: a}, {wait: 1}]", "steps[2].wait: no request follows"),
+        ("steps: [{aside: a, image: 1}]", "goes with a `user` message"),
+        ("body: {messages: []}\nsteps: [{user: a}]", "use the key `request`"),
+        ("steps: [{request: {prompt: a}}]", "not a chat request: messages"),
+        ("steps: [{user: a, body: {n: two}}]", "`n` must be a whole number"),
+        ('server: {flags: "-c \'1"}\nsteps: [{user: a}]', "a quote is not closed"),
+        (
+            "steps: [{request: {messages: [{role: user, content: [{image_url: {url: 'file:///a.png'}}]}]}}]",
+            "give it as a data: URL",
+        ),
+    ],
+)
+def test_a_mistake_in_a_features_key_is_named(tmp_path, text, said):
+    with pytest.raises(turncheck.BadInput) as refusal:
+        turncheck.run("unused", scenario(tmp_path, text))
+    assert said in str(refusal.value)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("name", "line", "wanted", "unwanted"),
+    [
+        ("README.md", "draft", set(), {"draft-model-travels", "images-travel"}),
+        ("tools/server/server-context.cpp", "slot.spec_draft.clear();", {"draft-model-travels"}, {"images-travel"}),
+        ("tools/server/server-context.cpp", "n_past--;", {"draft-model-travels", "images-travel"}, {"agent-session"}),
+        ("src/llama-kv-cache-dsv4.cpp", "i++;", {"kind-of-cache@dsv4"}, {"kind-of-cache@msa"}),
+    ],
+)
+def test_the_diff_chooses_the_depth(name, line, wanted, unwanted):
+    chosen = selection.for_change(runtimes.create(None, Settings()), [ChangedFile(name, "", f"{line}\n")])
+    names, reserve = ({each.name for each in part} for part in (chosen.chosen, chosen.reserve))
+    assert names >= wanted | {name for each in FEATURES for name in each.quick}
+    assert not names & unwanted
+    assert reserve >= unwanted - {"agent-session"}
