@@ -89,7 +89,8 @@ class Server(Prompter, ABC):
     def _stop_a_flood(self, log: Path, done: threading.Event) -> None:
         """Before it fills the disk. A server at a URL is not turncheck's to stop."""
         while self._running and not self._flooded and not done.wait(0.25):
-            self._flooded = log.exists() and log.stat().st_size > logs.MAX_LOG_BYTES
+            with contextlib.suppress(FileNotFoundError):
+                self._flooded = log.stat().st_size > logs.MAX_LOG_BYTES
             if self._flooded:
                 self._running.kill()
 
