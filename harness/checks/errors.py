@@ -19,6 +19,9 @@ def check(evidence: Evidence) -> Judgement | None:
     log = turn.lines("restore-failed", "restored", "refused")
     if evidence.fits is False:
         return PASS
+    left = (context or 0) - (length or 0)
+    if turn.request.choices > 1 and evidence.conditions.shifts and left <= turn.request.body.get("max_tokens", 0):
+        return unknown(f"{said}; the reply may have filled the context, which cannot be shifted for several answers")
     if not response.too_long:
         blames_client = 400 <= (response.status or 0) < 500
         return fail(Code.REQUEST_REFUSED if blames_client else Code.SERVER_ERROR, said, log or turn.last_words)

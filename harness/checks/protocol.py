@@ -9,6 +9,7 @@ from harness.history import Request, Response
 
 FINISH_REASONS = ("stop", "length", "tool_calls")
 UNFINISHED_CHARACTER = 3
+ROUNDING = 1e-3
 
 
 def check(evidence: Evidence) -> Judgement | None:
@@ -56,6 +57,12 @@ def _defects(request: Request, response: Response) -> Iterator[tuple[Code, str]]
     # A server may go a few tokens further to finish a character.
     if is_bounded and request.choices == 1 and (response.counts.generated or 0) > limit + UNFINISHED_CHARACTER:
         yield Code.PAST_THE_LIMIT, f"{response.counts.generated:,} tokens were generated, with a limit of {limit:,}"
+    for own, leaders in zip(response.generated_logprobs, response.leaders, strict=False):
+        if leaders and own > leaders[0] + ROUNDING:
+            yield (
+                Code.MALFORMED_RESPONSE,
+                f"a token has the log-probability {own:.3g}, and the likeliest {leaders[0]:.3g}",
+            )
     if reason not in FINISH_REASONS:
         yield Code.WRONG_FINISH_REASON, f"the finish reason is {reason!r}"
     if reason == "tool_calls" and not response.tool_calls:

@@ -95,7 +95,10 @@ def _judged(evidence: Evidence, difference: Difference) -> Judgement:
     if not evidence.earlier and conditions.fresh and not turn.overlapped and difference.code is None:
         return unknown(f"{differs} with nothing cached, so this build does not repeat itself")
     shifts = [line for each in evidence.so_far for line in each.lines("shifted", "cut")]
-    if evidence.cache_was_moved and (turn.counts.cached or turn.logged("cut")) and not conditions.exact_shifts:
+    # A recurrent state has no need to forget what a context shift drops.
+    goes_on = conditions.needs_checkpoints and any(each.logged("cut") for each in evidence.so_far)
+    is_approximate = goes_on or not conditions.exact_shifts
+    if evidence.cache_was_moved and (turn.counts.cached or turn.logged("cut")) and is_approximate:
         return unknown(f"{differs}; the server moved a part of its cache, which is approximate by design", shifts[-1:])
     noise = _noise(evidence)
     if noise is None or (difference.code and not conditions.generated):

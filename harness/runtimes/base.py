@@ -103,7 +103,7 @@ class Server(Prompter, ABC):
         if follower:
             self.mark_end_in_log(request)
             patience = {"abandoned": self.client.timeout, "timeout": 0}.get(raw.ended, logs.PATIENCE)
-            turn.events = follower.end_turn(patience, self.is_running, request.choices if turn.answered else 1)
+            turn.events = follower.end_turn(patience, self.is_running, request.choices)
         if raw.ended == "abandoned":
             self._note_death(turn, 0)
         return turn

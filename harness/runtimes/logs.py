@@ -71,11 +71,15 @@ class LogFollower:
 
     def end_turn(self, seconds: float, is_running: Callable[[], bool], tasks: int = 1) -> list[Event] | None:
         """After one turn whose lines could not be told, later lines might be its own, so none is trusted."""
-        finished = self.wait_for(("finished",), seconds if self._in_step else 0, is_running, tasks)
+        finished = self.wait_for(("finished",), seconds if self._in_step else 0, is_running)
+        if finished and tasks > 1:  # each of its answers has a slot, unless it was refused before that
+            finished = self.wait_for(
+                ("finished",), seconds, is_running, sum(each.kind == "started" for each in self._pending)
+            )
         events, self._pending = self._pending, []
         starts = sum(each.kind == "started" for each in events)
         self._in_step = (
-            self._in_step and starts == tasks and len(events) < MAX_EVENTS and (finished or not is_running())
+            self._in_step and 1 <= starts <= tasks and len(events) < MAX_EVENTS and (finished or not is_running())
         )
         return events if self._in_step else None
 

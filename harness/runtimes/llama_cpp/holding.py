@@ -43,7 +43,9 @@ class Holdings:
             self._add_shared(turn, keyed, earlier)
             _credit_other_holders(turn, earlier, self._conditions)
         self._prompts.append(keyed)
-        self._left.append(_keyed(np.array(context_at_the_end(turn, tokens.tolist())), turn.request))
+        left = context_at_the_end(turn, tokens.tolist())
+        was_cut_unseen = self._conditions.shifts and len(left) >= (self._conditions.context or 0)
+        self._left.append(None if was_cut_unseen else _keyed(np.array(left), turn.request))
 
     def _common_with_earlier(self, tokens: Keyed, earlier: Sequence[Turn]) -> list[int | None]:
         """A prompt that parts from the last one at another token than this one does needs no second look."""
