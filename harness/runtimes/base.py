@@ -89,7 +89,8 @@ class Server(Prompter, ABC):
     def _stop_a_flood(self, log: Path, done: threading.Event) -> None:
         """Before it fills the disk. A server at a URL is not turncheck's to stop."""
         while self._running and not self._flooded and not done.wait(0.25):
-            self._flooded = log.exists() and log.stat().st_size > logs.MAX_LOG_BYTES
+            with contextlib.suppress(FileNotFoundError):
+                self._flooded = log.stat().st_size > logs.MAX_LOG_BYTES
             if self._flooded:
                 self._running.kill()
 
@@ -102,7 +103,7 @@ class Server(Prompter, ABC):
         if follower:
             self.mark_end_in_log(request)
             patience = {"abandoned": self.client.timeout, "timeout": 0}.get(raw.ended, logs.PATIENCE)
-            turn.events = follower.end_turn(patience, self.is_running, request.choices if turn.answered else 1)
+            turn.events = follower.end_turn(patience, self.is_running, request.choices)
         if raw.ended == "abandoned":
             self._note_death(turn, 0)
         return turn

@@ -43,7 +43,9 @@ class Holdings:
             self._add_shared(turn, keyed, earlier)
             _credit_other_holders(turn, earlier, self._conditions)
         self._prompts.append(keyed)
-        self._left.append(_keyed(np.array(context_at_the_end(turn, tokens.tolist())), turn.request))
+        left = context_at_the_end(turn, tokens.tolist())
+        was_cut_unseen = self._conditions.shifts and len(left) >= (self._conditions.context or 0)
+        self._left.append(None if was_cut_unseen else _keyed(np.array(left), turn.request))
 
     def _common_with_earlier(self, tokens: Keyed, earlier: Sequence[Turn]) -> list[int | None]:
         """A prompt that parts from the last one at another token than this one does needs no second look."""
@@ -68,7 +70,7 @@ class Holdings:
             later = turns[number - 1]
             action = None if later.slot_action_refused else later.request.slot_action
             is_this_slot = slot is None or slot == (later.request.pinned_slot or 0)
-            if later.logged("slept") or (action == "erase" and is_this_slot):
+            if later.logged("slept") or (later.request.empties_the_slot and is_this_slot):
                 turn.prompt.shared = 0
                 return
             if action == "restore" and is_this_slot and (saving := _last_save(turns[:number])):
@@ -127,7 +129,7 @@ def _is_held(tip: Turn, since: Sequence[Turn], conditions: Conditions) -> bool:
     if any(each.events is None or each.logged("unread") for each in (tip, *since)):
         return False
     # The client itself chose to give the conversation up, or to go on with it in another slot.
-    if any(each.logged("slept") or each.request.slot_action == "erase" for each in since):
+    if any(each.logged("slept") or each.request.empties_the_slot for each in since):
         return False
     if since[-1].request.pinned_slot not in (None, tip.slot):
         return False
