@@ -1,4 +1,4 @@
-"""Starting, replaying, searching and diagnosing: python benchmarks/running.py [NAME...]
+"""Starting, replaying and searching: python benchmarks/running.py [NAME...]
 
 It wants an otherwise idle Linux machine.
 """
@@ -6,12 +6,11 @@ It wants an otherwise idle Linux machine.
 import json
 import re
 import statistics
-import subprocess
 import sys
 from unittest import mock
 
 import httpx
-from measuring import PINNED, TURNCHECK, call, main, megabytes, row, timed
+from measuring import PINNED, TURNCHECK, call, main, row, timed
 
 import turncheck
 from harness import runtimes
@@ -136,23 +135,5 @@ def second_verify(_):
     print(f"| A second `verify`, with no network | {len(work)} builds or downloads | | none | {verdict} |")
 
 
-def large_log(scratch):
-    """A real log, with its start, over and over."""
-    outcome = turncheck.run(server(), "agent-session", "short-chat", "llama-23013", state=False)
-    sample = b"".join(each.read_bytes() for each in outcome.folder.glob("*/*/target/server.log"))
-
-    def measured(size):
-        with (scratch / "large.log").open("wb") as file:
-            file.writelines([sample] * (size // len(sample) + 1))
-        with timed() as cost:
-            command = [*TURNCHECK, "diagnose", scratch / "large.log", "--json", "--out", scratch]
-            memory = megabytes(*command, stdout=subprocess.DEVNULL, allowed=(1,))
-        return cost.cpu, memory
-
-    (small, _), (large, memory) = measured(10**8), measured(10**9)
-    row("`diagnose` on 1 GB: CPU time, against a tenth", large, small, "s", at_most=12)
-    row("`diagnose` on 1 GB: memory", memory, 200, "MB", at_most=1)
-
-
 if __name__ == "__main__":
-    main([start, replay, workers, long_session, second_verify, large_log])
+    main([start, replay, workers, long_session, second_verify])

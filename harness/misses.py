@@ -76,11 +76,11 @@ MEANINGS = {
     Cause.NO_EARLY_CHECKPOINT: Meaning(
         "server",
         "no checkpoint was early enough",
-        "try a newer build or closer checkpoints (`--checkpoint-min-step`), or `--swa-full` for a sliding window",
+        "a newer build or closer checkpoints (`--checkpoint-min-step`), or `--swa-full` for a sliding window",
     ),
     Cause.CHECKPOINT_EVICTED: Meaning("server", "a checkpoint was evicted", "raise llama-server's `--ctx-checkpoints`"),
     Cause.CHECKPOINT_UNUSED: Meaning(
-        "server", "a valid checkpoint went unused", "try a newer build; `turncheck bisect` finds the commit"
+        "server", "a valid checkpoint went unused", "a newer build; `turncheck bisect` finds the commit"
     ),
     Cause.CACHE_UNUSED: Meaning(
         "server",
@@ -145,7 +145,7 @@ MEANINGS = {
     Cause.DRIVER_ERROR: Meaning(
         "server",
         "the runtime of the GPU or NPU reported a fault",
-        "try a newer build, then a newer driver, and report it with the quoted lines",
+        "a newer build, then a newer driver; report it with the quoted lines",
     ),
     Cause.UNKNOWN: Meaning("unknown", "the cause cannot be told", "get more detail"),
 }

@@ -285,3 +285,14 @@ def test_a_secret_or_a_command_in_a_quoted_line_stays_out(diagnose):
 def test_an_endless_line_is_read_in_part():
     (first, second) = lines.blocks(["x" * 100_000, "x" * 100_000, "\nnext"])
     assert (len(first.lines[0]), list(second.numbers), second.lines) == (65536, [2], ["next"])
+
+
+def test_a_restore_past_what_the_prompts_share_is_stale(diagnose):
+    text = (FIXTURES / "played/0.3.21-template-drops-reasoning.log").read_text()
+    shared = re.findall(r"n_past = (\d+), slot.prompt", text)[-1]
+    found = diagnose(text.replace(f"n_past = {shared}, slot.prompt", "n_past = 100, slot.prompt"))
+    assert (failures(diagnose(text)), causes(found)[-1], failures(found)[-1]) == (
+        [],
+        "stale-restore",
+        ("checkpoint-log", 5),
+    )
