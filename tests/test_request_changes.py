@@ -85,6 +85,7 @@ TOOL = {"type": "function", "function": {"name": "move"}}
         (chat(), chat("On.", tool_choice="none"), "model or template settings", False),
         (chat(), chat("On.", chat_template_kwargs={"enable_thinking": False}), "model or template settings", True),
         (chat(id_slot=0), chat("On.", id_slot=1), "changed slot", False),
+        (*(chat(first={"role": "user", "notes": [{"text": each}]}) for each in "AB"), "another field", False),
         (chat(), chat("On.", cache_salt="x"), "another field", False),
         (chat(options={"num_ctx": 4096, "seed": 1}), chat("On.", options={"num_ctx": 8192}), "another field", False),
         (chat(), chat("On.", first={"role": "user", "name": "ann", "content": "Move it."}), "another field", False),

@@ -28,7 +28,8 @@ def differences(before: Body, now: Body, reply: Response | None = None) -> list[
     found = [*_in_system(before, now), *(list(_in_tools(before, now)) or fields.in_tools(before, now))]
     if found and not set(before.messages) & set(now.messages) and len(now.messages) != len(before.messages) + 2:
         return [Difference(Change.ANOTHER, "it has no message of the request before, as a title or a summary has not")]
-    in_text, beside_text = list(_in_messages(before, now)), list(fields.in_messages(before, now))
+    in_text = list(_in_messages(before, now))
+    beside_text = fields.in_messages(before, now, read_alike=not in_text)
     found += [*beside_text, *in_text, *fields.in_settings(before, now)]
     if not in_text:
         found += _in_replayed_calls(before, now, reply)

@@ -106,13 +106,16 @@ class _Parts:
         return self
 
 
-def in_messages(before: Body, now: Body) -> Iterator[Difference]:
-    """Up to the first message whose text differs, since all after it may have moved."""
+def in_messages(before: Body, now: Body, *, read_alike: bool) -> Iterator[Difference]:
+    """Up to the first message whose text differs, since all after it may have moved.
+
+    `read_alike` says that the texts which turncheck reads are the same.
+    """
     for number, (was, other) in enumerate(zip(_messages(before), _messages(now), strict=False), 1):
         if was == other:
             continue
         old, new, what = _Parts().take(was), _Parts().take(other), f"message {number}"
-        if old.other.get("role") != new.other.get("role") and old.text != new.text:
+        if old.other.get("role") != new.other.get("role") and old.text != new.text and not read_alike:
             return
         if old.media != new.media:
             fewer = len(old.media) - len(new.media)
@@ -120,6 +123,8 @@ def in_messages(before: Body, now: Body) -> Iterator[Difference]:
             yield Difference(Change.MEDIA, f"an image or other attachment of {what} is {how}")
             return
         if "\n".join(old.text) != "\n".join(new.text):
+            if read_alike:
+                yield Difference(Change.OTHER_FIELD, f"a text in {what}, whose effect is not known", is_certain=False)
             return
         if old.ids != new.ids:
             shown = _shown(old.ids), _shown(new.ids)
