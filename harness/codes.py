@@ -63,6 +63,7 @@ class Code(StrEnum):
     # answered
     NO_LONGER_ANSWERED = "no-longer-answered"
     NO_LONGER_REACHED = "no-longer-reached"
+    REFUSED_OTHERWISE = "refused-otherwise"
     # cost
     COSTLIER_TURN = "costlier-turn"
     COSTLIER_CONVERSATION = "costlier-conversation"

@@ -209,6 +209,7 @@ class Turn(BaseModel):
     exit_status: str | None = None  # set if the server had ended after this turn
     overlapped: bool = False  # with another request, so that their order is not known
     slot_action_refused: bool = False
+    slot_tokens: int | None = None  # that the server says it saved or restored
     last_words: list[str] = []
     events: list[Event] | None = None  # None: no log, or this turn's lines could not be told apart
     prompt: Prompt = Prompt()

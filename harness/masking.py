@@ -41,7 +41,7 @@ _RECOGNISED = [
     ),
     (("bearer ", "authorization"), rf"(?i)(\bbearer +|authorization\W{{1,5}}basic +){_WITH_A_DIGIT}({_KEY})"),
     (
-        ("key", "_token", "secret", "passw"),
+        ("key", "hf_token", "access_token", "auth_token", "api_token", "hub_token", "gh_token", "secret", "passw"),
         rf"(?i)((?:api[_ -]?keys?|access_key|(?:hf|access|auth|api|hub|gh|github)_token|secret|passw(?:or)?d)"
         rf"(?: provided)?\\?[\"']? ?[:=] ?\\?[\"']?){_WITH_A_DIGIT}({_KEY})",
     ),

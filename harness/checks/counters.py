@@ -22,6 +22,7 @@ def check(evidence: Evidence) -> Judgement | None:
             "in the response": counts.prefilled,
             "in the log": sum(event.tokens or 0 for event in parts) if parts else None,
         },
+        "restored": _of_a_slot_file(evidence),
         "cached": {"in the timings": counts.cached, "in the usage": counts.cached_in_usage},
     }
     for what, statements in witnesses.items():
@@ -47,6 +48,13 @@ def check(evidence: Evidence) -> Judgement | None:
     if not parts and (summed is None or turn.prompt.length is None):
         return unknown("neither log nor tokenizer is there to compare the response's counts with")
     return PASS
+
+
+def _of_a_slot_file(evidence: Evidence) -> dict[str, int | None]:
+    saves = [each.slot_tokens for each in evidence.earlier if each.request.slot_action == "save"]
+    if evidence.turn.request.slot_action != "restore" or not saves:
+        return {}
+    return {"when saved": saves[-1], "when restored": evidence.turn.slot_tokens}
 
 
 def _most_reusable(evidence: Evidence) -> int | None:

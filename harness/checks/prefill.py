@@ -48,7 +48,8 @@ def _appended(evidence: Evidence, length: int, prefilled: int) -> Judgement:
 def _rewound(evidence: Evidence, length: int, prefilled: int) -> Judgement:
     turn, ledger = evidence.turn, evidence.ledger
     # What an abandoned prefill left in the cache is not counted as shared, and only its checkpoints show it.
-    if turn.wasted == 0 and not evidence.earlier[-1].request.disconnect:
+    starts_afresh = turn.logged("slept") or turn.request.empties_the_slot or not turn.request.may_use_cache
+    if turn.wasted == 0 and (starts_afresh or not evidence.earlier[-1].request.disconnect):
         return PASS
     slot = turn.slot
     if turn.events is None or not ledger.knows(slot) or turn.logged("swapped", "shifted"):

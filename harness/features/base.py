@@ -36,7 +36,7 @@ class LlamaBuild(Protocol):
     """The llama-server that is about to be started."""
 
     def offers(self, text: str) -> bool:
-        """Whether its help has that text."""
+        """Whether its help has that word."""
 
     def flag(self, *names: str) -> str:
         """The first of these that it has. Raises `Unplayable` if it has none."""

@@ -1,5 +1,6 @@
 """Writes llama-server's command line for a scenario, and reads from one what the server will do."""
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -32,7 +33,7 @@ class Build:
     share: Callable[[Path], str]
 
     def offers(self, text: str) -> bool:
-        return re.search(rf"(?<![\w-]){re.escape(text)}(?![\w-])", self.help) is not None
+        return text in _words_of(self.help)
 
     @property
     def is_ik(self) -> bool:
@@ -52,6 +53,11 @@ class Build:
         if what == "draft":
             return self.share(accessories.changed(self.model, [accessories.sloppy]))
         return self.share(accessories.adapter(self.model, int(what.removeprefix("adapter-"))))
+
+
+@functools.lru_cache(maxsize=16)
+def _words_of(help_text: str) -> set[str]:
+    return set(re.findall(r"[\w-]+", help_text))
 
 
 def cache_flags(scenario: Scenario, context: int | None, build: Build) -> list[str]:

@@ -133,6 +133,12 @@ def _is_held(tip: Turn, since: Sequence[Turn], conditions: Conditions) -> bool:
         return False
     if since[-1].request.pinned_slot not in (None, tip.slot):
         return False
+    # A restore overwrites a slot without a thought of the RAM cache.
+    for each in since:
+        if each.request.slot_action == "restore" and (each.request.pinned_slot or 0) == tip.slot:
+            return False
+        if each.slot == tip.slot and each.answered:
+            break
     if conditions.ram_cache:
         return not any(each.logged("evicted") for each in since)
     is_disturbed = any(

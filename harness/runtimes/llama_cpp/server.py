@@ -91,6 +91,8 @@ class LlamaServer(Server):
             action = None
         done = action and self.client.ask(f"{route}{action}", {"filename": "slot"})
         turn = super().exchange(number, request)
+        if done and isinstance(count := done.get("n_saved", done.get("n_restored")), int):
+            turn.slot_tokens = count
         if action and not done:
             turn.slot_action_refused = True
             turn.notes.append(f"the server refused to {action} its slot")
