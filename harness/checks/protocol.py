@@ -44,7 +44,9 @@ def _ran_out(evidence: Evidence) -> bool:
     generated = turn.counts.generated
     if generated is None:
         return evidence.response.finish_reason == "length"
-    at_context = context is not None and (turn.length or 0) + generated >= context - 1
+    # With speculation, a server counts a whole draft against the context before it has given its tokens out.
+    margin = 1 + (turn.counts.drafted or 0)
+    at_context = context is not None and (turn.length or 0) + generated >= context - margin
     return at_context or generated >= turn.request.body["max_tokens"]
 
 

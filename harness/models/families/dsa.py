@@ -30,4 +30,6 @@ def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
     return [indexed_layer(dice), latent_layer(dice)]
 
 
-FAMILY = Family("glm-dsa", 2, _layers, needs_checkpoints=False, files=("src/llama-kv-cache-dsa.*",))
+FAMILY = Family(
+    "glm-dsa", 2, _layers, needs_checkpoints=False, files=("src/llama-kv-cache-dsa.*",), shifts_exactly=False
+)

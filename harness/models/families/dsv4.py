@@ -6,6 +6,7 @@ import numpy as np
 from harness.models.families import indexer
 from harness.models.families.parts import (
     HEAD,
+    SIGNALS,
     WIDTH,
     WINDOW,
     Dice,
@@ -90,6 +91,8 @@ def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
     return [short, _layer(dice) | _compressor("attn", dice.reading(HEAD), LONG_BLOCK, np.full(HEAD, 2.0))]
 
 
+# Its streams dilute the script, until the bias that starts a call would also win within the reasoning.
+_LOUDER_SCRIPT = {"output_norm.weight": np.where(np.arange(WIDTH) < SIGNALS, 1.7, 1.0)}
 FAMILY = Family(
     "deepseek4",
     2,
@@ -97,5 +100,5 @@ FAMILY = Family(
     needs_checkpoints=True,
     files=("src/llama-kv-cache-dsv4.*", "src/llama-kv-cache-iswa.*"),
     window=WINDOW,
-    outside_layers=ones(WIDTH, "output_norm") | _even_streams("output_hc", STREAMS, 1),
+    outside_layers=_LOUDER_SCRIPT | _even_streams("output_hc", STREAMS, 1),
 )

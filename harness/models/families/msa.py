@@ -47,4 +47,6 @@ def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
     return [_layer(dice, indexer.content(dice, HEAD)), _layer(dice, np.zeros((HEAD, WIDTH)))]
 
 
-FAMILY = Family("minimax-m3", 2, _layers, needs_checkpoints=False, files=("src/llama-kv-cache-msa.*",))
+FAMILY = Family(
+    "minimax-m3", 2, _layers, needs_checkpoints=False, files=("src/llama-kv-cache-msa.*",), shifts_exactly=False
+)

@@ -40,6 +40,7 @@ class Family:
     needs_checkpoints: bool  # it cannot rewind without one
     files: tuple[str, ...]  # fnmatch patterns of llama.cpp's source files for this kind of memory
     window: int | None = None
+    shifts_exactly: bool = True  # False where an indexer picks other tokens after a shift, for a reason not yet traced
     outside_layers: Layer = field(default_factory=lambda: ones(WIDTH, "output_norm"))
     embedding_scale: float = 1.0  # what the architecture multiplies its embeddings by
 

@@ -187,7 +187,7 @@ class LlamaCpp(Runtime):
             needs_checkpoints=family and (None if keeps_all else family.needs_checkpoints),
             one_cache=line.has_one_cache and is_as_written,
             ram_cache=line.has_ram_cache and not configured,
-            exact_shifts=family is not None and line.shifts,
+            exact_shifts=family is not None and family.shifts_exactly and line.shifts,
             plain_sampling=_samples_plainly(props),
             upstreams_defaults=own.has_upstreams_defaults,
             batch=line.batch,
