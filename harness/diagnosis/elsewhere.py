@@ -1,7 +1,7 @@
 """Explains a request that did not meet its conversation: which that was, and what had become of it."""
 
 from harness.diagnosis.explanation import CHANGES, Explanation, changed_prefix, how_lost, is_of_likely_length
-from harness.diagnosis.holding import Conversation, Place, Server
+from harness.diagnosis.holding import Place, Server
 from harness.logged import LoggedRequest
 from harness.misses import Cause, is_miss
 
@@ -51,9 +51,10 @@ def of_another_slot(request: LoggedRequest, known: int, server: Server, place: P
         return Explanation(follows=before)
     if not before.is_latest:
         cause = how_lost(before, server)
-        # A prompt of about its length since then may as well have been its own next one, changed.
+        # A prompt as long as its own since then may as well have been its own next one, changed.
         is_alone = not any(
-            each.request.order > before.request.order and _is_alike(each, had) for each in server.conversations
+            each.request.order > before.request.order and (each.length or 0) >= 0.85 * had
+            for each in server.conversations
         )
         if cause and is_alone and (server.has_ram_cache is False or before.is_overwritten):
             return likely(cause, ", and another request had taken its slot")
@@ -95,7 +96,3 @@ def _without_a_conversation(request: LoggedRequest, server: Server, place: Place
         if prompt < had:
             return Explanation(detail="likely another conversation")
     return Explanation()
-
-
-def _is_alike(conversation: Conversation, length: int) -> bool:
-    return 0.85 * length <= (conversation.length or 0) <= 1.25 * length

@@ -43,7 +43,11 @@ def explained(requests: Iterable[LoggedRequest], allowance: int) -> Iterator[Exp
         recent.append(Explained(request, judgements, explanation, had_a_cache, appends, server.has_ram_cache))
         if follows := explanation.follows:
             if guessed and (doubted := guessed.pop(follows.request.order, None)):
-                _reconsider(doubted, is_sure=appends or WHOSE[explanation.cause or Cause.UNKNOWN] == "server")
+                _reconsider(
+                    doubted,
+                    follows.length or 0,
+                    is_sure=appends or WHOSE[explanation.cause or Cause.UNKNOWN] == "server",
+                )
             if Cause.NEW_CONVERSATION in explanation.candidates:
                 guessed[follows.request.order] = recent[-1]
                 if len(guessed) > HINDSIGHT:
@@ -56,11 +60,11 @@ def explained(requests: Iterable[LoggedRequest], allowance: int) -> Iterator[Exp
     yield from recent
 
 
-def _reconsider(doubted: Explained, *, is_sure: bool) -> None:
-    """A later request seems to go on from the conversation that `doubted` was taken to have changed."""
+def _reconsider(doubted: Explained, length: int, *, is_sure: bool) -> None:
+    """A later request seems to go on from the conversation of that length which `doubted` was taken to change."""
     if is_sure:
         doubted.explanation = Explanation(detail="likely another conversation, since the one before it went on later")
-    else:
+    elif (doubted.request.prompt or 0) < length:
         doubted.explanation.cause = Cause.UNKNOWN
 
 
