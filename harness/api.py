@@ -16,11 +16,13 @@ from harness.jobs import fuzz as _fuzz
 from harness.jobs import report as _report
 from harness.jobs import run as _run
 from harness.jobs import size as _size
+from harness.jobs import templates as _templates
 from harness.jobs import verify as _verify
 from harness.runs.outcome import Outcome
 from harness.scenario import files as _files
 from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_BUDGET, Settings
 from harness.sizing import Sizing
+from harness.templates.record import Survey
 
 _Path = str | PathLike[str]
 
@@ -93,6 +95,11 @@ def fuzz(
 def diagnose(log: _Path, *, server: str | None = None, **settings: Any) -> Diagnosis:
     """Judges a log. It takes the settings `runtime`, `allowance` and `out`."""
     return _diagnose.diagnose(fspath(log), _settings(settings), server)
+
+
+def templates(target: _Path, *files: _Path, **settings: Any) -> Survey:
+    """Tells what each chat template does to a conversation. With no files, those of the target's source."""
+    return _templates.templates(fspath(target), [Path(each) for each in files], _settings(settings))
 
 
 def import_requests(

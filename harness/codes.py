@@ -57,6 +57,7 @@ class Code(StrEnum):
     MALFORMED_RESPONSE = "malformed-response"
     WRONG_FINISH_REASON = "wrong-finish-reason"
     MALFORMED_CALL = "malformed-call"
+    MISPARSED = "misparsed"
     NO_CALL = "no-call"
     NO_ANSWER = "no-answer"
     PAST_THE_LIMIT = "past-the-limit"

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from harness.apis import Api
+from harness.speech import Call, Intent, Language, Script
 from harness.strict import Strict
 
 Logprobs = dict[str, float]  # by token id
@@ -74,6 +75,15 @@ class Request(BaseModel):
     wait: float = 0  # seconds, before that
     own_fields: list[str] = []  # of the body, that the scenario gave
     expectation: Expectation | None = None
+    intent: Intent | None = None  # what a generated model is steered to
+    wanted_calls: list[Call] = []  # those that the scenario names
+    script: Script | None = None  # what it then says, under a template that is not turncheck's own
+
+    @property
+    def unsteered(self) -> "Request":
+        """Without what depends on the generated model, which each side of a change may have its own of."""
+        body = {key: value for key, value in self.body.items() if key != "logit_bias" or self.intent is None}
+        return self.model_copy(update={"body": body, "script": None})
 
     @property
     def choices(self) -> int:
@@ -194,6 +204,7 @@ class Prompt(BaseModel):
 class ColdRun(BaseModel):
     logprobs: Logprobs | None = None
     control: Logprobs | None = None  # a second cold run, batched otherwise, to show the noise
+    noise: float | None = None  # between generating some tokens and prefilling them, on a text of its own
     missing: str | None = None  # why there is none
     generated_ids: list[int] = []  # the same reply, generated afresh
     leaders: list[list[float]] = []
@@ -291,6 +302,7 @@ class Conditions(BaseModel):
     window: int | None = None
     no_answers: str | None = None  # why the model's words mean nothing
     command: list[str] = []
+    language: Language | None = None  # that the generated model has learnt
 
 
 class History(BaseModel):

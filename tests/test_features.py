@@ -44,7 +44,8 @@ def test_every_feature_runs_and_a_healthy_server_passes(recent):
     assert {(each.scenario, *kinds([each])) for each in case.results if each.status == "fail"} == KNOWN
     unjudged = {each.scenario for each in case.unknown if each.check in ("state", "expected", "translation", "memory")}
     assert unjudged <= {"slot-file-damaged@attention", "upstream-defaults@sliding"}  # a crash, and rounding
-    assert (case.record.not_covered, [each for each in case.record.scenarios if each.skipped]) == (["GPUs"], [])
+    assert case.record.not_covered == ["real chat templates", "real tokenizers", "GPUs"]  # the first two need a source
+    assert [each for each in case.record.scenarios if each.skipped] == []
 
 
 @pytest.fixture(scope="module")

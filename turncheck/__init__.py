@@ -6,7 +6,7 @@ from turncheck import _implementation
 
 if TYPE_CHECKING:
     from harness import __version__
-    from harness.api import bisect, build, diagnose, fuzz, import_requests, report, run, size, verify
+    from harness.api import bisect, build, diagnose, fuzz, import_requests, report, run, size, templates, verify
     from harness.build.builder import Build
     from harness.errors import BadInput, BrokenEnvironment, TurncheckError
     from harness.findings import Result
@@ -33,6 +33,7 @@ __all__ = [
     "report",
     "run",
     "size",
+    "templates",
     "verify",
 ]
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from harness import digests, masking, paths, progress
+from harness.build import vocabularies
 from harness.build.tree import Tree, seal_tree, stored_tree
 from harness.errors import BadInput, BrokenEnvironment
 from harness.host import program
@@ -71,6 +72,7 @@ class Remote:
                 self._git("clean", "-ffdxq")
                 with paths.replacing_folder(entry) as draft:
                     Tree.read(self.clone).copy_to(draft / "tree")
+                    vocabularies.copy(self.clone, draft)
                     seal_tree(draft)
                 found = Tree.read(entry / "tree")
         return found
@@ -112,6 +114,10 @@ class Remote:
                 output.splitlines()[-6:],
             )
         return output
+
+
+def vocabularies_of(commit: str) -> dict[str, Path]:
+    return vocabularies.in_folder(_export_of(commit) / vocabularies.KEPT_IN)
 
 
 def _export_of(commit: str) -> Path:

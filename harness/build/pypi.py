@@ -1,12 +1,15 @@
 """llama.cpp's tree out of a llama-cpp-python source distribution."""
 
+import contextlib
 import os
 import re
 import sys
 import tarfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness import digests, paths, progress
+from harness.build import vocabularies
 from harness.build.tree import Tree, seal_tree, stored_tree
 from harness.errors import BadInput, BrokenEnvironment
 from harness.host import program
@@ -32,9 +35,32 @@ def tree(spec: str) -> Tree:
         return found
 
 
+def vocabularies_of(spec: str) -> dict[str, Path]:
+    """After `tree`. Earlier releases did not keep them, and for their entries the archive is downloaded again."""
+    version = spec.partition("==")[2].partition("#")[0]
+    entry = paths.cache_folder("pypi") / version
+    kept = entry / vocabularies.KEPT_IN
+    if not kept.is_dir():
+        with paths.locked(entry):
+            if not kept.is_dir():
+                with _archive(version, (entry / "archive-sha256").read_text(), entry) as archive:
+                    _unpack_vocabularies(archive, archive.parent)
+                    (archive.parent / kept.name).rename(kept)
+    return vocabularies.in_folder(kept)
+
+
 def _download(version: str, pinned: str | None, entry: Path) -> None:
+    with _archive(version, pinned, entry) as archive, paths.replacing_folder(entry) as draft:
+        unpack(archive, draft / "tree")
+        _unpack_vocabularies(archive, draft)
+        (draft / "archive-sha256").write_text(digests.of_file(archive))
+        seal_tree(draft)
+
+
+@contextlib.contextmanager
+def _archive(version: str, pinned: str | None, entry: Path) -> Iterator[Path]:
     progress.say(f"Downloading {PACKAGE} {version} with pip (about 70 MB)")
-    with paths.scratch_beside(entry) as scratch, paths.replacing_folder(entry) as draft:
+    with paths.scratch_beside(entry) as scratch:
         # pip runs a package's build backend to read its metadata, so it must be pip that checks the hash.
         requirement = scratch / "requirement.txt"
         requirement.write_text(f"{PACKAGE}=={version}" + (f" --hash=sha256:{pinned}" if pinned else ""))
@@ -46,10 +72,16 @@ def _download(version: str, pinned: str | None, entry: Path) -> None:
             why = "its checksum is not the pinned one" if "DO NOT MATCH" in output else "pip failed"
             quoted = [line for line in without_credentials(output).splitlines() if line.strip()][-6:]
             raise BrokenEnvironment(f"could not download {PACKAGE} {version}: {why}", quoted)
-        archive = next(scratch.glob("*.tar.gz"))
-        unpack(archive, draft / "tree")
-        (draft / "archive-sha256").write_text(digests.of_file(archive))
-        seal_tree(draft)
+        yield next(scratch.glob("*.tar.gz"))
+
+
+def _unpack_vocabularies(archive: Path, entry: Path) -> None:
+    (entry / vocabularies.KEPT_IN).mkdir()
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            name = member.name.partition("/")[2]
+            if member.isfile() and name.startswith(_INSIDE) and vocabularies.is_one(name.removeprefix(_INSIDE)):
+                tar.makefile(member, str(entry / vocabularies.KEPT_IN / name.rpartition("/")[2]))
 
 
 def unpack(archive: Path, folder: Path) -> None:

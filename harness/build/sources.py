@@ -1,11 +1,12 @@
 """Turns what a user calls a source into a tree."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness import paths
-from harness.build import git, pypi
+from harness.build import git, pypi, vocabularies
 from harness.build.git import Remote
 from harness.build.tree import Tree
 from harness.errors import BadInput
@@ -21,6 +22,7 @@ class Source:
     name: str  # pinned to a commit where there is one, so that it names the same tree later
     tree: Tree
     untrusted_against: "Source | None" = None  # for a pull request's head: the base, which may be trusted
+    vocabularies: Callable[[], dict[str, Path]] = field(default=dict, compare=False)  # by name
 
 
 NOTHING = Source("nothing", Tree({}))
@@ -32,7 +34,7 @@ def is_source(spec: str) -> bool:
 
 def read(spec: str, repo: str) -> Source:
     if spec.startswith("pypi:"):
-        return Source(spec, pypi.tree(spec))
+        return Source(spec, pypi.tree(spec), vocabularies=lambda: pypi.vocabularies_of(spec))
     if spec.startswith("pr:"):
         if not re.fullmatch("pr:[0-9]{1,9}", spec):
             raise BadInput(f"{spec}: expected pr:NUMBER")
@@ -43,7 +45,9 @@ def read(spec: str, repo: str) -> Source:
     folder = Path(spec).expanduser()
     if not spec or not folder.is_dir():
         raise BadInput(f"{spec}: not a source; expected {FORMS}")
-    return Source(str(folder.resolve()), Tree.read(folder))
+    return Source(
+        str(folder.resolve()), Tree.read(folder), vocabularies=lambda: vocabularies.in_folder(folder / "models")
+    )
 
 
 def pull_request(number: int, repo: str, commits: str | None = None) -> tuple[Source, Source]:
@@ -51,7 +55,7 @@ def pull_request(number: int, repo: str, commits: str | None = None) -> tuple[So
     remote = Remote(repo.removeprefix("git+"))
     ends = remote.pull_request(number) if commits is None else _merge_base_and_head(remote, commits)
     base, head = (at(remote, commit) for commit in ends)
-    return base, Source(head.name, head.tree, untrusted_against=base)
+    return base, replace(head, untrusted_against=base)
 
 
 def _merge_base_and_head(remote: Remote, commits: str) -> tuple[str, str]:
@@ -67,4 +71,6 @@ def _merge_base_and_head(remote: Remote, commits: str) -> tuple[str, str]:
 
 
 def at(remote: Remote, commit: str) -> Source:
-    return Source(f"git+{remote.shown}@{commit}", remote.export(commit))
+    return Source(
+        f"git+{remote.shown}@{commit}", remote.export(commit), vocabularies=lambda: git.vocabularies_of(commit)
+    )

@@ -23,6 +23,8 @@ def check(evidence: Evidence) -> Judgement | None:
     if turn.request.choices > 1 and evidence.conditions.shifts and left <= turn.request.body.get("max_tokens", 0):
         return unknown(f"{said}; the reply may have filled the context, which cannot be shifted for several answers")
     if not response.too_long:
+        if (script := turn.request.script) and not script.understood:
+            return unknown(f"{said}, where the generated model is not known to speak this template's language")
         blames_client = 400 <= (response.status or 0) < 500
         return fail(Code.REQUEST_REFUSED if blames_client else Code.SERVER_ERROR, said, log or turn.last_words)
     if evidence.fits is None and turn.logged("restore-failed"):

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from harness.apis import CONVERSATION_APIS
 from harness.checks.evidence import Evidence
+from harness.checks.misreading import misreading
 from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
 from harness.history import Request, Response
@@ -19,8 +20,15 @@ def check(evidence: Evidence) -> Judgement | None:
         return fail(Code.BROKEN_OFF, f"the response broke off: {response.error}")
     if not turn.answered:
         return evidence.unanswered()
+    script = turn.request.script
+    if script and not script.understood and not response.malformed:
+        return unknown("the generated model is not known to speak this template's language here")
     if defect := next(_defects(turn.request, response), None):
         return fail(*defect)
+    if script and response.finish_reason != "length" and (wrong := misreading(script, response)):
+        return fail(Code.MISPARSED, f"{wrong}; the model wrote {script.text!r}")
+    if script and turn.request.expects == "call" and not script.calls:
+        return unknown("the generated model knows no call in this template's language")
     if turn.request.expects == "anything":
         return PASS
     if reason := evidence.conditions.no_answers:

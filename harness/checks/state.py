@@ -9,6 +9,8 @@ from harness.history import ColdRun, Logprobs, Response, Turn
 # Well above a healthy build's rounding and below any faulty restore seen: see docs/checks.md.
 TOLERANCE = 1e-3
 NOISE_MARGIN = 10
+# Past some size, rounding no longer compounds: with quantised weights, healthy differences are all much alike.
+LARGE_DIFFERENCE, LARGE_NOISE_MARGIN = 1.0, 3
 TWO_BATCHES = 1024
 LOSSY_BOUND = 0.08  # on a generated model, with flash attention or a cache of 16 bits or fewer
 UNDERFLOW = -80.0  # below this, a 32-bit probability loses its digits
@@ -40,7 +42,9 @@ def check(evidence: Evidence) -> Judgement | None:
 def _limit(evidence: Evidence) -> float:
     """The largest difference that may be healthy."""
     is_lossy = evidence.conditions.lossy and evidence.conditions.generated
-    return max(LOSSY_BOUND if is_lossy else TOLERANCE, (_noise(evidence) or 0) * NOISE_MARGIN)
+    noise = _noise(evidence) or 0
+    above_noise = max(min(noise * NOISE_MARGIN, LARGE_DIFFERENCE), noise * LARGE_NOISE_MARGIN)
+    return max(LOSSY_BOUND if is_lossy else TOLERANCE, above_noise)
 
 
 def _equals_the_run_in_like_batches(turn: Turn, said: Response) -> bool:
@@ -165,4 +169,5 @@ def _noise(evidence: Evidence) -> float | None:
         return None
     if evidence.conditions.fresh and turns[0].response and not turns[0].overlapped:
         pairs.append((turns[0].cold.logprobs, turns[0].response.logprobs))
-    return max((distance(one, other) for one, other in pairs if one and other), default=0.0)
+    sampled = [turn.cold.noise for turn in turns if turn.cold.noise is not None]
+    return max([*sampled, *(distance(one, other) for one, other in pairs if one and other)], default=0.0)

@@ -12,7 +12,22 @@ import typer
 from typer.core import TyperGroup
 
 from harness import __version__, progress
-from harness.cli import bisect, build, capture, clean, diagnose, doctor, fuzz, output, report, run, schema, size, verify
+from harness.cli import (
+    bisect,
+    build,
+    capture,
+    clean,
+    diagnose,
+    doctor,
+    fuzz,
+    output,
+    report,
+    run,
+    schema,
+    size,
+    templates,
+    verify,
+)
 from harness.cli.streams import outliving_its_reader
 from harness.errors import BrokenEnvironment, Mistakes, TurncheckError
 
@@ -39,6 +54,7 @@ for command in (
     run.run,
     fuzz.fuzz,
     diagnose.diagnose,
+    templates.templates,
     capture.record,
     capture.import_,
     bisect.bisect,

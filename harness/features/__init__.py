@@ -16,6 +16,8 @@ from harness.features import (
     own_fields,
     own_flags,
     ram_cache,
+    real_templates,
+    real_vocabularies,
     sleep,
     slot_files,
     slots,
@@ -42,6 +44,8 @@ FEATURES: tuple[Feature, ...] = (
     other_apis.OtherApis(),
     long_conversations.LongConversations(),
     long_sessions.LongSessions(),
+    real_templates.RealTemplates(),
+    real_vocabularies.RealVocabularies(),
     own_flags.OwnFlags(),
     own_fields.OwnFields(),
 )

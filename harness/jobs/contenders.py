@@ -12,6 +12,7 @@ from harness.jobs.subjects import Subject
 from harness.runs.record import CaseRecord, Side, SideName
 from harness.runtimes.base import Runtime
 from harness.runtimes.target import Target
+from harness.templates import files as template_files
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def note_what_is_shared(case: CaseRecord, before: Contender, after: Contender) -
     one, other = before.target, after.target
     was, now = _own_libraries(before), _own_libraries(after)
     case.same_build = one == other or (_is_same_program(case, one) and _digests(was) == _digests(now))
+    if any(map(template_files.name_in_tree, case.changed_files or ())):  # which each side loads from its source
+        case.same_build = False
     # A program that was copied out of its build folder still loads the libraries there, rebuilt or not.
     if one != other and (common := sorted(name for name, _ in was.items() & now.items())):
         case.same_libraries = common

@@ -11,6 +11,7 @@ from harness import progress, replay
 from harness.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unplayable
 from harness.history import History
 from harness.host import program
+from harness.jobs import languages
 from harness.jobs.contenders import Contender
 from harness.jobs.pool import for_each, in_background
 from harness.jobs.stopping import Stopping
@@ -121,6 +122,7 @@ class Player:
 
 
 def play_changed_side(first: History, side: Contender, scenario: Scenario, folder: Path) -> History:
+    side.runtime.follow(side.target, first)
     try:
         with side.runtime.serve(side.target, scenario, folder) as server:
             return replay.play_again(first, server, cold=side.runtime.wants_cold_runs)
@@ -138,6 +140,7 @@ def _records(scenarios: Sequence[NamedScenario], first_number: int) -> list[Scen
             name=each.name,
             folder=folder_name(number, each.name),
             shipped=each.is_shipped,
+            needs_source=languages.needs_source(each.scenario),
             aims_at_checkpoints=any(step.edit and step.edit.at == "checkpoint" for step in each.scenario.steps),
         )
         for number, each in enumerate(scenarios, first_number)

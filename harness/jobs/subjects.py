@@ -98,7 +98,7 @@ def make_ready(subject: Subject, runtime: Runtime, folder: Path, name: str, expo
         source_sha256=subject.source.tree.digest,
         patches=[PatchRecord(name=each.path.name, sha256=digests.of_bytes(each.saved)) for each in subject.patches],
     )
-    return Ready(Target.parse(built.target), side, built.notes)
+    return Ready(replace(Target.parse(built.target), source=subject.source), side, built.notes)
 
 
 def _digest(target: Target) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from harness import masking, runtimes
 from harness.build import diffs, hunks, sources
 from harness.errors import BadInput, BrokenEnvironment
-from harness.jobs import cases, planning, selection, subjects
+from harness.jobs import cases, languages, planning, selection, subjects
 from harness.jobs.cases import Case
 from harness.jobs.comparing import Plan, carry_out
 from harness.jobs.contenders import OwnSettings
@@ -158,7 +158,10 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
         runtime, attached, families, pinned, by_default=not change.scenarios, with_features=is_own
     )
     of_features = selection.for_change(runtime, plan.changed_files) if is_broad else selection.Selection([], [])
-    plan.scenarios = planning.fill_in(record, runtime, [*of_features.chosen, *written, *generated])
+    has_own_template = change.before_template or change.after_template
+    with_sources = list(plan.sides.values()) if is_broad and not has_own_template else []
+    called_for, usual = languages.for_change(runtime, with_sources, plan.changed_files)
+    plan.scenarios = planning.fill_in(record, runtime, [*called_for, *of_features.chosen, *usual, *written, *generated])
     plan.search = planning.search(record, runtime, families, pinned, of_features.reserve)
     return plan
 

@@ -8,6 +8,8 @@ TOOL = "lookup"
 END = "<|im_end|>"
 CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", END]
 _CALL = f'{{"name": "{TOOL}", "arguments": {{"q":"7"}}}}'
+CALL = f"<tool_call>{_CALL}</tool_call>"
+OPENINGS = {True: "<think>\n", False: "</think>\n\n"}  # how a prompt must end, by enable_thinking
 TEXT_TOKENS = ["<think>", "</think>", "<tool_call>", _CALL, "</tool_call>"]
 TOKENS = [*byte_tokens(), BLANK_LINE, *CONTROL_TOKENS, *TEXT_TOKENS]
 

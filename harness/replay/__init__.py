@@ -26,9 +26,8 @@ def play_again(first: History, server: Server, *, cold: bool = True) -> History:
     """Sends the very bodies of an earlier run."""
     history = History(scenario=first.scenario, runtime=first.runtime, conditions=server.conditions)
     history.features = first.features if server.has_features else []
-    return _record(
-        history, together([(turn.request, []) for turn in first.turns], lambda each: each[0].concurrent), server, cold
-    )
+    prepared: list[Prepared] = [(server.readapted(turn.request), []) for turn in first.turns]
+    return _record(history, together(prepared, lambda each: each[0].concurrent), server, cold)
 
 
 def never_started(first: History, ending: str, last_words: list[str]) -> History:

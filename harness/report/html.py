@@ -43,8 +43,8 @@ class Chart:
         return max((bar.end for row in self.rows for bar in row), default=1)
 
 
-def render(outcome: Outcome) -> str:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         trim_blocks=True,
@@ -53,8 +53,13 @@ def render(outcome: Outcome) -> str:
         # Markup is the template's own; anything else may hold control characters.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    return environment.get_template("report.html.jinja").render(
-        outcome=outcome, wording=wording, coverage=coverage, charts=_charts
+
+
+def render(outcome: Outcome) -> str:
+    return (
+        environment()
+        .get_template("report.html.jinja")
+        .render(outcome=outcome, wording=wording, coverage=coverage, charts=_charts)
     )
 
 

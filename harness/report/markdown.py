@@ -14,32 +14,32 @@ MAX_PER_GROUP = 8  # kinds
 def render(outcome: Outcome) -> str:
     lines = [line for case in outcome.cases for line in _case(outcome, case)]
     if command := wording.command(outcome):
-        lines += ["Reproduce:", *_block([command])]
-    return "\n".join([*lines, _code(wording.provenance(outcome)), ""])
+        lines += ["Reproduce:", *block([command])]
+    return "\n".join([*lines, code(wording.provenance(outcome)), ""])
 
 
 def _ticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     text = printable(shortened(text, 1000))
     ticks = _ticks(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text or not text else f"{ticks}{text}{ticks}"
 
 
-def _block(lines: Iterable[str]) -> list[str]:
+def block(lines: Iterable[str]) -> list[str]:
     text = "\n".join(printable(shortened(line, 1000)) for line in lines)
     fence = _ticks(text, 3)
     return ["", f"{fence}text", text, fence, ""]
 
 
 def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[str]:
-    yield from (f"## {_code(case.name)}: {wording.status(case)}", "")
+    yield from (f"## {code(case.name)}: {wording.status(case)}", "")
     if closing := wording.closing(case):
-        yield from (_code(closing), "")
+        yield from (code(closing), "")
     for name, side in case.record.sides.items():
-        yield f"- {name}: {_code(wording.describe(side)[0])}"
+        yield f"- {name}: {code(wording.describe(side)[0])}"
     yield ""
     yield from _table(case)
     for group in wording.groups(case):
@@ -48,7 +48,7 @@ def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[str]:
             more = ", one of each kind shown" if len(shown) < len(group.results) else ""
             yield f"**{group.title}: {len(group.results)}**{more}"
             # Each finding's own command names this machine's builds, so the run's command stands in for them.
-            yield from _block(
+            yield from block(
                 line
                 for alike in shown
                 for line in (
@@ -57,9 +57,9 @@ def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[str]:
                 )
             )
     for failure in case.failures:
-        yield from _block([failure.message, *failure.quoted])
+        yield from block([failure.message, *failure.quoted])
     if caveats := [*wording.hunks(case), *wording.caveats(outcome, case)]:
-        yield from _block(caveats)
+        yield from block(caveats)
 
 
 def _table(case: CaseOutcome) -> Iterator[str]:
@@ -71,7 +71,7 @@ def _table(case: CaseOutcome) -> Iterator[str]:
             cells = [wording.prefilled(turn) for turn in turns]
             has_finding = (scenario.record.name, turns[0].number) in marked
             if has_finding or len(set(cells)) > 1:
-                name = _code(scenario.record.name.replace("\\", "/")).replace("|", "\\|")
+                name = code(scenario.record.name.replace("\\", "/")).replace("|", "\\|")
                 rows.append((has_finding, [name, str(turns[0].number), *cells, wording.needed(*turns)]))
     if rows:
         sides = ["Before", "After"] if case.comparison else ["Prefilled"]

@@ -1,6 +1,7 @@
 """Commands that play one scenario of a run again."""
 
 import shlex
+from pathlib import Path
 
 from harness.runs.record import CaseRecord, Side, SideName
 from harness.settings import DEFAULT_ALLOWANCE
@@ -17,6 +18,19 @@ def to_verify(case: CaseRecord, scenario: str, allowance: int) -> str:
     for name, side in case.sides.items():
         words += _flags_of(side, f"--{name}-log", f"--{name}-arg", f"--{name}-template")
     return shlex.join(["turncheck", "verify", *words, *_shared_flags(case, allowance)])
+
+
+def from_source(case: CaseRecord, folder: Path, scenario: str, allowance: int) -> str:
+    """For a scenario that a finished build cannot play. `folder` is the case's, which keeps its patches."""
+    first, last = (case.sides.get(name) or case.sides["target"] for name in ("before", "after"))
+    if "target" in case.sides:
+        words = ["run", str(first.source), scenario]
+    elif last.patches:
+        patches = [f"--patch={folder / f'after-{number}.patch'}" for number in range(1, len(last.patches) + 1)]
+        words = ["verify", "--source", str(first.source), *patches, "--scenario", scenario]
+    else:
+        words = ["verify", "--before", str(first.source), "--after", str(last.source), "--scenario", scenario]
+    return shlex.join(["turncheck", *words, *_shared_flags(case, allowance)])
 
 
 def _flags_of(side: Side, log: str, argument: str, template: str) -> list[str]:

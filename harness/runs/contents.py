@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness import paths
 
-SIDE_FILES = ("history.json", "server.log", "cold.log", "control.log", "twin.log")
+SIDE_FILES = ("history.json", "server.log", "cold.log", "control.log", "twin.log", "noise.log", "template.log")
 _SIDE = "(?:before|after|target)"
 _NUMBER = r"\d{2,}-"
 _IN_SIDE = f"(?:{'|'.join(map(re.escape, SIDE_FILES))})"
@@ -23,7 +23,7 @@ _WRITTEN = re.compile(
 _DATED = r"\d{8}-\d{6}-\w{8}"
 _COMMIT = "[0-9a-f]{12}"
 _INNER_RUN = re.compile(f"^(?:{_COMMIT}/)?(?:earlier/{_DATED}/)?")  # of `bisect`, and of a folder that was reused
-_BESIDE_RUNS = re.compile(rf"{re.escape(paths.MARKER)}|from-log\.yaml|{_COMMIT}-build(?:-\d+)?\.log")
+_BESIDE_RUNS = re.compile(rf"{re.escape(paths.MARKER)}|from-log\.yaml|target-build\.log|{_COMMIT}-build(?:-\d+)?\.log")
 
 
 def written_by_run(folder: Path) -> list[Path]:

@@ -109,6 +109,8 @@ class CaseOutcome:
     def reproduce(self, result: Result, side: SideName) -> str:
         scenario = next(each for each in self.scenarios if each.record.name == result.scenario)
         name = scenario.record.name if scenario.record.shipped else str(scenario.file)
+        if scenario.record.needs_source and all(each.source for each in self.record.sides.values()):
+            return commands.from_source(self.record, scenario.file.parent.parent, name, self.allowance)
         # Played alone, the changed build would aim its edits at its own checkpoints, and see no growth in waste.
         regressed = self.comparison is not None and result in (*self.comparison.regressed, *self.comparison.accepted)
         needs_both = scenario.record.aims_at_checkpoints or (regressed and result.check == "prefill")

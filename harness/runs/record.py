@@ -53,6 +53,7 @@ class ScenarioRecord(BaseModel):
     folder: FolderName
     shipped: bool = False
     aims_at_checkpoints: bool = False
+    needs_source: bool = False  # for its template or its vocabulary
     found: str | None = None  # the cause, where a search saved it
     skipped: str | None = None
     failure: Failure | None = None

@@ -16,11 +16,25 @@ _QUOTED = {
     "missing",
     "malformed",
     "notes",
+    "problem",
+    "stream_problem",
     "over_chat",
     "made",
 }
 _DESCRIBING = {"target", "source", "inputs", "description", "skipped", "not_run", "not_covered", "found", "text"}
-_CODES = {"kind", "api", "expects", "ended", "finish_reason", "slot_action", "role", "runtime", "scenario"}
+_CODES = {
+    "intent",
+    "after",
+    "kind",
+    "api",
+    "expects",
+    "ended",
+    "finish_reason",
+    "slot_action",
+    "role",
+    "runtime",
+    "scenario",
+}
 _NUMBERS = {"tokens", "pieces", "generated_ids", "generated_logprobs", "leaders", "features"}
 
 

@@ -32,6 +32,10 @@ class Prompter:
         """Adds to a step's plain request what this runtime and its model need."""
         return request
 
+    def readapted(self, request: Request) -> Request:
+        """For one that was written for the other side of a change."""
+        return request
+
     def length(self, request: Request) -> int | None:
         """The prompt's length, where a tokenizer is on offer."""
         return None
@@ -193,6 +197,9 @@ class Runtime(ABC):
     @abstractmethod
     def not_covered(self, played: Sequence[Scenario]) -> list[str]:
         """What these scenarios leave out, apart from the server's features."""
+
+    def follow(self, target: Target, first: History) -> None:  # noqa: B027
+        """Takes note, before `target` plays the same requests, of what the other side's model was."""
 
     def features_in(self, history: History) -> set[str]:
         return {each.name for each in self.features if each.ran(history)}

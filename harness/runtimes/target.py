@@ -9,6 +9,7 @@ from typing import Literal
 import httpx
 
 from harness import masking
+from harness.build.sources import Source
 from harness.errors import BadInput
 
 
@@ -18,6 +19,7 @@ class Target:
     value: str
     log: Path | None = None  # where an attached server writes
     counters: Path | None = field(default=None, compare=False)  # where a build that counts its lines writes them
+    source: Source | None = field(default=None, compare=False)  # that turncheck built it from
 
     def __str__(self) -> str:
         return f"image:{self.value}" if self.kind == "image" else self.value

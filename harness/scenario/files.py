@@ -18,6 +18,7 @@ from harness.paths import shipped
 from harness.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
 
 SUFFIXES = (".yaml", ".yml")
+_OF_SOURCE = re.compile(r"template-[^/]{1,200}|vocabulary-[\w.-]{1,100}")
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ def find(names: Iterable[str]) -> list[NamedScenario]:
             found.append(load(shipped_path))
         elif family := next((each for each in FAMILIES if name.endswith(f"@{each}")), None):
             found += [each.on(family) for each in find([name.removesuffix(f"@{family}")])]
+        elif _OF_SOURCE.fullmatch(name) and not path.is_dir() and path.suffix not in SUFFIXES:
+            found.append(of_source(name))
         elif name == "features" and not path.is_dir():
             found += find_shipped(each for feature in FEATURES for each in (*feature.quick, *feature.deep))
         elif path.is_dir():
@@ -109,6 +112,17 @@ def find_shipped(names: Iterable[str]) -> list[NamedScenario]:
     parts = [name.partition("@") for name in dict.fromkeys(names)]
     loaded = {name: load(_shipped_paths()[name]) for name in {name for name, _, _ in parts}}
     return without_repeats(loaded[name].on(family) if family else loaded[name] for name, _, family in parts)
+
+
+def of_source(name: str) -> NamedScenario:
+    """`template-NAME` or `vocabulary-NAME`: the shipped conversation, with that one of the source under test."""
+    key, _, value = name.partition("-")
+    return NamedScenario(name, _shipped(f"real-{key}").model_copy(update={key: value}), is_shipped=True)
+
+
+@functools.cache
+def _shipped(name: str) -> Scenario:
+    return load(_shipped_paths()[name]).scenario
 
 
 def without_repeats(scenarios: Iterable[NamedScenario]) -> list[NamedScenario]:

@@ -1,6 +1,7 @@
 """Asks a running llama-server for its template and its prompts. Nothing here touches its cache."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,8 @@ from harness.wire.client import Client
 
 Body = Mapping[str, Any]  # of a chat request
 Message = dict[str, Any]
+# The end of a prompt that has the model start by thinking.
+OPEN_THOUGHT = re.compile(r"([<\[][\w:|]*(?:think|thought|reason)[\w:|]*[>\]])\s*\Z", re.IGNORECASE)
 
 
 class Refused(Exception):
@@ -25,6 +28,9 @@ class Renderer:
         self.client = client
         self._named = {"model": model} if model else {}
         self._prompts: dict[str, str] = {}
+
+    def afresh(self) -> "Renderer":
+        return Renderer(self.client, self._named.get("model"))
 
     @cached_property
     def props(self) -> dict[str, Any]:
@@ -39,14 +45,11 @@ class Renderer:
     def prompt(self, body: Body) -> str:
         key = json.dumps(body)
         if key not in self._prompts:
-            self._prompts[key] = self.fresh_prompt(body)
+            prompt = self._post("/apply-template", body).get("prompt")
+            if not isinstance(prompt, str):
+                raise Refused("/apply-template gave no prompt")
+            self._prompts[key] = prompt
         return self._prompts[key]
-
-    def fresh_prompt(self, body: Body) -> str:
-        prompt = self._post("/apply-template", body).get("prompt")
-        if not isinstance(prompt, str):
-            raise Refused("/apply-template gave no prompt")
-        return prompt
 
     def prompt_or_none(self, body: Body) -> str | None:
         try:

@@ -4,6 +4,8 @@
 """
 
 import json
+import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +13,7 @@ from typing import Literal
 from harness.templates import options, situations
 from harness.templates.options import Option
 from harness.templates.rendering import (
+    OPEN_THOUGHT,
     Body,
     Message,
     Refused,
@@ -22,6 +25,8 @@ from harness.templates.rendering import (
 )
 from harness.templates.situations import Situation
 
+_TIME_OF_DAY = re.compile(r"""strftime_now\(\s*["'][^"']*%-?[HIMSTRXcrs]""")
+_OF_THINKING = re.compile("think|thought|reason", re.IGNORECASE)
 SHOWN = 60  # characters on each side of a parting
 Place = Literal["earlier-turns", "last-reply"]
 
@@ -34,6 +39,7 @@ class Parting:
     shared: str  # the text just before
     was: str
     now: str
+    characters_kept: int
     tokens_kept: int
     tokens_lost: int  # from there to the end of the last reply, which an attention model processes again
 
@@ -51,6 +57,7 @@ class Rewriting:
     takes_tools: bool
     option: Option | None  # with it, no trial parts
     partial_option: Option | None = None  # failing that: with it, none parts if the client sends reasoning back
+    tells_time: bool = False  # it may put the time of day in the prompt
 
     @property
     def rewrites(self) -> list[Trial]:
@@ -61,13 +68,16 @@ class Rewriting:
         """None if no trial parts and some could not be made."""
         if self.rewrites:
             return True
-        return None if any(each.refusal for each in self.trials) else False
+        return None if self.tells_time or any(each.refusal for each in self.trials) else False
 
 
 def examine(renderer: Renderer) -> Rewriting:
     """Raises `BrokenEnvironment` if the server stops answering."""
     tools = takes_tools(renderer)
-    trials = [_trial(renderer, each, {}) for each in situations.situations(with_tools=tools)]
+    tried = situations.situations(with_tools=tools)
+    if _TIME_OF_DAY.search(renderer.source):
+        return Rewriting(_a_second_apart(renderer, tried), tools, None, tells_time=True)
+    trials = [_trial(renderer, each) for each in tried]
     # Those that part come first, since most options fail on them.
     made = [each.situation for each in sorted(trials, key=lambda each: not each.parting) if not each.refusal]
     if not any(each.parting for each in trials):
@@ -94,7 +104,7 @@ def parting(renderer: Renderer, earlier: Body, later: Body) -> Parting | None:
     end = max(_end_of(_reply_in(earlier, later), new), at + 1)
     kept = renderer.count(new[:at])
     lost = max(renderer.count(new[:end]) - kept, 1)
-    return Parting(place, new[max(0, at - SHOWN) : at], held[at : at + SHOWN], new[at : at + SHOWN], kept, lost)
+    return Parting(place, new[max(0, at - SHOWN) : at], held[at : at + SHOWN], new[at : at + SHOWN], at, kept, lost)
 
 
 def option_for(renderer: Renderer, earlier: Body, later: Body) -> Option | None:
@@ -105,16 +115,30 @@ def option_for(renderer: Renderer, earlier: Body, later: Body) -> Option | None:
 def takes_tools(renderer: Renderer) -> bool:
     """Whether a call in the history reaches the prompt. If the server refuses one, whether the tools do."""
     loop = next(each for each in situations.situations(with_tools=True) if each.when == "tool-loop")
-    if (prompt := renderer.prompt_or_none(loop.later)) is not None:
-        return _last_words(loop.reply) in prompt
+    if (prompt := renderer.prompt_or_none(loop.requests[1])) is not None:
+        return _last_words(loop.requests[1]["messages"][-2]) in prompt
     first = renderer.prompt_or_none(loop.requests[0])
     return "tool_calls" in renderer.source if first is None else situations.TOOL in first
 
 
-def _trial(renderer: Renderer, situation: Situation, option: Option) -> Trial:
+def _a_second_apart(renderer: Renderer, tried: list[Situation]) -> list[Trial]:
+    """A renderer keeps its prompts. So each situation's own has the earlier request from before the wait."""
+    renderers = [renderer.afresh() for _ in tried]
+    for own, situation in zip(renderers, tried, strict=True):
+        own.prompt_or_none(situation.earlier)
+        own.prompt_or_none(without_generation_prompt(situation.earlier))
+    time.sleep(1)
+    return list(map(_trial, renderers, tried))
+
+
+def _trial(renderer: Renderer, situation: Situation) -> Trial:
     try:
-        earlier, later = with_options(situation.earlier, option), with_options(situation.later, option)
-        return Trial(situation, parting(renderer, earlier, later))
+        for variant in situations.variants(situation):
+            if found := parting(renderer, variant.earlier, variant.later):
+                return Trial(variant, found)
+        if situation.later["messages"][-1]["content"] not in renderer.prompt(situation.later):
+            return Trial(situation, refusal="the template leaves the last message out of the prompt")
+        return Trial(situation)
     except Refused as refusal:
         return Trial(situation, refusal=str(refusal))
 
@@ -123,15 +147,19 @@ def _parted(renderer: Renderer, earlier: Body, later: Body) -> tuple[Place, str,
     """The place, what the cache held, and the character at which the new prompt leaves it."""
     old, new = renderer.prompt(earlier), renderer.prompt(later)
     at = common_length(old, new)
-    if at < len(old) and at < common_length(old, renderer.prompt(without_generation_prompt(earlier))):
-        return "earlier-turns", old, at
+    if at < len(old):
+        turns_end = common_length(old, renderer.prompt(without_generation_prompt(earlier)))
+        if at < turns_end:
+            return "earlier-turns", old, at
+        if not _OF_THINKING.search(old, turns_end):
+            return "last-reply", old, at
     reply = _reply_in(earlier, later)
     thought = reply.get("reasoning_content")
     if not thought:
         return None
     if at < len(old):
         return "last-reply", old + thought, at
-    if thought.strip() in new[at:] or not _shows_reasoning(renderer, earlier):
+    if thought.strip() in new[at:] or not (OPEN_THOUGHT.search(old) or _shows_reasoning(renderer, earlier)):
         return None
     written = renderer.prompt_or_none(without_generation_prompt(with_messages(earlier, [reply]))) or ""
     held = written if written.startswith(old) and thought.strip() in written[at:] else old + thought
@@ -175,7 +203,8 @@ def _first_option(renderer: Renderer, works: Callable[[Option], bool]) -> Option
 
 
 def _all_keep(renderer: Renderer, tried: list[Situation], option: Option) -> bool:
-    return all(_keeps(renderer, each.earlier, each.later, option) for each in tried)
+    widened = (variant for each in tried for variant in situations.variants(each))
+    return all(_keeps(renderer, each.earlier, each.later, option) for each in widened)
 
 
 def _keeps(renderer: Renderer, earlier: Body, later: Body, option: Option) -> bool:

@@ -1,7 +1,7 @@
 """The conversations that a template is tried on. Each only appends, and ends with the request that is judged."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from harness.scenario.text import filler
@@ -18,6 +18,7 @@ _PARAMETERS = {"type": "object", "properties": {"q": {"type": "string", "descrip
 TOOLS = [{"type": "function", "function": {"name": TOOL, "description": "Looks up.", "parameters": _PARAMETERS}}]
 # In characters. A tool loop is longer than a batch, so that a hybrid model has to choose among its checkpoints.
 _MESSAGE, _THOUGHT, _RESULT = 200, 150, 400
+_LONG_CHAT = 12  # user messages
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Situation:
     def later(self) -> Body:
         return self.requests[-1]
 
+    def cut(self, count: int) -> "Situation":
+        """Only its first requests."""
+        return replace(self, requests=self.requests[:count])
+
     @property
     def reply(self) -> Message:
         """The assistant's, between the two."""
@@ -42,7 +47,7 @@ class Situation:
 
 def call(number: int, arguments: dict[str, Any], name: str = TOOL) -> dict[str, Any]:
     function = {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)}
-    return {"id": f"call{number:05}", "type": "function", "function": function}  # Mistral wants nine letters or digits
+    return {"id": f"id{number:07}", "type": "function", "function": function}  # Mistral wants nine letters or digits
 
 
 def result_of(made: dict[str, Any], content: str) -> Message:
@@ -60,6 +65,17 @@ def situations(*, with_tools: bool) -> list[Situation]:
             after = [*loop, _answer(4, sent), _user(2)]
             found.append(Situation("user-after-tool-loop", sent, _requests(after, {"tools": TOOLS})))
     return found
+
+
+def variants(situation: Situation) -> list[Situation]:
+    """Itself, and then others of its kind: a template may treat only the first turn, or old ones, differently."""
+    sent = situation.reasoning_sent
+    if situation.when == "user-after-tool-loop":
+        return [situation]
+    if situation.when == "tool-loop":
+        return [situation, situation.cut(2)]
+    rounds = [message for number in range(1, _LONG_CHAT) for message in (_user(number), _answer(number, sent))]
+    return [situation, situation.cut(2), replace(situation, requests=_requests([*rounds, _user(_LONG_CHAT)], {}))]
 
 
 def _requests(messages: list[Message], rest: Body) -> list[Body]:

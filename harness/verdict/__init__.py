@@ -80,7 +80,7 @@ def _as_doubt(untold: Result) -> str:
 
 
 def _why_not_comparable(before: History, after: History) -> str | None:
-    if [turn.request for turn in before.turns] != [turn.request for turn in after.turns]:
+    if [turn.request.unsteered for turn in before.turns] != [turn.request.unsteered for turn in after.turns]:
         return f"the two sides of {before.scenario} did not get the same requests"
     if _cancelled(before) != _cancelled(after):
         return f"in {before.scenario}, a disconnect interrupted only one of the two sides"

@@ -15,6 +15,8 @@ def check(pair: PairEvidence) -> Judgement | None:
         return None
     if reason := pair.before.history.conditions.no_answers or pair.after.history.conditions.no_answers:
         return unknown(reason)
+    if _phrases(pair.before.history) != _phrases(pair.after.history):
+        return unknown("the sides' templates differ in syntax, so that each has a generated model of its own")
     was, now = pair.before.turn, pair.after.turn
     assert was.response
     assert now.response
@@ -31,6 +33,11 @@ def check(pair: PairEvidence) -> Judgement | None:
     if reply.status == "unknown":
         return reply
     return PASS if "pass" in (cold.status, warm.status) else cold
+
+
+def _phrases(history: History) -> list[str]:
+    language = history.conditions.language
+    return [*language.openers, *(each.script.text for each in language.phrases)] if language else []
 
 
 def _drift(pair: PairEvidence) -> Judgement | None:

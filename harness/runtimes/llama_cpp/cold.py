@@ -7,8 +7,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from harness.checks import state
 from harness.errors import BrokenEnvironment
 from harness.history import LONG_REPLY, ColdRun, Conditions, Logprobs, Request, Turn
+from harness.runtimes.llama_cpp import noise
 from harness.runtimes.llama_cpp.holding import context_at_the_end
 from harness.runtimes.llama_cpp.prompts import Tokens
 from harness.wire import responses, shapes
@@ -18,6 +20,7 @@ CANDIDATES = 20
 _TOKENS = TypeAdapter(list[shapes.Token])
 # The fields that decide which token is taken. Others, such as tools, mean something only on the chat route.
 _SHAPE_THE_REPLY = ("lora", "logit_bias", "grammar", "temperature", "seed", "top_k", "top_p", "min_p", "ignore_eos")
+_NOISE = ("noise", "")  # its key among the known runs
 _SHAPE_A_SHIFT = ("n_keep", "n_discard")
 
 ColdServer = Callable[[str, Sequence[str]], AbstractContextManager[Client]]  # by name and added flags
@@ -30,6 +33,8 @@ def on_the_same_server(client: Client, work: Work) -> None:
     for turn, prompt in work:
         turn.cold = _cold_run(client, turn, prompt)
         turn.cold.control = None if prompt is None else _in_two_parts(client, turn, prompt, len(prompt) * 5 // 7)
+    if _differ(work):
+        _note_noise(work, noise.measured(client, CANDIDATES))
 
 
 def on_another_server(start: ColdServer, known: Known, conditions: Conditions, work: Work) -> None:
@@ -59,9 +64,25 @@ def on_another_server(start: ColdServer, known: Known, conditions: Conditions, w
         if not conditions.exact:
             for (turn, _), run in zip(work, runs("control", ["--ubatch-size", "61"]), strict=True):
                 turn.cold.control = run.logprobs
+        if not conditions.exact and not conditions.generated and _differ(work):
+            if _NOISE not in known:
+                with start("noise", []) as client:
+                    known[_NOISE] = ColdRun(noise=noise.measured(client, CANDIDATES))
+            _note_noise(work, known[_NOISE].noise)
     except BrokenEnvironment as error:
         for turn, _ in work:
-            turn.cold.missing = f"for the cold run, {error}"
+            turn.cold.missing, turn.cold.control = f"for the cold run, {error}", None
+
+
+def _differ(work: Work) -> bool:
+    return any((state.error_of(turn, turn.twin or turn.response) or 0) > state.TOLERANCE for turn, _ in work)
+
+
+def _note_noise(work: Work, measured: float | None) -> None:
+    """The control alone often shows no noise where there is much, and so must not stand without this."""
+    for turn, _ in work:
+        turn.cold.noise = measured
+        turn.cold.control = None if measured is None else turn.cold.control
 
 
 def _what_decides(turn: Turn, split: int | None) -> str:

@@ -17,24 +17,28 @@ from harness.features import own_flags
 from harness.features.long_sessions import LongSessions
 from harness.features.other_apis import OtherApis
 from harness.features.slot_files import SlotFiles
-from harness.history import ColdRun, Conditions
+from harness.history import ColdRun, Conditions, History
 from harness.host import containers, machine, program
 from harness.models import families, generated
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.launch import Launch, on_a_free_port, wait_until_ready
 from harness.runtimes.llama_cpp import command_line, config_files
+from harness.runtimes.llama_cpp.casting import Cast, Casting
 from harness.runtimes.llama_cpp.command_line import Build, CommandLine
 from harness.runtimes.llama_cpp.pasted import Assembler
 from harness.runtimes.llama_cpp.server import LlamaServer
 from harness.runtimes.target import Target
-from harness.scenario.schema import FAMILIES, Ability, Family, Scenario
+from harness.scenario.schema import FAMILIES, Ability, Family, Scenario, ServerSettings, Step
 from harness.settings import DEFAULT_GENERATE, DEFAULT_TIMEOUT, QUICK_TIMEOUT, Settings
+from harness.templates import learning
 from harness.wire.client import KEY_VARIABLE, Client
 
 _SMALL_CONTEXT = 16384
 _LOADED_BY_ALL = ("hybrid", "recurrent", "attention")
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS)
 _OWN_FLAGS = {"--port": "", "--host": "", "-m": "; use --model", "--model": "; use --model", "--api-key": ""}
+_PLAIN = Scenario(version=1, server=ServerSettings(context=_SMALL_CONTEXT), steps=[Step(user="")])
+_Files = tuple[Path, Path | None]  # a model and a template
 
 
 class _Started(NamedTuple):
@@ -67,8 +71,9 @@ class LlamaCpp(Runtime):
         super().__init__(settings)
         self._models: dict[str, Path] = {}
         self._help: dict[Target, str] = {}
-        self._pieces: dict[tuple[Target, Family | None], dict[int, str]] = {}
+        self._pieces: dict[tuple[Target, Path], dict[int, str]] = {}
         self._cold_runs: dict[tuple[Target, tuple[str, ...]], dict[tuple[str, str], ColdRun]] = {}
+        self._casting = Casting(settings)
         self._attached = False
         self._config_files: set[str] = set()
 
@@ -138,39 +143,63 @@ class LlamaCpp(Runtime):
         with self._serve_own(target, scenario, log) as server:
             yield server
 
+    def follow(self, target: Target, first: History) -> None:
+        if first.conditions.language:
+            self._casting.follow(target, first.conditions.language)
+
+    def starter(self, target: Target, template: Path, log: Path) -> learning.Start:
+        """For questions about a template, on a model of the caller's."""
+
+        @contextlib.contextmanager
+        def start(model: Path, flags: Sequence[str]) -> Iterator[Client]:
+            with self._start(target, _PLAIN, (model, template), log, flags) as started:
+                yield started.client
+
+        return start
+
     @contextlib.contextmanager
     def _serve_own(self, target: Target, scenario: Scenario, log: Path) -> Iterator[LlamaServer]:
+        cast = self._casting.cast(
+            target, scenario, lambda file: self.starter(target, file, log.with_name("template.log"))
+        )
+        family = scenario.model or "hybrid"
+        loaded = (cast.voice and cast.voice.model(family)) or self._model(family), cast.template
+
         @contextlib.contextmanager
         def cold_server(name: str, flags: Sequence[str]) -> Iterator[Client]:
-            with self._start(target, scenario, log.with_name(f"{name}.log"), flags) as started:
+            with self._start(target, scenario, loaded, log.with_name(f"{name}.log"), flags) as started:
                 yield started.client
 
         asked = {type(each) for each in features.asked_by(scenario)}
         with contextlib.ExitStack() as stack:
             try:
-                client, running, command, slot_folder = stack.enter_context(self._start(target, scenario, log, None))
+                client, running, command, slot_folder = stack.enter_context(
+                    self._start(target, scenario, loaded, log, None)
+                )
             except DidNotStart as error:
                 # Older builds lack the newer architectures, and ignore a setting that the sliding model needs.
                 if error.while_loading and (scenario.model or "hybrid") not in _LOADED_BY_ALL:
                     raise CannotLoad(str(scenario.model), error) from None
                 raise
-            conditions = self._conditions(scenario, command, client.ask("/props"), log)
+            conditions = self._conditions(scenario, cast, command, client.ask("/props"), log)
             real = CommandLine([*command, *running.arguments()])
             conditions.lossy, conditions.shifts = real.is_lossy, real.shifts
             conditions.plain_sampling = conditions.plain_sampling and real.samples_plainly
             server = LlamaServer(client, conditions, running, log)
-            server.has_features = True
+            server.has_features, server.voice = True, cast.voice
             server.slot_folder = slot_folder
             server.shows_prompts = OtherApis in asked and server.conditions.generated
             server.measures_memory = LongSessions in asked
             server.cold_server = cold_server
             server.twin_server = lambda: self._serve_own(target, scenario, log.with_name("twin.log"))
-            server.known_pieces = self._pieces.setdefault((target, scenario.model), {})
+            server.known_pieces = self._pieces.setdefault((target, loaded[0]), {})
             server.known_cold_runs = self._cold_runs.setdefault((target, tuple(command)), {})
             with server.following(log):
                 yield server
 
-    def _conditions(self, scenario: Scenario, command: list[str], props: dict[str, Any], log: Path) -> Conditions:
+    def _conditions(
+        self, scenario: Scenario, cast: Cast, command: list[str], props: dict[str, Any], log: Path
+    ) -> Conditions:
         configured = config_files.read_by_server(log)
         for each in set(configured) - self._config_files:
             self._config_files.add(each)
@@ -182,7 +211,8 @@ class LlamaCpp(Runtime):
         return Conditions(
             context=_context(props),
             generated=family is not None,
-            scripted=family is not None and not self.settings.chat_template and not own.flags,
+            scripted=cast.voice is not None and not own.flags,
+            language=cast.voice and cast.voice.language,
             exact=family is not None and is_as_written and not own.flags,
             needs_checkpoints=family and (None if keeps_all else family.needs_checkpoints),
             one_cache=line.has_one_cache and is_as_written,
@@ -197,13 +227,13 @@ class LlamaCpp(Runtime):
 
     @contextlib.contextmanager
     def _start(
-        self, target: Target, scenario: Scenario, log: Path, cold_flags: Sequence[str] | None
+        self, target: Target, scenario: Scenario, loaded: _Files, log: Path, cold_flags: Sequence[str] | None
     ) -> Iterator[_Started]:
         """With `cold_flags`, a server for cold runs."""
         launch, asked = Launch(target, self.executable), {type(each) for each in features.asked_by(scenario)}
         own_env = config_files.WITHOUT_THE_USERS | ({"LLAMA_SERVER_SLOTS_DEBUG": "1"} if OtherApis in asked else {})
         env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")} | own_env
-        flags = self._flags(launch, scenario, env)
+        flags = self._flags(launch, scenario, loaded, env)
         flags = flags if cold_flags is None else [*command_line.without_speculation(flags), *cold_flags]
         command = [*launch.entry_point(), *flags]
         # The name proves that whatever answers on the port is this process.
@@ -242,11 +272,11 @@ class LlamaCpp(Runtime):
         is_small = not settings.model and (settings.context or scenario.server.context) <= _SMALL_CONTEXT
         return QUICK_TIMEOUT if is_small and settings.timeout == DEFAULT_TIMEOUT else settings.timeout
 
-    def _flags(self, launch: Launch, scenario: Scenario, env: dict[str, str]) -> list[str]:
+    def _flags(self, launch: Launch, scenario: Scenario, loaded: _Files, env: dict[str, str]) -> list[str]:
         settings = self.settings
         if launch.target not in self._help:
             self._help[launch.target] = launch.output_of(["--help"], env)
-        offered, plain = self._help[launch.target], self._model(scenario.model or "hybrid")
+        offered, (plain, template) = self._help[launch.target], loaded
         model = plain
         if not settings.model:
             # Both sides need the same model, also where only one of them shifts its cache.
@@ -258,8 +288,8 @@ class LlamaCpp(Runtime):
         # Level 4 shows checkpoint lines on newer builds; on older ones it is debug, which floods the log.
         flags += ["--log-verbosity", "4"] if "4: trace" in offered else []
         flags += command_line.cache_flags(scenario, settings.context, build)
-        if settings.chat_template:
-            flags += ["--chat-template-file", launch.shared(settings.chat_template)]
+        if template:
+            flags += ["--chat-template-file", launch.shared(template)]
         return flags + [launch.shared(Path(word)) if os.path.isfile(word) else word for word in self.server_args]  # noqa: PTH113
 
     def _model(self, family: Family) -> Path:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,14 @@ from harness import apis
 from harness.errors import BrokenEnvironment, Unplayable
 from harness.features import long_replies
 from harness.history import Counts, Event, History, Prompt, Request, Turn
-from harness.models import script
 from harness.runtimes.base import Server
-from harness.runtimes.llama_cpp import cold, prompts
+from harness.runtimes.llama_cpp import cold, prompts, steering
 from harness.runtimes.llama_cpp.holding import Holdings
 from harness.runtimes.llama_cpp.log import Reader
 from harness.runtimes.llama_cpp.prompts import Tokenizer, Tokens
 from harness.runtimes.llama_cpp.template_advice import TemplateAdvice
-from harness.scenario.schema import Scenario, Step, Tool
+from harness.runtimes.llama_cpp.voices import Voice
+from harness.scenario.schema import Scenario, Step
 from harness.wire import responses, shapes
 
 CANDIDATES_IN_LONG_REPLIES = 6
@@ -43,6 +44,7 @@ class LlamaServer(Server):
     cold_server: cold.ColdServer | None = None  # None: an attached server is its own
     twin_server: Callable[[], AbstractContextManager["LlamaServer"]] | None = None  # started just as this one was
     slot_folder: Path | None = None
+    voice: Voice | None = None  # of its generated model
     shows_prompts = False
     measures_memory = False
 
@@ -71,19 +73,12 @@ class LlamaServer(Server):
             options = {"enable_thinking": scenario.thinking, "preserve_thinking": scenario.preserve_thinking}
             own = body.get("chat_template_kwargs", {})
             body["chat_template_kwargs"] = options | own if isinstance(own, dict) else own
-        if self.conditions.scripted and request.while_generating:
-            body |= {"logit_bias": script.ENDLESS_BIAS, "max_tokens": 2000}
-        elif self.conditions.scripted and step.call:
-            offered = {tool["function"]["name"]: tool["function"]["parameters"] for tool in body.get("tools", [])}
-            # The generated model knows one call, and Anthropic's API passes no bias on. The scenario supplies others.
-            can_call = offered.get(script.TOOL) == Tool(name=script.TOOL).parameters
-            if can_call and request.api != "messages":
-                body["logit_bias"] = script.CALL_BIAS
-            else:
-                request.expects = "anything"
-                if can_call and step.messages is not None:
-                    body["tool_choice"] = "required"  # as its client must have, and only some builds obey
+        if self.voice and (self.conditions.scripted or self.voice.is_foreign):
+            return steering.steered(request, step, self.voice)
         return request
+
+    def readapted(self, request: Request) -> Request:
+        return self.voice.steered(request) if self.voice else request
 
     def exchange(self, number: int, request: Request) -> Turn:
         action, route = request.slot_action, f"/slots/{request.pinned_slot or 0}?action="
@@ -124,6 +119,8 @@ class LlamaServer(Server):
         # Only the generated projector's tokens are known.
         is_opaque = hung or (turn.request.images and not self.conditions.generated)
         text = None if is_opaque else self._tokenizer.rendered(turn.request)
+        if (says := turn.request.script) and self.voice and not hung and self.voice.doubts(turn.request, text):
+            turn.request = turn.request.model_copy(update={"script": replace(says, understood=False)})
         if text is not None and turn.request.api in apis.TRANSLATED:
             text = self._as_translated(turn, text)
         tokens = self._tokenizer.tokens(text, turn.request.images)

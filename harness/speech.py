@@ -1,0 +1,51 @@
+"""What a generated model says in a real template's syntax, and what that means."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+After = Literal["user", "user-without-tools", "tool"]
+Intent = Literal["answer", "call", "endless"]
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: str  # JSON
+
+
+@dataclass(frozen=True)
+class Cue:
+    """Where a reply stands, and what it must be. A template may open the assistant's turn differently in each."""
+
+    thinking: bool
+    after: After
+    calls: tuple[Call, ...] = ()  # none: an answer
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str = ""  # as the model writes it
+    content: str = ""
+    reasoning: str = ""
+    calls: tuple[Call, ...] = ()
+    understood: bool = False  # a server has been seen to read it so, in such a request
+
+
+@dataclass(frozen=True)
+class Phrase:
+    cue: Cue
+    opening: str  # the end of the prompt that it follows
+    script: Script
+    problem: str | None = None  # why it was not understood
+    stream_problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Language:
+    """A model's weights do not change with the server, so both sides of a change get the one that the first learnt."""
+
+    key: str  # which template, and which cues
+    template_sha256: str  # of the text that it was learnt from
+    phrases: tuple[Phrase, ...] = ()
+    openers: tuple[str, ...] = ()
+    is_built_in: bool = False  # the template's syntax is that of turncheck's own
