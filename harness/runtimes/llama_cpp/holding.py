@@ -81,7 +81,8 @@ class Holdings:
                 turn.prompt.shared = 0 if self._conditions.fresh else None
                 return
             other, left = turns[number - 1], self._left[number - 1]
-            if other.response is None or other.response.too_long:
+            # A request that is then refused has already emptied a slot that had other adapters.
+            if other.response is None or (other.response.too_long and not other.logged("cleared")):
                 continue
             if left is None or other.overlapped or (slot is not None and other.events is None):
                 return

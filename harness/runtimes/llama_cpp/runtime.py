@@ -270,7 +270,8 @@ class LlamaCpp(Runtime):
         """A generated model's turn takes seconds at most, and a fault that hangs would cost ten minutes each time."""
         settings = self.settings
         is_small = not settings.model and (settings.context or scenario.server.context) <= _SMALL_CONTEXT
-        return QUICK_TIMEOUT if is_small and settings.timeout == DEFAULT_TIMEOUT else settings.timeout
+        is_plain = not (self.server_args or self.other_sides_args)  # more threads than free cores are very slow
+        return QUICK_TIMEOUT if is_small and is_plain and settings.timeout == DEFAULT_TIMEOUT else settings.timeout
 
     def _flags(self, launch: Launch, scenario: Scenario, loaded: _Files, env: dict[str, str]) -> list[str]:
         settings = self.settings
