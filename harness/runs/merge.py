@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.checks import judge
 from harness.coverage.record import Coverage
+from harness.features import FEATURES
 from harness.runs.folder import RunFolder, copy_file, folder_name
 from harness.runs.record import CaseRecord, RunRecord, ScenarioRecord
 
@@ -53,6 +54,8 @@ def _merge_case(parts: list[Part], number: int, into: RunFolder) -> CaseRecord:
             "coverage": functools.reduce(Coverage.with_that_of, measured) if measured else None,
             "searched": list(dict.fromkeys(name for each in cases for name in each.searched)),
             "conversations_tried": sum(each.conversations_tried for each in cases),
+            "not_covered": [gap for gap in cases[0].not_covered if _is_left_open(gap, cases)],
+            "stopped": next((each.stopped for each in cases if each.stopped), None),
             "narrowed": all(each.narrowed for each in cases),
             "exercised": {
                 name: sum(each.exercised.get(name, 0) for each in cases) for case in cases for name in case.exercised
@@ -77,6 +80,12 @@ def _merge_case(parts: list[Part], number: int, into: RunFolder) -> CaseRecord:
         merged.scenarios.append(kept)
         _copy(folder.scenario(case, scenario), into.scenario(merged, kept))
     return merged
+
+
+def _is_left_open(gap: str, cases: Sequence[CaseRecord]) -> bool:
+    """A feature is covered if any shard saw it run."""
+    is_feature = any(gap == each.name for each in FEATURES)
+    return not is_feature or all(gap in each.not_covered or not each.scenarios for each in cases)
 
 
 def _story(folder: RunFolder, case: CaseRecord, scenario: ScenarioRecord) -> object:
