@@ -86,6 +86,12 @@ def test_a_fault_in_a_feature_is_a_regression(faulty, fault, played, kind):
     assert (case.verdict, kind in kinds(case.comparison.regressed)) == ("regressed", True)
 
 
+def test_a_finding_of_memory_needs_no_other_side(faulty):
+    outcome = turncheck.run(faulty("limit"), "ram-eviction")
+    assert (outcome.exit_code, kinds(outcome.findings)) == (1, {"memory/ram-cache-overfull"})
+    assert "turncheck run " in (outcome.folder / "summary.md").read_text()
+
+
 @pytest.mark.parametrize("as_a_script", [False, True])
 def test_accepting_wrong_drafts_is_a_regression(recent, tmp_path, as_a_script):
     flags = "--spec-synth-len 4"

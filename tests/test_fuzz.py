@@ -15,7 +15,16 @@ def miscounting():
 
 
 def test_a_finding_is_shrunk_saved_and_replayed(miscounting, tmp_path):
-    flags = ["--seed=1", "--budget=900", "--first", "--known=prefill:*", "--out", tmp_path]
+    flags = [
+        "--seed=1",
+        "--budget=900",
+        "--first",
+        "--known=prefill:*",
+        "--known=memory:*",
+        "--family=attention",
+        "--out",
+        tmp_path,
+    ]
     code, result = turncheck_json("fuzz", miscounting, *flags)
     assert (code, {each["check"] for each in result["findings"]}) == (1, {"counters"})
     assert result["turns"] > result["runs"][0]["exercised"]["requests"] > 0
@@ -26,11 +35,11 @@ def test_a_finding_is_shrunk_saved_and_replayed(miscounting, tmp_path):
     assert turncheck_json("report", tmp_path)[0] == 1
 
 
-def test_a_clean_search_prints_its_seed_first_and_says_what_it_exercised(unpatched):
-    done = turncheck_cli("fuzz", unpatched, "--seed=4", "--requests=20", "--budget=900", "--family=attention")
+def test_a_clean_search_prints_its_seed_first_and_says_what_it_exercised(recent):
+    done = turncheck_cli("fuzz", recent, "--seed=4", "--requests=20", "--budget=900", "--family=attention")
     assert (done.returncode, done.stderr.splitlines()[0]) == (0, "Seed 4")
     assert " state comparisons" in done.stdout
-    assert "Not covered: hybrid models" in done.stdout
+    assert "; hybrid models;" in done.stdout
 
 
 def test_it_keeps_going_after_a_finding(miscounting):

@@ -137,7 +137,7 @@ def follows_slot_file(request: LoggedRequest) -> bool:
 
 def _checkpoint_log(request: LoggedRequest, previous: LoggedRequest | None) -> Judgement:
     checkpoint, created, length = request.restored_from, request.created, request.prompt
-    if checkpoint and checkpoint.tokens and "reprocess" not in request.marks and not request.by_messages:
+    if checkpoint and checkpoint.tokens and not request.by_messages:
         return _restore_by_tokens(request, checkpoint)
     # A server with one checkpoint restores it first and compares tokens afterwards. If the context then holds only
     # what was prefilled, it noticed the mismatch.
@@ -161,6 +161,7 @@ def _restore_by_tokens(request: LoggedRequest, checkpoint: HeldCheckpoint) -> Ju
     # A wholly cached prompt has its last token processed again.
     if (
         request.is_exact
+        and "reprocess" not in request.marks
         and length
         and prefilled
         and resumed + prefilled != length

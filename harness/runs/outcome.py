@@ -114,7 +114,7 @@ class CaseOutcome:
         # Played alone, the changed build would aim its edits at its own checkpoints, and see no growth in waste.
         regressed = self.comparison is not None and result in (*self.comparison.regressed, *self.comparison.accepted)
         needs_both = scenario.record.aims_at_checkpoints or (regressed and result.check == "prefill")
-        if result.check in PAIR_CHECKS or (side == "after" and needs_both):
+        if side == "after" and (result.check in PAIR_CHECKS or needs_both):
             return commands.to_verify(self.record, name, self.allowance)
         return commands.to_run(self.record, side, name, self.allowance)
 

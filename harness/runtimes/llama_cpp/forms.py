@@ -20,7 +20,7 @@ _FORMS = [
     ("id", True, r"selected slot by id"),
     ("looked", True, r"- looking for better prompt, base f_keep = (\d[.,]\d{3}), (?:f_)?sim = (\d[.,]\d{3})"),
     ("loaded", True, r"- found better prompt with f_keep = %, (?:f_)?sim = (\d[.,]\d{3})"),
-    ("started", False, r"(?:slot is )?processing task"),
+    ("started", False, r"(?:slot is )?processing task(?!, id =)"),  # with an id, it is the queue's debug line
     ("prompt", True, r"new prompt, n_ctx_slot = #, n_keep = -?\d+, (?:task\.n_tokens|n_prompt_tokens) = #"),
     ("common", True, r"=* Cache: cache_size = #, n_past0 = \d+, n_past1 = #, n_past_prompt1 = \d+, n_past2 = #"),
     ("shared", True, r"n_past = #, (?:slot\.prompt\.tokens|cache_tokens)\.size\(\) = #"),
@@ -92,9 +92,10 @@ def find(line: str) -> Found | None:
         return _message(line, server.start(), server.end(), [NOWHERE, NOWHERE])
     if slot:
         spans = [slot.span(1), slot.span(2)]
-        is_bare = slot.end() == len(line.rstrip())  # timings follow on lines of their own
+        is_bare = slot.end() >= len(line.rstrip())  # timings follow on lines of their own
         found = _message(line, slot.start(), slot.end(), spans)
-        return found or (Found("other", slot.start(), spans) if is_bare or slot.end() == len(line) else None)
+        is_of_a_request = is_bare and slot[2] != "-1"
+        return found or (Found("other", slot.start(), spans) if is_of_a_request else None)
     if " [" in line and (function := _FUNCTION.search(line)):
         named = _SLOT_AT_END.search(line)
         spans = [named.span(1), named.span(2)] if named else [NOWHERE, NOWHERE]

@@ -21,7 +21,7 @@ _EVENTS: dict[EventKind, str] = {
     "reprocess": r"forcing full prompt re-processing|failed to truncate tokens",
     "swapped": r"- found better prompt|purging slot|saving idle slot|restored \d+ context|truncated context checkpoint",
     "saved": r"- cache state: \d+ prompts",
-    "cleared": r"clearing (?:cache for lora change|prompt with)",
+    "cleared": r"clearing cache for lora change",
     "slept": r"server is (?:entering|exiting) sleeping state",
     "cut": rf"slot context shift, .*n_discard = {N}",
     "shifted": r"reusing chunk",
