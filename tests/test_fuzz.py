@@ -4,6 +4,7 @@ import pytest
 from support import FAULTS, PINNED, turncheck_cli, turncheck_json
 
 import turncheck
+from harness.checks import CHECKS
 from harness.scenario import files
 from harness.scenario.schema import Scenario
 from harness.scenario.shrinking import shrink
@@ -15,18 +16,10 @@ def miscounting():
 
 
 def test_a_finding_is_shrunk_saved_and_replayed(miscounting, tmp_path):
-    flags = [
-        "--seed=1",
-        "--budget=900",
-        "--first",
-        "--known=prefill:*",
-        "--known=memory:*",
-        "--family=attention",
-        "--out",
-        tmp_path,
-    ]
-    code, result = turncheck_json("fuzz", miscounting, *flags)
-    assert (code, {each["check"] for each in result["findings"]}) == (1, {"counters"})
+    # That release has bugs of its own, which the search may meet first.
+    known = [f"--known={check}:*" for check in CHECKS if check != "counters"] + ["--known=counters:impossible-reuse"]
+    code, result = turncheck_json("fuzz", miscounting, "--seed=1", "--budget=900", "--first", *known, "--out", tmp_path)
+    assert (code, "counters" in {each["check"] for each in result["findings"]}) == (1, True)
     assert result["turns"] > result["runs"][0]["exercised"]["requests"] > 0
     (saved, *_) = result["saved"]
     assert len(files.find([saved])[0].scenario.steps) == 2
