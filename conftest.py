@@ -1,9 +1,14 @@
 """pytest collects scenarios/ through turncheck's plugin. This gives them a server that should pass them all."""
 
+import os
+
 import pytest
 
 import turncheck
 from harness.jobs import cases
+
+# A native server starts sooner than a container, and a script can wrap it. Tests of containers ask for them.
+os.environ.setdefault("TURNCHECK_ENGINE", "native")
 
 
 @pytest.fixture(scope="session")

@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from harness import masking
 from harness.apis import ConversationApi
+from harness.errors import BadInput
 
 Engine = Literal["auto", "container", "native"]
 
@@ -20,11 +21,18 @@ DEFAULT_TIMEOUT = 600.0
 QUICK_TIMEOUT = 60.0  # for a generated model with a small context
 
 
+def _default_engine() -> Engine:
+    name = os.environ.get("TURNCHECK_ENGINE") or "auto"
+    if name not in get_args(Engine):
+        raise BadInput(f"TURNCHECK_ENGINE={name}: expected auto, container or native")
+    return cast(Engine, name)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     runtime: str | None = None  # by default the case's, or llama.cpp
 
-    engine: Engine = "auto"
+    engine: Engine = field(default_factory=_default_engine)
     base_image: str = field(default_factory=lambda: os.environ.get("TURNCHECK_BASE_IMAGE") or DEFAULT_BASE_IMAGE)
     repo: str | None = None
     jobs: int | None = None

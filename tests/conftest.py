@@ -32,6 +32,12 @@ def docker():
     return containers.client()
 
 
+@pytest.fixture(autouse=True)
+def default_engine(request, monkeypatch):
+    if "docker" in request.fixturenames:
+        monkeypatch.setenv("TURNCHECK_ENGINE", "auto")
+
+
 @pytest.fixture(params=["native", "container"])
 def engine(request):
     if request.param == "container":

@@ -147,7 +147,7 @@ def test_a_failed_build(project, engine, changes, message):
 
 
 def test_without_an_engine_the_default_is_native_and_says_so(project):
-    env = os.environ | {"DOCKER_HOST": f"unix://{project}/no.sock"}
+    env = os.environ | {"DOCKER_HOST": f"unix://{project}/no.sock", "TURNCHECK_ENGINE": ""}
     flags = ["build", project, "--build-command=make", "--build-result=hello"]
     assert "natively (no container engine answers)" in turncheck_cli(*flags, env=env).stderr
     insisting = turncheck_cli(*flags, "--engine=container", env=env)

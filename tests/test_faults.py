@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
-from support import COMMAND, commit, eventually, git, turncheck_cli, turncheck_json, write
+from support import COMMAND, PINNED, commit, eventually, git, turncheck_cli, turncheck_json, write
 
 import turncheck
 from conftest import need
@@ -282,8 +282,9 @@ def test_a_port_is_taken(prebuilt, monkeypatch, times):
     assert all("its port was taken" in each for each in outcome.cases[0].doubts)
 
 
-def test_the_engine_goes_away(docker, unpatched, tmp_path):
+def test_the_engine_goes_away(docker, tmp_path):
     """A relay stands between turncheck and the real engine, and is cut."""
+    unpatched = turncheck.build(PINNED, engine="container").target
     real, cut = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock").removeprefix("unix://"), threading.Event()
 
     class Relay(socketserver.BaseRequestHandler):

@@ -54,7 +54,10 @@ def test_long_conversations_are_spread_over_the_models_when_asked(unpatched, ask
     outcome = turncheck.verify(before=unpatched, after=unpatched, families=asked, generate=0, shard="99/99")
     planned = outcome.cases[0].record.planned
     assert {"short-chat@sliding", "long-tool-loop@sliding", "agent-session"} <= set(planned)
-    assert sum(name.startswith(("long", "agent")) and name.endswith("@sliding") for name in planned) == long_ones
+    assert (
+        sum(name.startswith(("long-chat", "long-tool", "agent")) and name.endswith("@sliding") for name in planned)
+        == long_ones
+    )
 
 
 @pytest.mark.parametrize("api", ["messages", "responses"])

@@ -16,7 +16,7 @@ SETTINGS = "version: 1\nsteps: [{user: x}]"
 
 def tool_loop(system_text, **fields):
     """Two calls with their reasoning, an answer, and the user's next message."""
-    messages = [{"role": "user", "content": "Find both. " * 60}]
+    messages = [{"role": "user", "content": "Find both. " * 100}]
     for number in range(4):
         system = {"role": "system", "content": system_text(number)}
         yield {"model": "m", "messages": [system, *messages], "tools": TOOLS, "max_tokens": 4, **fields}

@@ -42,7 +42,9 @@ def _flag(kind: Any, metavar: str, text: str, *names: str, **limits: Any) -> Any
 
 BUILDING = {
     "runtime": _flag(str, "NAME", "llama.cpp, flm or openai. [default: llama.cpp]"),
-    "engine": _flag(Engine, "", "Where to build. auto: in a container if an engine answers. [default: auto]"),
+    "engine": _flag(
+        Engine, "", "Where to build. auto: in a container if an engine answers. [default: TURNCHECK_ENGINE, or auto]"
+    ),
     "base_image": _flag(
         str, "IMAGE", f"For shipped toolchains; also TURNCHECK_BASE_IMAGE. [default: {DEFAULT_BASE_IMAGE}]"
     ),

@@ -87,7 +87,10 @@ def _is_at_a_reply(request: LoggedRequest, shared: int, conversation: Conversati
     most = shared + request.shared_margin + _REPLY_OPENING
     if (request.prompt or 0) <= most + _REPLY_OPENING:
         return False  # a prompt that ends there asks for that reply again
-    return any(shared - _REPLY_OPENING <= start <= most and shared < end for start, end in conversation.replies)
+    return any(
+        shared - _REPLY_OPENING <= start <= most and shared < max(end, start + _REPLY_OPENING)
+        for start, end in conversation.replies
+    )
 
 
 def _unused(request: LoggedRequest, server: Server, place: Place, detail: str, wasted: int) -> Explanation:

@@ -133,7 +133,7 @@ class LlamaServer(Server):
             turn.prompt.tokens = prompts.recorded(tokens, turn.prompt.common or [])
             self._note_pieces(text, {token for token in turn.prompt.tokens.added if token >= 0})
         self._prompts.append(tokens)
-        if not self.conditions.scripted:
+        if self.conditions.language or not self.conditions.scripted:  # the template is not turncheck's own
             turn.advice = self._template_advice.for_turn(turn, earlier)
         if self.measures_memory and self._running:
             turn.resident = self._running.resident_bytes()
