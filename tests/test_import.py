@@ -135,7 +135,6 @@ def test_redacted_words_do_not_depend_on_the_text():
     assert Redactor().text("my password is swordfish") == Redactor().text("a wholly different line.")
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(
     "save",
     [
@@ -152,7 +151,6 @@ def test_files_as_people_save_them(imported, save, tmp_path):
     assert (tmp_path / "recording-2.yaml").read_text() == clean.read_text()
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -124,7 +124,6 @@ def test_a_template_for_one_side(prebuilt, tmp_path):
     assert case.verdict == "unaffected"
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize(
     ("flags", "said"),
     [

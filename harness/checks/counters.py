@@ -32,6 +32,10 @@ def check(evidence: Evidence) -> Judgement | None:
             spread = max(stated.values()) - min(stated.values())
             return fail(Code.COUNTS_DISAGREE, f"the {what} tokens number {listed}", log, spread)
 
+    if not 0 <= (counts.accepted or 0) <= (counts.drafted or 0):
+        return fail(
+            Code.COUNTS_DISAGREE, f"of {counts.drafted or 0:,} drafted tokens, {counts.accepted:,} count as accepted"
+        )
     held = next((event for event in turn.logged("created") if event.whole_context), None)
     if held and counts.in_context is not None and counts.in_context < (held.tokens or 0):
         return fail(

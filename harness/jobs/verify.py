@@ -161,8 +161,12 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
     has_own_template = change.before_template or change.after_template
     with_sources = list(plan.sides.values()) if is_broad and not has_own_template else []
     called_for, usual = languages.for_change(runtime, with_sources, plan.changed_files)
-    plan.scenarios = planning.fill_in(record, runtime, [*called_for, *of_features.chosen, *usual, *written, *generated])
-    plan.search = planning.search(record, runtime, families, pinned, of_features.reserve)
+    # A user's scenario may have the name of a feature's.
+    own_names = {each.name for each in written if not each.is_shipped}
+    chosen = [each for each in (*called_for, *of_features.chosen, *usual) if each.name not in own_names]
+    reserve = [each for each in of_features.reserve if each.name not in own_names]
+    plan.scenarios = planning.fill_in(record, runtime, [*chosen, *written, *generated])
+    plan.search = planning.search(record, runtime, families, pinned, reserve)
     return plan
 
 

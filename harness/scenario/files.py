@@ -89,6 +89,8 @@ def find(names: Iterable[str]) -> list[NamedScenario]:
         path = Path(name)
         if path.is_file():
             found.append(load(path))
+        elif name in known and path.is_dir() and any(each.suffix.lower() in SUFFIXES for each in path.iterdir()):
+            found += in_folder(path)  # the user's folder, whatever a later release calls its own scenarios
         elif shipped_path := known.get(re.sub(r"^scenarios/(?:.*/)?(.*)\.yaml$", r"\1", name)):
             found.append(load(shipped_path))
         elif family := next((each for each in FAMILIES if name.endswith(f"@{each}")), None):
