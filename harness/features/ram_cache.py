@@ -18,7 +18,13 @@ class RamCache(Feature):
     server_keys = Server
     needs_own_server = False
     quick = ("ram-eviction", "ram-checkpoints", "ram-branches", "idle-slots")
-    deep = ("ram-checkpoints@sliding", "ram-checkpoints@recurrent", "ram-branches@hybrid", "idle-slots@attention")
+    deep = (
+        "ram-checkpoints@sliding",
+        "ram-checkpoints@recurrent",
+        "ram-branches@hybrid",
+        "idle-slots@attention",
+        "ram-unlimited",
+    )
     files = (
         "*/server/server-slot*",
         "*/server/server-task*",
