@@ -6,6 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from filelock import FileLock
 from support import PINNED, commit, git, server_patch, turncheck_cli, turncheck_json, write
 
 import turncheck
@@ -32,6 +33,18 @@ PATCH = '--- a/word.h\n+++ b/word.h\n@@ -1 +1 @@\n-#define WORD "one"\n+#define 
 def project(tmp_path, own_cache):
     write(tmp_path, {"two.patch": PATCH})
     return write(tmp_path / "my project", PROJECT)
+
+
+@pytest.fixture(autouse=True)
+def one_toolchain_layer(request, tmp_path_factory):
+    """Two workers that build it at once leave two layers, and the engine then serves either from its cache."""
+    parameters = getattr(request.node, "callspec", None)
+    if "docker" in request.fixturenames or (parameters and parameters.params.get("engine") == "container"):
+        request.getfixturevalue("docker")
+        context = write(tmp_path_factory.mktemp("toolchain"), {"Dockerfile": DOCKERFILE})
+        with FileLock(tmp_path_factory.getbasetemp().parent / "toolchain.lock"):
+            arguments = {"BASE": Settings().base_image}
+            containers.build_image(context, "Dockerfile", "turncheck-test-layer", arguments, context / "log")
 
 
 def recipe(engine, **changes):

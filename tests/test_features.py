@@ -89,7 +89,7 @@ def test_a_fault_in_a_feature_is_a_regression(faulty, fault, played, kind):
 def test_a_finding_of_memory_needs_no_other_side(faulty):
     outcome = turncheck.run(faulty("limit"), "ram-eviction")
     assert (outcome.exit_code, kinds(outcome.findings)) == (1, {"memory/ram-cache-overfull"})
-    assert "turncheck run " in (outcome.folder / "summary.md").read_text()
+    assert "turncheck run " in (outcome.folder / "junit.xml").read_text()
 
 
 @pytest.mark.parametrize("as_a_script", [False, True])
