@@ -9,8 +9,8 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import digests, paths
-from harness.models import script
+from harness import digests
+from harness.models import script, storing
 from harness.models.families import SIGNALS, WIDTH
 
 Tensors = dict[str, NDArray[np.float32]]
@@ -69,7 +69,7 @@ def adapter(model: Path, number: int) -> Path:
                 reading = random.standard_normal((_RANK, WIDTH)) / WIDTH**0.5 * (np.arange(WIDTH) >= SIGNALS)
                 tensors[f"{each.name}.lora_a"] = reading
                 tensors[f"{each.name}.lora_b"] = random.standard_normal((len(each.data), _RANK)) / 2
-        _finish(writer, tensors)
+        storing.finish(writer, tensors)
 
     return _cached(f"{model.stem}-adapter-{number}", model, write)
 
@@ -105,28 +105,11 @@ def projector() -> Path:
         tensors["mm.input_projection.weight"] *= np.arange(WIDTH) >= SIGNALS
         for name in ("v.blk.0.ln1", "v.blk.0.ln2", "mm.soft_emb_norm"):
             tensors[f"{name}.weight"] = np.ones(inner)
-        _finish(writer, tensors)
+        storing.finish(writer, tensors)
 
     return _cached("projector", Path(__file__), write)
 
 
-def _finish(writer: gguf.GGUFWriter, tensors: dict[str, NDArray[np.float64]]) -> None:
-    for name, weights in tensors.items():
-        writer.add_tensor(name, weights.astype(np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 def _cached(name: str, made_from: Path, write: Callable[[Path], None]) -> Path:
-    key = digests.of_data(digests.of_file(Path(__file__)), digests.of_file(made_from))
-    entry = paths.cache_folder("models") / f"{name}-{key[:12]}"
-    file, recorded = entry / f"{name}.gguf", entry / "digest"
-    with paths.locked(entry):
-        if not (file.is_file() and recorded.is_file() and recorded.read_bytes() == digests.of_file(file).encode()):
-            with paths.replacing_folder(entry) as draft:
-                write(draft / file.name)
-                (draft / file.name).chmod(0o644)
-                (draft / "digest").write_text(digests.of_file(draft / file.name))
-    return file
+    inputs = [Path(__file__), Path(storing.__file__), made_from]
+    return storing.cached(name, digests.of_data(*map(digests.of_file, inputs)), write)

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import gguf
-import numpy as np
 
-from harness import digests, paths
-from harness.models import families, lexicon, script
+from harness import digests
+from harness.models import families, lexicon, script, storing
 from harness.models.families import SIGNAL, WIDTH, Dice, Weights
 from harness.models.lexicon import Lexicon, Link
 from harness.models.vocabulary import CHAT_TEMPLATE
@@ -18,15 +17,8 @@ PULL = 16.0
 def path(family: str, words: Callable[[], Lexicon] = lexicon.default, key: Sequence[str] = ()) -> Path:
     """In the cache. `key` must tell these `words` from all others."""
     inputs = [Path(__file__), *families.SOURCES, Path(script.__file__), Path(lexicon.__file__), CHAT_TEMPLATE]
-    entry = paths.cache_folder("models") / f"{family}-{digests.of_data(*map(digests.of_file, inputs), *key)[:12]}"
-    model, recorded = entry / f"{family}.gguf", entry / "digest"
-    with paths.locked(entry):
-        if not (model.is_file() and recorded.is_file() and recorded.read_bytes() == digests.of_file(model).encode()):
-            with paths.replacing_folder(entry) as draft:
-                write(family, draft / model.name, words())
-                (draft / model.name).chmod(0o644)
-                (draft / "digest").write_text(digests.of_file(draft / model.name))
-    return model
+    digest = digests.of_data(*map(digests.of_file, [*inputs, Path(storing.__file__)]), *key)
+    return storing.cached(family, digest, lambda target: write(family, target, words()))
 
 
 def write(family: str, target: Path, words: Lexicon | None = None) -> None:
@@ -45,12 +37,7 @@ def write(family: str, target: Path, words: Lexicon | None = None) -> None:
     tensors = {"token_embd.weight": embedding, **kind.outside_layers, "output.weight": output}
     for number, layer in enumerate(kind.layers(writer, dice)):
         tensors |= {f"blk.{number}.{name}": weights for name, weights in layer.items()}
-    for name, weights in tensors.items():
-        writer.add_tensor(name, weights.astype(np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    storing.finish(writer, tensors)
 
 
 def _wire(links: Sequence[Link], embedding: Weights, output: Weights) -> None:
