@@ -19,9 +19,9 @@ from harness.jobs import size as _size
 from harness.jobs import templates as _templates
 from harness.jobs import verify as _verify
 from harness.runs.outcome import Outcome
+from harness.runtimes.flm.sizing import Sizing
 from harness.scenario import files as _files
 from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_BUDGET, Settings
-from harness.sizing import Sizing
 from harness.templates.record import Survey
 
 _Path = str | PathLike[str]

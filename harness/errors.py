@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from harness.masking import masked
+from harness.display.masking import masked
 
 
 class TurncheckError(Exception):

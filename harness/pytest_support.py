@@ -9,9 +9,9 @@ from typing import Any
 import pytest
 
 from harness import runtimes
+from harness.display.printable import printable
 from harness.errors import BadInput, TurncheckError
 from harness.jobs import planning, run, subjects
-from harness.printable import printable
 from harness.report import wording
 from harness.runtimes.base import Server
 from harness.runtimes.target import is_url

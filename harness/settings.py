@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, cast, get_args
 
-from harness import masking
 from harness.apis import ConversationApi
+from harness.display import masking
 from harness.errors import BadInput
 
 Engine = Literal["auto", "container", "native"]

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from harness.errors import BadInput, BrokenEnvironment, TurncheckError
     from harness.findings import Result
     from harness.runs.outcome import CaseOutcome, Outcome
+    from harness.runtimes.flm.sizing import Sizing
     from harness.settings import Settings
-    from harness.sizing import Sizing
 
 __all__ = [
     "BadInput",
@@ -46,7 +46,7 @@ _HOMES = {
     "Outcome": "runs.outcome",
     "Result": "findings",
     "Settings": "settings",
-    "Sizing": "sizing",
+    "Sizing": "runtimes.flm.sizing",
     "TurncheckError": "errors",
     "__version__": "",
 }

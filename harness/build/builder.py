@@ -8,14 +8,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import digests, paths, progress
 from harness.build import counting, exports, libraries, toolchains, workspace
 from harness.build.counting import Counted, Notes
 from harness.build.recipe import Recipe
 from harness.build.tree import Tree
+from harness.display import progress
 from harness.errors import BrokenEnvironment, BuildFailed
 from harness.host import containers, program
 from harness.settings import Settings
+from harness.storage import digests, paths
 
 _LAYOUT = 2  # of a cache entry; part of its key
 _STEP = re.compile(rb"^\[(\d+)/(\d+)\]|^\[ *(\d+)%\]", re.M)  # ninja's and make's

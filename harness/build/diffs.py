@@ -4,10 +4,10 @@ import codecs
 import re
 from pathlib import Path
 
-from harness import documents
 from harness.build import diff_names, mails
 from harness.build.changes import Commit, FileChange, Hunk, Patch
 from harness.errors import BadInput
+from harness.reading import documents
 
 __all__ = ["Patch", "parse", "read"]
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from harness import paths
 from harness.build.tree import File, Tree
 from harness.errors import BadInput
+from harness.storage import paths
 
 RECORD = ".turncheck-export.json"
 

@@ -4,12 +4,13 @@ import os
 import re
 from pathlib import Path
 
-from harness import digests, masking, paths, progress
 from harness.build import vocabularies
 from harness.build.tree import Tree, seal_tree, stored_tree
+from harness.display import masking, progress
+from harness.display.printable import without_credentials
 from harness.errors import BadInput, BrokenEnvironment
 from harness.host import program
-from harness.printable import without_credentials
+from harness.storage import digests, paths
 
 _RESOLVE = ("rev-parse", "--verify", "--quiet", "--end-of-options")
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # set inside git's hooks

@@ -8,12 +8,13 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import digests, paths, progress
 from harness.build import vocabularies
 from harness.build.tree import Tree, seal_tree, stored_tree
+from harness.display import progress
+from harness.display.printable import without_credentials
 from harness.errors import BadInput, BrokenEnvironment
 from harness.host import program
-from harness.printable import without_credentials
+from harness.storage import digests, paths
 
 PACKAGE = "llama-cpp-python"
 _SPEC = re.compile(rf"pypi:{PACKAGE}==([0-9][0-9A-Za-z.]*)(?:#sha256=([0-9a-f]{{64}}))?")

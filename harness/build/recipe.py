@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from harness import documents, masking
+from harness.display import masking
 from harness.errors import BadInput
-from harness.paths import shipped
+from harness.reading import documents
+from harness.reading.strict import Strict
 from harness.settings import Settings
-from harness.strict import Strict
+from harness.storage.paths import shipped
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness import paths
 from harness.build import git, pypi, vocabularies
 from harness.build.git import Remote
 from harness.build.tree import Tree
 from harness.errors import BadInput
 from harness.host import program
+from harness.storage import paths
 
 FORMS = "a directory, git+URL@REF, pr:NUMBER or pypi:llama-cpp-python==VERSION"
 # The `@` of `ssh://git@host` and `git@host:path` belongs to the URL.

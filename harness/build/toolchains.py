@@ -12,11 +12,13 @@ from pathlib import Path
 import cmake
 import ninja
 
-from harness import digests, documents, progress
 from harness.build.recipe import Recipe
 from harness.build.tree import Tree
+from harness.display import progress
 from harness.errors import BadInput, BrokenEnvironment
 from harness.host import containers, machine, program
+from harness.reading import documents
+from harness.storage import digests
 
 WORK = "/work"
 _COMPILER_SETTINGS = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH", "SDKROOT")

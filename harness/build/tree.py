@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness import digests
 from harness.errors import BrokenEnvironment
-from harness.paths import MARKER
+from harness.storage import digests
+from harness.storage.paths import MARKER
 
 # What people keep in a checkout that is no source: history, earlier builds, environments, models.
 _SKIPPED_NAMES = {".git", "node_modules", "__pycache__"}

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from harness import digests, paths
 from harness.build.tree import Tree
 from harness.errors import BuildFailed
+from harness.storage import digests, paths
 
 _OUTPUTS = "outputs.json"
 KEPT = 3  # for each recipe and toolchain, so that distant versions do not evict each other

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from harness import masking
+from harness.display import masking
 from harness.errors import BadInput
 
 Json = dict[str, Any]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness import digests
 from harness.capture.bodies import Body, Json
 from harness.capture.changes import Change, Difference
-from harness.printable import shortened
+from harness.display.printable import shortened
+from harness.storage import digests
 
 _IN_THE_PROMPT = frozenset("messages input system instructions tools previous_response_id conversation".split())
 # These steer sampling or the response, or are for a provider's books.

@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 
 from natsort import natsorted
 
-from harness import documents, masking, texts
 from harness.capture import bodies
 from harness.capture.bodies import Body, ConversationApi
+from harness.display import masking
 from harness.errors import BadInput
+from harness.reading import documents, texts
 from harness.wire.client import Raw
 
 MAX_CHARACTERS = 128 << 20

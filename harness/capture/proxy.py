@@ -10,8 +10,8 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from harness.display.printable import without_credentials
 from harness.errors import BrokenEnvironment
-from harness.printable import without_credentials
 from harness.wire.client import MAX_RESPONSE_BYTES, Raw
 
 MAX_REQUEST_BYTES = 256 << 20

@@ -7,11 +7,13 @@ from typing import Any
 
 import yaml
 
-from harness import documents, paths, progress
 from harness.capture.bodies import Body, Json, Message
 from harness.capture.differences import common_messages
+from harness.display import progress
 from harness.errors import BadInput
+from harness.reading import documents
 from harness.scenario import files, schema
+from harness.storage import paths
 
 _PER_MESSAGE = 64  # more than the generated model's template adds
 _ROOM = 0.9  # of a scenario's limits, which leaves room for the header and for what is added to a step

@@ -15,8 +15,8 @@ from harness.checks import (
     translation,
 )
 from harness.checks.evidence import Evidence, each_turn
-from harness.codes import ADVICE, Code
 from harness.findings import Judgement, Result, unknown
+from harness.findings.codes import ADVICE, Code
 from harness.history import History, Turn
 from harness.settings import DEFAULT_ALLOWANCE
 

@@ -1,8 +1,8 @@
 from harness.checks.evidence import Evidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 from harness.history import Event, Turn
-from harness.ledger import Ledger
+from harness.history.ledger import Ledger
 
 
 def check(evidence: Evidence) -> Judgement:

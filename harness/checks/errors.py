@@ -1,6 +1,6 @@
 from harness.checks.evidence import Evidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 
 
 def check(evidence: Evidence) -> Judgement | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.apis import TRANSLATED
 from harness.findings import Judgement, unknown
 from harness.history import Conditions, History, Response, Turn
-from harness.ledger import Ledger
+from harness.history.ledger import Ledger
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 from harness.checks.evidence import Evidence
-from harness.codes import Code
+from harness.display.printable import shortened
 from harness.features import FEATURES
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 from harness.history import Expectation
-from harness.printable import shortened
 
 
 def check(evidence: Evidence) -> Judgement | None:

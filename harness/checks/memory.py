@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 
 from harness.checks.evidence import Evidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 from harness.history import LONG_SESSION, Turn
 
 ROUNDING = 0.002  # MiB, of the sizes in the log

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from harness.history import Response, ToolCall
-from harness.speech import Call, Script
+from harness.history.speech import Call, Script
 
 
 def misreading(script: Script, response: Response) -> str | None:

@@ -1,6 +1,6 @@
 from harness.checks.evidence import Evidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 from harness.misses import is_miss
 
 CHECKPOINT_FLOOR = 64  # llama.cpp's, in some builds

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from harness.apis import CONVERSATION_APIS
 from harness.checks.evidence import Evidence
 from harness.checks.misreading import misreading
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 from harness.history import Request, Response
 
 FINISH_REASONS = ("stop", "length", "tool_calls")

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from harness.checks.evidence import Evidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 from harness.history import ColdRun, Logprobs, Response, Turn
 
 # Well above a healthy build's rounding and below any faulty restore seen: see docs/checks.md.

@@ -1,8 +1,8 @@
 from harness.apis import TRANSLATED
 from harness.checks.contrast import parting_point
 from harness.checks.evidence import Evidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 
 AROUND = 40  # characters
 

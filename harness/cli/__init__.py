@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from harness import __version__, progress
+from harness import __version__
 from harness.cli import (
     bisect,
     build,
@@ -29,6 +29,7 @@ from harness.cli import (
     verify,
 )
 from harness.cli.streams import outliving_its_reader
+from harness.display import progress
 from harness.errors import BrokenEnvironment, Mistakes, TurncheckError
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 import typer
 from typer import Argument, Option
 
-from harness import progress
 from harness.cli import options, output
+from harness.display import progress
 from harness.settings import DEFAULT_ALLOWANCE
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
-from harness.printable import printable
+from harness.display.printable import printable
 
 if TYPE_CHECKING:
     from harness.runs.outcome import Outcome

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from harness import progress
 from harness.cli import options, output
+from harness.display import progress
 from harness.errors import BadInput
+from harness.runtimes.flm.sizing import DEFAULT_MODEL_MAXIMUM
 from harness.settings import Settings
-from harness.sizing import DEFAULT_MODEL_MAXIMUM
 
 if TYPE_CHECKING:
     from harness.jobs.size import Answer

@@ -12,8 +12,8 @@ from harness.build.tree import File, Tree
 from harness.coverage import c_text
 from harness.coverage.c_text import CText
 from harness.coverage.record import DiffRow
+from harness.display.printable import shortened
 from harness.errors import BrokenEnvironment
-from harness.printable import shortened
 
 CONTEXT = 3
 _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.M)

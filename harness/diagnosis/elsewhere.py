@@ -2,8 +2,8 @@
 
 from harness.diagnosis.explanation import CHANGES, Explanation, changed_prefix, how_lost, is_of_likely_length
 from harness.diagnosis.holding import Place, Server
-from harness.logged import LoggedRequest
 from harness.misses import Cause, is_miss
+from harness.misses.logged import LoggedRequest
 
 
 def of_another_slot(request: LoggedRequest, known: int, server: Server, place: Place, allowance: int) -> Explanation:

@@ -6,8 +6,8 @@ from harness.diagnosis.explanation import Explanation, changed_prefix
 from harness.diagnosis.holding import Place, Server
 from harness.diagnosis.in_the_slot import by_tokens
 from harness.findings import Judgement
-from harness.logged import LoggedRequest
 from harness.misses import Cause
+from harness.misses.logged import LoggedRequest
 
 
 def explain(

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from harness.diagnosis.holding import Conversation, Server
-from harness.logged import LoggedRequest
 from harness.misses import Cause
+from harness.misses.logged import LoggedRequest
 
 CHANGES = (Cause.PREFIX_CHANGED, Cause.TEMPLATE_REWRITE)  # a log has no messages, and so cannot tell these apart
 

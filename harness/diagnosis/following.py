@@ -8,8 +8,8 @@ from harness.diagnosis import explaining, judging
 from harness.diagnosis.explanation import Explanation
 from harness.diagnosis.holding import Server
 from harness.findings import Judgement
-from harness.logged import LoggedRequest, Notice
 from harness.misses import WHOSE, Cause
+from harness.misses.logged import LoggedRequest, Notice
 
 HINDSIGHT = 32  # requests within which a later one can correct an explanation
 _MOST_SERVERS = 64

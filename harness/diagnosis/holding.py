@@ -4,8 +4,8 @@ import bisect
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness.logged import LoggedRequest, Notice
 from harness.misses import Cause
+from harness.misses.logged import LoggedRequest, Notice
 
 MOST_CONVERSATIONS = 16
 _MOST_TURNS = 256

@@ -4,8 +4,8 @@ from harness.diagnosis import judging
 from harness.diagnosis.elsewhere import of_another_slot
 from harness.diagnosis.explanation import CHANGES, Explanation, changed_prefix
 from harness.diagnosis.holding import Conversation, Place, Server
-from harness.logged import LoggedRequest
 from harness.misses import Cause, change_outweighs, is_miss
+from harness.misses.logged import LoggedRequest
 
 _REPLY_OPENING = 16  # tokens around a prompt's end, where a template that drops reasoning parts from it
 _LONG_REPLY = 2048

@@ -7,10 +7,10 @@ request's own lines show it, and the request before counts only if its lengths f
 from collections.abc import Iterator
 
 from harness.checks.prefill import CHECKPOINT_FLOOR, PROMPT_TAIL
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
-from harness.logged import HeldCheckpoint, LoggedRequest
+from harness.findings.codes import Code
 from harness.misses import Cause, is_miss
+from harness.misses.logged import HeldCheckpoint, LoggedRequest
 
 _NOT_LOGGED = unknown("the log does not say")
 _ENDS = {Cause.CRASH: "crashed", Cause.OUT_OF_MEMORY: "ran out of memory", Cause.DRIVER_ERROR: "crashed"}

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from harness import texts
 from harness.diagnosis import foreign, layout, lines
 from harness.errors import TurncheckError
-from harness.logged import LoggedRequest
+from harness.misses.logged import LoggedRequest
+from harness.reading import texts
 from harness.runtimes.pasted import Assembler, Block
 
 _SEARCHED_FOR_OTHERS = 8  # blocks

@@ -8,8 +8,8 @@ from typing import Any
 
 from harness.diagnosis.spool import Spool
 from harness.findings import Result
-from harness.logged import Memory
 from harness.misses import Cause, Whose
+from harness.misses.logged import Memory
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from harness.checks.prefill import PROMPT_TAIL
 from harness.diagnosis import judging
 from harness.diagnosis.following import Explained
-from harness.logged import LoggedRequest
 from harness.misses import WHOSE, Cause
+from harness.misses.logged import LoggedRequest
 from harness.scenario.schema import Scenario
 
 Json = dict[str, Any]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 from harness.history import History, Request, Turn
-from harness.strict import Strict, Where
+from harness.reading.strict import Strict, Where
 
 Json = dict[str, Any]
 Choice = TypeVar("Choice")

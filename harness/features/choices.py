@@ -5,7 +5,7 @@ from pydantic import Field
 from harness.features import slots
 from harness.features.base import Feature, Json, Keys, Pick, Written, answered
 from harness.history import History, Request
-from harness.strict import Strict
+from harness.reading.strict import Strict
 
 
 class Step(Keys):

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
 from harness.history import History, Request
-from harness.strict import Strict, as_list
+from harness.reading.strict import Strict, as_list
 
 SIDE = 8  # pixels
 LAST_IMAGE = 9999

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, Field, JsonValue, ValidationErro
 
 from harness.features.base import Feature, Json, Keys, Pick, Written, answered
 from harness.history import Expectation, History, Request
-from harness.strict import Strict
+from harness.reading.strict import Strict
 
 _HAVE_KEYS = {"messages": "request", "prompt": "aside", "tools": "tools", "stream": "stream"}
 

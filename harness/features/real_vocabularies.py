@@ -8,7 +8,7 @@ from pydantic import Field
 from harness.features import long_replies, real_templates
 from harness.features.base import Feature, Keys, Written, answered
 from harness.history import History, Turn
-from harness.strict import Where
+from harness.reading.strict import Where
 
 
 class Scenario(Keys):

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
 from harness.history import History, Request
-from harness.strict import Strict
+from harness.reading.strict import Strict
 
 LONGEST_WAIT = 600
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from harness.features.base import Feature, Keys, Written, answered
 from harness.history import History, Request, SlotAction
-from harness.strict import Strict, Where
+from harness.reading.strict import Strict, Where
 
 
 class Step(Keys):

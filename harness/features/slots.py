@@ -6,7 +6,7 @@ from pydantic import Field
 
 from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
 from harness.history import History, Request
-from harness.strict import Strict, Where
+from harness.reading.strict import Strict, Where
 
 MAX_SLOTS = 16
 

@@ -21,11 +21,12 @@ from docker.credentials.errors import StoreError
 from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.types import LogConfig, Mount, Ulimit
 
-from harness import paths, progress
+from harness.display import progress
 from harness.errors import BrokenEnvironment
 from harness.host import program, reaper
 from harness.host.masked_log import MaskedLog
 from harness.settings import Engine
+from harness.storage import paths
 
 NOBODY = 65534
 _FAILURES = (DockerException, OSError)  # requests' errors are OSErrors

@@ -4,7 +4,7 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from harness import masking
+from harness.display import masking
 
 _LONGEST_LINE = 1 << 20  # bytes that wait for the end of their line
 

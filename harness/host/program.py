@@ -15,10 +15,10 @@ from typing import IO, Protocol
 
 import psutil
 
+from harness.display.printable import shortened, without_colours
 from harness.errors import BrokenEnvironment
 from harness.host import reaper
 from harness.host.masked_log import MaskedLog
-from harness.printable import shortened, without_colours
 
 _READ_AT_MOST = 8 << 20  # bytes, from a log's end
 _PIPE_BYTES = 1 << 20  # the most that a pipe holds

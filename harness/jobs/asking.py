@@ -2,8 +2,8 @@
 
 import os
 
+from harness.display.printable import without_credentials
 from harness.errors import BadInput, BrokenEnvironment
-from harness.printable import without_credentials
 from harness.runtimes.target import Target, is_url
 from harness.wire.client import KEY_VARIABLE, Client
 

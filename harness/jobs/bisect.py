@@ -11,10 +11,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from harness import __version__, digests, paths, progress, runtimes
+from harness import __version__, runtimes
 from harness.build import sources
 from harness.build.bisection import Bisection, Mark
 from harness.build.git import Remote
+from harness.display import progress
 from harness.errors import BadInput, BuildFailed, TurncheckError
 from harness.findings import Result
 from harness.jobs import subjects, verify
@@ -22,6 +23,7 @@ from harness.runs.folder import new_in_cache
 from harness.runs.outcome import CaseOutcome
 from harness.scenario import files
 from harness.settings import Settings
+from harness.storage import digests, paths
 
 State = Literal["good", "bad", "skipped"]
 

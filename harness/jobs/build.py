@@ -5,11 +5,12 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import paths, runtimes
+from harness import runtimes
 from harness.build import diffs
 from harness.build.builder import Build
 from harness.jobs import subjects
 from harness.settings import Settings
+from harness.storage import paths
 
 
 def build(source: str, patches: Sequence[Path], settings: Settings) -> Build:

@@ -8,16 +8,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import progress
 from harness.capture import bodies
 from harness.capture import files as saved_files
 from harness.capture.blaming import Asker
 from harness.capture.bodies import ConversationApi
 from harness.capture.session import Captured, Exchange, Session
+from harness.display import progress
+from harness.display.printable import without_credentials
 from harness.errors import BadInput
 from harness.history import Counts, Request, Response
 from harness.jobs import asking
-from harness.printable import without_credentials
 from harness.runtimes.target import Target, is_url
 from harness.scenario.files import SUFFIXES
 from harness.wire import responses, shapes

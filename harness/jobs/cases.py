@@ -6,13 +6,13 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from harness import documents
 from harness.build.tree import Tree
 from harness.checks import CHECKS
 from harness.errors import AlreadyApplied, BadInput
-from harness.paths import shipped
+from harness.reading import documents
+from harness.reading.strict import Strict
 from harness.runtimes import DEFAULT
-from harness.strict import Strict
+from harness.storage.paths import shipped
 from harness.verdict import Verdict
 
 FILE = "case.yaml"

@@ -1,8 +1,8 @@
 """`clean`: removes what turncheck put in the cache, whose folder may hold others' files too."""
 
-from harness import cache_entries, paths
 from harness.host import containers
 from harness.runs import contents
+from harness.storage import cache_entries, paths
 
 
 def cache_size() -> int:

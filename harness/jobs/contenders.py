@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import digests, progress, runtimes
+from harness import runtimes
 from harness.build import libraries
+from harness.display import progress
 from harness.errors import BadInput
 from harness.jobs import subjects
 from harness.jobs.subjects import Subject
 from harness.runs.record import CaseRecord, Side, SideName
 from harness.runtimes.base import Runtime
 from harness.runtimes.target import Target
+from harness.storage import digests
 from harness.templates import files as template_files
 
 

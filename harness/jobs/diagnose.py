@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness import misses, runtimes
-from harness.codes import ADVICE
 from harness.diagnosis import following, reading, shaping
 from harness.diagnosis.following import Explained
 from harness.diagnosis.record import Diagnosis, Tally
+from harness.display.printable import shortened
 from harness.errors import BadInput, TurncheckError
 from harness.findings import Result
+from harness.findings.codes import ADVICE
 from harness.jobs import asking
-from harness.logged import Memory
 from harness.misses import Cause
-from harness.printable import shortened
+from harness.misses.logged import Memory
 from harness.runs.folder import new_in_cache
 from harness.scenario import files
 from harness.scenario.schema import Scenario

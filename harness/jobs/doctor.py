@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness import cache_entries, paths
 from harness.errors import BrokenEnvironment
 from harness.host import containers, machine, program
 from harness.jobs.clean import cache_size
+from harness.storage import cache_entries, paths
 
 ROOM_FOR_A_BUILD = 3 << 30
 

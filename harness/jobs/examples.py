@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from harness.causes import is_known
 from harness.findings import Result
+from harness.findings.causes import is_known
 from harness.history import History
 from harness.scenario.schema import Scenario
 

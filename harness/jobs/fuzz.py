@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import progress
+from harness.display import progress
 from harness.jobs import planning
 from harness.jobs.contenders import Contender
 from harness.jobs.one_target import OneTarget

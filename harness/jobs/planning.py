@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
-from harness import __version__, documents, progress
+from harness import __version__
 from harness.checks import CHECKS
 from harness.checks.pair import PAIR_CHECKS
+from harness.display import progress
+from harness.display.printable import counted, without_credentials
 from harness.errors import BadInput
 from harness.features.sleep import Sleep
-from harness.paths import shipped
-from harness.printable import counted, without_credentials
+from harness.reading import documents
 from harness.runs.record import CaseRecord, RunRecord
 from harness.runtimes import DEFAULT
 from harness.runtimes.base import Runtime
@@ -21,6 +22,7 @@ from harness.scenario import files
 from harness.scenario.files import NamedScenario
 from harness.scenario.schema import FAMILIES, Family, Scenario, ServerSettings
 from harness.settings import DEFAULT_SEARCH, Settings
+from harness.storage.paths import shipped
 
 if TYPE_CHECKING:
     from harness.scenario.strategies import Space

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 
-from harness import progress, replay
+from harness import replay
+from harness.display import progress
+from harness.display.printable import counted
 from harness.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unplayable
 from harness.history import History
 from harness.host import program
@@ -15,7 +17,6 @@ from harness.jobs import languages
 from harness.jobs.contenders import Contender
 from harness.jobs.pool import for_each, in_background
 from harness.jobs.stopping import Stopping
-from harness.printable import counted
 from harness.runs.folder import RunFolder, folder_name, save_history
 from harness.runs.record import CaseRecord, Failure, ScenarioRecord, SideName
 from harness.runtimes.target import Target

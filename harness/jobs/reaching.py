@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from harness import paths, progress, replay
+from harness import replay
 from harness.coverage.meter import Meter, Reading
+from harness.display import progress
 from harness.errors import Unplayable
 from harness.host import containers
 from harness.jobs.contenders import Contender
 from harness.jobs.pool import in_order
 from harness.scenario.files import NamedScenario
+from harness.storage import paths
 
 MOST_NEAR_MISSES = 6  # conversations that reach new lines of the changed files, and no changed one
 MOST_CRASHES = 2

@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import progress, replay
-from harness.causes import cause_of
+from harness import replay
 from harness.checks import judge
+from harness.display import progress
 from harness.errors import Unplayable
+from harness.findings.causes import cause_of
 from harness.jobs.examples import Example, Key
 from harness.jobs.pool import for_each, in_order
 from harness.runs.contents import SIDE_FILES

@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from harness import documents, paths, progress, replay, runtimes
+from harness import replay, runtimes
+from harness.display import progress
 from harness.errors import BadInput, Unplayable
 from harness.history import History, Request, Turn
 from harness.jobs import subjects
+from harness.reading import documents
+from harness.runtimes.flm.sizing import DEFAULT_MODEL_MAXIMUM, Sizing
 from harness.scenario import files
 from harness.scenario.schema import Scenario, Step
 from harness.settings import Settings
-from harness.sizing import DEFAULT_MODEL_MAXIMUM, Sizing
+from harness.storage import paths
 
 DEFAULT_MAX_TOKENS = 4096  # FLM's, for a request that states none
 LEAST_TRIED = 512

@@ -2,8 +2,8 @@
 
 import threading
 
-from harness import progress
-from harness.codes import Code
+from harness.display import progress
+from harness.findings.codes import Code
 from harness.history import History
 from harness.runs.record import CaseRecord
 from harness.settings import Settings

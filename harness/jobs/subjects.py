@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness import digests
 from harness.build import builder, diffs, patching, sources
 from harness.build.counting import Counted, Notes
 from harness.build.recipe import Recipe, users_recipe
 from harness.build.sources import Source
+from harness.display.printable import without_credentials
 from harness.errors import BadInput
 from harness.host import containers, masked_log
-from harness.printable import without_credentials
 from harness.runs.record import PatchRecord, Side
 from harness.runtimes.base import Runtime
 from harness.runtimes.target import Target
+from harness.storage import digests
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness import paths, progress, runtimes
+from harness import runtimes
+from harness.display import progress
+from harness.display.printable import counted, without_credentials
 from harness.errors import BadInput, BrokenEnvironment
 from harness.jobs import subjects
 from harness.jobs.pool import for_each
 from harness.models.vocabulary import CHAT_TEMPLATE
-from harness.printable import counted, without_credentials
 from harness.report import templates as report
 from harness.runs.folder import RECORD, new_in_cache
 from harness.runtimes.llama_cpp.runtime import LlamaCpp
 from harness.runtimes.target import Target
 from harness.settings import DEFAULT_TIMEOUT, Settings
+from harness.storage import paths
 from harness.templates import files, learning, surveying
 from harness.templates.files import Template
 from harness.templates.record import Survey, TemplateRow

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from harness import masking, runtimes
+from harness import runtimes
 from harness.build import diffs, hunks, sources
+from harness.display import masking
 from harness.errors import BadInput, BrokenEnvironment
 from harness.jobs import cases, languages, planning, selection, subjects
 from harness.jobs.cases import Case

@@ -9,9 +9,9 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import digests
 from harness.models import script, storing
 from harness.models.families import SIGNALS, WIDTH
+from harness.storage import digests
 
 Tensors = dict[str, NDArray[np.float32]]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from tokenizers import AddedToken, Tokenizer, decoders, pre_tokenizers
 from tokenizers.models import BPE
 
-from harness import digests, paths
 from harness.models.vocabulary import byte_tokens
+from harness.storage import digests, paths
 
 FAMILY = "qwen3.6-moe"
 FULL_TAG, OTHER_TAG = f"{FAMILY}:35b-a3b", f"{FAMILY}:other"  # a short tag means the first in alphabetical order

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import gguf
 
-from harness import digests
 from harness.models import families, lexicon, script, storing
 from harness.models.families import SIGNAL, WIDTH, Dice, Weights
 from harness.models.lexicon import Lexicon, Link
 from harness.models.vocabulary import CHAT_TEMPLATE
+from harness.storage import digests
 
 PULL = 16.0
 

@@ -7,7 +7,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import digests, paths
+from harness.storage import digests, paths
 
 
 def cached(name: str, key: str, write: Callable[[Path], None]) -> Path:

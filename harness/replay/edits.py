@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.errors import Unplayable
 from harness.history import Request, Turn
-from harness.ledger import Ledger
+from harness.history.ledger import Ledger
 from harness.runtimes.base import Prompter
 from harness.scenario.schema import Edit
 

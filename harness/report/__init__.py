@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from harness.paths import write_atomically
 from harness.report import html, json_document, junit, markdown
 from harness.runs.outcome import Outcome
+from harness.storage.paths import write_atomically
 
 FILES: dict[str, Callable[[Outcome], str]] = {
     "summary.md": markdown.render,

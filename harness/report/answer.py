@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from harness.diagnosis.record import Diagnosis, Tally
-from harness.logged import Memory
+from harness.display.printable import counted, shortened
 from harness.misses import MEANINGS, Cause
-from harness.printable import counted, shortened
+from harness.misses.logged import Memory
 from harness.report.causes import whose
 
 _MUCH_MEMORY = 1024  # MiB

@@ -11,7 +11,7 @@ from harness import misses
 from harness.capture.blaming import Blame
 from harness.capture.changes import Change
 from harness.capture.session import Captured
-from harness.printable import counted
+from harness.display.printable import counted
 from harness.report import causes
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harness.coverage.record import FileCoverage
-from harness.printable import counted
+from harness.display.printable import counted
 from harness.runs.outcome import CaseOutcome
 
 SHOWN_FILES = 8

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from harness.diagnosis.record import Diagnosis, Row
+from harness.display.printable import counted
 from harness.misses import MEANINGS, Cause
-from harness.printable import counted
 from harness.report import answer, causes, json_document, terminal, wording
 
 SHOWN_ROWS = 60

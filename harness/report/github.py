@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.printable import printable
+from harness.display.printable import printable
 from harness.report import coverage, wording
 from harness.runs.outcome import CaseOutcome, Outcome
 

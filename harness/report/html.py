@@ -5,10 +5,10 @@ from pathlib import Path
 
 import jinja2
 
+from harness.display.printable import printable
 from harness.findings import Result
 from harness.history import History, Turn
-from harness.ledger import Ledger
-from harness.printable import printable
+from harness.history.ledger import Ledger
 from harness.report import coverage, wording
 from harness.runs.outcome import CaseOutcome, Outcome, ScenarioOutcome
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from harness import masking
+from harness.display import masking
 from harness.findings import Result
 from harness.history import Turn
 from harness.report import missed_turns, wording

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from harness.display.printable import printable
 from harness.findings import Result
-from harness.printable import printable
 from harness.report import wording
 from harness.runs.outcome import CaseOutcome, Outcome
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from harness.printable import counted, printable, shortened
+from harness.display.printable import counted, printable, shortened
 from harness.report import wording
 from harness.runs.outcome import CaseOutcome, Outcome
 

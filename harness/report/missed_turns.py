@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harness import missed_turns
-from harness.codes import Code
-from harness.missed_turns import Miss
+from harness.display.printable import counted
+from harness.findings.codes import Code
 from harness.misses import MEANINGS, Cause
-from harness.printable import counted
+from harness.misses import turns as missed_turns
+from harness.misses.turns import Miss
 from harness.report import causes
 from harness.runs.outcome import CaseOutcome
 

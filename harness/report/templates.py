@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from harness import masking, paths
-from harness.printable import counted, printable, shortened
+from harness.display import masking
+from harness.display.printable import counted, printable, shortened
 from harness.report import html, json_document, markdown, terminal
+from harness.storage import paths
 from harness.templates import options
 from harness.templates.record import Rewrite, Survey, TemplateRow
 from harness.templates.situations import IN_WORDS, When

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
+from harness.display.printable import printable
 from harness.history import History
-from harness.printable import printable
 from harness.report import missed_turns, wording
 from harness.runs.outcome import CaseOutcome, Outcome
 

@@ -4,9 +4,9 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass
 
+from harness.display.printable import counted
 from harness.findings import Result
 from harness.history import Turn
-from harness.printable import counted
 from harness.report import coverage
 from harness.runs.outcome import CaseOutcome, Outcome
 from harness.runs.record import Side, SideName

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import paths
+from harness.storage import paths
 
 SIDE_FILES = ("history.json", "server.log", "cold.log", "control.log", "twin.log", "noise.log", "template.log")
 _SIDE = "(?:before|after|target)"

@@ -15,12 +15,13 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from harness import masking, paths
+from harness.display import masking
 from harness.errors import BadInput
 from harness.history import History
 from harness.host import masked_log
 from harness.runs import contents, secrets
 from harness.runs.record import CaseRecord, RunRecord, ScenarioRecord, SideName
+from harness.storage import paths
 
 RECORD = "run.json"
 EARLIER = "earlier"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from harness.checks.pair import PAIR_CHECKS
 from harness.coverage.record import Coverage
+from harness.display.printable import shape
 from harness.findings import Result
 from harness.history import History
-from harness.printable import shape
 from harness.runs import commands
 from harness.runs.hunks import HunkOutcome
 from harness.runs.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName

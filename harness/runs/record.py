@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from harness.coverage.record import Coverage
+from harness.display.printable import without_credentials
 from harness.errors import TurncheckError
-from harness.printable import without_credentials
 from harness.verdict import Verdict
 
 FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$")]

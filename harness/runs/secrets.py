@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness import masking
+from harness.display import masking
 
 _COMMANDS = {"command", "flags", "server_args"}
 # Others' words, which are shown as evidence.

@@ -1,7 +1,7 @@
 """The kinds of server. This package is the only place that knows one from another."""
 
-from harness.documents import suggestion
 from harness.errors import BadInput
+from harness.reading.documents import suggestion
 from harness.runtimes.base import Runtime
 from harness.runtimes.flm.runtime import Flm
 from harness.runtimes.llama_cpp.runtime import LlamaCpp

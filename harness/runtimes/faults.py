@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from harness.logged import Fault
+from harness.display.printable import shortened
 from harness.misses import Cause
-from harness.printable import shortened
+from harness.misses.logged import Fault
 
 _MOST_LINES = 4
 _KILLED_FOR_MEMORY = (

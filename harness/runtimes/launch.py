@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from harness import paths
 from harness.errors import BrokenEnvironment, DidNotStart
 from harness.host import containers, machine, program
 from harness.runtimes.target import Target
+from harness.storage import paths
 
 Started = TypeVar("Started")
 

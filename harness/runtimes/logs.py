@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from harness import masking
+from harness.display import masking
+from harness.display.printable import shape, shortened, without_colours
 from harness.history import Event, EventKind
-from harness.printable import shape, shortened, without_colours
 
 N = r"([0-9]{1,12})"  # a count, in a pattern
 MAX_LINE_BYTES = 1 << 16

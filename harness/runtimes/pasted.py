@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import ClassVar, NamedTuple
 
-from harness.logged import LoggedRequest, Memory, Notice
 from harness.misses import Cause
+from harness.misses.logged import LoggedRequest, Memory, Notice
 from harness.runtimes import faults
 
 MAX_WAITING = 500  # requests kept back for an earlier one that has not ended

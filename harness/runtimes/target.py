@@ -8,8 +8,8 @@ from typing import Literal
 
 import httpx
 
-from harness import masking
 from harness.build.sources import Source
+from harness.display import masking
 from harness.errors import BadInput
 
 

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import yaml
 
-from harness import documents, masking
+from harness.display import masking
 from harness.errors import BadInput
 from harness.features import FEATURES
 from harness.models.families import FAMILIES
-from harness.paths import shipped
+from harness.reading import documents
 from harness.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
+from harness.storage.paths import shipped
 
 SUFFIXES = (".yaml", ".yml")
 _OF_SOURCE = re.compile(r"template-[^/]{1,200}|vocabulary-[\w.-]{1,100}")

@@ -8,7 +8,7 @@ from harness.apis import CONVERSATION_APIS, Api, ConversationApi
 from harness.features import FEATURES, sleep, slot_files
 from harness.features.own_fields import WholeRequest
 from harness.models import families
-from harness.strict import FieldError, Strict, as_list
+from harness.reading.strict import FieldError, Strict, as_list
 
 MAX_STEPS = 2_000
 MAX_CHARACTERS = 8_000_000

@@ -11,10 +11,10 @@ from hypothesis import configuration
 from hypothesis import strategies as st
 from hypothesis.internal.conjecture import providers
 
-from harness import paths
 from harness.features.base import Feature
 from harness.scenario.files import NamedScenario
 from harness.scenario.schema import Ability, Family, Scenario
+from harness.storage import paths
 
 Json = dict[str, Any]
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
-from harness.speech import After, Call, Cue
+from harness.history.speech import After, Call, Cue
 from harness.templates import situations
 from harness.templates.rendering import Body, Message
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from harness.history.speech import Cue
 from harness.models.phrasebook import MARKER
-from harness.speech import Cue
 from harness.templates import cues
 from harness.templates.cues import QUESTION, RESULT, THOUGHT, Tools
 from harness.templates.rendering import (

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import documents
 from harness.build.tree import Tree
 from harness.errors import BadInput
 from harness.models import gguf_metadata
+from harness.reading import documents
 
 FOLDER = "models/templates"  # of llama.cpp's source
 MAX_TEMPLATE_BYTES = 1 << 20

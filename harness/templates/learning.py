@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import digests, paths
 from harness.checks.misreading import misreading
 from harness.history import Counts, Request, Response
+from harness.history.speech import Cue, Phrase, Script
 from harness.models import generated, phrasebook, script
 from harness.models.phrasebook import MAX_PIECES, Phrasebook
-from harness.speech import Cue, Phrase, Script
+from harness.storage import digests, paths
 from harness.templates import cues
 from harness.templates.drafting import Drafter
 from harness.templates.rendering import Body, Renderer

@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx
 
+from harness.display.printable import shortened
 from harness.errors import BrokenEnvironment
-from harness.printable import shortened
 from harness.wire.client import Client
 
 Body = Mapping[str, Any]  # of a chat request

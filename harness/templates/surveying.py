@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.history import Response
-from harness.speech import Cue, Phrase
+from harness.history.speech import Cue, Phrase
 from harness.templates import cues, drafting, learning, rewriting, situations
 from harness.templates.learning import Speaker
 from harness.templates.record import Calls, Rewrite, TemplateRow, Tried

@@ -6,8 +6,8 @@ from typing import Literal
 
 from harness.checks.pair import judge_pair
 from harness.checks.pair.evidence import PairEvidence, each_turn_of_both
-from harness.codes import UNEXPLAINED
 from harness.findings import Result, is_waived
+from harness.findings.codes import UNEXPLAINED
 from harness.history import History
 from harness.verdict import floor
 from harness.verdict.transitions import Transition, transitions

@@ -6,8 +6,8 @@ from enum import Enum, auto
 
 from harness.checks import CHECKS, state
 from harness.checks.pair.evidence import JudgedTurn, PairEvidence
-from harness.codes import Code
 from harness.findings import Result
+from harness.findings.codes import Code
 
 WORSE = 1.25  # times its size before; the same corruption repeats to within rounding
 _OF_NO_ANSWER = ("alive", "errors", "protocol")

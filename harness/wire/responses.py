@@ -10,8 +10,8 @@ from httpx_sse import EventSource
 from pydantic import ValidationError
 
 from harness import apis
+from harness.display.printable import shortened
 from harness.history import Counts, Logprobs, OtherChoice, Request, Response, ToolCall
-from harness.printable import shortened
 from harness.wire import shapes
 from harness.wire.client import Raw
 

@@ -3,10 +3,10 @@ import math
 from harness.checks import state
 from harness.checks.contrast import parting_point
 from harness.checks.pair.evidence import PairEvidence
-from harness.codes import Code
+from harness.display.printable import shortened
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 from harness.history import History, Logprobs, Response
-from harness.printable import shortened
 
 
 def check(pair: PairEvidence) -> Judgement | None:

@@ -1,6 +1,6 @@
 from harness.checks.pair.evidence import PairEvidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail
+from harness.findings.codes import Code
 
 
 def check(pair: PairEvidence) -> Judgement | None:

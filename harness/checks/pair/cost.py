@@ -1,6 +1,6 @@
 from harness.checks.pair.evidence import PairEvidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 
 FEWER_DRAFTS = 0.85
 SPARE_DRAFTS = 4

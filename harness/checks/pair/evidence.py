@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from harness.checks import CHECKS, judge_turn
 from harness.checks.evidence import each_turn
-from harness.codes import Code
 from harness.findings import Result
+from harness.findings.codes import Code
 from harness.history import History, Turn
 
 _OF_CORRECTNESS = ("state", "checkpoint-log")

@@ -1,7 +1,7 @@
 from harness.checks.memory import ROUNDING
 from harness.checks.pair.evidence import PairEvidence
-from harness.codes import Code
 from harness.findings import PASS, Judgement, fail
+from harness.findings.codes import Code
 from harness.history import History
 
 MORE = 1.25

@@ -5,10 +5,10 @@ from typing import Any
 
 from harness.checks.contrast import first_difference
 from harness.checks.pair.evidence import PairEvidence
-from harness.codes import Code
+from harness.display.printable import shortened
 from harness.findings import PASS, Judgement, fail, unknown
+from harness.findings.codes import Code
 from harness.history import Request
-from harness.printable import shortened
 
 LEAST_TEXT = 4  # characters; anything shorter may be a template's own by chance
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import documents
 from harness.errors import BadInput, BrokenEnvironment
+from harness.reading import documents
 
 _SHARE_FOLDERS = [Path(prefix) / "share/flm" for prefix in ("/opt/fastflowlm", "/usr", "/usr/local")]
 _DRIVER = ["opt/xilinx/xrt", "usr/lib/x86_64-linux-gnu/libxrt*.so*", "usr/lib/libxrt*.so*"]

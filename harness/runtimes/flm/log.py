@@ -2,8 +2,8 @@
 
 import re
 
+from harness.display.printable import without_colours
 from harness.history import Event, EventKind
-from harness.printable import without_colours
 from harness.runtimes.logs import N, event
 
 FULL_TAG_ADVICE = "send the full model tag ({model}:SIZE); with the short one FLM reloads the model on every request"

@@ -7,9 +7,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import paths
 from harness.errors import BadInput
 from harness.runtimes.flm import installation
+from harness.storage import paths
 
 
 @dataclass(frozen=True)

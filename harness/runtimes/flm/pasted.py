@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from harness.apis import ROUTES
-from harness.logged import HeldCheckpoint, LoggedRequest, Mark
+from harness.misses.logged import HeldCheckpoint, LoggedRequest, Mark
 from harness.runtimes import pasted
 from harness.runtimes.flm.log import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK
 from harness.runtimes.pasted import Values, form

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness import digests
 from harness.errors import BadInput, BrokenEnvironment
 from harness.history import Conditions
 from harness.host import containers, machine
@@ -18,6 +17,7 @@ from harness.runtimes.launch import Launch, wait_until_ready
 from harness.runtimes.target import Target
 from harness.scenario.schema import Scenario
 from harness.settings import Settings
+from harness.storage import digests
 from harness.wire.client import Client
 
 LEAST_CONTEXT = 512  # FLM raises anything smaller to this

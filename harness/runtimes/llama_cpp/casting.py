@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from harness import digests, documents
 from harness.errors import BrokenEnvironment, Unplayable
 from harness.features import long_replies, real_templates, real_vocabularies
+from harness.history.speech import After, Cue, Language
 from harness.models import generated, real_vocabulary
 from harness.models.vocabulary import CHAT_TEMPLATE
+from harness.reading import documents
 from harness.runtimes.llama_cpp.steering import calls_of
 from harness.runtimes.llama_cpp.voices import Babble, InLanguage, Voice, WithVocabulary
 from harness.runtimes.target import Target
 from harness.scenario.schema import Scenario, Tool, Tools, tool_list
 from harness.scenario.text import expand
 from harness.settings import Settings
-from harness.speech import After, Cue, Language
+from harness.storage import digests
 from harness.templates import cues, files, learning, rewriting
 from harness.templates.drafting import Drafter
 

@@ -3,7 +3,7 @@
 import math
 import re
 
-from harness.logged import LoggedRequest
+from harness.misses.logged import LoggedRequest
 from harness.runtimes.logs import N
 from harness.runtimes.pasted import Values, decimal
 

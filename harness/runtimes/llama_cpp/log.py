@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from harness.display.printable import without_colours
 from harness.history import Event, EventKind
-from harness.printable import without_colours
 from harness.runtimes.logs import N, event
 
 _SLOT = re.compile(rf"\bid +{N} \| task (-?[0-9]{{1,12}}) \| ?(.*)")

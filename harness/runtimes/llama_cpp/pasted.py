@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import cast
 
-from harness.logged import HeldCheckpoint, LoggedRequest, Mark, Notice, NoticeKind
-from harness.printable import shortened
+from harness.display.printable import shortened
+from harness.misses.logged import HeldCheckpoint, LoggedRequest, Mark, Notice, NoticeKind
 from harness.runtimes import pasted
 from harness.runtimes.llama_cpp import forms, lengths
 from harness.runtimes.llama_cpp.sizes import Sizes

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import digests
 from harness.history import PromptTokens, Request
 from harness.models.accessories import IMAGE_TOKENS
+from harness.storage import digests
 from harness.wire.client import Client
 
 Tokens = NDArray[np.int32]

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from harness import digests, documents, features, progress
+from harness import features
 from harness.build.recipe import Recipe, shipped_recipe
+from harness.display import progress
 from harness.errors import BadInput, BrokenEnvironment, CannotLoad, DidNotStart
 from harness.features import own_flags
 from harness.features.long_sessions import LongSessions
@@ -20,6 +21,7 @@ from harness.features.slot_files import SlotFiles
 from harness.history import ColdRun, Conditions, History
 from harness.host import containers, machine, program
 from harness.models import families, generated
+from harness.reading import documents
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.launch import Launch, on_a_free_port, wait_until_ready
 from harness.runtimes.llama_cpp import command_line, config_files
@@ -30,6 +32,7 @@ from harness.runtimes.llama_cpp.server import LlamaServer
 from harness.runtimes.target import Target
 from harness.scenario.schema import FAMILIES, Ability, Family, Scenario, ServerSettings, Step
 from harness.settings import DEFAULT_GENERATE, DEFAULT_TIMEOUT, QUICK_TIMEOUT, Settings
+from harness.storage import digests
 from harness.templates import learning
 from harness.wire.client import KEY_VARIABLE, Client
 

@@ -1,6 +1,6 @@
 """Adds up the sizes that llama-server logs of its checkpoints and saved prompts."""
 
-from harness.logged import Memory
+from harness.misses.logged import Memory
 from harness.runtimes.pasted import MAX_WAITING, Values, decimal
 
 

@@ -4,12 +4,12 @@ import json
 import re
 from typing import Any
 
-from harness import digests
 from harness.history import Request
+from harness.history.speech import Call
 from harness.models import script
 from harness.runtimes.llama_cpp.voices import Voice
 from harness.scenario.schema import Step, Tool
-from harness.speech import Call
+from harness.storage import digests
 
 _SCENARIOS_ID = re.compile(r"call_m?\d+(_\d+)?")
 

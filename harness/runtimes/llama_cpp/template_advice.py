@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Sequence
 
-from harness import missed_turns
 from harness.errors import BrokenEnvironment
 from harness.history import Turn
+from harness.misses import turns as missed_turns
 from harness.settings import DEFAULT_ALLOWANCE
 from harness.templates import mending
 from harness.templates.rendering import Renderer

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.history import Request
+from harness.history.speech import Cue, Language, Phrase, Script
 from harness.models import script
 from harness.models.phrasebook import MAX_PIECES, Phrasebook
-from harness.speech import Cue, Language, Phrase, Script
 from harness.templates import cues, learning
 
 _USUAL_BIASES = {"call": script.CALL_BIAS, "endless": script.ENDLESS_BIAS}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from harness.codes import Code
+from harness.findings.codes import Code
 
 Status = Literal["pass", "fail", "unknown"]
 

@@ -7,7 +7,6 @@ import pytest
 from support import commit, git, made_up_history, turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness import cache_entries, paths
 from harness.build import exports
 from harness.build.git import Remote
 from harness.capture import bodies
@@ -15,6 +14,7 @@ from harness.capture.writer import ScenarioWriter
 from harness.jobs import clean
 from harness.runs.folder import RunFolder, save_history
 from harness.runs.record import CaseRecord, RunRecord, ScenarioRecord
+from harness.storage import cache_entries, paths
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 quick = pytest.mark.quick

@@ -14,8 +14,9 @@ from typing import BinaryIO
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
-from harness import cache_entries, progress
+from harness.display import progress
 from harness.errors import BrokenEnvironment
+from harness.storage import cache_entries
 
 MARKER = ".turncheck"  # in the cache and in run folders, which may lie inside a source tree
 _used: set[Path] = set()  # cache entries whose paths this process may have handed out
@@ -81,7 +82,7 @@ def claim(entry: Path) -> None:
 
 def shipped(name: str) -> Path:
     """`patches`, `scenarios` or `containers`: inside a wheel, or beside the package in a checkout."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parent.parent
     in_wheel = package / "shipped" / name
     return in_wheel if in_wheel.is_dir() else package.parent / name
 

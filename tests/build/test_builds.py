@@ -10,10 +10,10 @@ from filelock import FileLock
 from support import PINNED, commit, git, server_patch, turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness import digests, paths
 from harness.build.tree import Tree
 from harness.host import containers, machine
 from harness.settings import Settings
+from harness.storage import digests, paths
 
 DOCKERFILE = """ARG BASE
 FROM ${BASE}

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from harness.errors import BadInput, Mistakes
-from harness.strict import FieldError, Strict, Where
+from harness.reading.strict import FieldError, Strict, Where
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64

@@ -7,9 +7,9 @@ import pytest
 from support import FIXTURES, turncheck_cli, write
 
 import turncheck
-from harness import masking
+from harness.display import masking
+from harness.display.printable import shortened
 from harness.host.masked_log import MaskedLog
-from harness.printable import shortened
 
 quick = pytest.mark.quick
 SECRET = "zq81Lm0pWx4"

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from harness.codes import Code
+from harness.display.printable import shape
 from harness.findings import Result, is_waived
+from harness.findings.codes import Code
 from harness.history import History
-from harness.printable import shape
 
 _OTHER_SLOT = "another slot or the RAM cache took the turn"
 _IN_WORDS = {

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.masking import masked
+from harness.display.masking import masked
 
 # Control characters, line separators, direction overrides, and what XML or UTF-8 cannot carry.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

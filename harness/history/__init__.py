@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from harness.apis import Api
-from harness.speech import Call, Intent, Language, Script
-from harness.strict import Strict
+from harness.history.speech import Call, Intent, Language, Script
+from harness.reading.strict import Strict
 
 Logprobs = dict[str, float]  # by token id
 SlotAction = Literal["save", "restore", "erase", "restore-damaged"]

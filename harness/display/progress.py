@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from harness.printable import printable
+from harness.display.printable import printable
 
 
 def say(message: str) -> None:

@@ -1,0 +1,1 @@
+"""turncheck's cache on disk, and the data that it ships."""
