@@ -13,6 +13,9 @@ def verify(
     cases: Annotated[
         list[str] | None, Argument(metavar="[CASE]...", help="A shipped case, or a case's folder.")
     ] = None,
+    all_cases: Annotated[
+        bool, Option("--all", help="Judge every shipped case, not only the four founding ones.")
+    ] = False,
     source: Annotated[
         str | None,
         Option("--source", metavar="SOURCE", help="A directory, git+URL@REF, pr:N or pypi:llama-cpp-python==V."),
@@ -50,7 +53,8 @@ def verify(
 
     \b
     Examples:
-      turncheck verify                                  the shipped cases
+      turncheck verify                                  the four founding cases
+      turncheck verify --all                            every shipped case
       turncheck verify --source ~/llama.cpp --patch fix.patch --fixes short-chat
       turncheck verify --before old/llama-server --after new/llama-server
       turncheck verify --before ./llama-server --after-arg "--cache-ram 0"
@@ -61,6 +65,7 @@ def verify(
 
     change = job.Change(
         cases=cases or (),
+        all_cases=all_cases,
         source=source,
         patches=patches or (),
         before=before,

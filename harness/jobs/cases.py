@@ -16,6 +16,8 @@ from harness.storage.paths import shipped
 from harness.verdict import Verdict
 
 FILE = "case.yaml"
+# What `turncheck verify` judges when it is given nothing. Every other case adds builds to a new user's first run.
+FOUNDING = ("hybrid-checkpoint", "hybrid-checkpoint-as-reported", "restore-failure", "restore-failure-as-reported")
 
 
 class AlreadyFixed(Strict):
@@ -78,6 +80,10 @@ def all_shipped() -> list[Case]:
     return [
         _load(each.parent) for each in sorted(shipped("patches").glob(f"*/{FILE}"), key=lambda path: path.parent.name)
     ]
+
+
+def founding() -> list[Case]:
+    return [_load(shipped("patches") / name) for name in FOUNDING]
 
 
 def exists(name: str) -> bool:

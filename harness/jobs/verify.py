@@ -32,9 +32,10 @@ MAX_HUNKS = 40
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """What to compare. With nothing given, the shipped cases."""
+    """What to compare. With nothing given, the founding cases."""
 
     cases: Sequence[str] = ()
+    all_cases: bool = False
     source: str | None = None
     patches: Sequence[Path] = ()
     before: str | None = None
@@ -115,6 +116,8 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
         raise BadInput("--before and --after go together")
     if (change.before_log or change.after_log) and not targets:
         raise BadInput("--before-log and --after-log go with --before URL and --after URL")
+    if change.all_cases and (change.cases or change.patches or targets or change.pr is not None):
+        raise BadInput("--all judges every shipped case, so it goes with no case's name, --patch, --before or --pr")
     if change.cases:
         return [cases.find(name) for name in dict.fromkeys(change.cases)]
     if change.patches and not change.source:
@@ -122,7 +125,8 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     if targets or change.patches or change.pr is not None:
         return [None]
     runtime = runtimes.create(settings.runtime, settings).name
-    shipped = [each for each in cases.all_shipped() if settings.runtime in (None, each.file.runtime)]
+    offered = cases.all_shipped() if change.all_cases else cases.founding()
+    shipped = [each for each in offered if settings.runtime in (None, each.file.runtime)]
     if not change.source:
         return shipped
     if not (waiting := [each for each in shipped if each.file.runtime == runtime and not each.file.source]):
