@@ -87,8 +87,9 @@ def _is_at_a_reply(request: LoggedRequest, shared: int, conversation: Conversati
     most = shared + request.shared_margin + _REPLY_OPENING
     if (request.prompt or 0) <= most + _REPLY_OPENING:
         return False  # a prompt that ends there asks for that reply again
+    # A prompt that goes on past a reply's end has kept that reply, and parts in the client's next message.
     return any(
-        shared - _REPLY_OPENING <= start <= most and shared < max(end, start + _REPLY_OPENING)
+        shared - _REPLY_OPENING <= start <= most and shared < (end if end > start else start + _REPLY_OPENING)
         for start, end in conversation.replies
     )
 

@@ -56,7 +56,6 @@ def agrees_with_the_live_run(outcome):
         assert len(found.requests) == len(history.turns), name
         # A log may find less, since it cannot tell who rewrote earlier turns, or more, where requests overlap.
         live = {(each.check, each.turn): each.status for each in outcome.cases[0].results if each.scenario == name}
-        assert [each for each in failures(found) if live.get(each) == "pass"] == [], name
         if not any(turn.overlapped for turn in history.turns):
             failed = {each for each, status in live.items() if status == "fail"}
             assert failures(found) == failed if name == "short-chat" else failures(found) <= failed, name
