@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from harness import runtimes as _runtimes
 from harness.build.builder import Build
 from harness.capture.bodies import ConversationApi
 from harness.diagnosis.record import Diagnosis
@@ -13,6 +14,7 @@ from harness.jobs import build as _build
 from harness.jobs import capture as _capture
 from harness.jobs import diagnose as _diagnose
 from harness.jobs import fuzz as _fuzz
+from harness.jobs import planning as _planning
 from harness.jobs import report as _report
 from harness.jobs import run as _run
 from harness.jobs import size as _size
@@ -21,8 +23,13 @@ from harness.jobs import verify as _verify
 from harness.runs.outcome import Outcome
 from harness.runtimes.flm.sizing import Sizing
 from harness.scenario import files as _files
+from harness.scenario import strategies as _strategies
+from harness.scenario.schema import Scenario
 from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_BUDGET, Settings
 from harness.templates.record import Survey
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 _Path = str | PathLike[str]
 
@@ -72,9 +79,27 @@ def verify(
     return _verify.verify(change, _settings(settings))
 
 
-def run(target: _Path, *scenarios: _Path, log: _Path | None = None, **settings: Any) -> Outcome:
+def run(target: _Path, *scenarios: _Path | Scenario, log: _Path | None = None, **settings: Any) -> Outcome:
     """Judges one server, by default on the runtime's shipped scenarios."""
-    return _run.run(fspath(target), _files.find(_texts(scenarios)), _settings(settings), _path(log))
+    named = _files.find([fspath(each) for each in scenarios if not isinstance(each, Scenario)])
+    drawn = [each for each in scenarios if isinstance(each, Scenario)]
+    named += [_files.NamedScenario(f"drawn-{number}", each) for number, each in enumerate(drawn, 1)]
+    return _run.run(fspath(target), named, _settings(settings), _path(log))
+
+
+def conversations(
+    *, features: bool = True, timing: bool = False, attached: bool = False, **settings: Any
+) -> "SearchStrategy[Scenario]":
+    """A Hypothesis strategy for the conversations of `fuzz`. `run` plays what it draws, given the same settings.
+
+    `features` adds the server's features, and `timing` the moves that may end otherwise each time: disconnects,
+    concurrent requests and sleep. `attached` leaves out what a server at a URL cannot play.
+    """
+    chosen = _settings(settings)
+    runtime = _runtimes.create(chosen.runtime, chosen)
+    families = _planning.families(runtime, attached, all_by_default=True)
+    space = _planning.space(runtime, attached, families, with_features=features)
+    return _strategies.conversations(space if timing else space.without_timing())
 
 
 def fuzz(

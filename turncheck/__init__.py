@@ -6,12 +6,25 @@ from turncheck import _implementation
 
 if TYPE_CHECKING:
     from harness import __version__
-    from harness.api import bisect, build, diagnose, fuzz, import_requests, report, run, size, templates, verify
+    from harness.api import (
+        bisect,
+        build,
+        conversations,
+        diagnose,
+        fuzz,
+        import_requests,
+        report,
+        run,
+        size,
+        templates,
+        verify,
+    )
     from harness.build.builder import Build
     from harness.errors import BadInput, BrokenEnvironment, TurncheckError
     from harness.findings import Result
     from harness.runs.outcome import CaseOutcome, Outcome
     from harness.runtimes.flm.sizing import Sizing
+    from harness.scenario.schema import Scenario
     from harness.settings import Settings
 
 __all__ = [
@@ -21,12 +34,14 @@ __all__ = [
     "CaseOutcome",
     "Outcome",
     "Result",
+    "Scenario",
     "Settings",
     "Sizing",
     "TurncheckError",
     "__version__",
     "bisect",
     "build",
+    "conversations",
     "diagnose",
     "fuzz",
     "import_requests",
@@ -45,6 +60,7 @@ _HOMES = {
     "CaseOutcome": "runs.outcome",
     "Outcome": "runs.outcome",
     "Result": "findings",
+    "Scenario": "scenario.schema",
     "Settings": "settings",
     "Sizing": "runtimes.flm.sizing",
     "TurncheckError": "errors",
