@@ -36,6 +36,7 @@ _Path = str | PathLike[str]
 
 def verify(
     *cases: _Path,
+    all_cases: bool = False,
     source: _Path | None = None,
     patches: Sequence[_Path] = (),
     before: _Path | None = None,
@@ -58,6 +59,7 @@ def verify(
     """Judges a change. Other keywords are fields of `Settings`."""
     change = _verify.Change(
         cases=_texts(cases),
+        all_cases=all_cases,
         source=_text(source),
         patches=[Path(each) for each in _texts(patches)],
         before=_text(before),

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from harness import __version__
 from harness.checks import CHECKS
@@ -13,19 +13,16 @@ from harness.checks.pair import PAIR_CHECKS
 from harness.display import progress
 from harness.display.printable import counted, without_credentials
 from harness.errors import BadInput
-from harness.features.sleep import Sleep
 from harness.reading import documents
 from harness.runs.record import CaseRecord, RunRecord
 from harness.runtimes import DEFAULT
 from harness.runtimes.base import Runtime
-from harness.scenario import files
+from harness.scenario import files, strategies
 from harness.scenario.files import NamedScenario
+from harness.scenario.moves import Space
 from harness.scenario.schema import FAMILIES, Family, Scenario, ServerSettings
 from harness.settings import DEFAULT_SEARCH, Settings
 from harness.storage.paths import shipped
-
-if TYPE_CHECKING:
-    from harness.scenario.strategies import Space
 
 LONG_FOR_ALL = "long-tool-loop"
 _FEW_SOURCE_FILES = 50
@@ -121,9 +118,7 @@ def has_features(runtime: Runtime, attached: bool) -> bool:
     )
 
 
-def space(runtime: Runtime, attached: bool, chosen: Sequence[Family], *, with_features: bool) -> "Space":
-    from harness.scenario.strategies import Space  # Hypothesis is slow to import
-
+def space(runtime: Runtime, attached: bool, chosen: Sequence[Family], *, with_features: bool) -> Space:
     usable = [each for each in runtime.features if each.has_moves and with_features and has_features(runtime, attached)]
     whole = Space(runtime.abilities, chosen, usable)
     return whole.without("settings", "padding", "slot files") if attached else whole
@@ -142,17 +137,14 @@ def generated(
     count = runtime.generates * max(1, len(chosen)) if by_default or settings.seeds else 0
     if not (count := count if settings.generate is None else settings.generate):
         return [], []
-    from harness.scenario import strategies
-
     usable, used = _repeatable_space(runtime, attached, chosen, with_features), seeds(settings, pinned)
     progress.say(f"Generating {counted(count, 'conversation')} from seed {', '.join(map(str, used))}")
     return used, [each for seed in used for each in strategies.sample(seed, count, usable)]
 
 
-def _repeatable_space(runtime: Runtime, attached: bool, chosen: Sequence[Family], with_features: bool) -> "Space":
-    """Timing decides what a disconnect and concurrent requests leave in a cache, so sides could differ by chance."""
-    whole = space(runtime, attached, chosen, with_features=with_features).without("disconnects", "concurrency")
-    return replace(whole, features=[each for each in whole.features if not isinstance(each, Sleep)])
+def _repeatable_space(runtime: Runtime, attached: bool, chosen: Sequence[Family], with_features: bool) -> Space:
+    """Otherwise the sides could differ by chance."""
+    return space(runtime, attached, chosen, with_features=with_features).without_timing()
 
 
 @dataclass(frozen=True)
@@ -161,7 +153,7 @@ class Search:
 
     seed: int
     budget: int  # conversations
-    space: "Space"
+    space: Space
     is_default: bool
     reserve: Sequence[NamedScenario] = ()  # written scenarios, which are tried first
 
@@ -193,8 +185,6 @@ def search(
 
 
 def candidates(wanted: Search, settings: Settings) -> Iterator[NamedScenario]:
-    from harness.scenario import strategies
-
     yield from wanted.reserve
     for number, each in enumerate(strategies.stream(wanted.seed, wanted.space, _PAST_ANY_SAMPLE), 1):
         yield NamedScenario(f"searched-{wanted.seed}-{number}", with_api(each, settings))

@@ -5,7 +5,7 @@ import subprocess
 import textwrap
 
 import pytest
-from support import PINNED, ROOT, commit, git, write
+from support import ROOT, commit, git, write
 
 from harness.build import diffs, patching, sources
 from harness.build.tree import Tree
@@ -187,8 +187,10 @@ def test_a_file_that_a_source_leaves_out_can_be_added_but_not_changed(apply, rep
 @pytest.mark.parametrize("case", cases.all_shipped(), ids=lambda case: case.name)
 def test_shipped_patches_apply_with_plain_git(case, tmp_path):
     if case.file.source:
-        name = "tools/server/server-context.cpp"
-        sources.read(PINNED, "").tree.files[name].copy_to(tmp_path / name)
+        names = re.findall(r"^--- a/(.+)", "".join(patch.read_text() for patch in case.patches), re.MULTILINE)
+        tree = sources.read(case.file.source, "").tree
+        for name in names:
+            tree.files[name].copy_to(tmp_path / name)
     else:
         # Only each hunk's own context, far from the line that its header names.
         name = case.file.already_fixed.file
