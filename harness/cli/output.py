@@ -1,14 +1,18 @@
 """How commands end: text or one JSON document on standard output, then the exit code."""
 
 import sys
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from harness.display import progress
 from harness.display.printable import printable
 
 if TYPE_CHECKING:
     from harness.runs.outcome import Outcome
+
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print every turn and finding, not one screen.")]
+_ABOUT_OUTPUT = ("--out", "--json", "--github", "--verbose", "-v")
 
 wants_json = False  # so that an error is a JSON document too
 
@@ -22,10 +26,12 @@ def remember_json(asked: bool) -> bool:
 def print_json(data: dict[str, Any]) -> None:
     from harness.report import json_document
 
+    progress.make_way()
     sys.stdout.write(json_document.dumps(data))
 
 
 def print_lines(*lines: str) -> None:
+    progress.make_way()
     print("\n".join(map(printable, lines)), flush=True)
 
 
@@ -35,17 +41,17 @@ def command_line() -> list[str]:
     return ["turncheck"] + [
         word
         for previous, word in zip(["", *words], words, strict=False)
-        if previous != "--out" and word.partition("=")[0] not in ("--out", "--json", "--github")
+        if previous != "--out" and (previous.endswith("-arg") or word.partition("=")[0] not in _ABOUT_OUTPUT)
     ]
 
 
-def finish(outcome: "Outcome", *, for_github: bool) -> NoReturn:
+def finish(outcome: "Outcome", *, for_github: bool, verbose: bool = False) -> NoReturn:
     from harness.report import github, json_document, terminal
 
     if wants_json:
         print_json(json_document.document(outcome))
     else:
-        terminal.show(outcome)
+        terminal.show(outcome, verbose=verbose)
     if for_github:
         github.append_summary(outcome)
         for line in github.annotations(outcome):

@@ -11,6 +11,7 @@ def report(
     out: options.Out = None,
     allowance: options.Allowance = None,
     accept: options.Accept = None,
+    verbose: output.Verbose = False,
     json: options.Json = False,
     github: options.Github = False,
 ) -> None:
@@ -23,4 +24,4 @@ def report(
     """
     from harness.jobs import report as job
 
-    output.finish(job.report(runs, out, allowance, accept or ()), for_github=github)
+    output.finish(job.report(runs, out, allowance, accept or ()), for_github=github, verbose=verbose)

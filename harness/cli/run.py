@@ -17,6 +17,7 @@ def run(
     ] = None,
     more: options.MoreScenarios = None,
     log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at that URL.")] = None,
+    verbose: output.Verbose = False,
     json: options.Json = False,
     github: options.Github = False,
 ) -> None:
@@ -32,4 +33,4 @@ def run(
     from harness.scenario import files
 
     chosen = files.find([*(scenarios or ()), *(more or ())])
-    output.finish(job.run(target, chosen, settings, log, output.command_line()), for_github=github)
+    output.finish(job.run(target, chosen, settings, log, output.command_line()), for_github=github, verbose=verbose)

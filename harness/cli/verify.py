@@ -46,6 +46,7 @@ def verify(
     fixes: Annotated[list[str] | None, Option(metavar="SCENARIO", help="Must fail before and pass after.")] = None,
     each_hunk: Annotated[bool, Option("--each-hunk", help="Also show what each hunk fixes and breaks.")] = False,
     export: options.Export = None,
+    verbose: output.Verbose = False,
     json: options.Json = False,
     github: options.Github = False,
 ) -> None:
@@ -84,4 +85,4 @@ def verify(
         each_hunk=each_hunk,
         export=export,
     )
-    output.finish(job.verify(change, settings, output.command_line()), for_github=github)
+    output.finish(job.verify(change, settings, output.command_line()), for_github=github, verbose=verbose)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.display import progress
 from harness.errors import BadInput
 from harness.jobs import planning
 from harness.jobs.recording import conclude
@@ -11,6 +12,7 @@ from harness.runs.folder import RECORD, RunFolder
 from harness.runs.outcome import Outcome
 
 
+@progress.watching()
 def report(runs: Sequence[Path], out: Path | None, allowance: int | None, accept: Sequence[str]) -> Outcome:
     """The runs are left as they are. Their allowance and waivers hold unless others are given."""
     planning.check_waivers(accept)

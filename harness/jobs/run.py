@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.display import progress
 from harness.jobs import planning
 from harness.jobs.one_target import OneTarget
 from harness.jobs.playing import Player
@@ -11,6 +12,7 @@ from harness.scenario.files import NamedScenario
 from harness.settings import Settings
 
 
+@progress.watching()
 def run(
     target: str,
     scenarios: Sequence[NamedScenario],

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from harness import runtimes
 from harness.build import diffs, hunks, sources
-from harness.display import masking
+from harness.display import masking, progress
 from harness.errors import BadInput, BrokenEnvironment
 from harness.jobs import cases, languages, planning, selection, subjects
 from harness.jobs.cases import Case
@@ -62,6 +62,7 @@ class Change:
         }
 
 
+@progress.watching()
 def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> Outcome:
     masking.learn([*change.before_args, *change.after_args])
     run = planning.new_record("verify", settings, command)

@@ -32,16 +32,19 @@ def details(case: CaseOutcome) -> list[str]:
     if changed := record.changed_files:
         more = f", and {len(changed) - SHOWN_FILES:,} more" if len(changed) > SHOWN_FILES else ""
         lines.append(f"Changed files: {', '.join(changed[:SHOWN_FILES])}{more}")
-    missed = [each for each in files(case) if each.unreached]
-    for each in missed[:SHOWN_FILES]:
-        spans = [str(first) if first == last else f"{first}-{last}" for first, last in unreached_spans(each)]
-        lines.append(f"Not run: {each.file}:{', '.join(spans)}")
-    if len(missed) > SHOWN_FILES:
-        lines.append(f"Not run: lines of {counted(len(missed) - SHOWN_FILES, 'more file')}, in result.json")
     if record.conversations_tried:
         tried = counted(record.conversations_tried, "more conversation")
         lines.append(f"The search for unreached lines tried {tried}, and played {len(record.searched)} on both sides")
     return lines
+
+
+def unreached_places(case: CaseOutcome) -> list[str]:
+    """One for each file, such as `server.cpp:12, 40-44`."""
+    places = []
+    for each in (each for each in files(case) if each.unreached):
+        spans = [str(first) if first == last else f"{first}-{last}" for first, last in unreached_spans(each)]
+        places.append(f"{each.file}:{', '.join(spans)}")
+    return places
 
 
 def files(case: CaseOutcome) -> list[FileCoverage]:

@@ -29,7 +29,8 @@ def annotations(outcome: Outcome) -> Iterator[str]:
             if group.counts_against or group.key in ("differences", "lost", "accepted"):
                 for alike in group.by_kind:
                     title, lines = f"{group.title}: {wording.heading(alike[0])}", [alike[0].message, *alike[0].log]
-                    by_level[level].append(_command(level, title, [*lines, wording.extent(alike)]))
+                    lines += [wording.extent(alike), *wording.shared_script(case, alike[0])]
+                    by_level[level].append(_command(level, title, lines))
         by_level["warning"] += _unreached(case)
     for commands in by_level.values():
         yield from commands[:PER_LEVEL]

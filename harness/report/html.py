@@ -9,7 +9,7 @@ from harness.display.printable import printable
 from harness.findings import Result
 from harness.history import History, Turn
 from harness.history.ledger import Ledger
-from harness.report import coverage, wording
+from harness.report import coverage, missed_turns, wording
 from harness.runs.outcome import CaseOutcome, Outcome, ScenarioOutcome
 
 
@@ -59,7 +59,7 @@ def render(outcome: Outcome) -> str:
     return (
         environment()
         .get_template("report.html.jinja")
-        .render(outcome=outcome, wording=wording, coverage=coverage, charts=_charts)
+        .render(outcome=outcome, wording=wording, coverage=coverage, missed_turns=missed_turns, charts=_charts)
     )
 
 

@@ -106,7 +106,7 @@ def finding(result: Result) -> dict[str, Any]:
 
 
 def _finding(case: CaseOutcome, result: Result, side: SideName) -> dict[str, Any]:
-    return finding(result) | {"reproduce": case.reproduce(result, side)}
+    return finding(result) | {"reproduce": case.reproduce(result, side), "script": case.script_command(result)}
 
 
 def _turn(turn: Turn) -> dict[str, int | None]:

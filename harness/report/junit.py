@@ -54,8 +54,7 @@ def _checks(case: CaseOutcome) -> Iterator[Element]:
 
     for group in wording.groups(case):
         for result in group.results if group.key != "fixed" else []:
-            unfixed = sides is not None and result.scenario in sides.unfixed and _must_be_fixed(case, result)
-            tag = "failure" if case.exit_code == 1 and (group.counts_against or unfixed) else "skipped"
+            tag = "failure" if case.exit_code == 1 and (group.counts_against or case.is_unfixed(result)) else "skipped"
             lines = [wording.heading(result), *wording.evidence(case, result, group.side)]
             add(result, tag, f"{group.title}: turn {result.turn}: {result.message}", lines)
     for result in case.unknown:
@@ -68,8 +67,3 @@ def _checks(case: CaseOutcome) -> Iterator[Element]:
     for each in case.record.scenarios:
         if each.skipped:
             yield _test(f"{case.name}.{each.name}", "played", "skipped", each.skipped)
-
-
-def _must_be_fixed(case: CaseOutcome, result: Result) -> bool:
-    checks = case.record.must_fix[result.scenario]
-    return result.status == "fail" and (not checks or result.check in checks)

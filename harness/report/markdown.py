@@ -1,21 +1,44 @@
-"""`summary.md`: facts only, and short enough for a job summary. Others' text stands only in code."""
+"""`summary.md`: facts only, to be pasted upstream as it is. Others' text stands only in code."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
 
+from harness.display.local_paths import without_folders
 from harness.display.printable import counted, printable, shortened
-from harness.report import wording
+from harness.findings import Result
+from harness.report import builds, wording
 from harness.runs.outcome import CaseOutcome, Outcome
+from harness.storage import paths
 
 MAX_ROWS = 20
 MAX_PER_GROUP = 8  # kinds
+MAX_CAVEATS = 8  # of each sort
+TINY_MODELS = (
+    "The models are tiny generated ones, not trained ones. "
+    "They show how the server treats its cache, and say nothing of a real model's answers or speed."
+)
+
+Shareable = Callable[[str], str]
 
 
 def render(outcome: Outcome) -> str:
-    lines = [line for case in outcome.cases for line in _case(outcome, case)]
+    shareable = partial(without_folders, known=_known_paths(outcome))
+    lines = [line for case in outcome.cases for line in _case(outcome, case, shareable)]
     if command := wording.command(outcome):
-        lines += ["Reproduce:", *block([command])]
+        lines += ["Reproduce:", *block([shareable(command)])]
     return "\n".join([*lines, code(wording.provenance(outcome)), ""])
+
+
+def _known_paths(outcome: Outcome) -> set[str]:
+    known = {str(outcome.folder), str(paths.cache_root()), str(Path.home())}
+    known |= {part for word in outcome.record.command for part in (word, word.partition("=")[2])}
+    for case in outcome.cases:
+        known |= set(case.record.inputs.values())
+        for side in case.record.sides.values():
+            known |= {each for each in (side.target, side.source, side.log, side.chat_template) if each}
+    return known
 
 
 def _ticks(text: str, least: int) -> str:
@@ -34,32 +57,39 @@ def block(lines: Iterable[str]) -> list[str]:
     return ["", f"{fence}text", text, fence, ""]
 
 
-def _case(outcome: Outcome, case: CaseOutcome) -> Iterator[str]:
+def _case(outcome: Outcome, case: CaseOutcome, shareable: Shareable) -> Iterator[str]:
     yield from (f"## {code(case.name)}: {wording.status(case)}", "")
     if closing := wording.closing(case):
-        yield from (code(closing), "")
+        yield from (code(shareable(closing)), "")
     for name, side in case.record.sides.items():
-        yield f"- {name}: {code(wording.describe(side)[0])}"
+        yield f"- {name}: {code(shareable(wording.describe(side)[0]))}"
+        yield from (f"  - {what}: {code(value)}" for what, value in builds.identity(case, name))
+    if model := wording.model(case):
+        yield f"- model: {code(shareable(model))}"
     yield ""
+    if case.scenarios and case.record.inputs.get("model", "").startswith("generated"):
+        yield from (TINY_MODELS, "")
     yield from _table(case)
     for group in wording.groups(case):
         if group.results:
-            shown = group.by_kind[:MAX_PER_GROUP]
-            more = ", one of each kind shown" if len(shown) < len(group.results) else ""
+            kinds = group.by_kind
+            more = ", one of each kind shown" if len(kinds) < len(group.results) else ""
+            if len(kinds) > MAX_PER_GROUP:
+                more = f", of {len(kinds)} kinds; one of each of the first {MAX_PER_GROUP} is shown"
             yield f"**{group.title}: {len(group.results)}**{more}"
-            # Each finding's own command names this machine's builds, so the run's command stands in for them.
-            yield from block(
-                line
-                for alike in shown
-                for line in (
-                    wording.heading(alike[0]),
-                    *(f"  {said}" for said in (*wording.grounds(alike[0]), wording.extent(alike))),
-                )
-            )
-    for failure in case.failures:
-        yield from block([failure.message, *failure.quoted])
-    if caveats := [*wording.hunks(case), *wording.caveats(outcome, case)]:
-        yield from block(caveats)
+            yield from block(shareable(line) for alike in kinds[:MAX_PER_GROUP] for line in _example(case, alike))
+    for failure in case.failures[:MAX_PER_GROUP]:
+        yield from block(map(shareable, [failure.message, *failure.quoted]))
+    if len(case.failures) > MAX_PER_GROUP:
+        yield from (f"{counted(len(case.failures) - MAX_PER_GROUP, 'more failure')}, in report.html.", "")
+    if caveats := [*wording.hunks(case), *wording.caveats(outcome, case, MAX_CAVEATS)]:
+        yield from block(map(shareable, caveats))
+
+
+def _example(case: CaseOutcome, alike: list[Result]) -> list[str]:
+    # A finding's own `turncheck run` names this machine's builds, so the run's command stands in for it.
+    said = [*wording.grounds(alike[0]), wording.extent(alike), *wording.shared_script(case, alike[0])]
+    return [wording.heading(alike[0]), *(f"  {line}" for line in said)]
 
 
 def _table(case: CaseOutcome) -> Iterator[str]:
@@ -82,4 +112,5 @@ def _table(case: CaseOutcome) -> Iterator[str]:
     if total:
         what = "differ or have a finding" if case.comparison else "have a finding"
         shown = f"; {MAX_ROWS} are shown" if len(rows) > MAX_ROWS else ""
-        yield from (f"Tokens prefilled. {len(rows)} of {counted(total, 'turn')} {what}{shown}.", "")
+        said = [f"Tokens prefilled. {len(rows)} of {counted(total, 'turn')} {what}{shown}.", builds.totals(case)]
+        yield from (" ".join(filter(None, said)), "")

@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from harness.display.printable import counted
 from harness.findings import Result
@@ -50,14 +51,24 @@ def heading(result: Result) -> str:
     return f"{result.check}  {result.scenario}, turn {result.turn}"
 
 
-def extent(alike: list[Result]) -> str:
+def kind(result: Result) -> str:
+    return f"{result.check}/{result.code}" if result.code else result.check
+
+
+def spread(alike: list[Result]) -> str:
+    return f"{counted(len(alike), 'turn')} in {counted(len({each.scenario for each in alike}), 'scenario')}"
+
+
+def first_place(alike: list[Result]) -> str:
     """Of results of one kind, whose first stands for them all."""
-    first = alike[0]
-    kind = f"{first.check}/{first.code}" if first.code else first.check
+    place = f"{alike[0].scenario}, turn {alike[0].turn}"
+    return place if len(alike) == 1 else f"{spread(alike)}; first: {place}"
+
+
+def extent(alike: list[Result]) -> str:
     if len(alike) == 1:
-        return f"kind: {kind}"
-    scenarios = counted(len({each.scenario for each in alike}), "scenario")
-    return f"kind: {kind}, on {counted(len(alike), 'turn')} in {scenarios}; the report has them all"
+        return f"kind: {kind(alike[0])}"
+    return f"kind: {kind(alike[0])}, on {spread(alike)}; the report has them all"
 
 
 def grounds(result: Result) -> list[str]:
@@ -65,8 +76,19 @@ def grounds(result: Result) -> list[str]:
     return [result.message, *advice, *(f"log: {line}" for line in result.log)]
 
 
+def commands(case: CaseOutcome, result: Result, side: SideName) -> list[str]:
+    script = case.script_command(result)
+    return [f"reproduce: {case.reproduce(result, side)}", *([f"as a script: {script}"] if script else [])]
+
+
+def shared_script(case: CaseOutcome, result: Result) -> list[str]:
+    """For a text that is read on another machine, where the run's folder has another path."""
+    script = case.script_command(result, "RUN_FOLDER")
+    return [f"as a script: {script}"] if script else []
+
+
 def evidence(case: CaseOutcome, result: Result, side: SideName) -> list[str]:
-    return [*grounds(result), f"reproduce: {case.reproduce(result, side)}"]
+    return [*grounds(result), *commands(case, result, side)]
 
 
 def status(case: CaseOutcome) -> str:
@@ -78,15 +100,21 @@ def status(case: CaseOutcome) -> str:
 
 
 def closing(case: CaseOutcome) -> str:
-    """What follows the status on a case's last line."""
-    record = case.record
-    if record.not_run:
-        return record.not_run
+    """What follows the status, in one line."""
+    return case.record.not_run or "; ".join([*expectation(case), *reasons(case), *scope(case)])
+
+
+def expectation(case: CaseOutcome) -> list[str]:
+    if not (expected := case.record.expected):
+        return []
+    if case.is_partial:
+        return [f"on part of the case; the whole is expected to be {expected}"]
+    return ["as expected" if case.verdict == expected else f"but expected {expected}"]
+
+
+def reasons(case: CaseOutcome) -> list[str]:
+    """All but regressions that bears on the verdict."""
     parts = []
-    if record.expected and case.is_partial:
-        parts.append(f"on part of the case; the whole is expected to be {record.expected}")
-    elif record.expected:
-        parts.append("as expected" if case.verdict == record.expected else f"but expected {record.expected}")
     if case.comparison:
         parts += [f"{name} must be fixed, and still fails" for name in case.comparison.unfixed]
         if differences := case.comparison.differences:
@@ -96,15 +124,24 @@ def closing(case: CaseOutcome) -> str:
             parts.append(f"{counted(len(case.comparison.lost), 'result')} known before, unknown after")
         if case.comparison.accepted:
             parts.append(f"{counted(len(case.comparison.accepted), 'result')} waived")
-    return "; ".join([*parts, *case.doubts, *_scope(case)])
+    return [*parts, *case.doubts]
 
 
-def _scope(case: CaseOutcome) -> list[str]:
-    """How much a verdict stands on."""
-    if not (case.comparison and case.scenarios):
+def scope(case: CaseOutcome) -> list[str]:
+    """How much a result stands on."""
+    record = case.record
+    if "requests" in record.exercised:  # a search keeps few of its histories
+        conversations = counted(record.exercised.get("conversations", 0), "conversation")
+        return [f"{counted(record.exercised['requests'], 'request')} in {conversations}"]
+    if not case.scenarios:
         return []
-    record, (before, after) = case.record, (case.record.sides[name] for name in ("before", "after"))
-    parts = [counted(sum(len(each.histories["after"].turns) for each in case.scenarios), "turn")]
+    histories = [each.histories["after" if case.comparison else "target"] for each in case.scenarios]
+    models = {path for each in histories for flag, path in pairwise(each.conditions.command) if flag == "--model"}
+    turns = counted(sum(len(each.turns) for each in histories), "turn")
+    parts = [f"{turns} on {len(models)} models" if len(models) > 1 else turns]
+    if not case.comparison:
+        return parts
+    before, after = record.sides["before"], record.sides["after"]
     if record.same_build or before.target == after.target:
         has_settings = (before.server_args, before.chat_template) != (after.server_args, after.chat_template)
         parts.append("both sides are the same build" + (", with different settings" if has_settings else ""))
@@ -124,6 +161,12 @@ def describe(side: Side) -> list[str]:
     if side.sha256:
         lines.append(f"SHA-256 {side.sha256}")
     return [*lines, f"exported to {side.exported}"] if side.exported else lines
+
+
+def model(case: CaseOutcome) -> str | None:
+    record = case.record
+    seeds = f"; seed {', '.join(map(str, record.seeds))}" if record.seeds else ""
+    return f"{record.inputs['model']}{seeds}" if "model" in record.inputs else None
 
 
 def prefilled(turn: Turn) -> str:
@@ -168,38 +211,56 @@ def hunks(case: CaseOutcome) -> list[str]:
 
 def _some(results: list[Result]) -> str:
     names = list(dict.fromkeys(f"{each.check} in {each.scenario}" for each in results))
-    return ", ".join(names[:4]) + f", and {len(names) - 4} more" * (len(names) > 4)
+    return ", ".join(names[:4]) + (f", and {len(names) - 4} more" if len(names) > 4 else "")
 
 
-def caveats(outcome: Outcome, case: CaseOutcome) -> list[str]:
-    """All that keeps a clean result from meaning more than it does."""
-    reasons = Counter((each.check, each.message) for each in case.unknown)
+def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> list[str]:
+    """All that keeps a clean result from meaning more than it does. `most` limits the lines of each sort."""
+    record = case.record
+    unknown = Counter((each.check, each.message) for each in case.unknown).most_common()
+    sorts = {
+        "Not run": [f"Not run: {place}" for place in coverage.unreached_places(case)],
+        "Unknown": [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in unknown],
+        "Not played": [f"Not played: {each.name}: {each.skipped}" for each in record.scenarios if each.skipped],
+        "Notes": [f"Note, in {counted(count, 'scenario')}: {note}" for note, count in notes(case).items()],
+        "Only the changed build logs": [f"Only the changed build logs: {line}" for line in case.all_new_log_lines],
+        "Saved": [f"Saved, as `{each.record.found}`: {each.file}" for each in case.scenarios if each.record.found],
+    }
     lines = coverage.details(case)
-    lines += [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in reasons.most_common(8)]
-    if len(reasons) > 8:
-        lines.append(f"Unknown: {counted(len(reasons) - 8, 'more reason')}, in result.json")
-    lines += [f"Not played: {each.name}: {each.skipped}" for each in case.record.scenarios if each.skipped]
-    notes = Counter(
-        note
-        for each in case.scenarios
-        for note in {n for h in each.histories.values() for t in h.turns for n in t.notes}
-    )
-    lines += [f"Note, in {counted(count, 'scenario')}: {note}" for note, count in sorted(notes.items())]
-    lines += [f"Only the changed build logs: {line}" for line in case.new_log_lines]
+    for title, said in sorts.items():
+        lines += said[:most]
+        if most is not None and len(said) > most:
+            lines.append(f"{title}: {len(said) - most:,} more, in report.html")
+    lines += settings(outcome, case)
+    if record.exercised:
+        lines.append(f"Exercised: {exercised(case)}")
+    if record.not_covered:
+        lines.append(f"Not covered: {'; '.join(record.not_covered)}")
+    return lines
+
+
+def notes(case: CaseOutcome) -> dict[str, int]:
+    """Each with the number of scenarios that it is in."""
+    counts: Counter[str] = Counter()
+    for scenario in case.scenarios:
+        counts.update({note for side in scenario.histories.values() for turn in side.turns for note in turn.notes})
+    return dict(sorted(counts.items()))
+
+
+def settings(outcome: Outcome, case: CaseOutcome) -> list[str]:
+    """Those that make a verdict easier to get."""
+    lines, record = [], case.record
+    if outcome.is_live and record.shard_count > 1:
+        lines.append(f"This is shard {record.shards[0]} of {record.shard_count}; `turncheck report` merges them")
     if case.allowance != DEFAULT_ALLOWANCE:
         lines.append(f"Allowance: {case.allowance:,} tokens, where the default is {DEFAULT_ALLOWANCE}")
     if outcome.record.accept:
         lines.append(f"Waivers: {', '.join(outcome.record.accept)}")
-    if outcome.is_live and case.record.shard_count > 1:
-        lines.append(
-            f"This is shard {case.record.shards[0]} of {case.record.shard_count}; `turncheck report` merges them"
-        )
-    lines += [f"Saved, as `{each.record.found}`: {each.file}" for each in case.scenarios if each.record.found]
-    if case.record.exercised:
-        lines.append("Exercised: " + ", ".join(f"{count:,} {name}" for name, count in case.record.exercised.items()))
-    if case.record.not_covered:
-        lines.append(f"Not covered: {'; '.join(case.record.not_covered)}")
     return lines
+
+
+def exercised(case: CaseOutcome) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in case.record.exercised.items())
 
 
 def provenance(outcome: Outcome) -> str:

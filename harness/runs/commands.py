@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from harness.runs.record import CaseRecord, Side, SideName
+from harness.runs.record import CaseRecord, ScenarioRecord, Side, SideName
 from harness.settings import DEFAULT_ALLOWANCE
 
 
@@ -31,6 +31,11 @@ def from_source(case: CaseRecord, folder: Path, scenario: str, allowance: int) -
     else:
         words = ["verify", "--before", str(first.source), "--after", str(last.source), "--scenario", scenario]
     return shlex.join(["turncheck", *words, *_shared_flags(case, allowance)])
+
+
+def to_script(run_folder: str, scenario: ScenarioRecord) -> str:
+    out = f"repro-{scenario.folder.partition('-')[2]}"
+    return shlex.join(["turncheck", "reproduce", run_folder, "--scenario", scenario.name, "--out", out])
 
 
 def _flags_of(side: Side, log: str, argument: str, template: str) -> list[str]:

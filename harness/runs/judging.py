@@ -1,6 +1,7 @@
 """Judges a run folder. Live runs are saved first and then judged here, like any other."""
 
 from harness.checks import judge
+from harness.display import progress
 from harness.runs.folder import RunFolder
 from harness.runs.hunks import HunkOutcome, credit
 from harness.runs.outcome import CaseOutcome, Outcome, ScenarioOutcome
@@ -11,7 +12,11 @@ from harness.verdict import Comparison, compare, floor
 def judge_folder(folder: RunFolder, *, is_live: bool) -> Outcome:
     """A live shard answers for its own share. Judged later, it answers for the whole."""
     record = folder.load()
-    judged = [_judge_case(folder, record, case, is_live) for case in record.cases]
+    judged: list[CaseOutcome] = []
+    with progress.meter("judging") as show:
+        for saved in record.cases:
+            show(len(judged), len(record.cases))
+            judged.append(_judge_case(folder, record, saved, is_live))
     cases = [each for each in judged if not each.record.hunk]
     for case in cases:
         case.hunks = _hunks(case, judged)

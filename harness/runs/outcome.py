@@ -1,11 +1,11 @@
 """A judged run, as the reports and the Python API show it."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.checks.pair import PAIR_CHECKS
 from harness.coverage.record import Coverage
+from harness.display.local_paths import without_paths
 from harness.display.printable import shape
 from harness.findings import Result
 from harness.history import History
@@ -13,8 +13,6 @@ from harness.runs import commands
 from harness.runs.hunks import HunkOutcome
 from harness.runs.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
 from harness.verdict import Comparison, Verdict
-
-_QUOTED_PATH = re.compile("'/[^']*'")  # each server has temporary folders of its own
 
 
 @dataclass
@@ -69,6 +67,15 @@ class CaseOutcome:
         return sum(any(turn.ends_the_server for turn in each.histories["after"].turns) for each in self.scenarios)
 
     @property
+    def prefilled_on_both_sides(self) -> list[tuple[int | None, int | None]]:
+        """The tokens of each turn, before and after. None where a side gave no count."""
+        return [
+            (before.prefilled, after.prefilled)
+            for each in (self.scenarios if self.comparison else ())
+            for before, after in zip(each.histories["before"].turns, each.histories["after"].turns, strict=False)
+        ]
+
+    @property
     def unknown(self) -> list[Result]:
         return (
             self.comparison.unknown if self.comparison else [each for each in self.results if each.status == "unknown"]
@@ -81,16 +88,21 @@ class CaseOutcome:
 
     @property
     def new_log_lines(self) -> list[str]:
+        return self.all_new_log_lines[:8]
+
+    @property
+    def all_new_log_lines(self) -> list[str]:
         """Kinds of line that only the changed build prints, and that no check reads."""
 
         def lines(side: SideName) -> dict[str, str]:
             histories = [each.histories[side] for each in self.scenarios if side in each.histories]
             unread = [line for history in histories for turn in history.turns for line in turn.lines("unread")]
             found = [*unread, *(line for each in histories for line in each.other_lines)]
-            return {shape(_QUOTED_PATH.sub("", line)): line for line in found}
+            # Each build and each server has temporary folders of its own.
+            return {shape(without_paths(line)): line for line in found}
 
         known = lines("before")
-        return [line for kind, line in lines("after").items() if kind not in known][:8]
+        return [line for kind, line in lines("after").items() if kind not in known]
 
     @property
     def exit_code(self) -> int | None:
@@ -106,8 +118,27 @@ class CaseOutcome:
             return 0 if verdict == expected else 1
         return 0 if verdict in ("fixed", "unaffected", expected) else 1
 
+    def scenario(self, name: str) -> ScenarioOutcome:
+        return next(each for each in self.scenarios if each.record.name == name)
+
+    def had_to_be_fixed(self, result: Result) -> bool:
+        checks = self.record.must_fix.get(result.scenario)
+        return checks is not None and result.status == "fail" and (not checks or result.check in checks)
+
+    def is_unfixed(self, result: Result) -> bool:
+        """Of a result after the change."""
+        sides = self.comparison
+        return sides is not None and result.scenario in sides.unfixed and self.had_to_be_fixed(result)
+
+    def script_command(self, result: Result, run_folder: str | None = None) -> str | None:
+        """The command that writes a finding's stand-alone script, if it can have one."""
+        if self.record.runtime != "llama.cpp" or result.status != "fail":
+            return None
+        scenario = self.scenario(result.scenario)
+        return commands.to_script(run_folder or str(scenario.file.parents[2]), scenario.record)
+
     def reproduce(self, result: Result, side: SideName) -> str:
-        scenario = next(each for each in self.scenarios if each.record.name == result.scenario)
+        scenario = self.scenario(result.scenario)
         name = scenario.record.name if scenario.record.shipped else str(scenario.file)
         if scenario.record.needs_source and all(each.source for each in self.record.sides.values()):
             return commands.from_source(self.record, scenario.file.parent.parent, name, self.allowance)

@@ -37,6 +37,7 @@ class Side(BaseModel):
     path: str | None = None  # of the executable that was built
     exported: str | None = None
     source: str | None = None
+    commit: str | None = None  # that the source stands on, where it is known
     source_sha256: str | None = None  # of the tree, patches included
     patches: list[PatchRecord] = []
     server_args: list[str] = []  # for this side alone

@@ -111,9 +111,9 @@ def test_one_target_and_a_setting(prebuilt):
 
     done = turncheck_cli("verify", "--before", prebuilt(9222), "--after-arg=--threads 2", *flags)
     assert done.returncode == 0
-    assert done.stdout.splitlines()[-1].endswith(
-        "unaffected (7 turns; both sides are the same build, with different settings)"
-    )
+    first = done.stdout.splitlines()[0]
+    assert first.startswith("before-after: unaffected   7 turns")
+    assert first.endswith("; both sides are the same build, with different settings")
 
 
 def test_a_template_for_one_side(prebuilt, tmp_path):

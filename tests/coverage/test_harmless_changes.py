@@ -25,8 +25,8 @@ SCENARIOS = ["tool-call", "edit-after-checkpoint"]
 def test_a_harmless_patch(name, said):
     flags = [f"--scenario={each}" for each in SCENARIOS]
     done = turncheck_cli("verify", "--source", PINNED, "--patch", ROOT / f"tests/harmless/{name}.patch", *flags)
-    line = done.stdout.splitlines()[-1]
-    assert (done.returncode, line.split()[1], line.endswith(f"; {said})")) == (0, "unaffected", True), line
+    line = done.stdout.splitlines()[0]
+    assert (done.returncode, line.split()[1], line.endswith(f"; {said}")) == (0, "unaffected", True), line
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,9 @@ def test_a_harmless_setting(unpatched, setting):
 def test_a_change_of_the_cache_that_never_runs_is_no_pass(tmp_path):
     flags = ["--patch", FAULTS / "never-run.patch", "--scenario=tool-call", "--search=2", "--seed=1", "--generate=0"]
     done = turncheck_cli("verify", "--source", PINNED, *flags, "--out", tmp_path, "--github")
-    assert (done.returncode, "none of those lines ran; 3 turns; 0 of 1 changed line ran" in done.stdout) == (3, True)
+    verdict = done.stdout.splitlines()[0]
+    assert (done.returncode, verdict) == (3, "never-run: inconclusive   3 turns; 0 of 1 changed line ran")
+    assert "none of those lines ran" in done.stdout
     assert "::warning file=src/llama-memory-hybrid.cpp,line=157,endLine=157,title=" in done.stdout
     assert '<tr class="added unreached">' in (tmp_path / "report.html").read_text()
     coverage = turncheck_json("report", tmp_path)[1]["cases"][0]["coverage"]
@@ -67,4 +69,5 @@ def test_the_search_reaches_what_the_scenarios_do_not():
 
 def test_a_server_that_crashed_is_said_to_have_written_no_counts():
     done = turncheck_cli("verify", "--source", PINNED, "--patch", FAULTS / "alive.patch", "--scenario=tool-call")
-    assert (done.returncode, done.stdout.endswith("1 server crashed or hung, and wrote no line counts)\n")) == (1, True)
+    verdict = done.stdout.splitlines()[0]
+    assert (done.returncode, verdict.endswith("1 server crashed or hung, and wrote no line counts")) == (1, True)

@@ -16,6 +16,6 @@ exec {prebuilt(9222)} "$@"
     write(tmp_path, {"server": script, "etc/config.ini": "", "mine/llama.cpp/config.ini": ""})
     (tmp_path / "server").chmod(0o755)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "mine"))
-    summary = (turncheck.run(tmp_path / "server", "short-chat").folder / "summary.md").read_text()
-    assert f"it read {tmp_path}/etc/config.ini" in summary
-    assert "llama.cpp/config.ini" not in summary
+    result = (turncheck.run(tmp_path / "server", "short-chat").folder / "result.json").read_text()
+    assert f"it read {tmp_path}/etc/config.ini" in result
+    assert "llama.cpp/config.ini" not in result

@@ -1,5 +1,6 @@
 """Verdicts on the real llama-server."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -101,7 +102,7 @@ def test_a_reworded_log_line_is_quoted_and_can_be_waived(tmp_path):
 
     waived = turncheck_cli("report", tmp_path / "run", "--accept", "checkpoint-log:*")
     assert waived.returncode == 0
-    assert "WAIVED checkpoint-log  tool-call, turn 2" in waived.stdout
+    assert re.search("^WAIVED checkpoint-log   .*tool-call, turn 2$", waived.stdout, re.MULTILINE)
 
 
 def test_a_case_with_another_verdict_than_it_expects(unpatched):

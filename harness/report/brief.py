@@ -1,0 +1,103 @@
+"""A run on one screen, with the answer first. What finds no room is counted, and the last lines say where it is."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from harness.display.printable import counted, shortened
+from harness.report import brief_findings, brief_limits, wording
+from harness.report.screen import HEIGHT, LABEL_WIDTH, Line, Part, Screen, Worth, always
+from harness.runs.outcome import CaseOutcome, Outcome
+
+STYLES = {0: "bold green", 1: "bold red", 3: "bold yellow", None: "dim"}
+_ROWS_FOR_VERDICTS = 20
+_ROWS_FOR_EXAMPLES = 6  # kept free, so that counts of many cases do not crowd out every finding
+_MOST_NAMES = 3
+
+
+def lines(outcome: Outcome, screen: Screen) -> Iterator[Line]:
+    # Those that need attention come first.
+    ran = sorted((each for each in outcome.cases if not each.record.not_run), key=lambda case: not case.exit_code)
+    top = always(*_verdicts(outcome, ran, screen), *not_run(outcome, screen))
+    bottom = _where_the_rest_is(outcome, screen)
+    bodies: list[Part] = []
+    left_out: list[CaseOutcome] = []
+    for index, case in enumerate(ran):
+        title = [screen.clipped(case.name, 1, "bold underline")] if len(ran) > 1 else []
+        body = [
+            always(Line(), *title),
+            *brief_findings.parts(case, screen),
+            *brief_limits.parts(outcome, case, screen),
+        ]
+        least = screen.least_height([top, *bodies, *body, _totals(ran[index + 1 :], screen), bottom])
+        if least > HEIGHT - (_ROWS_FOR_EXAMPLES if bodies else 0):
+            left_out = ran[index:]
+            break
+        bodies += body
+    return screen.fill([top, *bodies, _totals(left_out, screen), bottom])
+
+
+def verdict_line(outcome: Outcome, case: CaseOutcome, screen: Screen) -> Line:
+    is_named = outcome.record.kind == "verify" or len(outcome.cases) > 1
+    answer = f"{shortened(case.name, 60)}: {wording.status(case)}" if is_named else wording.status(case)
+    grounds = "; ".join([*wording.expectation(case), *wording.scope(case)])
+    return screen.clipped(f"{answer}   {grounds}".rstrip(), 6, STYLES[case.exit_code], len(answer))
+
+
+def _verdicts(outcome: Outcome, cases: Sequence[CaseOutcome], screen: Screen) -> list[Line]:
+    shown: list[Line] = []
+    for index, case in enumerate(cases):
+        line = verdict_line(outcome, case, screen)
+        if screen.height([*shown, line]) > _ROWS_FOR_VERDICTS:
+            rest = cases[index:]
+            kinds = Counter(
+                each.verdict or ("with findings" if each.findings else wording.status(each)) for each in rest
+            )
+            said = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+            bad = sum(bool(each.exit_code) for each in rest)
+            said += f"; {bad:,} of them fail the run" if bad else ""
+            return [*shown, Line(f"and {counted(len(rest), 'more case')}: {said}", STYLES[rest[0].exit_code])]
+        shown.append(line)
+    return shown
+
+
+def not_run(outcome: Outcome, screen: Screen) -> Iterator[Line]:
+    if not (waiting := [each.record for each in outcome.cases if each.record.not_run]):
+        return
+    names, runtime = [each.name for each in waiting], waiting[0].runtime
+    are_few = len(names) <= _MOST_NAMES
+    yield screen.clipped(f"{', '.join(names) if are_few else counted(len(names), 'case')}: not run", 1, "bold")
+    title = "FLM" if runtime == "flm" else runtime
+    yield screen.clipped(f"  Supply {title}'s source and your recipe to build it (or --before and --after):", 1)
+    chosen = names if are_few else ["--all", "--runtime", runtime]
+    command = shlex.join(["turncheck", "verify", *chosen, "--source", "DIR", "--recipe", "FILE"])
+    yield Line(f"  {shortened(command, 200)}", is_unbroken=True)
+
+
+def _totals(cases: Sequence[CaseOutcome], screen: Screen) -> Part:
+    if not cases:
+        return always()
+    counts: Counter[str] = Counter()
+    for case in cases:
+        counts.update({group.title.lower(): len(group.results) for group in wording.groups(case)})
+        counts["doubts"] += len(case.doubts)
+        counts["unknown results"] += len(case.unknown)
+        counts["scenarios not played"] += sum(bool(each.skipped) for each in case.record.scenarios)
+        counts["changed lines not run"] += len(case.coverage.unreached) if case.coverage else 0
+    counts["areas not covered"] = len({gap for case in cases for gap in case.record.not_covered})
+    said = "; ".join(f"{name}: {count:,}" for name, count in counts.items() if count)
+    details = f"the details of {counted(len(cases), 'case')}"
+    return always(Line(), screen.labelled("Not shown", f"{details} ({said})" if said else details, 6))
+
+
+def _where_the_rest_is(outcome: Outcome, screen: Screen) -> Part:
+    def unbroken(label: str, text: str) -> Line:
+        return Line(f"{label:<{LABEL_WIDTH}}{text}", "bold", len(label), is_unbroken=True)
+
+    made = screen.clipped(f"{wording.provenance(outcome)}.", 2, "dim")
+    report = unbroken("Report", str(outcome.folder / "report.html"))
+    command = unbroken("The rest", shlex.join(["turncheck", "report", str(outcome.folder), "--verbose"]))
+    return [
+        (Worth.ALWAYS, [Line(), made, unbroken("The rest", "is in the report, and in --verbose"), report]),
+        (Worth.CONTEXT, [Line(), made, command, report]),
+    ]
