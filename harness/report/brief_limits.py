@@ -74,8 +74,10 @@ def _unchanged(case: CaseOutcome, screen: Screen) -> list[Line]:
     if not (pairs := [each for each in case.prefilled_on_both_sides if each != (None, None)]):
         return []
     same = sum(before == after for before, after in pairs)
-    said = f"{same:,} of {counted(len(pairs), 'counted turn')} prefill as many tokens as before"
-    return [screen.labelled("Unchanged", said, 1)]
+    changes = [after - before for before, after in pairs if before is not None and after is not None]
+    fewer, more = sum(each < 0 for each in changes), sum(each > 0 for each in changes)
+    others = f"; {fewer:,} prefill fewer tokens, and {more:,} more" if fewer or more else " prefill as many tokens"
+    return [screen.labelled("Unchanged", f"{same:,} of {counted(len(pairs), 'counted turn')}{others}", 2)]
 
 
 def _inputs(case: CaseOutcome, screen: Screen) -> Iterator[Line]:
