@@ -30,15 +30,23 @@ class _Work:
     done: int = 0
     total: int | None = None
     first_count: tuple[float, int] | None = None  # time and count; a rebuild does not start from nothing
+    budget: float | None = None  # seconds, for work that is bounded by time and not by a count
 
     def update(self, done: int, total: int) -> None:
         if self.first_count is None or done < self.done:
             self.first_count = monotonic(), done
         self.done, self.total = done, total
 
+    def share_done(self) -> float | None:
+        if self.budget:
+            return (monotonic() - self.began) / self.budget
+        return self.done / self.total if self.total else None
+
     def status(self) -> str:
         now = monotonic()
         spent = f"{duration(now - self.began)} so far"
+        if self.budget is not None and (left := self.began + self.budget - now) > 0:
+            return f"{spent}, up to {duration(left)} left"
         if self.total is None or self.first_count is None:
             return spent
         since, first = self.first_count
@@ -108,7 +116,8 @@ class _Display:
             )
             self._bar.start()
         row = Table.grid(padding=(0, 1))
-        bar = ProgressBar(work.total, work.done, width=24)
+        share = work.share_done()
+        bar = ProgressBar(None if share is None else 1, share or 0, width=24)  # with no total it pulses
         row.add_row(Text(printable(f"  {work.label}")), bar, Text(work.status()))
         self._bar.update(row, refresh=True)
 
@@ -155,9 +164,9 @@ def watching() -> Iterator[None]:
 
 
 @contextmanager
-def meter(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function to call with (done, total)."""
-    work = _Work(label, monotonic())
+def meter(label: str, *, seconds: float | None = None) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function to call with (done, total). Work that has so many `seconds` need not call it."""
+    work = _Work(label, monotonic(), budget=seconds)
     with watching():
         _display.meters.append(work)
         try:

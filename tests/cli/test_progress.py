@@ -35,6 +35,13 @@ def test_a_log_gets_a_line_now_and_then_with_the_time_left(clock, capsys):
     ]
 
 
+def test_work_with_a_budget_counts_it_down(clock, capsys):
+    with progress.meter("searching", seconds=20):
+        clock(15)
+        clock(15)
+    assert capsys.readouterr().err == "  searching: 15 s so far, up to 5 s left\n  searching: 30 s so far\n"
+
+
 def test_work_that_reports_nothing_is_not_silent(monkeypatch, capsys):
     monkeypatch.setattr(progress, "LONGEST_SILENCE", 0)
     with progress.watching():
