@@ -32,6 +32,8 @@ from harness.cli.streams import outliving_its_reader
 from harness.display import progress
 from harness.errors import BrokenEnvironment, Mistakes, TurncheckError
 
+_MAY_WAIT_FOR_INPUT = ("record", "import", "diagnose")  # their silence is no long work
+
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
@@ -77,6 +79,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
+    ctx: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
@@ -91,6 +94,8 @@ def _root(
       turncheck verify --source ~/llama.cpp --patch fix.patch
       turncheck run ./llama-server short-chat
     """
+    if ctx.invoked_subcommand not in _MAY_WAIT_FOR_INPUT:
+        ctx.with_resource(progress.watching())
 
 
 def main() -> None:

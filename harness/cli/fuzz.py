@@ -22,6 +22,7 @@ def fuzz(
     ] = None,
     first: Annotated[bool, Option("--first", help="Stop at the first finding.")] = False,
     log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at that URL.")] = None,
+    verbose: output.Verbose = False,
     json: options.Json = False,
     github: options.Github = False,
 ) -> None:
@@ -35,4 +36,4 @@ def fuzz(
     from harness.jobs import fuzz as job
 
     limits = job.Limits(budget=budget, requests=requests, known=known or (), first=first)
-    output.finish(job.fuzz(target, settings, limits, log, output.command_line()), for_github=github)
+    output.finish(job.fuzz(target, settings, limits, log, output.command_line()), for_github=github, verbose=verbose)

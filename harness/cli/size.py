@@ -7,8 +7,7 @@ from typer import Option
 from harness.cli import options, output
 from harness.display import progress
 from harness.errors import BadInput
-from harness.runtimes.flm.sizing import DEFAULT_MODEL_MAXIMUM
-from harness.settings import Settings
+from harness.settings import DEFAULT_MODEL_MAXIMUM, Settings
 
 if TYPE_CHECKING:
     from harness.jobs.size import Answer

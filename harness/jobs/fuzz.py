@@ -34,7 +34,7 @@ def fuzz(
             progress.say("A server at a URL cannot be restarted, so examples do not start from a clean cache.")
         streams = [strategies.stream(seed, space) for seed in case.seeds]
         drawn = itertools.chain.from_iterable(zip(*streams, strict=False))
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, progress.meter("searching", seconds=limits.budget):
             Search(runtime, side.target, limits, Path(scratch), folder, case).run(
                 planning.with_api(each, settings) for each in drawn
             )

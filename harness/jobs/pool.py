@@ -1,6 +1,8 @@
 """Threads that each drive a server."""
 
 import contextlib
+import itertools
+import threading
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent import futures
@@ -65,5 +67,14 @@ def _first(pending: deque[futures.Future[Value]]) -> Value:
 def for_each(
     work: Callable[[int], None], count: int, workers: int, show: Callable[[int, int], None] = lambda *_: None
 ) -> None:
-    for done, _ in enumerate(in_order(work, range(count), workers, count), 1):
-        show(done, count)
+    lock, done = threading.Lock(), itertools.count(1)
+
+    def work_and_count(index: int) -> None:
+        """Counted as each ends, so that one slow item does not hold the bar still."""
+        work(index)
+        with lock:
+            show(next(done), count)
+
+    show(0, count)
+    for _ in in_order(work_and_count, range(count), workers, count):
+        pass

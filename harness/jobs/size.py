@@ -13,10 +13,10 @@ from harness.errors import BadInput, Unplayable
 from harness.history import History, Request, Turn
 from harness.jobs import subjects
 from harness.reading import documents
-from harness.runtimes.flm.sizing import DEFAULT_MODEL_MAXIMUM, Sizing
+from harness.runtimes.flm.sizing import Sizing
 from harness.scenario import files
 from harness.scenario.schema import Scenario, Step
-from harness.settings import Settings
+from harness.settings import DEFAULT_MODEL_MAXIMUM, Settings
 from harness.storage import paths
 
 DEFAULT_MAX_TOKENS = 4096  # FLM's, for a request that states none

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.build import builder, diffs, patching, sources
+from harness.build import builder, commits, diffs, patching, sources
 from harness.build.counting import Counted, Notes
 from harness.build.recipe import Recipe, users_recipe
 from harness.build.sources import Source
@@ -95,6 +95,7 @@ def make_ready(subject: Subject, runtime: Runtime, folder: Path, name: str, expo
         path=str(built.executable),
         exported=str((exported or built).export(export.resolve())) if export else None,
         source=subject.source.name,
+        commit=commits.of_source(subject.source.name),
         source_sha256=subject.source.tree.digest,
         patches=[PatchRecord(name=each.path.name, sha256=digests.of_bytes(each.saved)) for each in subject.patches],
     )

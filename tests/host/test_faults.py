@@ -241,7 +241,7 @@ def test_a_user_who_is_not_root_with_a_proxy_set_and_odd_paths(tmp_path, prebuil
     done = unshared(
         "--map-user=1000", '"$@"', "run", prebuilt(9222), scenario / "mes scénarios", "--out", tmp_path / "où ça"
     )
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "no findings"), done.stderr
+    assert (done.returncode, done.stdout.startswith("no findings")) == (0, True), done.stderr
 
 
 @pytest.mark.parametrize(("sign", "message"), [(signal.SIGSTOP, "hung"), (signal.SIGKILL, "was ended by SIGKILL")])

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from harness.settings import DEFAULT_MODEL_MAXIMUM
+
 LEAST_RECOMMENDED = 32_768
-DEFAULT_MODEL_MAXIMUM = 262_144
 
 
 @dataclass(frozen=True, kw_only=True)
