@@ -10,10 +10,11 @@ CACHE_FILES = [
     *(f"src/llama-kv-cache{name}.cpp" for name in ("", "-iswa")),
     *(f"src/llama-memory-{name}.cpp" for name in ("recurrent", "hybrid", "hybrid-iswa")),
 ]
-# These files also serve speech, embeddings and the like, which no conversation uses.
+# These files also serve speech, embeddings, the router and the like, which are not cache code.
 ELSEWHERE = re.compile(
     r"(?i)tts|audio|speech|voice|realtime|transcri|asr|video|embedding|rerank|decision|systemone|infill|metrics|"
-    r"mixed|progress|print_timings|breakdown|init_routes|get_res_|pipe|json_get|gen_\w+id|random_string"
+    r"mixed|progress|print_timings|breakdown|init_routes|get_res_|pipe|json_get|gen_\w+id|random_string|"
+    r"pcm|subproc|router|server_role|_public|exec_path|reserve_stdout|inp_embd|add_embd|cli_input"
 )
 SWITCH = r"""
 #include <cstdio>

@@ -11,6 +11,7 @@ from harness.checks import (
     memory,
     prefill,
     protocol,
+    routes,
     state,
     translation,
 )
@@ -31,8 +32,9 @@ CHECKS: dict[str, Callable[[Evidence], Judgement | None]] = {
     "memory": memory.check,
     "translation": translation.check,
     "expected": expected.check,
+    "routes": routes.check,
 }
-_OF_SOME_TURNS = ("memory", "translation", "expected")
+_OF_SOME_TURNS = ("memory", "translation", "expected", "routes")
 
 
 def judge(history: History, allowance: int = DEFAULT_ALLOWANCE) -> list[Result]:

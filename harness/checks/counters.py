@@ -2,6 +2,8 @@ from harness.checks.evidence import Evidence
 from harness.findings import PASS, Judgement, fail, unknown
 from harness.findings.codes import Code
 
+_LEFT_BY_A_SHIFT = 4  # tokens that `n_keep` cannot claim
+
 
 def check(evidence: Evidence) -> Judgement | None:
     """Prefilled + cached = prompt, and response, log and tokenizer agree."""
@@ -43,6 +45,8 @@ def check(evidence: Evidence) -> Judgement | None:
             f"the response says that the context holds {counts.in_context:,} tokens, the log {held.tokens:,}",
             [held.line],
         )
+    if wrong := _wrong_shift(evidence):
+        return wrong
     most = _most_reusable(evidence)
     if most is not None and (counts.cached or 0) > most:
         message = f"{counts.cached:,} tokens count as cached, but no earlier turn shares over {most:,}"
@@ -52,6 +56,22 @@ def check(evidence: Evidence) -> Judgement | None:
     if not parts and (summed is None or turn.prompt.length is None):
         return unknown("neither log nor tokenizer is there to compare the response's counts with")
     return PASS
+
+
+def _wrong_shift(evidence: Evidence) -> Judgement | None:
+    """A context shift keeps and drops what the request says. The generated models add no token at the start."""
+    turn, conditions = evidence.turn, evidence.conditions
+    keep, discard = turn.request.body.get("n_keep", 0), turn.request.body.get("n_discard", 0)
+    if not (conditions.exact and conditions.language is None and isinstance(keep, int) and isinstance(discard, int)):
+        return None
+    for cut in turn.logged("cut"):
+        filled = cut.filled or 0
+        kept = min((conditions.context or 0) - _LEFT_BY_A_SHIFT, (turn.length or 0) if keep < 0 else keep)
+        dropped = min(discard or (filled - kept) // 2, filled - kept - 1)
+        if (cut.kept, cut.tokens) != (kept, dropped):
+            message = f"a context shift keeps {cut.kept} tokens and drops {cut.tokens}, and not {kept} and {dropped}"
+            return fail(Code.WRONG_SHIFT, message, [cut.line])
+    return None
 
 
 def _of_a_slot_file(evidence: Evidence) -> dict[str, int | None]:

@@ -25,6 +25,8 @@ def check(evidence: Evidence) -> Judgement | None:
         return unknown("the generated model is not known to speak this template's language here")
     if defect := next(_defects(turn.request, response), None):
         return fail(*defect)
+    if response.finish_reason == "length" and _had_room(evidence):
+        return fail(Code.WRONG_FINISH_REASON, "the finish reason is 'length', though no limit was reached")
     if script and response.finish_reason != "length" and (wrong := misreading(script, response)):
         return fail(Code.MISPARSED, f"{wrong}; the model wrote {script.text!r}")
     if script and turn.request.expects == "call" and not script.calls:
@@ -56,6 +58,13 @@ def _ran_out(evidence: Evidence) -> bool:
     margin = 1 + (turn.counts.drafted or 0)
     at_context = context is not None and (turn.length or 0) + generated >= context - margin
     return at_context or generated >= turn.request.body["max_tokens"]
+
+
+def _had_room(evidence: Evidence) -> bool:
+    """Only where turncheck has set every limit itself."""
+    turn, conditions = evidence.turn, evidence.conditions
+    is_known = conditions.exact and conditions.one_cache and not turn.request.own_fields and turn.length is not None
+    return is_known and not _ran_out(evidence)
 
 
 def _defects(request: Request, response: Response) -> Iterator[tuple[Code, str]]:

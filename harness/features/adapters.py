@@ -13,6 +13,7 @@ MAX_ADAPTERS = 4
 
 class Server(Keys):
     adapters: int = Field(0, ge=0, le=MAX_ADAPTERS, description="How many generated LoRA adapters to load.")
+    activated: bool = Field(False, description="They apply only from the last @@ of a prompt on.")
 
 
 class Step(Keys):
@@ -23,18 +24,25 @@ class Adapters(Feature):
     name = "LoRA adapters"
     server_keys, step_keys = Server, Step
     quick = ("adapters", "adapters-travel")
-    deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together")
+    deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together", "activated-adapter")
     files = ("src/llama-adapter*", "*/server/server-slot*", "*/server/server-common*")
     words = r"lora"
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         count = Server.of(scenario.server).adapters
+        is_activated = Server.of(scenario.server).activated
+        if is_activated and not count:
+            yield ("server", "activated"), "this needs `adapters`"
         for index, step in enumerate(map(Step.of, scenario.steps)):
+            if is_activated and (step.scales is None or any(step.scales)):
+                yield ("steps", index, "scales"), "only a request in `then` can use an activated adapter; give 0 here"
             if step.scales and len(step.scales) != count:
                 yield ("steps", index, "scales"), f"expected one for each of the server's {count} `adapters`"
 
     def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
-        files = [build.generated(f"adapter-{number}") for number in range(Server.of(scenario.server).adapters)]
+        wanted = Server.of(scenario.server)
+        kind = "activated-adapter" if wanted.activated else "adapter"
+        files = [build.generated(f"{kind}-{number}") for number in range(wanted.adapters)]
         return [build.flag("--lora"), ",".join(files)]
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:

@@ -15,7 +15,7 @@ class ContextShift(Feature):
     proof = "a context shift in the log"
     server_keys = Server
     quick = ("context-shift",)
-    deep = ("context-shift@mla", "context-shift-window", "context-shift-slots")
+    deep = ("context-shift@mla", "context-shift-window", "context-shift-slots", "context-shift-limits")
     files = ("src/llama-kv-*",)
     words = r"shift|n_discard|n_keep|seq_add"
 

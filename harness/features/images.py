@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
 from harness.history import History, Request
+from harness.models.projectors import GRID_PROJECTOR, IMAGE_TOKENS
 from harness.reading.strict import Strict, as_list
 
 SIDE = 8  # pixels
@@ -17,6 +18,10 @@ LAST_IMAGE = 9999
 _FIRST_MARK = 0xF0000
 _MARK = re.compile(f"([{chr(_FIRST_MARK)}-{chr(_FIRST_MARK + LAST_IMAGE)}])")
 _Number = Annotated[int, Field(ge=0, le=LAST_IMAGE)]
+
+
+class Server(Keys):
+    image_grid: bool = Field(False, description="An image's tokens have rows and columns for positions, as Qwen's do.")
 
 
 class Step(Keys):
@@ -28,17 +33,20 @@ class Step(Keys):
 class Images(Feature):
     name = "images"
     proof = "an image that was processed"
-    step_keys = Step
-    quick = ("images", "images@attention")
-    deep = ("images@sliding", "images@recurrent", "images-travel", "images-travel@hybrid")
-    files = ("tools/mtmd/*", "*/server/server-common*")
-    words = r"mtmd|mctx|media|chunk|image"
+    server_keys, step_keys = Server, Step
+    quick = ("images", "images@attention", "image-grid")
+    deep = ("images@sliding", "images@recurrent", "images-travel", "images-travel@hybrid", "image-grid-travels")
+    files = ("tools/mtmd/*", "*/server/server-common*", "src/llama-kv-cache.*", "src/llama-kv-cells*")
+    words = r"mtmd|mctx|media|chunk|image|pos_2d|\bext\b|pos_next"
 
     def is_asked(self, scenario: Written) -> bool:
         whole_requests = [Request(body=body) for step in scenario.steps if (body := vars(step)["request"])]
         return super().is_asked(scenario) or any(each.images for each in whole_requests)
 
     def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        if Server.of(scenario.server).image_grid:
+            sizes = [build.flag("--image-min-tokens"), str(IMAGE_TOKENS), "--image-max-tokens", str(IMAGE_TOKENS)]
+            return [build.flag("--mmproj"), build.generated(GRID_PROJECTOR), *sizes]
         return [build.flag("--mmproj"), build.generated("projector")]
 
     def user_text(self, text: str, step: Strict) -> str:

@@ -22,6 +22,8 @@ class Sleep(Feature):
     proof = "an answer after a sleep"
     server_keys, step_keys = Server, Step
     quick = ("sleep-and-wake",)
+    deep = ("sleep-gives-back",)
+    words = r"sleep|destroy"
     files = ("*/server/server-queue*",)
 
     def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:

@@ -1,4 +1,4 @@
-"""Drafts from n-grams or from a second model, which the server checks several tokens at a time."""
+"""Drafts from n-grams from a second model or from a draft head, which the server checks several tokens at a time."""
 
 from typing import Literal
 
@@ -9,26 +9,29 @@ from harness.history import History
 
 
 class Server(Keys):
-    speculation: Literal["ngram", "draft"] | None = Field(None, description="Where drafts come from.")
+    speculation: Literal["ngram", "draft", "head"] | None = Field(None, description="Where drafts come from.")
 
 
 class Speculation(Feature):
     name = "speculative decoding"
     proof = "drafts that were accepted, and others that were rejected"
     server_keys = Server
-    quick = ("ngram-drafts", "ngram-drafts@attention", "draft-model", "draft-model@recurrent")
+    quick = ("ngram-drafts", "ngram-drafts@attention", "draft-model", "draft-model@recurrent", "draft-head")
     deep = (
         *("ngram-drafts@sliding", "ngram-drafts@recurrent", "draft-model@attention", "draft-model@sliding"),
-        *("draft-model-travels", "draft-model-travels@attention", "draft-model-sampled"),
+        *("draft-model-travels", "draft-model-travels@attention", "draft-model-sampled", "draft-head-travels"),
     )
     files = ("common/speculative*", "common/ngram*", "common/sampling*", "src/llama-memory-recurrent*")
-    words = r"\bspec(\b|_)|speculat|draft|dft"
+    words = r"\bspec(\b|_)|speculat|draft|dft|rs_(seq|idx)"
 
     def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
         if Server.of(scenario.server).speculation == "ngram":
             kind = [build.flag("--spec-type"), "ngram-simple"]
             lookup = build.flag("--spec-ngram-simple-size-n", "--spec-ngram-size-n")
             return [*kind, lookup, "2", lookup.removesuffix("n") + "m", "4"]
+        if Server.of(scenario.server).speculation == "head":
+            flags = ["--spec-type", build.flag("draft-mtp"), "--spec-draft-n-max", "3", "--draft-p-min", "0"]
+            return [*flags, "--threads-draft", "1", "-ctkd", "f32", "-ctvd", "f32"]
         flags = [build.flag("--model-draft"), build.generated("draft"), "--threads-draft", "1", "--draft-p-min", "0"]
         flags += [build.flag("--spec-draft-n-max", "--draft-max"), "5", "-ctkd", "f32", "-ctvd", "f32"]
         return [*flags, "--spec-type", "draft-simple"] if build.offers("draft-simple") else flags

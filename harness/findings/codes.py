@@ -34,6 +34,7 @@ class Code(StrEnum):
     COUNTS_DISAGREE = "counts-disagree"
     CONTEXT_MISCOUNTED = "context-miscounted"
     IMPOSSIBLE_REUSE = "impossible-reuse"
+    WRONG_SHIFT = "wrong-shift"
     # state
     WINDOW_BATCHES = "window-batches"
     STALE_WINDOW = "stale-window"
@@ -47,11 +48,14 @@ class Code(StrEnum):
     TOO_MANY_CHECKPOINTS = "too-many-checkpoints"
     RAM_CACHE_OVERFULL = "ram-cache-overfull"
     KEEPS_GROWING = "keeps-growing"
+    KEPT_WHILE_ASLEEP = "kept-while-asleep"
     HOLDS_MORE = "holds-more"
     # translation
     UNLIKE_CHAT = "unlike-chat"
     # expected
     NOT_AS_EXPECTED = "not-as-expected"
+    # routes
+    ROUTE_NOT_AS_EXPECTED = "route-not-as-expected"
     # protocol
     BROKEN_OFF = "broken-off"
     MALFORMED_RESPONSE = "malformed-response"

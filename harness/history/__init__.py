@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from harness.apis import Api
+from harness.history.follow_ups import FollowUp, RouteAnswer
 from harness.history.speech import Call, Intent, Language, Script
 from harness.reading.strict import Strict
 
@@ -78,6 +79,7 @@ class Request(BaseModel):
     intent: Intent | None = None  # what a generated model is steered to
     wanted_calls: list[Call] = []  # those that the scenario names
     script: Script | None = None  # what it then says, under a template that is not turncheck's own
+    follow_ups: list[FollowUp] = []  # sent after this, the last request
 
     @property
     def unsteered(self) -> "Request":
@@ -227,6 +229,8 @@ class Turn(BaseModel):
     cold: ColdRun = ColdRun(missing="no cold run was made")
     twin: Response | None = None  # for another API: a second server's answer to the same conversation over chat
     resident: int | None = None  # bytes of the server's own memory after the turn
+    resident_before: int | None = None  # the same while it slept, in the wait before the turn
+    route_answers: list[RouteAnswer] = []  # to the request's follow-ups, as far as the server lasted
     advice: str | None = None  # the runtime's cheapest remedy, should this turn fail
     notes: list[str] = []
 

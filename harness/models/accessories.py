@@ -1,4 +1,4 @@
-"""What the server's features need beside a generated model: other versions of it, adapters and a projector."""
+"""What the server's features need beside a generated model: other versions of it, and adapters."""
 
 import shutil
 import string
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from gguf import GGUFValueType
 from numpy.typing import NDArray
 
 from harness.models import script, storing
@@ -17,8 +18,7 @@ Tensors = dict[str, NDArray[np.float32]]
 
 _RANK = 2
 _FEED_THE_CACHE = ("attn_v.weight", "attn_qkv.weight", "ssm_in.weight", "attn_kv_a_mqa.weight", "in_proj.weight")
-_IMAGE_SIDE, _PATCH, _POOL, _VISION_WIDTH = 32, 4, 2, 32
-IMAGE_TOKENS = (_IMAGE_SIDE // _PATCH // _POOL) ** 2
+INVOCATION = "@@"  # from here on, an activated adapter applies
 
 
 def talkative(tensors: Tensors) -> None:
@@ -55,13 +55,16 @@ def changed(model: Path, changes: Iterable[Callable[[Tensors], None]]) -> Path:
     return _cached("-".join([model.stem, *(each.__name__ for each in wanted)]), model, write) if wanted else model
 
 
-def adapter(model: Path, number: int) -> Path:
+def adapter(model: Path, number: int, *, is_activated: bool = False) -> Path:
     def write(target: Path) -> None:
         base, random = gguf.GGUFReader(model), np.random.RandomState(number)
         writer = gguf.GGUFWriter(target, base.fields["general.architecture"].contents())
         writer.add_type("adapter")
         writer.add_string("adapter.type", "lora")
         writer.add_float32("adapter.lora.alpha", _RANK)
+        if is_activated:
+            tokens = [script.TOKENS.index(each) for each in INVOCATION]
+            writer.add_key_value("adapter.alora.invocation_tokens", tokens, GGUFValueType.ARRAY, GGUFValueType.UINT32)
         tensors = {}
         for each in base.tensors:
             if each.name.endswith(_FEED_THE_CACHE):
@@ -71,43 +74,28 @@ def adapter(model: Path, number: int) -> Path:
                 tensors[f"{each.name}.lora_b"] = random.standard_normal((len(each.data), _RANK)) / 2
         storing.finish(writer, tensors)
 
-    return _cached(f"{model.stem}-adapter-{number}", model, write)
+    return _cached(f"{model.stem}-{'activated-' if is_activated else ''}adapter-{number}", model, write)
 
 
-def projector() -> Path:
-    """Of Gemma 3's kind, which scales every image to one size."""
+def with_draft_head(model: Path) -> Path:
+    """Adds a layer that predicts the next token but one, as Qwen3.5 has. It copies the last layer, and often errs."""
 
     def write(target: Path) -> None:
-        random, inner = np.random.RandomState(0), _VISION_WIDTH
-        writer = gguf.GGUFWriter(target, "clip")
-        writer.add_clip_projector_type("gemma3")
-        writer.add_clip_has_vision_encoder(True)
-        writer.add_vision_use_gelu(True)
-        writer.add_vision_image_size(_IMAGE_SIDE)
-        writer.add_vision_patch_size(_PATCH)
-        writer.add_vision_projector_scale_factor(_POOL)
-        writer.add_vision_projection_dim(WIDTH)
-        writer.add_vision_embedding_length(inner)
-        writer.add_vision_feed_forward_length(inner)
-        writer.add_vision_block_count(1)
-        writer.add_vision_head_count(1)
-        writer.add_vision_attention_layernorm_eps(1e-6)
-        writer.add_vision_image_mean([0.5, 0.5, 0.5])
-        writer.add_vision_image_std([0.5, 0.5, 0.5])
-        shapes: dict[str, tuple[int, ...]] = {
-            "v.patch_embd": (inner, 3, _PATCH, _PATCH),
-            "v.position_embd": ((_IMAGE_SIDE // _PATCH) ** 2, inner),
-            "mm.input_projection": (inner, WIDTH),
-        }
-        for name in ("attn_q", "attn_k", "attn_v", "attn_out", "ffn_up", "ffn_down"):
-            shapes[f"v.blk.0.{name}"] = (inner, inner)
-        tensors = {f"{name}.weight": random.standard_normal(shape) / inner**0.5 for name, shape in shapes.items()}
-        tensors["mm.input_projection.weight"] *= np.arange(WIDTH) >= SIGNALS
-        for name in ("v.blk.0.ln1", "v.blk.0.ln2", "mm.soft_emb_norm"):
-            tensors[f"{name}.weight"] = np.ones(inner)
-        storing.finish(writer, tensors)
+        base = gguf.GGUFReader(model)
+        architecture = base.fields["general.architecture"].contents()
+        writer, count = gguf.GGUFWriter(target, architecture), base.fields[f"{architecture}.block_count"].contents()
+        for key, field in base.fields.items():
+            if not key.startswith("GGUF.") and key not in ("general.architecture", f"{architecture}.block_count"):
+                writer.add_key_value(key, field.contents(), *field.types[:2])
+        writer.add_block_count(count + 1)
+        writer.add_nextn_predict_layers(1)
+        tensors, last = {each.name: each.data for each in base.tensors}, f"blk.{count - 1}."
+        head = {name.removeprefix(last): weights for name, weights in tensors.items() if name.startswith(last)}
+        head |= {"nextn.enorm.weight": np.ones(WIDTH), "nextn.hnorm.weight": np.ones(WIDTH)}
+        head["nextn.eh_proj.weight"] = np.eye(WIDTH, 2 * WIDTH) * 2  # the token, and nothing of the hidden state
+        storing.finish(writer, tensors | {f"blk.{count}.{name}": weights for name, weights in head.items()})
 
-    return _cached("projector", Path(__file__), write)
+    return _cached(f"{model.stem}-draft-head", model, write)
 
 
 def _cached(name: str, made_from: Path, write: Callable[[Path], None]) -> Path:

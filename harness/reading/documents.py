@@ -22,7 +22,7 @@ MAX_MISTAKES = 50  # that are listed
 
 # Inside these keys is JSON for the server, where `7` and `"7"` differ. Everywhere else a scalar is
 # read as text and the field gives it its type, so that `user: no` and `user: 007` stay as typed.
-_JSON_KEYS = {"parameters", "arguments", "body", "request"}
+_JSON_KEYS = {"parameters", "arguments", "body", "request", "has"}
 _GROUPED_DIGITS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,' \xa0\u202f]\d{3})+")
 _STANDARD_TAGS = "tag:yaml.org,2002:"
 

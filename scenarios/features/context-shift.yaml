@@ -12,3 +12,4 @@ steps:
   - {resend: true}
   - {resend: true, body: {n_keep: 100}}
   - {edit: {at: start, offset: 60}, max_tokens: 4}
+  - {resend: true, max_tokens: 30, body: {n_keep: -1}}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from harness.checks.pair import answer, answered, cost, memory, prompt
+from harness.checks.pair import answer, answered, cost, memory, prompt, routes
 from harness.checks.pair.evidence import PairEvidence
 from harness.findings import Judgement, Result
 
@@ -12,6 +12,7 @@ PAIR_CHECKS: dict[str, Callable[[PairEvidence], Judgement | None]] = {
     "prompt": prompt.check,
     "answer": answer.check,
     "memory": memory.check,
+    "routes": routes.check,
 }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import features
 from harness.errors import Unplayable
 from harness.features import long_replies, own_flags, slots
-from harness.models import accessories
+from harness.models import accessories, projectors
 from harness.models.families import FAMILIES
 from harness.scenario.schema import Scenario
 
@@ -49,10 +49,13 @@ class Build:
         if self.model is None:
             raise Unplayable(f"turncheck can generate no {what} for your own model")
         if what == "projector":
-            return self.share(accessories.projector())
+            return self.share(projectors.plain())
+        if what == projectors.GRID_PROJECTOR:
+            return self.share(projectors.grid())
         if what == "draft":
             return self.share(accessories.changed(self.model, [accessories.sloppy]))
-        return self.share(accessories.adapter(self.model, int(what.removeprefix("adapter-"))))
+        kind, _, number = what.rpartition("-")
+        return self.share(accessories.adapter(self.model, int(number), is_activated=kind == "activated-adapter"))
 
 
 @functools.lru_cache(maxsize=16)
@@ -98,7 +101,12 @@ def model_for(scenario: Scenario, plain: Path, words: Sequence[str]) -> Path:
     family = FAMILIES[scenario.model or "hybrid"]
     if CommandLine(words).shifts and (not family.needs_checkpoints or "--swa-full" in words):
         changes.append(accessories.shiftable)
-    return accessories.changed(plain, changes)
+    model = accessories.changed(plain, changes)
+    if not any("draft-mtp" in word.split(",") for word in words):
+        return model
+    if family is not FAMILIES["hybrid"]:
+        raise Unplayable("only the hybrid model has a draft head")
+    return accessories.with_draft_head(model)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.history import PromptTokens, Request
-from harness.models.accessories import IMAGE_TOKENS
+from harness.models.projectors import GRID_PROJECTOR, IMAGE_TOKENS
 from harness.storage import digests
 from harness.wire.client import Client
 
@@ -20,19 +20,22 @@ Tokens = NDArray[np.int32]
 _PER_REQUEST_STAMP = re.compile(r"(x-anthropic-billing-header:[^\n]*?cch=)\w{5};")
 _IMAGE = "<__media__>"
 _IMAGE_MARKER = re.compile(r"<__media_\w*_>")  # newer builds make it random
-_AROUND_AN_IMAGE = ("<start_of_image>", "<end_of_image>")  # for the generated projector's kind
+# For the kinds of the generated projectors.
+_AROUND_AN_IMAGE, _AROUND_A_GRID = ("<start_of_image>", "<end_of_image>"), ("<|vision_start|>", "<|vision_end|>")
 
 
 class Tokenizer:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, command: Sequence[str] = ()) -> None:
         self._client = client
+        has_grid = any(word.endswith(f"{GRID_PROJECTOR}.gguf") for word in command)
+        self._image = _IMAGE.join(_AROUND_A_GRID if has_grid else _AROUND_AN_IMAGE)
 
     def rendered(self, request: Request) -> str | None:
         source = request.body if request.api == "completions" else self._client.ask("/apply-template", request.body)
         if not isinstance(text := source.get("prompt"), str):
             return None
         text = _PER_REQUEST_STAMP.sub(r"\1fffff;", text) if request.api == "messages" else text
-        return _IMAGE_MARKER.sub(_IMAGE.join(_AROUND_AN_IMAGE), text) if request.images else text
+        return _IMAGE_MARKER.sub(self._image, text) if request.images else text
 
     def last_prompt(self) -> str | None:
         """As the server made it, whatever the API. It tells only if LLAMA_SERVER_SLOTS_DEBUG is set."""

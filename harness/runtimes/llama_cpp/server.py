@@ -11,6 +11,7 @@ from harness import apis
 from harness.errors import BrokenEnvironment, Unplayable
 from harness.features import long_replies
 from harness.history import Counts, Event, History, Prompt, Request, Turn
+from harness.runtimes import logs
 from harness.runtimes.base import Server
 from harness.runtimes.llama_cpp import cold, prompts, steering
 from harness.runtimes.llama_cpp.holding import Holdings
@@ -19,9 +20,10 @@ from harness.runtimes.llama_cpp.prompts import Tokenizer, Tokens
 from harness.runtimes.llama_cpp.template_advice import TemplateAdvice
 from harness.runtimes.llama_cpp.voices import Voice
 from harness.scenario.schema import Scenario, Step
-from harness.wire import responses, shapes
+from harness.wire import follow_ups, responses, shapes
 
 CANDIDATES_IN_LONG_REPLIES = 6
+_UNLOADING = 0.2  # seconds
 
 
 def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
@@ -50,7 +52,7 @@ class LlamaServer(Server):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._tokenizer, self._holdings = Tokenizer(self.client), Holdings(self.conditions)
+        self._tokenizer, self._holdings = Tokenizer(self.client, self.conditions.command), Holdings(self.conditions)
         self._prompts: list[Tokens | None] = []
         self.known_pieces: dict[int, str] = {}  # servers of one build and model may share these
         self.known_cold_runs: cold.Known = {}  # and those with the same flags, these
@@ -81,6 +83,7 @@ class LlamaServer(Server):
         return self.voice.steered(request) if self.voice else request
 
     def exchange(self, number: int, request: Request) -> Turn:
+        resident = self._resident_while_asleep() if request.wait else None
         action, route = request.slot_action, f"/slots/{request.pinned_slot or 0}?action="
         if action == "restore-damaged":
             # It is meant to be refused. What matters is the state that the attempt leaves behind.
@@ -88,6 +91,7 @@ class LlamaServer(Server):
             action = None
         done = action and self.client.ask(f"{route}{action}", {"filename": "slot"})
         turn = super().exchange(number, request)
+        turn.resident_before = resident
         if done and isinstance(count := done.get("n_saved", done.get("n_restored")), int):
             turn.slot_tokens = count
         if action and not done:
@@ -96,6 +100,16 @@ class LlamaServer(Server):
         if request.choices > 1 and turn.events:
             turn.events = _of_the_first_choice(turn.events)
         return turn
+
+    def _resident_while_asleep(self) -> int | None:
+        """The server says that it sleeps a moment before it has unloaded its model."""
+        if not (self._running and self.client.ask("/props").get("is_sleeping")):
+            return None
+        sizes = [self._running.resident_bytes()]
+        while len(sizes) < 2 or (sizes[-1] or 0) < (sizes[-2] or 0):
+            time.sleep(_UNLOADING)
+            sizes.append(self._running.resident_bytes())
+        return sizes[-1]
 
     def _restore_damaged(self, route: str) -> None:
         """Copies that end early, as after a full disk: first among the checkpoints, and then within the state."""
@@ -135,8 +149,17 @@ class LlamaServer(Server):
         self._prompts.append(tokens)
         if self.conditions.language or not self.conditions.scripted:  # the template is not turncheck's own
             turn.advice = self._template_advice.for_turn(turn, earlier)
-        if self.measures_memory and self._running:
+        if (self.measures_memory or turn.request.wait) and self._running:
             turn.resident = self._running.resident_bytes()
+        if not turn.ends_the_server:
+            self._follow_up(turn)
+
+    def _follow_up(self, turn: Turn) -> None:
+        for each in turn.request.follow_ups:
+            turn.route_answers.append(answer := follow_ups.send(self.client, each))
+            if answer.status is None:
+                self._note_death(turn, logs.PATIENCE)
+                return
 
     def _as_translated(self, turn: Turn, over_chat: str) -> str | None:
         """The template route takes only chat bodies, so only the server itself can tell what it made of another."""

@@ -1,0 +1,66 @@
+"""The routes beside chat, such as /completion and /slots. They share the slots and the cache with it."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from harness.features.base import Feature, Keys, LlamaBuild, Written
+from harness.features.own_fields import names_an_address
+from harness.history import History, Request
+from harness.history.follow_ups import FollowUp
+from harness.reading.strict import Strict, Where
+
+MAX_FOLLOW_UPS = 200
+_EMBEDDINGS = ("/embedding", "/embeddings", "/v1/embeddings")
+# None of these reads a file, runs a program or reaches another machine, except a slot's in turncheck's own folder.
+ROUTES = (
+    *("/completion", "/v1/completions", "/infill", "/v1/chat/completions", "/v1/messages", "/v1/responses"),
+    *("/v1/chat/completions/input_tokens", "/v1/messages/count_tokens", "/v1/responses/input_tokens"),
+    *("/v1/chat/completions/control", "/tokenize", "/detokenize", "/apply-template", *_EMBEDDINGS, "/rerank"),
+    *("/health", "/props", "/v1/models", "/metrics", "/lora-adapters", "/slots"),
+    *(f"/slots/{slot}?action={action}" for slot in range(4) for action in ("save", "restore", "erase")),
+)
+# The generated model has no tokens for filling in the middle, so the bytes 1 to 3 stand for them.
+_INFILL_TOKENS = ",".join(
+    f"tokenizer.ggml.fim_{part}_token_id=int:{token}" for token, part in enumerate(("pre", "suf", "mid"), 1)
+)
+
+
+class Scenario(Keys):
+    then: list[FollowUp] = Field(
+        [], max_length=MAX_FOLLOW_UPS, description="Requests to other routes, which follow the last step."
+    )
+
+
+class OtherRoutes(Feature):
+    name = "other routes"
+    scenario_keys = Scenario
+    quick = ("completion-routes", "slot-routes")
+    deep = ("slot-routes@hybrid", "api-spellings", "embedding-routes", "refused-requests")
+    files = ("*/server/server-*", "*/server/server.cpp")
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        names = set()
+        for index, each in enumerate(scenario.part(Scenario).then):
+            if each.route not in ROUTES:
+                yield ("then", index, "route"), f"expected one of {', '.join(ROUTES[: ROUTES.index('/slots') + 2])}, ..."
+            if names_an_address(each.body):
+                yield ("then", index, "body"), "this names a file or a web address to load; give it as a data: URL"
+            if each.like is not None and each.like not in names:
+                yield ("then", index, "like"), "no earlier request has this `name`"
+            if each.keys and each.like is None:
+                yield ("then", index, "keys"), "this goes with `like`"
+            names.add(each.name)
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        answered = {each.route for each in scenario.part(Scenario).then if each.status == [200]}
+        flags = [build.flag("--metrics")] if "/metrics" in answered else []
+        flags += [build.flag("--override-kv"), _INFILL_TOKENS] if "/infill" in answered else []
+        return flags + ([build.flag("--embeddings"), "--pooling", "last"] if answered & {*_EMBEDDINGS} else [])
+
+    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
+        if step is scenario.steps[-1]:
+            request.follow_ups = scenario.part(Scenario).then
+
+    def ran(self, history: History) -> bool:
+        return any(each.status == 200 for turn in history.turns for each in turn.route_answers)
