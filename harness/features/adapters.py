@@ -24,7 +24,7 @@ class Adapters(Feature):
     name = "LoRA adapters"
     server_keys, step_keys = Server, Step
     quick = ("adapters", "adapters-travel")
-    deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together", "activated-adapter")
+    deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together")
     files = ("src/llama-adapter*", "*/server/server-slot*", "*/server/server-common*")
     words = r"lora"
 

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from harness.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
 from harness.history import History, Request
-from harness.models.projectors import GRID_PROJECTOR, IMAGE_TOKENS
+from harness.models.image_sizes import GRID_PROJECTOR, IMAGE_TOKENS
 from harness.reading.strict import Strict, as_list
 
 SIDE = 8  # pixels

@@ -1,5 +1,6 @@
 """The routes beside chat, such as /completion and /slots. They share the slots and the cache with it."""
 
+import re
 from collections.abc import Iterator
 
 from pydantic import Field
@@ -13,13 +14,13 @@ from harness.reading.strict import Strict, Where
 MAX_FOLLOW_UPS = 200
 _EMBEDDINGS = ("/embedding", "/embeddings", "/v1/embeddings")
 # None of these reads a file, runs a program or reaches another machine, except a slot's in turncheck's own folder.
-ROUTES = (
+_PLAIN_ROUTES = (
     *("/completion", "/v1/completions", "/infill", "/v1/chat/completions", "/v1/messages", "/v1/responses"),
     *("/v1/chat/completions/input_tokens", "/v1/messages/count_tokens", "/v1/responses/input_tokens"),
     *("/v1/chat/completions/control", "/tokenize", "/detokenize", "/apply-template", *_EMBEDDINGS, "/rerank"),
     *("/health", "/props", "/v1/models", "/metrics", "/lora-adapters", "/slots"),
-    *(f"/slots/{slot}?action={action}" for slot in range(4) for action in ("save", "restore", "erase")),
 )
+_SLOT_ROUTE = re.compile(r"/slots/[0-9]{1,3}\?action=(save|restore|erase)")
 # The generated model has no tokens for filling in the middle, so the bytes 1 to 3 stand for them.
 _INFILL_TOKENS = ",".join(
     f"tokenizer.ggml.fim_{part}_token_id=int:{token}" for token, part in enumerate(("pre", "suf", "mid"), 1)
@@ -36,14 +37,14 @@ class OtherRoutes(Feature):
     name = "other routes"
     scenario_keys = Scenario
     quick = ("completion-routes", "slot-routes")
-    deep = ("slot-routes@hybrid", "api-spellings", "embedding-routes", "refused-requests")
+    deep = ("slot-routes@hybrid", "api-spellings", "embedding-routes", "refused-requests", "activated-adapter")
     files = ("*/server/server-*", "*/server/server.cpp")
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         names = set()
         for index, each in enumerate(scenario.part(Scenario).then):
-            if each.route not in ROUTES:
-                yield ("then", index, "route"), f"expected one of {', '.join(ROUTES[: ROUTES.index('/slots') + 2])}, ..."
+            if each.route not in _PLAIN_ROUTES and not _SLOT_ROUTE.fullmatch(each.route):
+                yield ("then", index, "route"), f"expected one of {', '.join(_PLAIN_ROUTES)} or /slots/N?action=save"
             if names_an_address(each.body):
                 yield ("then", index, "body"), "this names a file or a web address to load; give it as a data: URL"
             if each.like is not None and each.like not in names:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from harness.features import other_routes
 from harness.features.base import Feature, Keys, Written, answered
 from harness.history import History, Request, SlotAction
 from harness.reading.strict import Strict, Where
@@ -28,6 +29,10 @@ class SlotFiles(Feature):
     )
     files = ("src/llama-context*", "src/llama-io*", "src/llama-kv-*", "src/llama-memory*")
     words = r"(?i)slot_(save|restore|erase)|filepath|ifs\b|ofs\b|handle_slots"
+
+    def is_asked(self, scenario: Written) -> bool:
+        follow_ups = scenario.part(other_routes.Scenario).then
+        return super().is_asked(scenario) or any(each.route.startswith("/slots/") for each in follow_ups)
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         actions = [Step.of(step).slot for step in scenario.steps]

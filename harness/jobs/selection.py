@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from harness.coverage.changes import ChangedFile
 from harness.features.base import Feature
 from harness.features.long_conversations import LongConversations
+from harness.features.other_routes import OtherRoutes
 from harness.models import families
 from harness.runtimes.base import Runtime
 from harness.scenario import files
@@ -24,9 +25,11 @@ class Selection:
     reserve: list[NamedScenario]  # for changed lines that those do not reach
 
 
-def for_change(runtime: Runtime, changed: Sequence[ChangedFile] | None) -> Selection:
+def for_change(runtime: Runtime, changed: Sequence[ChangedFile] | None, *, has_own_template: bool = False) -> Selection:
     """With no diff, as for two finished builds, any feature may have changed."""
-    features, rare = runtime.features, [name for name in families.FAMILIES if name not in FAMILIES]
+    # Under another template the generated model is another, of which the routes' scenarios know nothing.
+    features = [each for each in runtime.features if not (has_own_template and isinstance(each, OtherRoutes))]
+    rare = [name for name in families.FAMILIES if name not in FAMILIES]
     called_for = [each for each in features if changed is None or _calls_for(each, runtime, changed)]
     kinds = [name for name in rare if changed is None or _touches(changed, _files_of(name))]
     deep = [name for each in called_for for name in each.deep] + [name for kind in kinds for name in _of_kind(kind)]

@@ -163,8 +163,10 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
     record.seeds, generated = planning.generated(
         runtime, attached, families, pinned, by_default=not change.scenarios, with_features=is_own
     )
-    of_features = selection.for_change(runtime, plan.changed_files) if is_broad else selection.Selection([], [])
-    has_own_template = change.before_template or change.after_template
+    has_own_template = bool(change.before_template or change.after_template)
+    of_features = selection.Selection([], [])
+    if is_broad:
+        of_features = selection.for_change(runtime, plan.changed_files, has_own_template=has_own_template)
     with_sources = list(plan.sides.values()) if is_broad and not has_own_template else []
     called_for, usual = languages.for_change(runtime, with_sources, plan.changed_files)
     # A user's scenario may have the name of a feature's.

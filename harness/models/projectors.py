@@ -8,11 +8,10 @@ import numpy as np
 
 from harness.models import storing
 from harness.models.families import SIGNALS, WIDTH, Weights
+from harness.models.image_sizes import GRID_PROJECTOR, IMAGE_SIDE, PATCH, POOL
 from harness.storage import digests
 
-GRID_PROJECTOR = "grid-projector"
-_IMAGE_SIDE, _PATCH, _POOL, _INNER = 32, 4, 2, 32
-IMAGE_TOKENS = (_IMAGE_SIDE // _PATCH // _POOL) ** 2
+_INNER = 32
 _LINEAR = ("attn_q", "attn_k", "attn_v", "attn_out", "ffn_up", "ffn_down")
 _BLIND_TO_THE_SCRIPT = np.arange(WIDTH) >= SIGNALS
 
@@ -24,9 +23,9 @@ def plain() -> Path:
 
     def write(target: Path) -> None:
         writer = _writer(target, "gemma3")
-        writer.add_vision_projector_scale_factor(_POOL)
+        writer.add_vision_projector_scale_factor(POOL)
         tensors = _weights(
-            {"v.position_embd": ((_IMAGE_SIDE // _PATCH) ** 2, _INNER), "mm.input_projection": (_INNER, WIDTH)}
+            {"v.position_embd": ((IMAGE_SIDE // PATCH) ** 2, _INNER), "mm.input_projection": (_INNER, WIDTH)}
         )
         tensors["mm.input_projection.weight"] *= _BLIND_TO_THE_SCRIPT
         storing.finish(writer, tensors | {"mm.soft_emb_norm.weight": np.ones(_INNER)})
@@ -38,7 +37,7 @@ def grid() -> Path:
     """Of Qwen2-VL's kind. Its tokens have a row and a column, and so take fewer positions than there are of them."""
 
     def write(target: Path) -> None:
-        merged = _INNER * _POOL**2
+        merged = _INNER * POOL**2
         tensors = _weights({"mm.0": (merged, merged), "mm.2": (WIDTH, merged)})
         tensors["mm.2.weight"] *= _BLIND_TO_THE_SCRIPT[:, None]
         tensors["v.patch_embd.weight.1"] = tensors["v.patch_embd.weight"]
@@ -54,8 +53,8 @@ def _writer(target: Path, kind: str) -> gguf.GGUFWriter:
     writer.add_clip_projector_type(kind)
     writer.add_clip_has_vision_encoder(True)
     writer.add_vision_use_gelu(True)
-    writer.add_vision_image_size(_IMAGE_SIDE)
-    writer.add_vision_patch_size(_PATCH)
+    writer.add_vision_image_size(IMAGE_SIDE)
+    writer.add_vision_patch_size(PATCH)
     writer.add_vision_projection_dim(WIDTH)
     writer.add_vision_embedding_length(_INNER)
     writer.add_vision_feed_forward_length(_INNER)
@@ -68,7 +67,7 @@ def _writer(target: Path, kind: str) -> gguf.GGUFWriter:
 
 
 def _weights(own: _Shapes) -> dict[str, Weights]:
-    shapes: _Shapes = {"v.patch_embd": (_INNER, 3, _PATCH, _PATCH), **own}
+    shapes: _Shapes = {"v.patch_embd": (_INNER, 3, PATCH, PATCH), **own}
     shapes |= {f"v.blk.0.{name}": (_INNER, _INNER) for name in _LINEAR}
     random = np.random.RandomState(0)
     tensors = {f"{name}.weight": random.standard_normal(shape) / _INNER**0.5 for name, shape in shapes.items()}

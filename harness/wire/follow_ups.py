@@ -13,7 +13,9 @@ from harness.wire.client import Client
 
 def send(client: Client, follow_up: FollowUp) -> RouteAnswer:
     try:
-        response = client.http.request("GET" if follow_up.body is None else "POST", follow_up.route, json=follow_up.body)
+        response = client.http.request(
+            "GET" if follow_up.body is None else "POST", follow_up.route, json=follow_up.body
+        )
     except httpx.HTTPError:
         return RouteAnswer()
     return RouteAnswer(status=response.status_code, content=_content(response, follow_up.route))

@@ -12,6 +12,7 @@ from harness.errors import Unplayable
 from harness.features import long_replies, own_flags, slots
 from harness.models import accessories, projectors
 from harness.models.families import FAMILIES
+from harness.models.image_sizes import GRID_PROJECTOR
 from harness.scenario.schema import Scenario
 
 DEFAULT_BATCH = 512
@@ -50,7 +51,7 @@ class Build:
             raise Unplayable(f"turncheck can generate no {what} for your own model")
         if what == "projector":
             return self.share(projectors.plain())
-        if what == projectors.GRID_PROJECTOR:
+        if what == GRID_PROJECTOR:
             return self.share(projectors.grid())
         if what == "draft":
             return self.share(accessories.changed(self.model, [accessories.sloppy]))

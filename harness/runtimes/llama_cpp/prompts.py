@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.history import PromptTokens, Request
-from harness.models.projectors import GRID_PROJECTOR, IMAGE_TOKENS
+from harness.models.image_sizes import GRID_PROJECTOR, IMAGE_TOKENS
 from harness.storage import digests
 from harness.wire.client import Client
 
