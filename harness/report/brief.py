@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from harness.display.printable import counted, shortened
 from harness.report import brief_findings, brief_limits, wording
-from harness.report.screen import HEIGHT, LABEL_WIDTH, Line, Part, Screen, Worth, always
+from harness.report.screen import HEIGHT, Line, Part, Screen, Worth, always, with_label
 from harness.runs.outcome import CaseOutcome, Outcome
 
 STYLES = {0: "bold green", 1: "bold red", 3: "bold yellow", None: "dim"}
 _ROWS_FOR_VERDICTS = 20
 _ROWS_FOR_EXAMPLES = 6  # kept free, so that counts of many cases do not crowd out every finding
-_MOST_NAMES = 3
+_LONGEST_NAMES = 120  # characters, of the cases that are not run
 
 
 def lines(outcome: Outcome, screen: Screen) -> Iterator[Line]:
@@ -23,7 +23,7 @@ def lines(outcome: Outcome, screen: Screen) -> Iterator[Line]:
     bodies: list[Part] = []
     left_out: list[CaseOutcome] = []
     for index, case in enumerate(ran):
-        title = [screen.clipped(case.name, 1, "bold underline")] if len(ran) > 1 else []
+        title = [screen.clipped(Line(case.name, "bold underline"), 1)] if len(ran) > 1 else []
         body = [
             always(Line(), *title),
             *brief_findings.parts(case, screen),
@@ -41,7 +41,7 @@ def verdict_line(outcome: Outcome, case: CaseOutcome, screen: Screen) -> Line:
     is_named = outcome.record.kind == "verify" or len(outcome.cases) > 1
     answer = f"{shortened(case.name, 60)}: {wording.status(case)}" if is_named else wording.status(case)
     grounds = "; ".join([*wording.expectation(case), *wording.scope(case)])
-    return screen.clipped(f"{answer}   {grounds}".rstrip(), 6, STYLES[case.exit_code], len(answer))
+    return screen.heading(answer, grounds, 7, STYLES[case.exit_code])
 
 
 def _verdicts(outcome: Outcome, cases: Sequence[CaseOutcome], screen: Screen) -> list[Line]:
@@ -64,14 +64,14 @@ def _verdicts(outcome: Outcome, cases: Sequence[CaseOutcome], screen: Screen) ->
 def not_run(outcome: Outcome, screen: Screen) -> Iterator[Line]:
     if not (waiting := [each.record for each in outcome.cases if each.record.not_run]):
         return
-    names, runtime = [each.name for each in waiting], waiting[0].runtime
-    are_few = len(names) <= _MOST_NAMES
-    yield screen.clipped(f"{', '.join(names) if are_few else counted(len(names), 'case')}: not run", 1, "bold")
+    names, runtime = [each.name for each in waiting], shortened(waiting[0].runtime, 20)
+    are_few = len(" ".join(names)) <= _LONGEST_NAMES
+    yield Line(f"{', '.join(names) if are_few else counted(len(names), 'case')}: not run", "bold")
     title = "FLM" if runtime == "flm" else runtime
-    yield screen.clipped(f"  Supply {title}'s source and your recipe to build it (or --before and --after):", 1)
+    yield Line(f"  Supply {title}'s source and your recipe to build it (or --before and --after):")
     chosen = names if are_few else ["--all", "--runtime", runtime]
     command = shlex.join(["turncheck", "verify", *chosen, "--source", "DIR", "--recipe", "FILE"])
-    yield Line(f"  {shortened(command, 200)}", is_unbroken=True)
+    yield Line(f"  {command}", is_unbroken=True)
 
 
 def _totals(cases: Sequence[CaseOutcome], screen: Screen) -> Part:
@@ -91,13 +91,10 @@ def _totals(cases: Sequence[CaseOutcome], screen: Screen) -> Part:
 
 
 def _where_the_rest_is(outcome: Outcome, screen: Screen) -> Part:
-    def unbroken(label: str, text: str) -> Line:
-        return Line(f"{label:<{LABEL_WIDTH}}{text}", "bold", len(label), is_unbroken=True)
-
-    made = screen.clipped(f"{wording.provenance(outcome)}.", 2, "dim")
-    report = unbroken("Report", str(outcome.folder / "report.html"))
-    command = unbroken("The rest", shlex.join(["turncheck", "report", str(outcome.folder), "--verbose"]))
+    made = screen.clipped(Line(f"{wording.provenance(outcome)}.", "dim"), 2)
+    report = with_label("Report", str(outcome.folder / "report.html"), is_unbroken=True)
+    command = shlex.join(["turncheck", "report", str(outcome.folder), "--verbose"])
     return [
-        (Worth.ALWAYS, [Line(), made, unbroken("The rest", "is in the report, and in --verbose"), report]),
-        (Worth.CONTEXT, [Line(), made, command, report]),
+        (Worth.ALWAYS, [Line(), made, with_label("The rest", "is in the report, and in --verbose"), report]),
+        (Worth.CONTEXT, [Line(), made, with_label("The rest", command, is_unbroken=True), report]),
     ]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from harness.display.printable import counted
 from harness.findings import Result
 from harness.history import Turn
 from harness.report import wording
-from harness.report.screen import Line, Part, Screen, Worth, always
+from harness.report.screen import Line, Part, Screen, Worth, always, if_room
 from harness.report.wording import Group
 from harness.runs.outcome import CaseOutcome
 
@@ -51,9 +52,10 @@ def _group(case: CaseOutcome, group: Group, screen: Screen) -> Iterator[Part]:
     group = replace(group, results=sorted(group.results, key=lambda each: _GRAVITY.get(each.check, 0)))
     # After a crash every later turn is unknown, which is no news beside the crash.
     is_a_consequence = group.key == "lost" and case.verdict == "regressed"
+    has_examples = bool(_LOOKS[group.key].word) and not is_a_consequence
     if group.key == "fixed":
         yield _fixed(case, group, screen)
-    elif _LOOKS[group.key].word and not is_a_consequence:
+    elif has_examples:
         yield _examples(case, group, screen)
     else:
         sizes = {Worth.ALWAYS: 1, Worth.CONTEXT: 2, Worth.EXTRA: 4}
@@ -61,6 +63,8 @@ def _group(case: CaseOutcome, group: Group, screen: Screen) -> Iterator[Part]:
     if group.key == "differences":
         flags = " ".join(dict.fromkeys(f"--accept {each.check}:SCENARIO" for each in group.results))
         yield always(screen.labelled("If intended", flags, 2))
+    if has_examples:
+        yield if_room(Worth.CONTEXT, [Line()])
 
 
 def _groups(case: CaseOutcome) -> list[Group]:
@@ -85,10 +89,10 @@ def _reasons(case: CaseOutcome, screen: Screen) -> Iterator[Part]:
         count = f" (the first of {len(failures):,} failures)" if len(failures) > 1 else ""
 
         def failure(rows: int, most: int, rows_each: int) -> list[Line]:
-            quoted = [screen.clipped(f"  | {line}", rows_each, indent=4) for line in first.quoted[:most]]
+            quoted = [screen.clipped(Line(f"  | {line}", indent=4), rows_each) for line in first.quoted[:most]]
             if len(first.quoted) > most > 0:
                 quoted.append(Line(f"  | and {counted(len(first.quoted) - most, 'more line')}"))
-            return [screen.clipped(f"Could not tell{count}: {first.message}", rows, style), *quoted]
+            return [screen.clipped(Line(f"Could not tell{count}: {first.message}", style), rows), *quoted]
 
         sizes = [(Worth.ANSWER, 6, 4, 1), (Worth.ANSWER, 6, _MOST_QUOTED, 1), (Worth.REASON, 6, _MOST_QUOTED, 3)]
         yield [(Worth.ALWAYS, failure(2, 0, 0)), *((worth, failure(*size)) for worth, *size in sizes)]
@@ -118,21 +122,20 @@ def _summary(group: Group, kinds: Sequence[list[Result]], rows: int, screen: Scr
 def _examples(case: CaseOutcome, group: Group, screen: Screen) -> Part:
     kinds = group.by_kind
 
-    def form(count: int, rows: int = 2, is_full: bool = False) -> list[Line]:
+    def form(count: int, rows: int, *, most_commands: int = 2, is_full: bool = False) -> list[Line]:
         lines = []
-        commands = [wording.commands(case, alike[0], group.side) for alike in kinds[:count]]
-        for index, alike in enumerate(kinds[:count]):
-            lines += _example(group, alike, screen, is_full)
-            if commands[index + 1 : index + 2] != [commands[index]]:  # neighbours of one scenario share them
-                lines += [Line(f"  {each}", is_unbroken=True) for each in commands[index]]
+        # Findings that one command plays again share it, and the script of the gravest.
+        for _, together in groupby(kinds[:count], lambda alike: case.reproduce(alike[0], group.side)):
+            shown = list(together)
+            lines += [line for alike in shown for line in _example(group, alike, screen, is_full)]
+            commands = wording.commands(case, shown[0][0], group.side)
+            lines += [Line(f"  {each}", is_unbroken=True) for each in commands[max(0, len(commands) - most_commands) :]]
         return [*lines, _summary(group, kinds[count:], rows, screen)] if kinds[count:] else lines
 
     most = min(len(kinds), len(_EXAMPLES))
-    # Where even the commands find no room, the example still does.
-    bare = _example(group, kinds[0], screen, False) + ([_summary(group, kinds[1:], 1, screen)] if kinds[1:] else [])
     return [
         (Worth.ALWAYS, form(0, 1)),
-        (Worth.ANSWER, bare),
+        *((Worth.ANSWER, form(1, 1, most_commands=count)) for count in (0, 1)),
         *((_EXAMPLES[count - 1], form(count, 2 if count < 3 else 4)) for count in range(1, most + 1)),
         (Worth.EXTRA, form(most, 4, is_full=True)),
     ]
@@ -145,14 +148,19 @@ def _example(group: Group, alike: list[Result], screen: Screen, is_full: bool) -
     said += [(f"try first: {first.advice}", 3)] if first.advice else []
     said += [(f"log: {line}", 2) for line in first.log[-3 if is_full else -1 :]]
     return [
-        screen.clipped(f"{title}   {wording.first_place(alike)}", 2, look.style, len(title)),
-        *(screen.clipped(f"  {text}", rows, indent=4) for text, rows in said),
+        screen.heading(title, wording.first_place(alike), 3, look.style),
+        *(screen.clipped(Line(f"  {text}", indent=4), rows) for text, rows in said),
     ]
 
 
 def _fixed(case: CaseOutcome, group: Group, screen: Screen) -> Part:
-    # The example is what the user asked to have fixed, if there is one.
-    group = replace(group, results=sorted(group.results, key=lambda each: not case.had_to_be_fixed(each)))
+    asked = list(case.record.must_fix)
+
+    def rank(result: Result) -> int:
+        """The example is the first thing that the user asked to have fixed."""
+        return asked.index(result.scenario) if case.had_to_be_fixed(result) else len(asked)
+
+    group = replace(group, results=sorted(group.results, key=rank))
     kinds = group.by_kind
 
     def form(count: int) -> list[Line]:

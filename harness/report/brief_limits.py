@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.display.printable import counted
 from harness.report import coverage, missed_turns, prefill_table, wording
-from harness.report.screen import LABEL_WIDTH, Line, Part, Screen, Worth, always, if_room
+from harness.report.screen import Line, Part, Screen, Worth, always, if_room, with_label
 from harness.runs.outcome import CaseOutcome, Outcome
 
 _LONGEST_TABLE = 14  # lines
@@ -21,17 +21,9 @@ def parts(outcome: Outcome, case: CaseOutcome, screen: Screen) -> Iterator[Part]
         sizes = ((Worth.ALWAYS, 1), *sizes)
         return [(worth, [screen.listing(label, total, items, rows, noun=noun)]) for worth, rows in sizes]
 
-    def each_alone(label: str, total: str, items: Sequence[str], worth: Worth) -> Part:
-        def form(count: int) -> list[Line]:
-            rest = [screen.labelled(label, f"and {len(items) - count:,} more", 1)] if items[count:] else []
-            return [*(screen.labelled(label, each, 3) for each in items[:count]), *rest]
-
-        return [*listing(label, total, items), *((worth, form(count)) for count in (1, 3, 10))]
-
-    hunks = [line.removeprefix("Hunk ") for line in wording.hunks(case)]
-    yield each_alone("Hunk", f"{counted(len(case.hunks), 'hunk')} judged", hunks, Worth.REASON)
+    yield _hunks(case, screen)
     if saved := [str(each.file) for each in case.scenarios if each.record.found]:
-        paths = [Line(f"{'Saved':<{LABEL_WIDTH}}{each}", "bold", len("Saved"), is_unbroken=True) for each in saved]
+        paths = [with_label("Saved", each, is_unbroken=True) for each in saved]
         count = f"{counted(len(saved), 'scenario')}, in the run's folder"
         yield [(Worth.ALWAYS, [screen.labelled("Saved", count, 1)]), (Worth.CONTEXT, paths)]
     yield if_room(Worth.REASON, _unchanged(case, screen))
@@ -52,22 +44,48 @@ def parts(outcome: Outcome, case: CaseOutcome, screen: Screen) -> Iterator[Part]
     if exercised := wording.exercised(case):
         yield [(worth, [screen.labelled("Exercised", exercised, rows)]) for worth, rows in _GROWING]
 
-    # A reworded log line is the usual reason for a result that became unknown.
-    new_lines, is_a_lead = case.all_new_log_lines, bool(case.comparison and case.comparison.lost)
-    total = f"{counted(len(new_lines), 'line')} that only the changed build logs"
-    yield listing("New in log", total, new_lines, (Worth.REASON if is_a_lead else Worth.EXTRA, 4))
-    misses = [line.removeprefix("Cache miss ") for line in missed_turns.lines(case)]
-    yield each_alone("Cache miss", counted(len(misses), "cause"), misses, Worth.EXTRA)
-    notes = list(wording.notes(case))
-    yield listing("Notes", f"{counted(len(notes), 'note')} on how turns were played", notes, (Worth.EXTRA, 3))
+    yield _asides(case, screen)
     for side in record.sides.values():
         if side.exported:
-            yield always(Line(f"{'Exported':<{LABEL_WIDTH}}{side.exported}", "bold", LABEL_WIDTH, is_unbroken=True))
+            yield always(with_label("Exported", side.exported, is_unbroken=True))
     if len(outcome.cases) == 1:
         yield if_room(Worth.CONTEXT, list(_inputs(case, screen)))
         table = [Line(text, style, is_unbroken=True) for text, style in prefill_table.lines(case, only_changed=True)]
         is_short = len(table) <= _LONGEST_TABLE and not record.exercised
         yield if_room(Worth.EXTRA, [Line(), *table] if table and is_short else [])
+
+
+def _hunks(case: CaseOutcome, screen: Screen) -> Part:
+    if not (effects := [line.removeprefix("Hunk ") for line in wording.hunks(case)]):
+        return always()
+
+    def form(count: int) -> list[Line]:
+        rest = [screen.labelled("Hunk", f"and {counted(len(effects) - count, 'more result')}", 1)]
+        return [*(screen.labelled("Hunk", each, 3) for each in effects[:count]), *(rest if effects[count:] else [])]
+
+    least = screen.labelled("Hunks", f"{len(case.hunks):,} judged alone", 1)
+    return [(Worth.ALWAYS, [least]), *((Worth.REASON, form(count)) for count in (2, 4, 8, 16))]
+
+
+def _asides(case: CaseOutcome, screen: Screen) -> Part:
+    """What bears on no verdict shares one line, until there is room."""
+    logged, notes, misses = case.all_new_log_lines, list(wording.notes(case)), list(missed_turns.lines(case))
+    sorts = [
+        ("New in log", counted(len(logged), "new log line"), logged),
+        ("Notes", f"{counted(len(notes), 'note')} on how turns were played", notes),
+        ("Misses", f"{counted(len(misses), 'cause')} of cache misses", misses),
+    ]
+    if not (sorts := [(label, total, items) for label, total, items in sorts if items]):
+        return always()
+
+    def form(rows: int) -> list[Line]:
+        return [screen.listing(label, total, items, rows) for label, total, items in sorts]
+
+    # A reworded log line is the usual reason for a result that became unknown.
+    is_a_lead = logged and case.comparison and case.comparison.lost
+    worth = Worth.REASON if is_a_lead else Worth.EXTRA
+    together = screen.labelled("Also", "; ".join(total for _, total, _ in sorts), 2)
+    return [(Worth.ALWAYS, [together]), (worth, form(2)), (worth, form(4))]
 
 
 def _unchanged(case: CaseOutcome, screen: Screen) -> list[Line]:
@@ -76,7 +94,7 @@ def _unchanged(case: CaseOutcome, screen: Screen) -> list[Line]:
     same = sum(before == after for before, after in pairs)
     changes = [after - before for before, after in pairs if before is not None and after is not None]
     fewer, more = sum(each < 0 for each in changes), sum(each > 0 for each in changes)
-    others = f"; {fewer:,} prefill fewer tokens, and {more:,} more" if fewer or more else " prefill as many tokens"
+    others = f"; prefill falls on {fewer:,}, and rises on {more:,}" if fewer or more else " prefill as many tokens"
     return [screen.labelled("Unchanged", f"{same:,} of {counted(len(pairs), 'counted turn')}{others}", 2)]
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from rich.cells import cell_len
@@ -13,6 +13,7 @@ from harness.display.printable import counted, printable
 
 HEIGHT = 40
 LABEL_WIDTH = 12
+GAP = "   "  # between a heading and its details
 _MOST_ITEMS = 60  # in one list
 
 
@@ -35,6 +36,7 @@ class Line:
     styled: int | None = None  # how many characters have the style; by default all
     indent: int = 2  # of the rows after the first
     is_unbroken: bool = False  # a command or a path, which is left to the terminal to wrap so that it can be copied
+    breaks_at_gap: bool = False
 
 
 Form = tuple[Worth, list[Line]]
@@ -50,6 +52,9 @@ class Screen:
         text = printable(line.text)
         if line.is_unbroken or cell_len(text) <= self.width:
             return [text]
+        head, gap, tail = text.partition(GAP)
+        if line.breaks_at_gap and gap and cell_len(head) <= self.width:
+            return [head, *self.rows(Line(" " * line.indent + tail, indent=line.indent))]
         start, rest = text[: line.indent], Text(text[line.indent :])
         room = self.width - max(line.indent, cell_len(start))
         first, *others = (each.plain.rstrip() for each in rest.wrap(self._console, room))
@@ -58,16 +63,19 @@ class Screen:
     def height(self, lines: Iterable[Line]) -> int:
         return sum(max(1, -(-cell_len(row) // self.width)) for line in lines for row in self.rows(line))
 
-    def clipped(self, text: str, rows: int, style: str = "", styled: int | None = None, indent: int = 2) -> Line:
-        text = printable(text)  # before it is cut, since half a secret would not be recognised
+    def clipped(self, line: Line, rows: int) -> Line:
+        text = printable(line.text)  # before it is cut, since half a secret would not be recognised
 
         def with_length(length: int) -> Line:
-            return Line(text if length == len(text) else f"{text[:length].rstrip()}...", style, styled, indent)
+            return replace(line, text=text if length == len(text) else f"{text[:length].rstrip()}...")
 
         return self._longest(with_length, min(len(text), rows * self.width), rows)
 
+    def heading(self, title: str, details: str, rows: int, style: str) -> Line:
+        return self.clipped(Line(f"{title}{GAP}{details}".rstrip(), style, len(title), breaks_at_gap=True), rows)
+
     def labelled(self, label: str, text: str, rows: int, style: str = "bold") -> Line:
-        return self.clipped(f"{label:<{LABEL_WIDTH}}{text}", rows, style, len(label), LABEL_WIDTH)
+        return self.clipped(with_label(label, text, style), rows)
 
     def listing(
         self, label: str, total: str, items: Sequence[str], rows: int, style: str = "bold", noun: str = ""
@@ -78,7 +86,7 @@ class Screen:
             left = len(items) - count
             more = [f"and {counted(left, f'more {noun}') if noun else f'{left:,} more'}"] if left else []
             listed = f": {'; '.join([*items[:count], *more])}" if count else ""
-            return Line(f"{label:<{LABEL_WIDTH}}{total}{listed}", style, len(label), LABEL_WIDTH)
+            return with_label(label, f"{total}{listed}", style)
 
         line = self._longest(with_count, min(len(items), _MOST_ITEMS), rows)
         if len(items) == 1 and line == with_count(0):
@@ -102,6 +110,10 @@ class Screen:
                     if (growth := self.height(lines) - self.height(chosen[index])) <= room:
                         chosen[index], room = lines, room - growth
         return (line for lines in chosen for line in lines)
+
+
+def with_label(label: str, text: str, style: str = "bold", *, is_unbroken: bool = False) -> Line:
+    return Line(f"{label:<{LABEL_WIDTH}}{text}", style, len(label), LABEL_WIDTH, is_unbroken)
 
 
 def always(*lines: Line) -> Part:

@@ -33,9 +33,11 @@ def from_source(case: CaseRecord, folder: Path, scenario: str, allowance: int) -
     return shlex.join(["turncheck", *words, *_shared_flags(case, allowance)])
 
 
-def to_script(run_folder: str, scenario: ScenarioRecord) -> str:
+def to_script(run_folder: str, scenario: ScenarioRecord, check: str) -> str:
     out = f"repro-{scenario.folder.partition('-')[2]}"
-    return shlex.join(["turncheck", "reproduce", run_folder, "--scenario", scenario.name, "--out", out])
+    return shlex.join(
+        ["turncheck", "reproduce", run_folder, "--scenario", scenario.name, "--out", out, "--check", check]
+    )
 
 
 def _flags_of(side: Side, log: str, argument: str, template: str) -> list[str]:

@@ -132,10 +132,13 @@ class CaseOutcome:
 
     def script_command(self, result: Result, run_folder: str | None = None) -> str | None:
         """The command that writes a finding's stand-alone script, if it can have one."""
-        if self.record.runtime != "llama.cpp" or result.status != "fail":
-            return None
         scenario = self.scenario(result.scenario)
-        return commands.to_script(run_folder or str(scenario.file.parents[2]), scenario.record)
+        # The script starts llama-server on a generated model, with the flags that the run recorded.
+        is_scriptable = self.record.runtime == "llama.cpp" and self.record.inputs.get("model") == "generated"
+        has_started = all(each.conditions.command for each in scenario.histories.values())
+        if not (is_scriptable and has_started and result.status == "fail"):
+            return None
+        return commands.to_script(run_folder or str(scenario.file.parents[2]), scenario.record, result.check)
 
     def reproduce(self, result: Result, side: SideName) -> str:
         scenario = self.scenario(result.scenario)

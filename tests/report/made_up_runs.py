@@ -24,6 +24,8 @@ def findings(count, name="chat", check="state", status="fail", message="it went 
 
 def case(name="fix", scenario="chat", comparison=None, unreached=0, **record):
     histories = {"before": made_up_history(500, 1000, name=scenario), "after": made_up_history(500, 500, name=scenario)}
+    for each in histories.values():
+        each.conditions.command = ["llama-server"]
     played = ScenarioRecord(name=scenario, folder="01-chat", shipped=True)
     files = [FileCoverage(file=f"src/file-{number}.cpp", unreached=[1, 3, 5]) for number in range(unreached)]
     usual = {

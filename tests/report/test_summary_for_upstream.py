@@ -70,14 +70,16 @@ def test_a_log_line_is_not_new_for_its_temporary_path(line):
     assert judged.new_log_lines == ["resumed from a snapshot"]
 
 
-@pytest.mark.parametrize("runtime", ["llama.cpp", "flm"])
-def test_every_report_points_to_the_script_where_there_can_be_one(runtime):
-    outcome = run(case(comparison=Comparison(regressed=findings(1)), runtime=runtime))
+@pytest.mark.parametrize("unusual", [{}, {"runtime": "flm"}, {"inputs": {"model": "mine.gguf"}}], ids=str)
+def test_every_report_points_to_the_script_where_there_can_be_one(unusual):
+    outcome = run(case(comparison=Comparison(regressed=findings(1)), **unusual))
     texts = {name: render(outcome) for name, render in FILES.items()}
     texts["annotations"] = "\n".join(github.annotations(outcome))
     for name, text in texts.items():
         folder = "RUN_FOLDER" if name in ("summary.md", "annotations") else FOLDER
-        assert (f"turncheck reproduce {folder} --scenario chat --out " in text) == (runtime == "llama.cpp"), name
+        assert (f"turncheck reproduce {folder} --scenario chat --out repro-chat --check state" in text) == (
+            not unusual
+        ), name
     assert json.loads(texts["result.json"])["cases"][0]["regressed"][0]["reproduce"].startswith("turncheck run ")
 
 
