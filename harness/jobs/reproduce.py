@@ -54,6 +54,12 @@ class _Candidate:
         return self.case.record.folder, self.rank, self.finding.scenario, self.finding.turn
 
     @property
+    def is_a_side_effect(self) -> bool:
+        """A search saved its scenario for another cause."""
+        found = self.played.record.found
+        return found is not None and found != self.finding.code
+
+    @property
     def played(self) -> ScenarioOutcome:
         return next(each for each in self.case.scenarios if each.record.name == self.finding.scenario)
 
@@ -102,8 +108,8 @@ def _of_scenario(named: NamedScenario, out: Path, allowance: int) -> Reproducer:
     scenario = named.scenario
     if languages.needs_source(scenario):
         raise BadInput(f"{named.name} takes its template or vocabulary from a source; give one with --target")
-    launched = launching.of_scenario(scenario)
     try:
+        launched = launching.of_scenario(scenario)
         history = imagining.imagined(named.name, scenario, launched.words)
     except Unplayable as reason:
         raise BadInput(f"{named.name}: {reason}") from None
@@ -132,7 +138,8 @@ def _of_target(named: NamedScenario, target: str, out: Path, settings: Settings,
 
 
 def _of_run(outcome: Outcome, out: Path, scenario: str | None, check: str | None) -> Reproducer:
-    candidates = sorted((each for case in outcome.cases for each in _candidates(case)), key=lambda each: each.rank)
+    candidates = [each for case in outcome.cases for each in _candidates(case)]
+    candidates.sort(key=lambda each: (each.rank, each.is_a_side_effect))
     wanted = [
         each for each in candidates if scenario in (None, each.finding.scenario) and check in (None, each.finding.check)
     ]

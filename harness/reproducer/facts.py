@@ -1,5 +1,6 @@
 """The words of a reproducer's page: what is expected, how to send the requests by hand, and which build was seen."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from harness.display.printable import printable, without_colours
 from harness.reproducer.planning import Planned
 from harness.reproducer.standalone import checks, state
 from harness.reproducer.standalone.plan import Plan, Step
+from harness.reproducer.standalone.playing import SLOT_FOLDER
 from harness.runs.record import Side
 
 _FOLDERS = re.compile(r"(?<![\w:/<.])(?:~|\.\.)?(?:/[^\s/'\"`]+(?: [^\s/'\"`]+)?)+/(?=[^\s/])")
@@ -31,7 +33,7 @@ def expected(plan: Plan) -> list[str]:
     for name, rule in rules.items():
         if steps := [step for step in plan.steps if name in step.checks]:
             numbers = ", ".join(str(step.number) for step in steps)
-            turns = "Every turn" if len(steps) == len(plan.steps) > 1 else f"Turn {numbers}"
+            turns = "Every turn" if len(steps) == len(plan.steps) > 1 else f"Turn{'s' if steps[1:] else ''} {numbers}"
             lines.append(" ".join([f"{turns}: {rule.__doc__}", *_figures(name, steps, plan)]))
     return lines
 
@@ -47,7 +49,9 @@ def _figures(check: str, steps: list[Step], plan: Plan) -> Iterator[str]:
 
 
 def by_hand(planned: Planned) -> list[str]:
-    lines = ["mkdir slots  # before the server starts"] if any(step.slot_action for step in planned.plan.steps) else []
+    lines = (
+        ["mkdir slots  # before the server starts"] if ["--slot-save-path", SLOT_FOLDER] in planned.plan.flags else []
+    )
     steps = planned.plan.steps
     for step, following in zip(steps, [*steps[1:], None], strict=True):
         slot = f"{_URL}/slots/{max(0, int(planned.bodies[step.file].get('id_slot', 0)))}?action="
@@ -69,6 +73,9 @@ def by_hand(planned: Planned) -> list[str]:
         elif step.edits:
             line += "  # the script first changes a character at a checkpoint that the log names"
         lines.append(line)
+    for each in steps[-1].follow_ups:
+        url = f"{_URL}{each['route']}"
+        lines.append(_curl(url, json.dumps(each["body"])) if "body" in each else shlex.join(["curl", url]))
     if any("state" in step.checks for step in steps):
         lines.append('# Compare "logprobs" with those that a new server gives for the same body.')
     return lines

@@ -131,6 +131,9 @@ class _ImaginedServer(LlamaServer):
             turn.response.counts = Counts(prompt=length, prefilled=length)
         return turn
 
+    def _follow_up(self, turn: Turn) -> None:
+        """Nothing is there to answer."""
+
     def _slot(self, number: int, request: Request) -> int:
         """At best, each conversation has its own. The script reads from the log whether it had."""
         steps = self._scenario.steps
@@ -192,9 +195,11 @@ def _rendered(body: dict[str, Any]) -> str:
         calls = [{"function": each | {"arguments": json.loads(each["arguments"])}} for each in functions]
         return message | {"content": content, "tool_calls": calls}
 
-    return _template().render(
+    is_continued = body["messages"][-1]["role"] == "assistant"  # the server then goes on with that message
+    text = _template().render(
         body.get("chat_template_kwargs") or {},
         messages=list(map(as_the_server_passes_it, body["messages"])),
         tools=body.get("tools"),
-        add_generation_prompt=True,
+        add_generation_prompt=not is_continued,
     )
+    return text.removesuffix(f"{script.END}\n") if is_continued else text

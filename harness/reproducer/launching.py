@@ -106,10 +106,11 @@ def _template(values: Sequence[str], history: History, case: CaseRecord) -> Path
     shared = [each for flag in case.flags if (each := flag.removeprefix("--chat-template=")) and each[0] != "-"]
     for file in map(Path, [*values, *own, *shared]):
         # The changed side's template has no digest in the record.
-        is_its_own = file.suffix == ".jinja" and file.name == PurePath(values[0]).name
-        if file.is_file() and (is_its_own or (len(own) < 1 and digests.of_file(file) in wanted)):
+        is_of_a_side = "after" in case.sides and file.suffix == ".jinja"
+        is_named = file.name == PurePath(values[0]).name and file.is_file()
+        if is_named and (is_of_a_side or digests.of_file(file) in wanted):
             return file
-    raise BadInput(f"the run's chat template, {values[0]}, is not here; give the scenario and a --target")
+    raise BadInput(f"the run's chat template, {values[0]}, is gone or changed; give the scenario and a --target")
 
 
 def _grouped(words: Sequence[str]) -> list[list[str]]:

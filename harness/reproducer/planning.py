@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harness import apis
-from harness.checks import prefill
+from harness.checks import prefill, routes
 from harness.checks.evidence import Evidence, each_turn
 from harness.checks.pair import cost
 from harness.findings import Result
 from harness.findings.codes import Code
-from harness.history import History, Response, Turn
+from harness.history import LONG_SESSION, History, Response, Turn
 from harness.history.ledger import Ledger
 from harness.reproducer.imagining import Aimed, StandIn
 from harness.reproducer.standalone.plan import Json, Plan, Step
@@ -51,8 +51,14 @@ def of_every_check(history: History, flags: list[list[str]], allowance: int) -> 
             "protocol": not step.chat_file and (turn.request.script is None or turn.request.script.understood),
             "memory": not turn.overlapped and (has_checkpoints or history.conditions.ram_cache),
             "expected": step.expectation is not None,
+            "routes": bool(step.follow_ups),
         }
         step.checks = [name for name, is_due in applies.items() if is_due]
+    steps = planned.plan.steps
+    if len(steps) >= LONG_SESSION or any(step.wait for step in steps):
+        planned.plan.not_judged.append("the server's resident memory")
+    if any(step.chat_file for step in steps):
+        planned.plan.not_judged.append("whether this API's prompts and responses match those of chat")
     return planned
 
 
@@ -82,6 +88,8 @@ def of_findings(
     step, turn = plan.steps[number - 1], turns[number - 1]
     for each, was, now in zip(plan.steps, before.turns if before else [], turns, strict=False):
         each.prompt_tokens = each.prompt_tokens if was.length == now.length else None
+    if not {"alive", "routes"} & {each.check for each in findings}:
+        plan.steps[-1].follow_ups = []
     for finding in findings:
         check = finding.check
         if check == "errors" and turn.response:
@@ -138,7 +146,7 @@ def _least_cached(evidence: Evidence) -> int | None:
 def _without_checks(history: History, flags: list[list[str]], allowance: int) -> Planned:
     conditions, bodies = history.conditions, dict[str, Json]()
     steps = [_step(turn, history, bodies) for turn in history.turns]
-    if any(step.slot_action for step in steps) and not any(each[0] == "--slot-save-path" for each in flags):
+    if any(step.slot_action or step.follow_ups for step in steps):
         flags = [*flags, ["--slot-save-path", SLOT_FOLDER]]
     plan = Plan(
         history.scenario,
@@ -152,6 +160,7 @@ def _without_checks(history: History, flags: list[list[str]], allowance: int) ->
         exact_shifts=conditions.exact_shifts,
         needs_checkpoints=bool(conditions.needs_checkpoints),
         ram_cache=conditions.ram_cache,
+        varying_keys=sorted(routes.VARYING) if any(step.follow_ups for step in steps) else [],
     )
     return Planned(plan, bodies)
 
@@ -173,8 +182,11 @@ def _step(turn: Turn, history: History, bodies: dict[str, Json]) -> Step:
         step.hang_up = "generation" if request.while_generating else "prefill"
     if request.expectation:
         step.expectation = request.expectation.model_dump(exclude_none=True)
-    script = request.script
-    if history.conditions.scripted and (script is None or script.calls or request.expects == "answer"):
+    step.follow_ups = [each.model_dump(exclude_none=True) for each in request.follow_ups]
+    conditions, script = history.conditions, request.script
+    step.has_known_limits = conditions.exact and conditions.one_cache and not request.own_fields
+    step.has_known_shifts = conditions.exact and conditions.shifts and conditions.language is None
+    if conditions.scripted and (script is None or script.calls or request.expects == "answer"):
         step.expects = request.expects
     if script and script.understood:
         calls = [[call.name, call.arguments] for call in script.calls]

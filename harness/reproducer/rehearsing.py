@@ -35,6 +35,7 @@ def _as_played(planned: Planned, history: History, step: Step, turn: Turn) -> pl
         played.reply.ended, played.reply.error = said.ended, said.error
     played.overlapped, played.length = turn.overlapped, turn.length
     played.slot_action_refused, played.slot_tokens = turn.slot_action_refused, turn.slot_tokens
+    played.route_answers = [(each.status, each.content) for each in turn.route_answers]
     if turn.events is not None:
         played.events = [event for each in turn.events if (event := log.event_of(each.line, each.slot))]
     has_tokens = not (step.chat_file or turn.request.images)  # the script asks for them only of plain chat

@@ -18,7 +18,7 @@ from harness.display import masking
 from harness.display.printable import counted
 from harness.errors import BadInput
 from harness.findings import Result
-from harness.reproducer import facts
+from harness.reproducer import facts, plain_test
 from harness.reproducer.launching import Launching
 from harness.reproducer.planning import Planned
 from harness.storage import digests
@@ -80,6 +80,11 @@ def _fill(folder: Path, planned: Planned, setting: Setting, findings: Sequence[R
         (folder / name).write_text(json.dumps(masking.in_strings(document, _blanked), indent=1) + "\n")
 
     test_name = f"test_{re.sub(r'[^a-z0-9]+', '_', plan.scenario.lower())[:60].strip('_') or 'reproducer'}"
+    plain, tests = plain_test.of(planned, findings), dict[str, str]()
+    if plain:
+        tests[f"{test_name}.py"] = "test_plain.py.jinja"
+    if not (plain and plain.is_whole):
+        tests[f"{test_name}{'_in_full' if plain else ''}.py"] = "test_in_full.py.jinja"
     words = [word for group in plan.flags for word in group]
     values = {
         **vars(setting),
@@ -94,7 +99,10 @@ def _fill(folder: Path, planned: Planned, setting: Setting, findings: Sequence[R
         "by_hand": facts.by_hand(planned),
         "has_stand_ins": any(step.replies for step in plan.steps),
         "test_name": test_name,
-        "test_file": f"{test_name}.py",
+        "test_files": list(tests),
+        "plain": plain,
+        "compared": [number for number, checks in plain.asserted.items() if "state" in checks] if plain else [],
+        "bodies": planned.bodies,
     }
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
@@ -103,7 +111,7 @@ def _fill(folder: Path, planned: Planned, setting: Setting, findings: Sequence[R
         keep_trailing_newline=True,
     )
     pages.filters |= {"text": _as_text, "block": _as_block}
-    for name, template in {"README.md": "README.md.jinja", f"{test_name}.py": "test.py.jinja"}.items():
+    for name, template in {"README.md": "README.md.jinja", **tests}.items():
         (folder / name).write_text(pages.get_template(template).render(values), encoding="utf-8")
 
 

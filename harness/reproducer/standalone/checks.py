@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 
 from .plan import Plan
 from .playing import CHAT, Turn, checkpoints_after
-from .replies import Choice
+from .replies import Choice, parsed
 from .results import BUG, OK, SKIPPED, UNKNOWN, Result, bug
+from .routes import routes
 from .state import TOLERANCE, distance
 
 Turns = Sequence[Turn]
@@ -154,9 +154,23 @@ def counters(plan: Plan, turns: Turns) -> Result:
     is_restored = turn.step.slot_action == "restore" and turn.slot_tokens is not None
     if is_restored and saved and saved[-1] not in (None, turn.slot_tokens):
         return bug(f"{saved[-1]} tokens were saved, and {turn.slot_tokens} restored")
+    if wrong := _wrong_shift(turn):
+        return wrong
     if (most := _most_reusable(plan, turns)) is not None and reply.cached > most:
         return bug(f"{reply.cached} tokens count as cached, but no earlier turn shares over {most}")
     return Result(OK, f"{counted} = {turn.length}")
+
+
+def _wrong_shift(turn: Turn) -> Result | None:
+    """A context shift keeps and drops what the request says, but for four tokens that `n_keep` cannot claim."""
+    keep, discard = turn.body.get("n_keep", 0), turn.body.get("n_discard", 0)
+    for cut in turn.logged("cut") if turn.step.has_known_shifts else []:
+        kept = min((turn.context or 0) - 4, (turn.length or 0) if keep < 0 else keep)
+        left = cut.fields["n_keep"] + cut.fields["n_left"] - kept
+        dropped = min(discard or left // 2, left - 1)
+        if (cut.fields["n_keep"], cut.fields["n_discard"]) != (kept, dropped):
+            return bug(f"a context shift should keep {kept} tokens and drop {dropped}", [cut])
+    return None
 
 
 def _most_reusable(plan: Plan, turns: Turns) -> int | None:
@@ -196,6 +210,10 @@ def _defects(turn: Turn) -> Iterator[str]:
     if any(each.candidates and each.logprob > max(each.candidates.values()) + TOLERANCE for each in choice.tokens):
         yield "a token is likelier than the likeliest"
     if reason == "length":
+        # With speculation, a server counts a whole draft against the context before it has given its tokens out.
+        room = min(limit, (turn.context or 0) - (turn.length or 0) - 1 - reply.drafted)
+        if turn.step.has_known_limits and reply.generated is not None and reply.generated < room:
+            yield "the finish reason is 'length', though no limit was reached"
         return  # a call that the limit cut short is incomplete by right
     if reason != ("tool_calls" if calls else "stop"):
         yield f"the finish reason is {reason!r}, with {len(calls)} tool calls"
@@ -204,7 +222,7 @@ def _defects(turn: Turn) -> Iterator[str]:
     for call in calls:
         if call["name"] not in {tool["function"]["name"] for tool in turn.body.get("tools", [])}:
             yield f"the server called {call['name']!r}, which was not offered"
-        if not isinstance(_parsed(call["arguments"]), dict):
+        if not isinstance(parsed(call["arguments"]), dict):
             yield f"the arguments of {call['name']!r} are not a JSON object: {call['arguments'][:80]!r}"
     if turn.step.expects == "call" and not calls:
         yield f"no tool call came back, but {choice.content[:80]!r}"
@@ -220,7 +238,7 @@ def _misreading(turn: Turn) -> str | None:
     # A generation prompt may begin the reasoning.
     is_begun = says["reasoning"] and reasoning.endswith(says["reasoning"]) and reasoning.count(says["reasoning"]) == 1
     parts = {
-        "calls": ([[name, _parsed(arguments)] for name, arguments in says["calls"]], _calls(choice)),
+        "calls": ([[name, parsed(arguments)] for name, arguments in says["calls"]], _calls(choice)),
         "text": (says["content"], choice.content.strip()),
         "reasoning": (says["reasoning"], says["reasoning"] if is_begun else reasoning),
     }
@@ -231,14 +249,7 @@ def _misreading(turn: Turn) -> str | None:
 
 
 def _calls(choice: Choice) -> list[list[object]]:
-    return [[call["name"], _parsed(call["arguments"])] for call in choice.calls.values()]
-
-
-def _parsed(arguments: str) -> object:
-    try:
-        return json.loads(arguments)
-    except ValueError:
-        return arguments
+    return [[call["name"], parsed(call["arguments"])] for call in choice.calls.values()]
 
 
 def memory(plan: Plan, turns: Turns) -> Result:
@@ -316,7 +327,7 @@ def answer(plan: Plan, turns: Turns) -> Result:
     """The reply and its probabilities are the same as before the change."""
     choice, before = turns[-1].reply.first, turns[-1].step.before or {}
     now = [choice.reasoning, choice.content, _calls(choice), choice.finish_reason]
-    calls = [[name, _parsed(arguments)] for name, arguments in before["calls"]]
+    calls = [[name, parsed(arguments)] for name, arguments in before["calls"]]
     if now != (was := [before["reasoning"], before["content"], calls, before["finish_reason"]]):
         return bug(f"the reasoning, text, calls and finish reason are {now}; before the change, {was}")
     if not (choice.tokens and choice.tokens[0].candidates):
@@ -339,6 +350,7 @@ CHECKS: dict[str, Callable[[Plan, Turns], Result]] = {
         protocol,
         memory,
         expected,
+        routes,
         answered,
         cost,
         prompt,

@@ -61,6 +61,8 @@ def _run(folder: Path, work: Path, program: str, more_flags: list[str]) -> tuple
         return THERE, f"THE BUG IS THERE: {found[0]}"
     if doubts := trial.failures(judged, UNKNOWN):
         return CANNOT_TELL, f"CANNOT TELL: {doubts[0]}"
+    if plan.not_judged:
+        say(f"Not judged: {'; '.join(plan.not_judged)}.")
     return GONE, "THE BUG IS NOT THERE: this build does what README.md expects."
 
 

@@ -28,10 +28,13 @@ class Step:
     replies: list[Json] = field(default_factory=list)  # where an earlier turn's live reply replaces a stand-in
     aim: Json | None = None  # an edit whose place the server's checkpoints decide
     edits: list[int] = field(default_factory=list)  # the steps whose aimed edits this request carries
+    follow_ups: list[Json] = field(default_factory=list)  # requests to other routes, sent after this
 
     prompt_tokens: int | None = None
     least_cached: int | None = None
     held_by: int | None = None  # the turn that left those tokens with the server
+    has_known_limits: bool = False  # only `max_tokens` and the context can end the reply early
+    has_known_shifts: bool = False  # only the request's fields decide what a context shift drops
     error_status: int | None = None  # that was seen
     expects: str = "anything"  # or `answer` or `call`
     says: Json | None = None  # what the model is made to say, under a template that is not its own
@@ -53,6 +56,8 @@ class Plan:
     exact_shifts: bool = False
     needs_checkpoints: bool = False
     ram_cache: bool = False
+    varying_keys: list[str] = field(default_factory=list)  # in which two answers of a route may differ
+    not_judged: list[str] = field(default_factory=list)  # what turncheck itself would also check here
     version: int = 1
 
     @classmethod

@@ -37,6 +37,7 @@ class Turn:
     tokens: list[int] | None = None  # of the prompt, by the server's tokenizer
     length: int | None = None
     common: list[int | None] = field(default_factory=list)  # leading tokens, with each earlier prompt
+    route_answers: list[tuple[int | None, Any]] = field(default_factory=list)  # to its step's follow-ups
 
     @property
     def slot(self) -> int:
@@ -80,6 +81,7 @@ class Player:
             for turn in turns:
                 if not hung:
                     self._measure(turn)
+                    self._follow_up(turn)
                 self._turns.append(turn)
             # A dying server closes its sockets some time before its end can be seen.
             death = None if hung else server.death(0 if server.ask("/health") else PATIENCE)
@@ -120,6 +122,12 @@ class Player:
         self._log_is_in_step &= wait_for(lambda: count("finished") >= max(taken, count("started")), seconds)
         if len(turns) == 1 and (self._log_is_in_step or server.death()):
             first.events = events
+
+    def _follow_up(self, turn: Turn) -> None:
+        for each in turn.step.follow_ups:
+            turn.route_answers.append(self._server.fetch(each["route"], each.get("body")))
+            if turn.route_answers[-1][0] is None:
+                return
 
     def _act_on_slot(self, turn: Turn) -> None:
         action, route = turn.step.slot_action, f"/slots/{max(0, turn.body.get('id_slot', 0))}?action="

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .plan import Json
 
 IMPOSSIBLE = -1e4  # stands in for a log-probability that is not a number
+_OPEN_A_STREAM = ("data:", "event:", ":")
 
 
 class Token(NamedTuple):
@@ -55,8 +56,8 @@ def read(route: str, status: int, text: str) -> Reply:
     reply = Reply(status, too_long="exceed_context_size_error" in text)
     reader = {"/v1/messages": _add_anthropic, "/v1/responses": _add_responses}.get(route, _add_chat)
     pieces = [text]
-    if text.startswith(("data:", "event:", ":")):
-        pieces = [line[5:].strip() for line in text.split("\n") if line.startswith("data:")]
+    if text.startswith(_OPEN_A_STREAM):
+        pieces = _events(text)
         if pieces[-1:] == ["[DONE]"]:
             pieces.pop()
         elif reader is _add_chat:
@@ -73,6 +74,28 @@ def read(route: str, status: int, text: str) -> Reply:
     if status != 200 and reply.error is None:
         reply.error = text.strip()[:300]
     return reply
+
+
+def as_data(route: str, status: int, text: str) -> Any:
+    """A stream is a list of its events, and metrics are a mapping."""
+    if text.startswith(_OPEN_A_STREAM):
+        return [parsed(each) for each in _events(text) if each != "[DONE]"]
+    if route == "/metrics" and status == 200:
+        samples = [line.rpartition(" ") for line in text.splitlines() if not line.startswith("#")]
+        return {name: parsed(value) for name, _, value in samples}
+    return parsed(text)
+
+
+def parsed(text: str) -> Any:
+    """The text itself, if it is not JSON."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _events(stream: str) -> list[str]:
+    return [line[5:].strip() for line in stream.split("\n") if line.startswith("data:")]
 
 
 def tokens_in(listed: list[Json] | None) -> list[Token]:

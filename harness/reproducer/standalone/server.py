@@ -14,6 +14,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from . import replies
 from .log import Event, event_in
@@ -52,6 +53,14 @@ class Server:
             if status == 200 and isinstance(answer := json.loads(text), dict):
                 return answer
         return {}
+
+    def fetch(self, route: str, body: Any) -> tuple[int | None, Any]:
+        """The status, and the answer as plain data. Without a body, the request is a GET."""
+        try:
+            status, text = self._exchange(route, body)
+        except (OSError, http.client.HTTPException):
+            return None, None
+        return status, replies.as_data(route, status, text)
 
     def hang_up(self, route: str, body: Json, until: Callable[[], object] | None) -> replies.Reply:
         """When `until` returns, or without it, at the response's first byte."""
