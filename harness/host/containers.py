@@ -29,12 +29,12 @@ from harness.settings import Engine
 from harness.storage import paths
 
 NOBODY = 65534
-_FAILURES = (DockerException, OSError)  # requests' errors are OSErrors
+FAILURES = (DockerException, OSError)  # requests' errors are OSErrors
 _LOCAL_PREFIX = r"^(?:localhost|docker\.io/library)/"
-_GRACE = 5  # seconds from SIGTERM to SIGKILL
+GRACE = 5  # seconds from SIGTERM to SIGKILL
 # The kernel drops the signals that process 1 does not handle, abort's among them, so the shell takes that place. The
 # engine's own init is a separate package, which Podman often lacks. One pipe for both outputs keeps lines in order.
-_INIT = """(exec "$@") 2>&1 &
+INIT = """(exec "$@") 2>&1 &
 child=$!
 exec 2> /dev/null
 trap 'kill -TERM $child' TERM
@@ -61,7 +61,7 @@ def client() -> docker.DockerClient:
     try:
         engine = docker.from_env(timeout=300, max_pool_size=32)
         engine.ping()
-    except _FAILURES as error:
+    except FAILURES as error:
         raise BrokenEnvironment(
             "no container engine answers; start one, set DOCKER_HOST, or build with --engine native", [str(error)]
         ) from None
@@ -81,7 +81,7 @@ def wanted(engine: Engine) -> bool:
 
 
 @contextlib.contextmanager
-def _explained(doing: str) -> Iterator[None]:
+def explained(doing: str) -> Iterator[None]:
     try:
         yield
     except (StoreError, json.JSONDecodeError) as error:
@@ -90,19 +90,19 @@ def _explained(doing: str) -> Iterator[None]:
             "`credHelpers` in Docker's config.json, or build with --engine native",
             [str(error)],
         ) from None
-    except _FAILURES as error:
+    except FAILURES as error:
         raise BrokenEnvironment(f"the container engine failed to {doing}", [str(error)]) from None
 
 
 @functools.cache
 def info() -> dict[str, Any]:
-    with _explained("describe itself"):
+    with explained("describe itself"):
         return dict(client().info())
 
 
 @functools.cache
 def has_bridge() -> bool:
-    with _explained("list its networks"):
+    with explained("list its networks"):
         return bool(client().api.networks(filters={"driver": "bridge"}))
 
 
@@ -124,7 +124,7 @@ def hand_over(folder: Path) -> None:
 
 
 def inspect_image(name: str) -> dict[str, Any] | None:
-    with _explained(f"look up the image {name}"):
+    with explained(f"look up the image {name}"):
         try:
             return dict(client().images.get(name).attrs)
         except ImageNotFound:
@@ -135,12 +135,12 @@ def require_image(name: str, remedy: str = "") -> dict[str, Any]:
     if (found := inspect_image(name)) is not None:
         return found
     progress.say(f"Pulling the image {name}")
-    with _explained(f"pull the image {name}{remedy}"):
+    with explained(f"pull the image {name}{remedy}"):
         return dict(client().images.pull(name).attrs)
 
 
 def remove_images(*names: str) -> int:
-    with _explained("remove an image"):
+    with explained("remove an image"):
         # Podman puts localhost/ or docker.io/library/ before a name.
         listed = {tag for image in client().api.images() for tag in image.get("RepoTags") or []}
         tags = [tag for tag in listed if re.sub(_LOCAL_PREFIX, "", tag).partition(":")[0] in names]
@@ -153,7 +153,7 @@ def remove_images(*names: str) -> int:
 def build_image(
     context: Path, containerfile: str, tag: str, arguments: Mapping[str, str], log: Path, *, afresh: bool = False
 ) -> None:
-    with _explained(f"build the image {tag}"), contextlib.closing(MaskedLog(log)) as output:
+    with explained(f"build the image {tag}"), contextlib.closing(MaskedLog(log)) as output:
         for message in client().api.build(
             path=str(context),
             dockerfile=containerfile,
@@ -183,7 +183,7 @@ class _Running:
         self._copier.start()
 
     def _copy(self, log: Path) -> None:
-        with contextlib.suppress(*_FAILURES), contextlib.closing(MaskedLog(log)) as file:
+        with contextlib.suppress(*FAILURES), contextlib.closing(MaskedLog(log)) as file:
             for chunk in self._output:
                 file.write(chunk)
 
@@ -191,56 +191,87 @@ class _Running:
         return []
 
     def resident_bytes(self) -> int | None:
-        try:
-            counted = client().api.stats(self._name, stream=False, one_shot=True)["memory_stats"]["stats"]
-        except (*_FAILURES, KeyError):
-            return None
-        size: int | None = counted.get("anon", counted.get("rss"))  # by the version of control groups
-        return size
+        return resident_bytes(self._name)
 
     def stop(self) -> None:
         """Lets the program end by itself, since it may have files to write."""
         if self._copier.is_alive():
-            with contextlib.suppress(*_FAILURES):
-                client().api.stop(self._name, timeout=_GRACE)
-                self._copier.join(_GRACE)
+            with contextlib.suppress(*FAILURES):
+                client().api.stop(self._name, timeout=GRACE)
+                self._copier.join(GRACE)
 
     def close(self) -> None:
-        self._copier.join(_GRACE)
+        self._copier.join(GRACE)
         if not self._copier.is_alive():
             # The stream's own `close` leaves the response to the garbage collector, and from Python 3.13 on that
             # prints a traceback.
             self._output._response.close()  # type: ignore[attr-defined]
 
     def kill(self) -> None:
-        with contextlib.suppress(*_FAILURES):
-            client().api.kill(self._name)
+        kill(self._name)
 
     def wait(self, seconds: float) -> int | None:
         self._copier.join(seconds)
-        if self._copier.is_alive():
-            return None
-        with _explained("say how a container ended"):
-            code = int(client().api.wait(self._name, timeout=30)["StatusCode"])
-        return 128 - code if code > 128 else code
+        return None if self._copier.is_alive() else exit_code(self._name)
+
+
+def resident_bytes(name: str) -> int | None:
+    try:
+        counted = client().api.stats(name, stream=False, one_shot=True)["memory_stats"]["stats"]
+    except (*FAILURES, KeyError):
+        return None
+    size: int | None = counted.get("anon", counted.get("rss"))  # by the version of control groups
+    return size
+
+
+def kill(name: str) -> None:
+    with contextlib.suppress(*FAILURES):
+        client().api.kill(name)
+
+
+def exit_code(name: str) -> int:
+    with explained("say how a container ended"):
+        return as_natively(int(client().api.wait(name, timeout=30)["StatusCode"]))
+
+
+def as_natively(status: int) -> int:
+    """A shell's exit status, made negative for a signal."""
+    return 128 - status if status > 128 else status
 
 
 @contextlib.contextmanager
 def start(
     image: str, command: Sequence[str], log: Path, access: Access, cwd: str | None = None
 ) -> Iterator[program.Program]:
+    log.touch()
+    with contextlib.ExitStack() as afterwards, created(image, ["-c", INIT, "sh", *command], access, cwd) as name:
+        with explained("start a container"):
+            running = _Running(name, log)
+            afterwards.callback(running.close)
+            client().api.start(name)
+        try:
+            yield running
+        finally:
+            running.stop()
+
+
+@contextlib.contextmanager
+def created(
+    image: str, shell_arguments: Sequence[str], access: Access, cwd: str | None = None, *, has_input: bool = False
+) -> Iterator[str]:
+    """The name of a container that is not yet started, and is removed after the block."""
     name = f"turncheck-{uuid.uuid4().hex[:12]}"
     api = client().api
     published = [access.port] if access.port and has_bridge() else []
     network = "none" if not (access.network or access.port) else "bridge" if has_bridge() else "host"
-    log.touch()
     _remove_orphans()
-    with contextlib.ExitStack() as afterwards, reaper.watching("container", name, lambda: _remove(name)):
-        with _explained("start a container"):
+    with reaper.watching("container", name, lambda: _remove(name)):
+        with explained("start a container"):
             api.create_container(
                 image,
-                entrypoint=["sh", "-c", _INIT, "sh"],
-                command=list(command),
+                entrypoint=["sh"],
+                command=list(shell_arguments),
+                stdin_open=has_input,
                 name=name,
                 labels={"turncheck": _this_machine(), "turncheck.process": str(os.getpid())},
                 user="{}:{}".format(*user()),
@@ -261,13 +292,7 @@ def start(
                     ulimits=[Ulimit(name="memlock", soft=-1, hard=-1)] if access.devices else None,
                 ),
             )
-            running = _Running(name, log)
-            afterwards.callback(running.close)
-            api.start(name)
-        try:
-            yield running
-        finally:
-            running.stop()
+        yield name
 
 
 def mount_settings(access: Access, *, selinux: bool) -> dict[str, Any]:
@@ -300,14 +325,14 @@ def _this_machine() -> str:
 @functools.cache
 def _remove_orphans() -> None:
     """Those of a run that ended while the engine could not be reached."""
-    with _explained("list its containers"):
+    with explained("list its containers"):
         for each in client().api.containers(all=True, filters={"label": f"turncheck={_this_machine()}"}):
             if not psutil.pid_exists(int(each["Labels"]["turncheck.process"])):
                 _remove(each["Id"])
 
 
 def _remove(name: str) -> None:
-    with contextlib.suppress(NotFound, *_FAILURES):
+    with contextlib.suppress(NotFound, *FAILURES):
         client().api.remove_container(name, force=True, v=True)
 
 

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -22,6 +23,7 @@ from harness.host.masked_log import MaskedLog
 
 _READ_AT_MOST = 8 << 20  # bytes, from a log's end
 _PIPE_BYTES = 1 << 20  # the most that a pipe holds
+_TRICKLE_BYTES, _TRICKLE_PAUSE = 4096, 0.05
 _TROUBLE = re.compile(
     r"\berror\b|\bfatal\b|FAILED|undefined reference|not found|n.t bind|Killed|assert|abort|No space left", re.I
 )
@@ -56,8 +58,9 @@ class _Native:
     def wait(self, seconds: float) -> int | None:
         """When this returns, the log has every line written so far, however busy the other thread is."""
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(seconds)
-        code = self._process.returncode
+            if seconds:
+                self._process.wait(seconds)
+        code = self._process.poll()
         self._copy(is_last=code is not None)
         if self._log_error:
             raise self._log_error
@@ -90,14 +93,16 @@ class _Native:
 
     def _follow(self, selector: selectors.BaseSelector) -> None:
         with selector:
-            while self._copy():
+            while (data := self._copy()) != b"":
+                if len(data or b"") < _TRICKLE_BYTES:
+                    time.sleep(_TRICKLE_PAUSE)  # to wake for each line would cost a tenth of turncheck's time
                 selector.select(1)
 
-    def _copy(self, *, is_last: bool = False) -> bool:
-        """Returns whether more may come."""
+    def _copy(self, *, is_last: bool = False) -> bytes | None:
+        """Returns what it copied: None if there is nothing yet, and no bytes at the end."""
         with self._lock:
             if self._pipe.closed:
-                return False
+                return b""
             data = None
             with contextlib.suppress(BlockingIOError):
                 data = os.read(self._pipe.fileno(), _PIPE_BYTES)
@@ -107,7 +112,7 @@ class _Native:
                     self._log.end_line()
             except OSError as error:  # such as a full disk, which must not look like a server that hangs
                 self._log_error = error
-            return data != b""
+            return data
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Builds the two sides of one case, plays both, and measures which of the changed lines ran."""
 
+import contextlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -36,8 +37,17 @@ class Plan:
 
 
 def carry_out(plan: Plan, folder: Path, player: Player, export: Path | None) -> None:
-    record, runtimes = plan.record, _prepare(plan, folder)
-    meter = _meter(plan)
+    runtimes = _prepare(plan, folder)
+    with contextlib.ExitStack() as stack:
+        for runtime in set(runtimes.values()):
+            stack.enter_context(runtime.keeping_containers())
+        _build_and_play(plan, runtimes, folder, player, export)
+
+
+def _build_and_play(
+    plan: Plan, runtimes: dict[SideName, Runtime], folder: Path, player: Player, export: Path | None
+) -> None:
+    record, meter = plan.record, _meter(plan)
 
     def make_ready(name: SideName, subject: Subject, export: Path | None = None) -> tuple[Contender, Ready]:
         ready = subjects.make_ready(subject, runtimes[name], folder, name, export)

@@ -29,7 +29,7 @@ class OneTarget:
         subject = subjects.read(self._target, runtime, self._log)
         self._record.cases = [case]
         folder = RunFolder.create(runtime.settings.out)
-        with recording(folder, self._record, case):
+        with recording(folder, self._record, case), runtime.keeping_containers():
             case.inputs = runtime.prepare([self.is_attached], folder.case(case))
             ready = subjects.make_ready(subject, runtime, folder.case(case), "target")
             case.sides["target"] = ready.side

@@ -15,6 +15,7 @@ from harness.errors import BadInput
 from harness.features.base import Feature
 from harness.history import Conditions, History, Request, Turn
 from harness.host import program
+from harness.host.kept_containers import KeptContainers
 from harness.runtimes import logs, pasted
 from harness.runtimes.target import Target
 from harness.scenario.schema import Ability, Family, Scenario, Step
@@ -173,6 +174,7 @@ class Runtime(ABC):
         self.settings = settings
         self.executables: list[Path] = []  # that the user named, known before `prepare`
         self.other_sides_args: list[str] = []
+        self.kept: KeptContainers | None = None
         try:
             self.server_args = [word for each in settings.server_args for word in shlex.split(each)]
         except ValueError as error:
@@ -181,6 +183,15 @@ class Runtime(ABC):
     @property
     def wants_cold_runs(self) -> bool:
         return self.settings.state or not self.has_tokenizer  # without one, they also give the lengths
+
+    @contextlib.contextmanager
+    def keeping_containers(self) -> Iterator[None]:
+        """Within the block, a server may start in a container that an earlier one of the same build has left."""
+        with contextlib.closing(KeptContainers()) as self.kept:
+            try:
+                yield
+            finally:
+                self.kept = None
 
     def recipe(self) -> Recipe | None:
         """None where users must bring their own."""

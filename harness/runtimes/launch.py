@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from harness.errors import BrokenEnvironment, DidNotStart
 from harness.host import containers, machine, program
+from harness.host.kept_containers import KeptContainers
 from harness.runtimes.target import Target
 from harness.storage import paths
 
@@ -22,8 +23,10 @@ class Launch:
 
     target: Target
     executable: str  # for an image that has no entry point
+    kept: KeptContainers | None = None  # None: each program gets a new container
     mounts: dict[str, Path] = field(default_factory=dict)
     outputs: dict[str, Path] = field(default_factory=dict)
+    _copies: Mapping[str, Path] = field(default_factory=dict)  # the mount that kept containers have in common
 
     @property
     def in_container(self) -> bool:
@@ -38,6 +41,9 @@ class Launch:
         """The path by which the program can read `path`, with `beside` in the same folder."""
         if not self.in_container:
             return str(path.absolute())
+        if self.kept and not beside and path.resolve().is_relative_to(paths.cache_root()):
+            inside, self._copies = self.kept.copy_for(self.target.value, path.resolve())
+            return inside
         folder = f"/inputs/{len(self.mounts)}"
         self.mounts |= {f"{folder}/{each.name}": each.resolve() for each in (path, *beside)}
         return f"{folder}/{path.name}"
@@ -63,7 +69,8 @@ class Launch:
     def entry_point(self) -> list[str]:
         if not self.in_container:
             return [self.target.value]
-        return list(containers.require_image(self.target.value)["Config"].get("Entrypoint") or [self.executable])
+        describe = self.kept.image if self.kept else containers.require_image
+        return list(describe(self.target.value)["Config"].get("Entrypoint") or [self.executable])
 
     def output_of(self, arguments: Sequence[str], env: Mapping[str, str]) -> str:
         command = [*self.entry_point(), *arguments]
@@ -73,7 +80,8 @@ class Launch:
 
     def exit_code_of(self, command: Sequence[str], env: Mapping[str, str]) -> int:
         if self.in_container:
-            return containers.output_of(self.target.value, command, containers.Access(read_only=self.mounts))[0]
+            access = containers.Access(read_only={**self._copies, **self.mounts})
+            return containers.output_of(self.target.value, command, access)[0]
         return program.output_of(command, env)[0]
 
     @contextlib.contextmanager
@@ -81,19 +89,42 @@ class Launch:
         self, command: Sequence[str], log: Path, native_env: Mapping[str, str], access: containers.Access
     ) -> Iterator[program.Program]:
         """`access.env` applies in both cases; `native_env` never reaches a container."""
-        if counters := self.target.counters:
-            place = "/counters" if self.in_container else str(counters)
-            env = {**access.env, "GCOV_PREFIX": place, "GCOV_PREFIX_STRIP": "0"}
-            access = replace(access, env=env, writable={**access.writable, place: counters})
+        access = self._with_own_files(access)
         if self.in_container:
-            access = replace(
-                access, read_only={**access.read_only, **self.mounts}, writable={**access.writable, **self.outputs}
-            )
             started = containers.start(self.target.value, command, log, access)
         else:
             started = program.start(command, log, {**native_env, **access.env}, log.parent)
         with started as running:
             yield running
+
+    @contextlib.contextmanager
+    def start_server(
+        self,
+        command: Callable[[int], Sequence[str]],
+        log: Path,
+        native_env: Mapping[str, str],
+        access: containers.Access,
+    ) -> Iterator[tuple[program.Program, int]]:
+        """Also gives its port, since a kept container on a bridge has one already."""
+        port = access.port
+        assert port
+        if self.in_container and self.kept and not (self.mounts or self.outputs):
+            access = self._with_own_files(access)
+            with self.kept.borrowed(self.target.value, access) as container:
+                port = container.published_port or port
+                with container.run(command(port), access.env, log) as running:
+                    yield running, port
+        else:
+            with self.start(command(port), log, native_env, access) as running:
+                yield running, port
+
+    def _with_own_files(self, access: containers.Access) -> containers.Access:
+        if counters := self.target.counters:
+            place = "/counters" if self.in_container else str(counters)
+            env = {**access.env, "GCOV_PREFIX": place, "GCOV_PREFIX_STRIP": "0"}
+            access = replace(access, env=env, writable={**access.writable, place: counters})
+        read_only = {**access.read_only, **self._copies, **self.mounts}
+        return replace(access, read_only=read_only, writable={**access.writable, **self.outputs})
 
 
 def on_a_free_port(start: Callable[[int], Started]) -> Started:
@@ -112,7 +143,8 @@ def on_a_free_port(start: Callable[[int], Started]) -> Started:
 def wait_until_ready(running: program.Program, is_ready: Callable[[], bool], log: Path, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while not is_ready():
-        code = running.wait(0.01)
+        time.sleep(0.01)
+        code = running.wait(0)
         if code is not None or time.monotonic() > deadline:
             what = f"did not answer within {seconds:g} s" if code is None else program.describe_exit(code)
             said = f"the server did not start: it {what}. The whole log is {log}", program.lines_that_matter(log)

@@ -1,5 +1,6 @@
 """Talks to one server. A broken connection is recorded, never raised."""
 
+import base64
 import contextlib
 import functools
 import http.client
@@ -7,7 +8,7 @@ import json
 import socket
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -71,12 +72,38 @@ class Client:
 
     def _ask(self, route: str, body: dict[str, Any] | None, timeout: float | None) -> Any:
         try:
-            method = "GET" if body is None else "POST"
-            response = self.http.request(method, route, json=body, timeout=timeout or self.timeout)
-            self.was_denied |= response.status_code == 401
-            return response.json() if response.status_code == 200 else None
-        except (httpx.HTTPError, ValueError, RecursionError):
+            with self._sent(route, body, timeout or self.timeout) as connection, connection.getresponse() as response:
+                self.was_denied |= response.status == 401
+                text = response.read()
+                return json.loads(text) if response.status == 200 else None
+        except (OSError, http.client.HTTPException, ValueError, RecursionError):
             return None
+
+    @contextlib.contextmanager
+    def _sent(self, route: str, body: dict[str, Any] | None, timeout: float) -> Iterator[http.client.HTTPConnection]:
+        """Without httpx, which spends more time on a side question than the server does."""
+        url, headers = self.http.base_url, self._headers
+        host = url.raw_host.decode()
+        if url.userinfo:
+            credentials = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+            headers = headers | {"Authorization": f"Basic {credentials}"}
+        connection: http.client.HTTPConnection
+        if url.scheme == "https":
+            connection = http.client.HTTPSConnection(host, url.port or 443, timeout=timeout, context=_tls())
+        else:
+            connection = http.client.HTTPConnection(host, url.port or 80, timeout=timeout)
+        with contextlib.closing(connection):
+            if self._unix_socket:
+                connection.sock = socket.socket(socket.AF_UNIX)
+                connection.sock.settimeout(timeout)
+                connection.sock.connect(str(self._unix_socket))
+            path = url.raw_path.decode().rstrip("/") + route
+            if body is None:
+                connection.request("GET", path, headers=headers)
+            else:
+                content = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+                connection.request("POST", path, content.encode(errors="backslashreplace"), headers)
+            yield connection
 
     def accepts_connections(self) -> bool:
         try:
@@ -107,15 +134,8 @@ class Client:
 
     def abandon(self, request: Request, wait: Callable[[], None]) -> Raw:
         """Hangs up when `wait` returns. httpx cannot, because it blocks until the response's headers come."""
-        url = self.http.base_url
-        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
         try:
-            with contextlib.closing(kind(url.host, url.port, timeout=self.timeout)) as connection:
-                if self._unix_socket:
-                    connection.sock = socket.socket(socket.AF_UNIX)
-                    connection.sock.connect(str(self._unix_socket))
-                route = url.path.rstrip("/") + ROUTES[request.api]
-                connection.request("POST", route, json.dumps(body_of(request.api, request.body)), self._headers)
+            with self._sent(ROUTES[request.api], body_of(request.api, request.body), self.timeout) as connection:
                 if request.while_generating:
                     with connection.getresponse() as response:
                         response.read(1)

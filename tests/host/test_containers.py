@@ -1,5 +1,6 @@
 """What turncheck assumes of a container engine."""
 
+import contextlib
 import gc
 import http.client
 import json
@@ -11,6 +12,7 @@ import pytest
 from support import eventually, turncheck_cli, write
 
 from harness.host import containers, program
+from harness.host.kept_containers import KeptContainers
 from harness.settings import Settings
 
 
@@ -74,3 +76,66 @@ def test_under_selinux_only_turnchecks_files_are_relabelled(own_cache):
     settings = containers.mount_settings(users, selinux=True)
     assert ("binds" in settings, "label=disable" in settings["security_opt"]) == (False, True)
     assert "label=disable" not in containers.mount_settings(users, selinux=False)["security_opt"]
+
+
+@pytest.fixture
+def kept(docker):
+    with contextlib.closing(KeptContainers()) as kept:
+        yield kept
+
+
+@contextlib.contextmanager
+def in_kept(kept, script, log, env=None, **access):
+    with (
+        kept.borrowed(Settings().base_image, containers.Access(**access)) as container,
+        container.run(["sh", "-c", script], env or {}, log) as running,
+    ):
+        yield running
+
+
+def said_in_kept(kept, script, folder, **options):
+    log = folder / "log"
+    log.write_text("")
+    with in_kept(kept, script, log, **options) as running:
+        return program.wait_for(running), log.read_text()
+
+
+def test_a_kept_container_runs_one_program_after_another(kept, tmp_path):
+    _, name = said_in_kept(kept, "cat /etc/hostname", tmp_path)
+    assert said_in_kept(kept, "printf 'last words' >&2; kill -ABRT $$", tmp_path) == (-signal.SIGABRT, "last words")
+    odd = "a 'b'\n$(c) é"
+    assert said_in_kept(kept, 'printf %s "$ODD"; exit 7', tmp_path, env={"ODD": odd}) == (7, odd)
+    assert said_in_kept(kept, "cat /etc/hostname", tmp_path) == (0, name)
+
+
+def test_a_program_finds_nothing_of_the_one_before(kept, tmp_path):
+    _, left = said_in_kept(kept, "touch ~/cache; setsid sleep 999 & echo $!", tmp_path, env={"FIRST": "1"})
+    look = f'ls ~; printf %s "$FIRST"; cat /proc/{left.strip()}/cmdline 2> /dev/null; id -u'
+    assert said_in_kept(kept, look, tmp_path)[1] == f"{containers.user()[0]}\n"
+
+
+def test_programs_with_other_mounts_or_at_the_same_time_share_no_container(kept, tmp_path):
+    said_in_kept(kept, "touch /tmp/mine", tmp_path)
+    assert said_in_kept(kept, "test -e /tmp/mine", tmp_path, read_only={"/other": tmp_path})[0] == 1
+    assert said_in_kept(kept, "test -e /tmp/mine", tmp_path)[0] == 0
+    with in_kept(kept, "sleep 999", tmp_path / "other.log"):
+        assert said_in_kept(kept, "test -e /tmp/mine", tmp_path)[0] == 1
+
+
+def test_in_a_kept_container_a_server_is_given_time_to_end_by_itself(kept, tmp_path):
+    script = "trap 'sleep 0.3; echo saved; exit' TERM; echo ready; while :; do sleep 0.1; done"
+    with in_kept(kept, script, tmp_path / "log"):
+        eventually((tmp_path / "log").read_text)
+    assert (tmp_path / "log").read_text() == "ready\nsaved\n"
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_container_whose_program_would_not_end_is_removed(docker, kept, tmp_path, monkeypatch, is_killed):
+    monkeypatch.setattr(containers, "GRACE", 0.5)
+    with in_kept(kept, "trap '' TERM; touch /tmp/mine; echo ready; sleep 999", tmp_path / "log") as running:
+        eventually((tmp_path / "log").read_text)
+        if is_killed:
+            running.kill()
+            assert program.wait_for(running) == -signal.SIGKILL
+    assert docker.api.containers(all=True, filters={"label": f"turncheck.process={os.getpid()}"}) == []
+    assert said_in_kept(kept, "test -e /tmp/mine", tmp_path)[0] == 1
