@@ -1,12 +1,12 @@
 """The routes beside chat, such as /completion and /slots. They share the slots and the cache with it."""
 
+import json
 import re
 from collections.abc import Iterator
 
 from pydantic import Field
 
 from harness.features.base import Feature, Keys, LlamaBuild, Written
-from harness.features.own_fields import names_an_address
 from harness.history import History, Request
 from harness.history.follow_ups import FollowUp
 from harness.reading.strict import Strict, Where
@@ -21,6 +21,8 @@ _PLAIN_ROUTES = (
     *("/health", "/props", "/v1/models", "/metrics", "/lora-adapters", "/slots"),
 )
 _SLOT_ROUTE = re.compile(r"/slots/[0-9]{1,3}\?action=(save|restore|erase)")
+# A value that the server would load. Each route has its own keys for those, so that none may start like one.
+_ADDRESS = re.compile(r'(?<!\\)"(http|file:)', re.IGNORECASE)
 # The generated model has no tokens for filling in the middle, so the bytes 1 to 3 stand for them.
 _INFILL_TOKENS = ",".join(
     f"tokenizer.ggml.fim_{part}_token_id=int:{token}" for token, part in enumerate(("pre", "suf", "mid"), 1)
@@ -37,7 +39,14 @@ class OtherRoutes(Feature):
     name = "other routes"
     scenario_keys = Scenario
     quick = ("completion-routes", "slot-routes")
-    deep = ("slot-routes@hybrid", "api-spellings", "embedding-routes", "refused-requests", "activated-adapter")
+    deep = (
+        "slot-routes@hybrid",
+        "api-spellings",
+        "embedding-routes",
+        "rerank-route",
+        "refused-requests",
+        "activated-adapter",
+    )
     files = ("*/server/server-*", "*/server/server.cpp")
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
@@ -45,8 +54,8 @@ class OtherRoutes(Feature):
         for index, each in enumerate(scenario.part(Scenario).then):
             if each.route not in _PLAIN_ROUTES and not _SLOT_ROUTE.fullmatch(each.route):
                 yield ("then", index, "route"), f"expected one of {', '.join(_PLAIN_ROUTES)} or /slots/N?action=save"
-            if names_an_address(each.body):
-                yield ("then", index, "body"), "this names a file or a web address to load; give it as a data: URL"
+            if _ADDRESS.search(json.dumps(each.body)):
+                yield ("then", index, "body"), "no value may start with http or file:; give an image as a data: URL"
             if each.like is not None and each.like not in names:
                 yield ("then", index, "like"), "no earlier request has this `name`"
             if each.keys and each.like is None:
@@ -57,6 +66,7 @@ class OtherRoutes(Feature):
         answered = {each.route for each in scenario.part(Scenario).then if each.status == [200]}
         flags = [build.flag("--metrics")] if "/metrics" in answered else []
         flags += [build.flag("--override-kv"), _INFILL_TOKENS] if "/infill" in answered else []
+        flags += [build.flag("--reranking")] if "/rerank" in answered else []
         return flags + ([build.flag("--embeddings"), "--pooling", "last"] if answered & {*_EMBEDDINGS} else [])
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:

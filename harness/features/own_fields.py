@@ -18,18 +18,12 @@ def _addresses(value: Any) -> Iterator[Any]:
         for key, each in value.items():
             if key == "url" or (key.endswith("_url") and not isinstance(each, dict)):
                 yield each
-            if key == "data" and ":" in str(each):
-                yield each
-            if key == "source" and isinstance(each, dict) and each.get("type") != "base64":
-                yield each
+            if key.startswith("input_") and isinstance(each, dict) and ":" in str(each.get("data")):
+                yield each["data"]
             yield from _addresses(each)
     elif isinstance(value, list):
         for each in value:
             yield from _addresses(each)
-
-
-def names_an_address(value: Any) -> bool:
-    return any(not str(each).startswith("data:") for each in _addresses(value))
 
 
 def _only_settings(body: Json) -> Json:
@@ -75,7 +69,7 @@ def _a_chat_body(body: Json) -> Json:
         first = error.errors()[0]
         raise ValueError(f"not a chat request: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
     contents = [message.get("content") for message in body["messages"]]
-    if names_an_address(contents):
+    if any(not str(each).startswith("data:") for each in _addresses(contents)):
         raise ValueError("a message names a file or a web address for the server to load; give it as a data: URL")
     return body
 

@@ -72,3 +72,24 @@ then:
     body: {model: mine, messages: *hello, max_tokens: 1, temperature: 0, logprobs: true, top_logprobs: 2, stop: x, response_format: {type: json_object}}
     has: {object: chat.completion, choices: [{finish_reason: length}]}
   - {route: /apply-template, body: {messages: [{role: user, content: Hello}, {role: assistant, content: Well}], chat_template_kwargs: {enable_thinking: false}}}
+  - {route: /apply-template, body: {messages: *hello, reasoning_effort: none, reasoning_format: none}}
+  - route: /v1/messages/count_tokens
+    name: inline
+    body: {messages: [{role: user, content: [{type: image, source: &inline {type: base64, data: UDYgMSAxIDI1NQphYmM=}}]}, {role: user, content: [{type: tool_result, tool_use_id: a, content: [{type: image, source: *inline}]}]}]}
+  - route: /v1/messages/count_tokens
+    like: inline
+    body: {messages: [{role: user, content: [{type: image, source: &linked {type: url, url: *image}}]}, {role: user, content: [{type: tool_result, tool_use_id: a, content: [{type: image, source: *linked}]}]}]}
+  - route: /v1/messages/count_tokens
+    body:
+      tools: [{name: lookup, input_schema: *schema, defer_loading: false}]
+      tool_choice: {type: any}
+      output_config: {effort: low}
+      extra_params: {seed: 1}
+      messages: [{role: user, content: [{type: tool_result, tool_use_id: a, content: [{type: tool_reference, tool_name: lookup}]}]}]
+  - route: /completion
+    name: pictured
+    body: &pictured {prompt: [104, 105, 10, 10], n_predict: 1, n_probs: 3, temperature: 0}
+  - {route: /v1/chat/completions, body: {messages: [{role: user, content: [{type: image_url, image_url: {url: *image}}]}], max_tokens: 1, temperature: 0}}
+  - {route: "/slots/0?action=save", status: [200, 501], body: {filename: image}}
+  - {route: "/slots/0?action=restore", status: [200, 501], body: {filename: image}}
+  - {route: /completion, body: *pictured, like: pictured}

@@ -33,6 +33,7 @@ then:
   - route: /infill
     body: {input_prefix: "a = ", input_suffix: "; b", prompt: "1", input_extra: [{filename: x.py, text: "b = 2"}], n_predict: 1, temperature: 0}
     has: {tokens_predicted: 1}
+  - {route: /infill, body: {input_prefix: a, input_suffix: b, n_predict: 1, temperature: 0}}
   - {route: /tokenize, body: {content: Hi}, has: {tokens: [72, 105]}}
   - {route: /tokenize, body: {content: "é", with_pieces: true}, has: {tokens: [{id: 195, piece: [195]}, {id: 169, piece: [169]}]}}
   - {route: /detokenize, body: {tokens: [72, 105]}, has: {content: Hi}}

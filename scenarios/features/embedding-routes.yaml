@@ -16,3 +16,4 @@ then:
   - {route: /v1/embeddings, body: {}, status: 400}
   - {route: /v1/embeddings, body: {input: ""}, status: 400}
   - {route: /v1/embeddings, body: {input: Hi, encoding_format: other}, status: 400}
+  - {route: /v1/embeddings, status: [200, 400, 500], body: {input: [{content: [{type: text, text: Hi}]}]}}

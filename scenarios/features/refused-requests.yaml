@@ -38,4 +38,18 @@ then:
   - {route: /props, status: [501, 200], body: {}}
   - {route: /v1/chat/completions/control, status: 400, body: {}}
   - {route: /v1/chat/completions/control, body: {id: none, action: reasoning_end}, has: {success: false}}
+  - {route: /v1/responses, status: 400, body: {input: [{type: message, role: assistant, content: [{type: output_text}]}]}}
+  - {route: /v1/responses, status: 400, body: {input: [{type: message, role: assistant, content: [{type: refusal}]}]}}
+  - {route: /v1/responses, status: 400, body: {input: [{type: function_call_output, call_id: a, output: [{}]}]}}
+  - {route: /v1/responses, status: 400, body: {input: [{type: reasoning, summary: []}]}}
+  - {route: /v1/responses, status: 400, body: {input: [{type: reasoning, summary: [], content: [{}]}]}}
+  - {route: /v1/responses, status: 400, body: {input: Hi, tools: 1}}
+  - {route: /v1/chat/completions, status: 400, body: {messages: [{role: user, content: Hi}, {role: assistant, content: a}, {role: assistant, content: b}]}}
+  - {route: /v1/chat/completions, status: [400, 500], body: {messages: *hello, grammar: a, json_schema: {}}}
+  - {route: /v1/chat/completions, status: [400, 500], body: {messages: [{role: user, content: [{type: image_url, image_url: {url: "data:,"}}]}]}}
+  - {route: /v1/chat/completions, status: [400, 500], body: {messages: [{role: user, content: [{type: input_audio}]}]}}
+  - {route: /v1/messages, status: [400, 500], body: {}}
+  - {route: /completion, status: [400, 500], body: {prompt: {other: 1}}}
+  - {route: /completion, status: [400, 500], body: {prompt: []}}
+  - {route: /completion, status: [400, 500], body: {prompt: Hi, n: 99}}
   - {route: /completion, body: *good, like: before}

@@ -42,7 +42,9 @@ def test_every_feature_runs_and_a_healthy_server_passes(recent):
     names = [each.name for each in chosen if not each.name.startswith(("agent", "long-chat", "long-tool-loop-"))]
     (case,) = turncheck.run(recent, *names).cases
     assert {(each.scenario, *kinds([each])) for each in case.results if each.status == "fail"} == KNOWN
-    unjudged = {each.scenario for each in case.unknown if each.check in ("state", "expected", "translation", "memory")}
+    unjudged = {
+        each.scenario for each in case.unknown if each.check in ("state", "expected", "translation", "memory", "routes")
+    }
     assert unjudged <= {"slot-file-damaged@attention", "upstream-defaults@sliding"}  # a crash, and rounding
     assert case.record.not_covered == ["real chat templates", "real tokenizers", "GPUs"]  # the first two need a source
     assert [each for each in case.record.scenarios if each.skipped] == []
@@ -79,11 +81,39 @@ def faulty(tmp_path_factory):
         ("damage", "flash-attention", "state/among-chats"),
         ("image", "images@attention", "state/corrupt-cache"),
         ("reasoning", "over-messages", "translation/unlike-chat"),
+        ("awake", "sleep-gives-back", "memory/kept-while-asleep"),
+        ("keep", "context-shift", "counters/wrong-shift"),
+        ("endless", "long-replies", "protocol/past-the-limit"),
+        ("finish", "short-chat", "protocol/wrong-finish-reason"),
+        ("erased", "slot-routes", "routes/route-not-as-expected"),
+        ("refusal", "context-limit", "answered/refused-otherwise"),
+        ("grid", "image-grid", "state/stale-restore"),
+        ("rollback", "draft-head", "state/along-the-reply"),
     ],
 )
 def test_a_fault_in_a_feature_is_a_regression(faulty, fault, played, kind):
     (case,) = turncheck.verify(before=faulty("none"), after=faulty(fault), scenarios=[played]).cases
     assert (case.verdict, kind in kinds(case.comparison.regressed)) == ("regressed", True)
+
+
+@pytest.mark.parametrize(("has", "verdict"), [("{n_erased: 0}", "fixed"), ("{id_slot: 0}", "inconclusive")])
+def test_a_route_that_answers_otherwise_is_never_unaffected(faulty, tmp_path, has, verdict):
+    text = f"steps: [{{user: a}}, {{user: b}}]\nthen: [{{route: '/slots/0?action=erase', body: {{}}, has: {has}}}]"
+    (case,) = turncheck.verify(
+        before=faulty("none"), after=faulty("erased"), scenarios=[scenario(tmp_path, text)]
+    ).cases
+    assert case.verdict == verdict
+
+
+def test_a_route_that_fails_on_both_sides_hides_no_other(faulty, tmp_path):
+    text = """model: attention
+steps: [{user: a}, {aside: Hi, api: completions, max_tokens: 1}]
+then: [{route: /health, has: {status: other}}, {route: "/slots/0?action=erase", body: {}, has: {n_erased: 2}}]
+"""
+    (case,) = turncheck.verify(
+        before=faulty("none"), after=faulty("erased"), scenarios=[scenario(tmp_path, text)]
+    ).cases
+    assert (case.verdict, kinds(case.comparison.regressed)) == ("regressed", {"routes/route-not-as-expected"})
 
 
 def test_a_finding_of_memory_needs_no_other_side(faulty):
@@ -162,6 +192,10 @@ steps:
         ("body: {messages: []}\nsteps: [{user: a}]", "use the key `request`"),
         ("steps: [{request: {prompt: a}}]", "not a chat request: messages"),
         ("steps: [{user: a, body: {n: two}}]", "`n` must be a whole number"),
+        ("steps: [{user: a}]\nthen: [{route: /tools}]", "then[1].route: expected one of /completion,"),
+        ("steps: [{user: a}]\nthen: [{route: /slots, like: other}]", "no earlier request has this `name`"),
+        ("steps: [{user: a}]\nthen: [{route: /v1/responses, body: {input: [{image_url: 'file:///a'}]}}]", "data: URL"),
+        ("server: {adapters: 1, activated: true}\nsteps: [{user: a}]", "only a request in `then`"),
         ('server: {flags: "-c \'1"}\nsteps: [{user: a}]', "a quote is not closed"),
         (
             "steps: [{request: {messages: [{role: user, content: [{image_url: {url: 'file:///a.png'}}]}]}}]",
