@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from harness.display.masking import masked
+
 _ROUTE = r"(?:v1|api|slots|chat)/"  # of a server's API
 _QUOTED = rf"""(?<=')/(?!{_ROUTE})[^'\n]*(?=')|(?<=")/(?!{_ROUTE})[^"\n]*(?=")"""
 # A slash inside a word or a web address starts no path.
@@ -16,6 +18,7 @@ def without_paths(text: str) -> str:
 
 def without_folders(text: str, known: Iterable[str] = ()) -> str:
     """Keeps only the last name of each path. A path with a space in it must be quoted, or among the `known`."""
+    text = masked(text)  # a secret with a slash in it would not be recognised once it is cut
     for path in sorted(known, key=len, reverse=True):
         if " " in path and path.startswith("/"):
             text = text.replace(path, f"/folder/{path.rpartition('/')[2]}")

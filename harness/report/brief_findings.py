@@ -33,7 +33,14 @@ _LOOKS = {  # by a group's key
     "newly_reached": _Look("", "Newly seen", "bold yellow", meaning=" not judged before"),
     "still_failing": _Look("", "Both fail", "bold"),
 }
-_GRAVITY = {"alive": -3, "state": -2, "errors": -1, "cost": 1, "prefill": 1}  # crashes and wrong answers before waste
+_GRAVITY = {
+    "alive": -3,
+    "sanitizer": -3,
+    "state": -2,
+    "errors": -1,
+    "cost": 1,
+    "prefill": 1,
+}  # crashes and wrong answers before waste
 _EXAMPLES = (Worth.ANSWER, Worth.REASON, Worth.CONTEXT, Worth.EXTRA, Worth.EXTRA)  # the worth of each further one
 _MOST_QUOTED = 12
 

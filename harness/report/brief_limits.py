@@ -38,7 +38,7 @@ def parts(outcome: Outcome, case: CaseOutcome, screen: Screen) -> Iterator[Part]
     by_check = [f"{check} ({count:,})" for check, count in checks.most_common()]
     yield listing("Unknown", counted(len(case.unknown), "result"), by_check, (Worth.CONTEXT, 2), noun="check")
     gaps = record.not_covered
-    yield listing("Not covered", counted(len(gaps), "area"), gaps, (Worth.CONTEXT, 3), (Worth.EXTRA, 10))
+    yield listing("Not covered", counted(len(gaps), "area"), gaps, (Worth.CONTEXT, 3), (Worth.EXTRA, 14))
     if settings := wording.settings(outcome, case):
         yield [(worth, [screen.labelled("Judged with", "; ".join(settings), rows)]) for worth, rows in _GROWING]
     if exercised := wording.exercised(case):

@@ -15,7 +15,8 @@ def identity(case: CaseOutcome, name: SideName) -> list[tuple[str, str]]:
     side, facts = case.record.sides[name], []
     if side.commit:
         is_folder = (side.source or "").startswith("/")
-        facts.append(("a working tree on commit" if is_folder else "commit", side.commit))
+        what = "a working tree on commit" if is_folder else "patches on commit" if side.patches else "commit"
+        facts.append((what, side.commit))
     if version := _logged_version(case, name):
         facts.append(("its log names the build", version))
     facts += [(f"SHA-256 of patch {number}", each.sha256) for number, each in enumerate(side.patches, 1)]
