@@ -16,6 +16,7 @@ from harness.jobs import diagnose as _diagnose
 from harness.jobs import fuzz as _fuzz
 from harness.jobs import planning as _planning
 from harness.jobs import report as _report
+from harness.jobs import reproduce as _reproduce
 from harness.jobs import run as _run
 from harness.jobs import size as _size
 from harness.jobs import templates as _templates
@@ -156,6 +157,19 @@ def build(source: _Path, patches: Sequence[_Path] = (), **settings: Any) -> Buil
 def report(*runs: _Path, out: _Path | None = None, allowance: int | None = None, accept: Sequence[str] = ()) -> Outcome:
     """Judges saved runs again, as one."""
     return _report.report([Path(each) for each in runs], _path(out), allowance, _texts(accept))
+
+
+def reproduce(
+    what: _Path,
+    out: _Path,
+    *,
+    scenario: str | None = None,
+    check: str | None = None,
+    target: _Path | None = None,
+    **settings: Any,
+) -> _reproduce.Reproducer:
+    """Writes a script that shows a bug without turncheck. `what` is a scenario or a run folder."""
+    return _reproduce.reproduce(fspath(what), Path(out), _settings(settings), scenario, check, _text(target))
 
 
 def size(
