@@ -8,7 +8,7 @@ from harness.history import LONG_SESSION, Turn
 ROUNDING = 0.002  # MiB, of the sizes in the log
 STEADY = 0.75  # MiB in a quarter of a session: see docs/checks.md
 MEBIBYTE = 1 << 20
-LARGE_CONTEXT, GIVEN_BACK = 1 << 17, 8  # tokens, and MiB: far less than a cache of that many takes
+LARGE_CONTEXT, GIVEN_BACK = 1 << 17, 20  # tokens and MiB; the attention model's cache of that size takes 64
 
 
 def check(evidence: Evidence) -> Judgement | None:
@@ -33,7 +33,7 @@ def check(evidence: Evidence) -> Judgement | None:
 def _asleep(evidence: Evidence) -> Judgement | None:
     """Waking up takes memory again, unless it was never given back. Only a large cache shows that."""
     turn = evidence.turn
-    if not (evidence.conditions.generated and turn.request.wait and turn.answered):
+    if not (evidence.conditions.exact and not evidence.conditions.lossy and turn.request.wait and turn.answered):
         return None
     if (evidence.conditions.context or 0) < LARGE_CONTEXT or evidence.conditions.needs_checkpoints is not False:
         return None

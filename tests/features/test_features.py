@@ -87,7 +87,7 @@ def faulty(tmp_path_factory):
         ("finish", "short-chat", "protocol/wrong-finish-reason"),
         ("erased", "slot-routes", "routes/route-not-as-expected"),
         ("refusal", "context-limit", "answered/refused-otherwise"),
-        ("grid", "image-grid", "state/stale-restore"),
+        ("grid", "image-grid", "prefill/checkpoint-unused"),
         ("rollback", "draft-head", "state/along-the-reply"),
     ],
 )
