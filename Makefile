@@ -2,7 +2,7 @@
 BIN = .venv/bin
 PYTHONS = python3 python3.14 python3.13 python3.12 python3.11 python
 
-.PHONY: verify quick test lint
+.PHONY: verify quick test test-all lint
 
 verify: .venv/has-turncheck
 	@$(BIN)/turncheck verify $(ARGS)
@@ -11,6 +11,9 @@ quick: lint .venv/has-test
 	$(BIN)/pytest -m quick --quiet --numprocesses 2 $(ARGS)
 
 test: .venv/has-test
+	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist worksteal $(ARGS)
+
+test-all: .venv/has-test
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/has-lint

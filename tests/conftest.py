@@ -19,6 +19,16 @@ hypothesis.settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+# These build llama.cpp once more, or need a container engine.
+SLOW_FIXTURES = {"recent", "docker", "llama_repository", "faulty", "miscounting"}
+
+
+def pytest_itemcollected(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if SLOW_FIXTURES & set(item.fixturenames) or {"container", "0.3.38"} & set(map(str, parameters)):
+        item.add_marker(pytest.mark.slow)
+
+
 def need(present, what):
     """CI installs every tool, so there a missing one is a failure."""
     if not present:

@@ -221,6 +221,7 @@ def build_folder_to_itself(monkeypatch):
         yield
 
 
+@pytest.mark.slow
 def test_a_new_patch_to_llama_cpp_recompiles_only_its_file(tmp_path, build_folder_to_itself):
     def build_with(comment):
         text = server_patch(f"// {comment}")
@@ -230,6 +231,7 @@ def test_a_new_patch_to_llama_cpp_recompiles_only_its_file(tmp_path, build_folde
     assert compiled_for(build_with(os.urandom(8).hex())) == ["server.cpp.o"]
 
 
+@pytest.mark.slow
 def test_a_patch_to_a_precompiled_header_reaches_the_files_that_include_it(tmp_path):
     name, mark = "tools/mtmd/models/models.h", os.urandom(8).hex()
     line = f'__attribute__((used)) static const char turncheck_mark[] = "{mark}";'

@@ -22,6 +22,7 @@ SCENARIOS = ["tool-call", "edit-after-checkpoint"]
         ("readme", "1 changed line, not compiled here"),
     ],
 )
+@pytest.mark.slow
 def test_a_harmless_patch(name, said):
     flags = [f"--scenario={each}" for each in SCENARIOS]
     done = turncheck_cli("verify", "--source", PINNED, "--patch", ROOT / f"tests/harmless/{name}.patch", *flags)
@@ -37,6 +38,7 @@ def test_a_harmless_setting(unpatched, setting):
     assert (outcome.exit_code, outcome.cases[0].verdict) == (0, "unaffected")
 
 
+@pytest.mark.slow
 def test_a_change_of_the_cache_that_never_runs_is_no_pass(tmp_path):
     flags = ["--patch", FAULTS / "never-run.patch", "--scenario=tool-call", "--search=2", "--seed=1", "--generate=0"]
     done = turncheck_cli("verify", "--source", PINNED, *flags, "--out", tmp_path, "--github")
@@ -50,6 +52,7 @@ def test_a_change_of_the_cache_that_never_runs_is_no_pass(tmp_path):
     assert (coverage["changed"], coverage["ran"], coverage["conversations_tried"]) == (1, 0, 2)
 
 
+@pytest.mark.slow
 def test_the_search_reaches_what_the_scenarios_do_not():
     def verified(**settings):
         patches = [FAULTS / "rarely-run.patch"]
@@ -67,6 +70,7 @@ def test_the_search_reaches_what_the_scenarios_do_not():
     )
 
 
+@pytest.mark.slow
 def test_a_server_that_crashed_is_said_to_have_written_no_counts():
     done = turncheck_cli("verify", "--source", PINNED, "--patch", FAULTS / "alive.patch", "--scenario=tool-call")
     verdict = done.stdout.splitlines()[0]

@@ -94,6 +94,7 @@ def test_a_healthy_log_has_no_finding_and_no_cause(live):
     ("fault", "check", "cause"),
     [("alive", "alive", "crash"), ("prefill", "prefill", "checkpoint-unused"), ("errors", "errors", "error")],
 )
+@pytest.mark.slow
 def test_a_planted_fault(fault, check, cause):
     outcome = turncheck.run(
         turncheck.build(PINNED, [FAULTS / f"{fault}.patch"]).target, "edit-after-checkpoint", state=False
@@ -110,6 +111,7 @@ def test_an_abort_that_overtakes_the_lines_of_its_request(live, diagnose, ends, 
     assert failures(found) == {("alive", blamed)}
 
 
+@pytest.mark.slow
 def test_an_unused_checkpoint_is_the_cause_on_a_turn_that_only_appends(tmp_path):
     write(tmp_path, {"appends.yaml": "{version: 1, thinking: true, steps: [{user: {filler: 900}}, {user: Go on.}]}"})
     target = turncheck.build(PINNED, [FAULTS / "prefill.patch"]).target

@@ -144,6 +144,7 @@ def test_a_healthy_cache_reuse_is_no_finding_though_the_log_hides_it(prebuilt, t
     assert ["state" in {each.check for each in run.cases[0].unknown} for run in (by_flag, by_script)] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_change_that_stops_the_server_from_starting_is_a_regression(tmp_path):
     name = "src/llama-memory-hybrid-iswa.cpp"
     line = "llama_memory_context_ptr llama_memory_hybrid_iswa::init_full() {"

@@ -10,6 +10,7 @@ from harness.build import sources
 from harness.build.tree import Tree
 
 
+@pytest.mark.slow
 def test_a_fault_in_16_commits_of_the_real_source_with_an_interruption(tmp_path):
     repository = tmp_path / "llama é"
     sources.read(PINNED, "").tree.copy_to(repository)

@@ -9,6 +9,7 @@ from harness.runs.hunks import credit
 from harness.verdict import compare
 
 
+@pytest.mark.slow
 def test_the_fix_and_the_corruption_go_to_different_hunks(tmp_path):
     flags = ["--scenario=short-chat", "--scenario=edit-at-checkpoint", "--each-hunk", "--out", tmp_path]
     code, result = turncheck_json("verify", "hybrid-checkpoint-as-reported", *flags)

@@ -28,6 +28,7 @@ def test_each_model_calls_answers_and_is_judged_by_every_check(unpatched, family
     assert [turn.response.finish_reason for turn in turns_of(outcome)] == ["tool_calls", "stop", "stop"]
 
 
+@pytest.mark.slow
 def test_each_model_is_sensitive_to_a_damaged_cache(tmp_path):
     text = (
         "version: 1\nthinking: true\npreserve_thinking: true\nserver: {ram_cache: true}\n"

@@ -40,6 +40,7 @@ def test_a_healthy_server_gets_no_finding(recent, model):
     assert outcome.cases[0].scenarios[0].histories["target"].turns[1].cold.noise > 0.1
 
 
+@pytest.mark.slow
 def test_a_corrupt_cache_is_still_caught(model, tmp_path):
     scenario = write(tmp_path, {"recall.yaml": RECALL}) / "recall.yaml"
     faulty = turncheck.build(RECENT, [FAULTS / "0.3.38/lost-cells.patch"]).target

@@ -61,6 +61,7 @@ def test_the_summary(harmful_run):
     assert len(summary) < 8000
 
 
+@pytest.mark.slow
 def test_junit_fails_only_what_counts_and_skips_what_is_unknown(tmp_path):
     flags = ["--scenario=short-chat", "--scenario=tool-call", "--out", tmp_path]
     turncheck_cli("verify", "--source", PINNED, "--patch", FAULTS / "alive.patch", *flags)

@@ -63,6 +63,7 @@ def test_a_server_that_will_not_start_is_exit_3(unpatched, tmp_path):
     assert "<error" in (tmp_path / "run/junit.xml").read_text()
 
 
+@pytest.mark.slow
 def test_a_patch_that_does_not_compile_is_exit_3(tmp_path):
     patch = write(tmp_path, {"broken.patch": server_patch("#error planted")}) / "broken.patch"
     code, result = turncheck_json("verify", "--source", PINNED, "--patch", patch, "--scenario", "short-chat")

@@ -70,6 +70,7 @@ def test_a_flag_that_turns_the_parser_off_is_a_regression(recent):
     ("fault", "template", "check"),
     [("parser", "Kimi-K2-Instruct", "answered"), ("template", "ibm-granite-granite-4.0", "prompt")],
 )
+@pytest.mark.slow
 def test_a_one_line_fault_is_a_regression(fault, template, check):
     patch = FAULTS / f"0.3.38/{fault}.patch"
     outcome = turncheck.verify(source=RECENT, patches=[patch], scenarios=[f"template-{template}"])
@@ -82,6 +83,7 @@ def test_a_one_line_fault_is_a_regression(fault, template, check):
 
 
 @pytest.mark.parametrize("name", ["llama-spm", "gpt-2"])
+@pytest.mark.slow
 def test_a_reply_becomes_other_tokens_on_a_real_vocabulary_and_that_is_no_finding(name):
     outcome = turncheck.run(RECENT, f"vocabulary-{name}")
     assert (outcome.exit_code, outcome.cases[0].unknown) == (0, [])

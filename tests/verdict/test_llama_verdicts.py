@@ -67,6 +67,7 @@ def test_the_model_makes_a_real_tool_call_and_then_answers(unpatched):
         ("protocol", "tool-call", True),
     ],
 )
+@pytest.mark.slow
 def test_each_check_catches_a_planted_fault(unpatched, check, scenario, alone):
     faulty = turncheck.build(PINNED, [FAULTS / f"{check}.patch"]).target
     code, result = turncheck_json("verify", "--before", unpatched, "--after", faulty, "--scenario", scenario)
@@ -84,6 +85,7 @@ def test_each_check_catches_a_planted_fault(unpatched, check, scenario, alone):
         (["--fixes", "tool-call"], 3, "inconclusive"),
     ],
 )
+@pytest.mark.slow
 def test_a_harmless_patch(flags, code, verdict):
     patch = FAULTS / "harmless.patch"
     got, result = turncheck_json("verify", "--source", PINNED, "--patch", patch, "--scenario", "short-chat", *flags)
@@ -91,6 +93,7 @@ def test_a_harmless_patch(flags, code, verdict):
     assert addresses(result["cases"][0]["still_failing"]) == {("prefill", "short-chat", 2)}
 
 
+@pytest.mark.slow
 def test_a_reworded_log_line_is_quoted_and_can_be_waived(tmp_path):
     patch = FAULTS / "reworded.patch"
     outcome = turncheck.verify(source=PINNED, patches=[patch], scenarios=["tool-call"], out=tmp_path / "run")
@@ -133,6 +136,7 @@ def test_a_model_that_only_the_base_can_load_is_no_pass(prebuilt):
     assert any("plays only before the change" in each for each in case.doubts)
 
 
+@pytest.mark.slow
 def test_the_floor_exposes_the_slot_restore_bug_unless_its_companion_is_there():
     floor = cases.find("hybrid-checkpoint").patches[0]
     (case,) = turncheck.verify(source=PINNED, patches=[floor], scenarios=["llama-27813"]).cases
