@@ -92,8 +92,10 @@ def _lengths(turn: Turn) -> Judgement:
         whole = [event.tokens for event in turn.logged("created") if event.whole_context]
         if whole and whole[0] != total:
             return fail(Code.LENGTHS_DISAGREE, f"{added}, but the context then held {whole[0]:,}", log)
-    for event in turn.logged("created"):
-        if length is not None and (event.tokens or 0) > length:
+    for index, event in enumerate(turn.logged("created")):
+        # FLM's Gemma 4 class makes a second checkpoint, which holds the reply too.
+        reply = (turn.counts.generated or 0) if index and event.whole_context else 0
+        if length is not None and (event.tokens or 0) > length + reply:
             return fail(
                 Code.LENGTHS_DISAGREE,
                 f"created a checkpoint of {event.tokens:,} tokens from a prompt of {length:,}",

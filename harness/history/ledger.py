@@ -24,10 +24,12 @@ class Checkpoint:
         if not self.whole_context:
             return None
         # With no tokenizer, messages are the evidence.
-        if self.made_by.answered and self.made_by.length not in (None, self.tokens):
+        # A later checkpoint of the same turn may hold the reply too.
+        of_prompt = next((each.tokens for each in self.made_by.logged("created")), self.tokens)
+        if self.made_by.answered and self.made_by.length not in (None, of_prompt):
             return False  # it was laid on top of something else
         if turn.continues(self.made_by):
-            return True
+            return True if self.tokens == of_prompt else None
         return False if self.made_by.answered else None
 
 
