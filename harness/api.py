@@ -194,8 +194,12 @@ def _texts(values: Sequence[_Path] | _Path) -> list[str]:
     return [fspath(values)] if isinstance(values, str | PathLike) else [fspath(each) for each in values]
 
 
+def _with_commas(names: str | Sequence[str] | None) -> str | None:
+    return names if names is None or isinstance(names, str) else ",".join(names) or None
+
+
 def _settings(given: dict[str, Any]) -> Settings:
-    converters = {"model": _text, "repo": _text} | dict.fromkeys(
+    converters = {"model": _text, "repo": _text, "sanitize": _with_commas} | dict.fromkeys(
         ("out", "recipe", "containerfile", "chat_template"), _path
     )
     lists = dict.fromkeys(("server_args", "build_args", "accept", "families"), _texts)

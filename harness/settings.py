@@ -12,6 +12,7 @@ from harness.errors import BadInput
 
 Engine = Literal["auto", "container", "native"]
 
+SANITIZERS = ("address", "undefined", "thread")
 DEFAULT_ALLOWANCE = 128
 DEFAULT_BASE_IMAGE = "debian:trixie-slim"
 DEFAULT_BUDGET = 120.0
@@ -44,6 +45,7 @@ class Settings:
     build_result: str | None = None
     incremental: bool = False
     rebuild: bool = False
+    sanitize: str | None = None  # names with commas between them, as -fsanitize takes them
 
     model: str | None = None
     other_model: str | None = None
@@ -70,3 +72,11 @@ class Settings:
     def __post_init__(self) -> None:
         values = [value if isinstance(value, list | tuple) else [value] for value in vars(self).values()]
         masking.learn(each for value in values for each in value if isinstance(each, str))
+        if wrong := [each for each in self.sanitizers if each not in SANITIZERS]:
+            raise BadInput(f"--sanitize {self.sanitize}: `{wrong[0]}` is not one of {', '.join(SANITIZERS)}")
+        if {"address", "thread"} <= set(self.sanitizers):
+            raise BadInput(f"--sanitize {self.sanitize}: no compiler can put address and thread in one program")
+
+    @property
+    def sanitizers(self) -> list[str]:
+        return [] if self.sanitize is None else sorted({each.strip().lower() for each in self.sanitize.split(",")})

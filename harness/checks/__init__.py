@@ -12,6 +12,7 @@ from harness.checks import (
     prefill,
     protocol,
     routes,
+    sanitizer,
     state,
     translation,
 )
@@ -23,6 +24,7 @@ from harness.settings import DEFAULT_ALLOWANCE
 
 CHECKS: dict[str, Callable[[Evidence], Judgement | None]] = {
     "alive": alive.check,
+    "sanitizer": sanitizer.check,
     "errors": errors.check,
     "prefill": prefill.check,
     "checkpoint-log": checkpoint_log.check,
@@ -34,7 +36,7 @@ CHECKS: dict[str, Callable[[Evidence], Judgement | None]] = {
     "expected": expected.check,
     "routes": routes.check,
 }
-_OF_SOME_TURNS = ("memory", "translation", "expected", "routes")
+_OF_SOME_TURNS = ("sanitizer", "memory", "translation", "expected", "routes")
 
 
 def judge(history: History, allowance: int = DEFAULT_ALLOWANCE) -> list[Result]:

@@ -57,6 +57,7 @@ BUILDING = {
     "build_result": _flag(str, "PATH", "The executable, or a folder with it, from the source's root."),
     "incremental": _flag(bool, "", "Trust that command to rebuild what changed.", "--incremental"),
     "rebuild": _flag(bool, "", "Build from scratch, whatever the cache holds.", "--rebuild"),
+    "sanitize": _flag(str, "NAMES", "Build with sanitizers, such as address,undefined. Their reports are findings."),
 }
 SERVING = {
     "model": _flag(str, "FILE_OR_TAG", "A GGUF file, or an installed FLM model. [default: a generated one]"),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from harness.display.printable import shape
 from harness.findings import Result, is_waived
-from harness.findings.codes import Code
+from harness.findings.codes import OF_SANITIZERS, Code
 from harness.history import History
 
 _OTHER_SLOT = "another slot or the RAM cache took the turn"
@@ -27,6 +27,8 @@ _IN_WORDS = {
 
 
 def cause_of(finding: Result, history: History) -> str:
+    if finding.check == "sanitizer":
+        return "; ".join(reports_of(finding, history))
     if any(turn.request.slot_action == "restore" for turn in history.turns[: finding.turn]):
         return "after a slot restore"
     if finding.check in ("prefill", "state") and finding.code in _IN_WORDS:
@@ -34,5 +36,16 @@ def cause_of(finding: Result, history: History) -> str:
     return " ".join(shape(finding.message.replace(",", "")).split()[:7])
 
 
+def reports_of(finding: Result, history: History, known: Sequence[str] = ()) -> list[str]:
+    """The names of a turn's sanitizer reports, less the known ones, so that one of them cannot hide another."""
+    return [
+        report.name
+        for report in history.turns[finding.turn - 1].sanitizer_reports
+        if not any(is_waived(f"sanitizer:{name}", known) for name in (OF_SANITIZERS[report.sanitizer], report.name))
+    ]
+
+
 def is_known(finding: Result, history: History, known: Sequence[str]) -> bool:
+    if finding.check == "sanitizer":
+        return not reports_of(finding, history, known)
     return any(is_waived(f"{finding.check}:{name}", known) for name in (finding.code, cause_of(finding, history)))

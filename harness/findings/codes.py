@@ -7,6 +7,10 @@ class Code(StrEnum):
     # alive
     CRASH = "crash"
     HANG = "hang"
+    # sanitizer
+    MEMORY_ERROR = "memory-error"
+    UNDEFINED_BEHAVIOUR = "undefined-behaviour"
+    THREAD_ERROR = "thread-error"
     # errors
     REQUEST_REFUSED = "request-refused"
     SERVER_ERROR = "server-error"
@@ -81,6 +85,8 @@ class Code(StrEnum):
     OTHER_REPLY = "other-reply"
     DRIFTED = "drifted"
 
+
+OF_SANITIZERS = {"address": Code.MEMORY_ERROR, "undefined": Code.UNDEFINED_BEHAVIOUR, "thread": Code.THREAD_ERROR}
 
 # The sides differ, and nothing shows which of them is right.
 UNEXPLAINED = frozenset({Code.OTHER_PROMPT, Code.OTHER_PROBABILITIES, Code.OTHER_REPLY})

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from harness.apis import Api
 from harness.history.follow_ups import FollowUp, RouteAnswer
+from harness.history.sanitizers import SanitizerReport
 from harness.history.speech import Call, Intent, Language, Script
 from harness.reading.strict import Strict
 
@@ -224,6 +225,8 @@ class Turn(BaseModel):
     slot_action_refused: bool = False
     slot_tokens: int | None = None  # that the server says it saved or restored
     last_words: list[str] = []
+    sanitizer_reports: list[SanitizerReport] = []
+    unmarked_reports: list[str] = []  # log lines that look like one, and that anyone may have written
     events: list[Event] | None = None  # None: no log, or this turn's lines could not be told apart
     prompt: Prompt = Prompt()
     cold: ColdRun = ColdRun(missing="no cold run was made")
@@ -306,6 +309,7 @@ class Conditions(BaseModel):
     window: int | None = None
     no_answers: str | None = None  # why the model's words mean nothing
     command: list[str] = []
+    sanitizers: list[str] = []  # that the program is seen to have
     language: Language | None = None  # that the generated model has learnt
 
 

@@ -161,4 +161,5 @@ class _Judge:
 
     def _verify(self, commit: str, target: str) -> CaseOutcome:
         change = verify.Change(before=self._good, after=target, scenarios=self._scenarios)
-        return verify.verify(change, replace(self._settings, out=self._out / commit[:12])).cases[0]
+        finished = replace(self._settings, out=self._out / commit[:12], sanitize=None)  # both were built with it
+        return verify.verify(change, finished).cases[0]

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from harness.findings import Result
-from harness.findings.causes import is_known
+from harness.findings.causes import is_known, reports_of
 from harness.history import History
 from harness.scenario.schema import Scenario
 
-Key = tuple[str, str]  # check and code
+Key = tuple[str, str]  # check and code, or the name of a sanitizer's report
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,11 @@ class Example:
     def findings(self) -> dict[Key, int]:
         """The first failing turn of each kind that is not known."""
         new = [each for each in reversed(self.failed) if not is_known(each, self.history, self.known)]
-        return {(each.check, str(each.code)): each.turn for each in new}
+        return {(each.check, kind): each.turn for each in new for kind in self._kinds_of(each)}
+
+    def _kinds_of(self, finding: Result) -> list[str]:
+        """A sanitizer's code is too broad to tell one bug from another."""
+        return reports_of(finding, self.history, self.known) if finding.check == "sanitizer" else [str(finding.code)]
 
     def exercised(self) -> Counter[str]:
         turns = [turn for turn in self.history.turns if turn.response]

@@ -212,6 +212,7 @@ def _server_flags(runtime: Runtime) -> list[str]:
         "--chat-template": settings.chat_template,
         "--api": settings.api,
         "--context": settings.context,
+        "--sanitize": settings.sanitize,
     }
     flags = [word for flag, value in valued.items() if value is not None for word in (flag, str(value))]
     flags += [] if settings.null_npu is None else ["--null-npu" if settings.null_npu else "--no-null-npu"]

@@ -107,7 +107,9 @@ class Search:
 
     def _shrink(self, key: Key, deadline: float) -> None:
         # Cold runs are half of the cost, and most checks do not read them.
-        needs_cold = key[0] in ("state", "translation") or self._found[key].history.turns[0].prompt.common is None
+        needs_cold = (
+            key[0] in ("state", "translation", "sanitizer") or self._found[key].history.turns[0].prompt.common is None
+        )
 
         def still_fails(candidate: Scenario, cold: bool = needs_cold) -> bool:
             if (example := self._play(candidate, cold=cold)) is None:

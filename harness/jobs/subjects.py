@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.build import builder, commits, diffs, patching, sources
+from harness.build import builder, commits, diffs, patching, sanitizers, sources
 from harness.build.counting import Counted, Notes
 from harness.build.recipe import Recipe, users_recipe
 from harness.build.sources import Source
 from harness.display.printable import without_credentials
-from harness.errors import BadInput
+from harness.errors import BadInput, BrokenEnvironment
 from harness.host import containers, masked_log
 from harness.runs.record import PatchRecord, Side
 from harness.runtimes.base import Runtime
+from harness.runtimes.launch import Launch
 from harness.runtimes.target import Target
 from harness.storage import digests
 
@@ -47,9 +48,33 @@ def read(spec: str, runtime: Runtime, log: Path | None = None) -> Subject:
     if sources.is_source(spec) and log is None:
         return Unbuilt(read_source(spec, runtime))
     target = Target.parse(spec, log)
+    if runtime.settings.sanitize:
+        _require_sanitizers(target, runtime)
     if target.kind == "executable":
         runtime.executables.append(Path(target.value))
     return target
+
+
+def _require_sanitizers(target: Target, runtime: Runtime) -> None:
+    """Otherwise a run that was asked to use them would pass without."""
+    if target.kind == "url":
+        raise BadInput("--sanitize needs a server that turncheck starts, not one at a URL")
+    if lacking := _lacking_sanitizers(target if target.kind == "image" else Path(target.value), runtime):
+        raise BadInput(
+            f"--sanitize: {target} is a finished build that shows no {lacking[0]} sanitizer; give its source. If it "
+            "is a script that starts a sanitized build, leave the flag out, since reports count without it"
+        )
+
+
+def _lacking_sanitizers(program: Target | Path, runtime: Runtime) -> list[str]:
+    """`program` is an image or an executable."""
+    if not (wanted := runtime.settings.sanitizers):
+        return []
+    if isinstance(program, Path):
+        found = sanitizers.of_program(str(program))
+    else:
+        found = sanitizers.of_program(Launch(program, runtime.executable).entry_point()[0], program.value)
+    return [each for each in wanted if each not in found]
 
 
 def patched(source: Source, patches: Sequence[diffs.Patch], scratch: Path) -> Unbuilt:
@@ -67,13 +92,19 @@ def recipe_for(runtime: Runtime) -> Recipe:
             f"turncheck ships no build steps for {runtime.name}; give yours with --build-command and "
             "--build-result, or in --recipe FILE"
         )
-    return recipe
+    return sanitizers.added_to(recipe, runtime.settings.sanitizers)
 
 
 def build(subject: Unbuilt, runtime: Runtime, log: Path) -> builder.Build:
     base = subject.source.untrusted_against
     tree, trusted = subject.source.tree, base.tree if base else None
-    return builder.build(tree, recipe_for(runtime), runtime.settings, subject.label, log, trusted, subject.counted)
+    built = builder.build(tree, recipe_for(runtime), runtime.settings, subject.label, log, trusted, subject.counted)
+    if lacking := _lacking_sanitizers(Target("image", built.image) if built.image else built.executable, runtime):
+        raise BrokenEnvironment(
+            f"the build of {subject.label} has no {lacking[0]} sanitizer; its recipe must pass CFLAGS, CXXFLAGS and "
+            f"LDFLAGS to the compiler. The log is {built.log}"
+        )
+    return built
 
 
 def make_ready(subject: Subject, runtime: Runtime, folder: Path, name: str, export: Path | None = None) -> Ready:

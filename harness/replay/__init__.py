@@ -61,7 +61,9 @@ def _record(history: History, groups: Iterable[list[Prepared]], server: Server, 
                 server.observe(turn, history.turns)
             turn.notes += notes
             history.turns.append(turn)
+        server.sanitizer_log.after_turn(history)
     history.other_lines, history.pieces = server.other_lines, server.pieces
     if cold:
         server.run_cold(history)
+    server.sanitizer_log.after_cold_runs(history)
     return history

@@ -12,6 +12,7 @@ _QUOTED = {
     "error",
     "line",
     "last_words",
+    "unmarked_reports",
     "other_lines",
     "missing",
     "malformed",
@@ -23,6 +24,8 @@ _QUOTED = {
 }
 _DESCRIBING = {"target", "source", "inputs", "description", "skipped", "not_run", "not_covered", "found", "text"}
 _CODES = {
+    "sanitizer",
+    "sanitizers",
     "intent",
     "after",
     "kind",

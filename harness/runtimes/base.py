@@ -16,7 +16,7 @@ from harness.features.base import Feature
 from harness.history import Conditions, History, Request, Turn
 from harness.host import program
 from harness.host.kept_containers import KeptContainers
-from harness.runtimes import logs, pasted
+from harness.runtimes import logs, pasted, sanitizer_log
 from harness.runtimes.target import Target
 from harness.scenario.schema import Ability, Family, Scenario, Step
 from harness.settings import Settings
@@ -56,6 +56,7 @@ class Server(Prompter, ABC):
         self.client = client
         self.conditions = conditions
         self.pieces: dict[int, str] = {}  # of the tokens in its prompts, where it offers a tokenizer
+        self.sanitizer_log = sanitizer_log.Watcher(log)
         self._running = running
         self._log = log
         self._flooded = False

@@ -1,6 +1,7 @@
 """Starts a target's program, natively or in its image, and waits until it serves."""
 
 import contextlib
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import TypeVar
 from harness.errors import BrokenEnvironment, DidNotStart
 from harness.host import containers, machine, program
 from harness.host.kept_containers import KeptContainers
+from harness.runtimes import sanitizer_log
 from harness.runtimes.target import Target
 from harness.storage import paths
 
@@ -119,6 +121,7 @@ class Launch:
                 yield running, port
 
     def _with_own_files(self, access: containers.Access) -> containers.Access:
+        access = replace(access, env={**access.env, **sanitizer_log.options({} if self.in_container else os.environ)})
         if counters := self.target.counters:
             place = "/counters" if self.in_container else str(counters)
             env = {**access.env, "GCOV_PREFIX": place, "GCOV_PREFIX_STRIP": "0"}

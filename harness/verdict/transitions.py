@@ -8,6 +8,7 @@ from harness.checks import CHECKS, state
 from harness.checks.pair.evidence import JudgedTurn, PairEvidence
 from harness.findings import Result
 from harness.findings.codes import Code
+from harness.verdict import sanitizers
 
 WORSE = 1.25  # times its size before; the same corruption repeats to within rounding
 _OF_NO_ANSWER = ("alive", "errors", "protocol")
@@ -28,7 +29,9 @@ class Transition(Enum):
 def transitions(pair: PairEvidence) -> Iterator[tuple[Transition, Result]]:
     for check in CHECKS:
         was, now = pair.before.results.get(check), pair.after.results.get(check)
-        if was and was.status == "fail":
+        if check == "sanitizer" and "fail" in (pair.before.status(check), pair.after.status(check)):
+            yield from _of_reports(pair, was, now)
+        elif was and was.status == "fail":
             yield _of_a_failure(pair, was, now)
         elif now and now.status == "fail":
             yield _of_a_new_failure(pair, was, now)
@@ -36,6 +39,18 @@ def transitions(pair: PairEvidence) -> Iterator[tuple[Transition, Result]]:
             yield Transition.LOST if was and was.status == "pass" else Transition.UNKNOWN, now
         elif now:
             yield Transition.PASSED, now
+
+
+def _of_reports(pair: PairEvidence, was: Result | None, now: Result | None) -> Iterator[tuple[Transition, Result]]:
+    if now and (new := sanitizers.new_reports(pair)):
+        result = sanitizers.result_of(new, now)
+        yield Transition.REGRESSED if sanitizers.would_have_shown(pair, new) else Transition.UNTOLD, result
+    elif now and now.status == "fail":
+        yield Transition.STILL_FAILING, now
+    elif was and sanitizers.came_on_another_turn(pair):
+        yield Transition.STILL_FAILING, was
+    elif was:
+        yield _of_a_failure(pair, was, now if sanitizers.would_still_show(pair) else None)
 
 
 def _of_a_failure(pair: PairEvidence, was: Result, now: Result | None) -> tuple[Transition, Result]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.errors import BadInput, BrokenEnvironment
 from harness.history import Conditions
 from harness.host import containers, machine
+from harness.runtimes import sanitizer_log
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.flm import null_npu
 from harness.runtimes.flm.installation import Installation, driver_libraries
@@ -130,7 +131,9 @@ class Flm(Runtime):
             running, lambda: bool(client.ask("/api/version", timeout=5)), log, max(self.settings.timeout, 120)
         )
         no_answers = null_npu.NO_ANSWERS if self._null_npu else None
-        return FlmServer(client, Conditions(context=context, no_answers=no_answers, command=command), running, log)
+        conditions = Conditions(context=context, no_answers=no_answers, command=command)
+        conditions.sanitizers = sanitizer_log.sanitizers_of(target, command, running.arguments())
+        return FlmServer(client, conditions, running, log)
 
     def _installation_of(self, target: Target) -> Installation:
         """Each portable FLM has kernels of its own, which the other side must not be given."""

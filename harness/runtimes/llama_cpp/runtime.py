@@ -17,6 +17,7 @@ from harness.history import ColdRun, Conditions, History
 from harness.host import machine
 from harness.models import families, generated
 from harness.reading import documents
+from harness.runtimes import sanitizer_log
 from harness.runtimes.base import Runtime, Server
 from harness.runtimes.llama_cpp import conditions, config_files, starting
 from harness.runtimes.llama_cpp.casting import Casting
@@ -169,6 +170,7 @@ class LlamaCpp(Runtime):
                 raise
             configured = self._note_config_files(log)
             known = conditions.of_own_server(self, scenario, cast, started, is_configured=configured)
+            known.sanitizers = sanitizer_log.sanitizers_of(target, started.command, started.running.arguments())
             server = LlamaServer(started.client, known, started.running, log)
             server.has_features, server.voice = True, cast.voice
             server.slot_folder = started.slot_folder
@@ -177,7 +179,8 @@ class LlamaCpp(Runtime):
             server.cold_server = cold_server
             server.twin_server = lambda: self._serve_own(target, scenario, log.with_name("twin.log"))
             server.known_pieces = self._pieces.setdefault((target, loaded.model), {})
-            server.known_cold_runs = self._cold_runs.setdefault((target, tuple(started.command)), {})
+            if not known.sanitizers:  # a cold run that is not repeated would not repeat its reports
+                server.known_cold_runs = self._cold_runs.setdefault((target, tuple(started.command)), {})
             with server.following(log):
                 yield server
 

@@ -149,7 +149,8 @@ class LlamaServer(Server):
         self._prompts.append(tokens)
         if self.conditions.language or not self.conditions.scripted:  # the template is not turncheck's own
             turn.advice = self._template_advice.for_turn(turn, earlier)
-        if (self.measures_memory or turn.request.wait) and self._running:
+        # A sanitizer holds freed memory back.
+        if (self.measures_memory or turn.request.wait) and self._running and not self.conditions.sanitizers:
             turn.resident = self._running.resident_bytes()
         if not turn.ends_the_server:
             self._follow_up(turn)
