@@ -112,11 +112,15 @@ def fuzz(
     requests: int | None = None,
     known: Sequence[str] = (),
     first: bool = False,
+    learn: bool = True,
+    corpus: _Path | None = None,
     log: _Path | None = None,
     **settings: Any,
 ) -> Outcome:
     """Searches for findings, and saves a shrunk scenario for each cause."""
-    limits = _fuzz.Limits(budget=budget, requests=requests, known=_texts(known), first=first)
+    limits = _fuzz.Limits(
+        budget=budget, requests=requests, known=_texts(known), first=first, learn=learn, corpus=_path(corpus)
+    )
     return _fuzz.fuzz(fspath(target), _settings(settings), limits, _path(log))
 
 

@@ -21,6 +21,12 @@ def fuzz(
         list[str] | None, Option(metavar="CHECK:CODE", help="Count these, and do not report them.")
     ] = None,
     first: Annotated[bool, Option("--first", help="Stop at the first finding.")] = False,
+    learn: Annotated[
+        bool, Option("--learn/--no-learn", help="On a source, build on conversations that reach new lines.")
+    ] = True,
+    corpus: Annotated[
+        Path | None, Option(metavar="DIR", help="Where those are kept between runs. [default: in the cache]")
+    ] = None,
     log: Annotated[Path | None, Option(metavar="FILE", help="The log of the server at that URL.")] = None,
     verbose: output.Verbose = False,
     json: options.Json = False,
@@ -32,8 +38,9 @@ def fuzz(
     Examples:
       turncheck fuzz ./llama-server --seed 1 --budget 300
       turncheck fuzz ~/llama.cpp --family sliding --requests 2000
+      turncheck fuzz ~/llama.cpp --corpus corpus --sanitize address,undefined
     """
     from harness.jobs import fuzz as job
 
-    limits = job.Limits(budget=budget, requests=requests, known=known or (), first=first)
+    limits = job.Limits(budget=budget, requests=requests, known=known or (), first=first, learn=learn, corpus=corpus)
     output.finish(job.fuzz(target, settings, limits, log, output.command_line()), for_github=github, verbose=verbose)

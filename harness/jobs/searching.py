@@ -16,12 +16,14 @@ from harness.checks import judge
 from harness.display import progress
 from harness.errors import Unplayable
 from harness.findings.causes import cause_of
+from harness.jobs import reaching
+from harness.jobs.contenders import Contender
 from harness.jobs.examples import Example, Key
+from harness.jobs.learning import Candidate, Learner
 from harness.jobs.pool import for_each, in_order
 from harness.runs.contents import SIDE_FILES
 from harness.runs.folder import RunFolder, folder_name, save_history
 from harness.runs.record import CaseRecord, ScenarioRecord
-from harness.runtimes.base import Runtime
 from harness.runtimes.target import Target
 from harness.scenario import files
 from harness.scenario.schema import Scenario
@@ -37,14 +39,22 @@ class Limits:
     requests: int | None = None  # for the search alone
     known: Sequence[str] = ()  # CHECK:CODE patterns that are counted and not reported
     first: bool = False
+    learn: bool = True  # where the target is a source
+    corpus: Path | None = None  # by default in the cache
 
 
 class Search:
     def __init__(
-        self, runtime: Runtime, target: Target, limits: Limits, scratch: Path, folder: RunFolder, case: CaseRecord
+        self,
+        side: Contender,
+        limits: Limits,
+        scratch: Path,
+        folder: RunFolder,
+        case: CaseRecord,
+        learner: Learner | None,
     ) -> None:
-        self._runtime, self._target, self._scratch, self._folder, self._case = runtime, target, scratch, folder, case
-        self._limits = limits
+        self._side, self._runtime, self._limits, self._learner = side, side.runtime, limits, learner
+        self._scratch, self._folder, self._case = scratch, folder, case
         self._found: dict[Key, Example] = {}
         self._records: dict[Key | None, ScenarioRecord] = {}
         self._searched: Counter[str] = Counter()
@@ -52,7 +62,7 @@ class Search:
         self._played: list[Scenario] = []
         self._ran: set[str] = set()
 
-    def run(self, scenarios: Iterator[Scenario]) -> None:
+    def run(self, candidates: Iterator[Candidate]) -> None:
         start, limits, workers = time.monotonic(), self._limits, self._runtime.workers()
         shrunk: set[Key] = set()
 
@@ -67,16 +77,28 @@ class Search:
         progress.say(f"Searching for up to {limits.budget:g} s")
         try:
             while may_search():
-                drawn = itertools.takewhile(may_search, scenarios)
-                with contextlib.closing(in_order(self._play, drawn, workers, 2 * workers)) as examples:
-                    for example in examples:
+                drawn = itertools.takewhile(may_search, candidates)
+                with contextlib.closing(in_order(self._try, drawn, workers, 2 * workers)) as tried:
+                    for candidate, example, lines in tried:
+                        if self._learner:
+                            self._learner.learn(candidate, lines)
                         self._count(example)
                 if waiting := [key for key in self._found if key not in shrunk]:
                     self._shrink_all(waiting, start + limits.budget)
                     shrunk.update(waiting)
         finally:
             self._case.not_covered = self._runtime.gaps(self._played, self._ran)
-            self._case.exercised = dict(self._searched) | {"requests to shrink": sum(self._shrinking)}
+            learnt = self._learner.exercised() if self._learner else {}
+            self._case.exercised = dict(self._searched) | learnt | {"requests to shrink": sum(self._shrinking)}
+
+    def _try(self, candidate: Candidate) -> tuple[Candidate, Example | None, frozenset[str]]:
+        """With the lines of the cache code that it ran. A server that crashed wrote no counts."""
+        if self._learner is None:
+            return candidate, self._play(candidate.scenario, self._side.target), frozenset()
+        with reaching.counting(self._side) as (counted, counters):
+            example = self._play(candidate.scenario, counted.target)
+            survived = example is not None and not any(turn.ends_the_server for turn in example.history.turns)
+            return candidate, example, self._learner.lines.that_ran(counters) if survived else frozenset()
 
     def _count(self, example: Example | None) -> None:
         self._searched.update(example.exercised() if example else {"conversations not playable": 1})
@@ -112,7 +134,7 @@ class Search:
         )
 
         def still_fails(candidate: Scenario, cold: bool = needs_cold) -> bool:
-            if (example := self._play(candidate, cold=cold)) is None:
+            if (example := self._play(candidate, self._side.target, cold=cold)) is None:
                 return False
             self._shrinking.append(len(example.history.turns))
             if key in example.findings:
@@ -129,12 +151,12 @@ class Search:
             still_fails(self._found[key].scenario, cold=True)
         self._keep(key, self._found[key])
 
-    def _play(self, scenario: Scenario, *, cold: bool = True) -> Example | None:
+    def _play(self, scenario: Scenario, target: Target, *, cold: bool = True) -> Example | None:
         cold = cold and self._runtime.wants_cold_runs
         # Inside the run's folder, so that the log of a server that will not start is kept.
         folder = Path(tempfile.mkdtemp(dir=self._folder.case(self._case), prefix="example-"))
         try:
-            with self._runtime.serve(self._target, scenario, folder) as server:
+            with self._runtime.serve(target, scenario, folder) as server:
                 history = replay.play("example", scenario, self._runtime.name, server, cold=cold)
         except Unplayable:
             shutil.rmtree(folder)
