@@ -115,9 +115,12 @@ class LlamaServer(Server):
         """Copies that end early, as after a full disk: first among the checkpoints, and then within the state."""
         assert self.slot_folder
         saved = self.slot_folder / "slot"
-        data = saved.read_bytes() if saved.exists() else b""
+        # The server can write this folder, and untrusted code could leave a link to any file of the user's in it.
+        data = saved.read_bytes() if saved.is_file() and not saved.is_symlink() else b""
         for size in (len(data) * 2 // 3, len(data) // 5):
-            (self.slot_folder / "damaged").write_bytes(data[:size])
+            (self.slot_folder / "damaged").unlink(missing_ok=True)
+            with (self.slot_folder / "damaged").open("xb") as file:
+                file.write(data[:size])
             self.client.ask(route, {"filename": "damaged"})
 
     def length(self, request: Request) -> int | None:
