@@ -1,3 +1,4 @@
+import itertools
 import json
 from collections.abc import Iterator
 
@@ -7,6 +8,8 @@ from harness.checks.misreading import misreading
 from harness.findings import PASS, Judgement, fail, unknown
 from harness.findings.codes import Code
 from harness.history import Request, Response
+from harness.models.script import CALL_BIAS, TOKENS
+from harness.models.vocabulary import BLANK_LINE
 
 FINISH_REASONS = ("stop", "length", "tool_calls")
 UNFINISHED_CHARACTER = 3
@@ -41,12 +44,20 @@ def check(evidence: Evidence) -> Judgement | None:
         missing = None if response.content.strip() and not response.tool_calls else "no final answer"
     if missing is None:
         return PASS
-    if evidence.conditions.scripted and not _ran_out(evidence):
+    if evidence.conditions.scripted and not _ran_out(evidence) and not _called_while_thinking(evidence):
         return fail(
             Code.NO_CALL if turn.request.expects == "call" else Code.NO_ANSWER,
             f"{missing} came back (finish reason {response.finish_reason}, content {response.content[:80]!r})",
         )
     return unknown(f"{missing} came back, which may be the model's choice or the token limit")
+
+
+def _called_while_thinking(evidence: Evidence) -> bool:
+    """On a model whose signals are weak, the bias for a call can win before the reasoning has been closed."""
+    if evidence.turn.request.body.get("logit_bias") != CALL_BIAS:
+        return False
+    call, blank_line = TOKENS.index("<tool_call>"), TOKENS.index(BLANK_LINE)
+    return any(now == call and last != blank_line for last, now in itertools.pairwise(evidence.response.generated_ids))
 
 
 def _ran_out(evidence: Evidence) -> bool:

@@ -104,6 +104,8 @@ def _judged(evidence: Evidence, difference: Difference) -> Judgement:
     is_approximate = goes_on or not conditions.exact_shifts
     if evidence.cache_was_moved and (turn.counts.cached or turn.logged("cut")) and is_approximate:
         return unknown(f"{differs}; the server moved a part of its cache, which is approximate by design", shifts[-1:])
+    if conditions.ties_on_images and turn.request.images and not conditions.one_cache:
+        return unknown(f"{differs}; for an image, this model's indexer picks among equal scores by the cache's layout")
     noise = _noise(evidence)
     if noise is None or (difference.code and not conditions.generated):
         return unknown(f"{differs}; this server's noise is not known, so that may be healthy")

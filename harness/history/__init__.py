@@ -303,6 +303,7 @@ class Conditions(BaseModel):
     lossy: bool = False  # flash attention, or a cache of 16 bits or fewer
     shifts: bool = False  # it may move a part of its cache
     exact_shifts: bool = False  # the model is one whose cache a healthy shift leaves right
+    ties_on_images: bool = False  # after an image, the answer depends on which cells the tokens lie in
     plain_sampling: bool = False  # unless a request says otherwise, the likeliest token is taken
     upstreams_defaults: bool = False
     batch: int | None = None

@@ -31,5 +31,13 @@ def _layers(writer: gguf.GGUFWriter, dice: Dice) -> list[Layer]:
 
 
 FAMILY = Family(
-    "glm-dsa", 2, _layers, needs_checkpoints=False, files=("src/llama-kv-cache-dsa.*",), shifts_exactly=False
+    "glm-dsa",
+    2,
+    _layers,
+    needs_checkpoints=False,
+    files=("src/llama-kv-cache-dsa.*",),
+    # llama.cpp knows the indexer's cache by the length of its keys. Here the main cache's are as long, so a shift
+    # undoes a Hadamard rotation that they never had.
+    shifts_exactly=False,
+    ties_on_images=True,
 )

@@ -43,4 +43,5 @@ FAMILY = Family(
     needs_checkpoints=True,
     files=("src/llama-kv-cache-dsa-iswa.*", "src/llama-kv-cache-dsa.*"),
     window=WINDOW,
+    ties_on_images=True,
 )

@@ -40,7 +40,8 @@ class Family:
     needs_checkpoints: bool  # it cannot rewind without one
     files: tuple[str, ...]  # fnmatch patterns of llama.cpp's source files for this kind of memory
     window: int | None = None
-    shifts_exactly: bool = True  # False where an indexer picks other tokens after a shift, for a reason not yet traced
+    shifts_exactly: bool = True  # False where a healthy shift is known to change the answer
+    ties_on_images: bool = False  # its indexer scores all tokens alike for an image, and then picks by cell
     outside_layers: Layer = field(default_factory=lambda: ones(WIDTH, "output_norm"))
     embedding_scale: float = 1.0  # what the architecture multiplies its embeddings by
 

@@ -100,7 +100,7 @@ def model_for(scenario: Scenario, plain: Path, words: Sequence[str]) -> Path:
     """The version of a generated model that suits a scenario, given all flags that either side has."""
     changes = [accessories.talkative] if scenario.part(long_replies.Scenario).long_replies else []
     family = FAMILIES[scenario.model or "hybrid"]
-    if CommandLine(words).shifts and (not family.needs_checkpoints or "--swa-full" in words):
+    if CommandLine(words).shifts and (not family.needs_checkpoints or family.window or "--swa-full" in words):
         changes.append(accessories.shiftable)
     model = accessories.changed(plain, changes)
     if not any("draft-mtp" in word.split(",") for word in words):

@@ -33,6 +33,7 @@ def of_own_server(
         lossy=real.is_lossy,
         shifts=real.shifts,
         exact_shifts=family is not None and family.shifts_exactly and line.shifts,
+        ties_on_images=family is not None and family.ties_on_images,
         plain_sampling=_samples_plainly(started.props) and real.samples_plainly,
         upstreams_defaults=own.has_upstreams_defaults,
         batch=line.batch,
