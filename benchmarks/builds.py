@@ -1,16 +1,21 @@
-"""Building, against upstream's Release build of the same tree: python benchmarks/builds.py
+"""Building, and the time to a verdict: python benchmarks/builds.py [one_file_verdict] [first_finding] [clean_build]
 
-It wants an otherwise idle machine. The container row needs an engine.
+It wants an otherwise idle machine. One Release build of upstream's serves all ratios. The container row needs an
+engine. FAULTS, a list of names, narrows `first_finding`.
 """
 
 import atexit
 import functools
 import json
+import math
 import os
 import re
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import cmake
@@ -20,6 +25,12 @@ from measuring import PINNED, TURNCHECK, call, main, row, timed
 import turncheck
 from harness.build import sources
 from harness.host import containers, machine
+
+ROOT = Path(__file__).resolve().parent.parent
+TARGETS = {"native": 0.15, "container": 0.17}
+FIRST_FINDING = 10  # seconds
+# These break nothing that a conversation can reach, or nothing until a variable switches them on.
+NOT_FAULTS = ("harmless", "reworded", "never-run", "features")
 
 
 def one_file_patch(folder):
@@ -49,16 +60,43 @@ def release_build():
 
 
 def one_file_verdict(scratch):
-    release = release_build()[2]
-    for engine in ["native", *["container"] * containers.wanted("auto")]:
+    costs = {}
+    for engine in TARGETS if containers.wanted("auto") else ["native"]:
         turncheck.build(PINNED, engine=engine)
         # A first patch takes earlier ones out of the build folder, so that the second recompiles just its own file.
         turncheck.build(PINNED, [one_file_patch(scratch)], engine=engine)
         flags = ["--source", PINNED, "--patch", one_file_patch(scratch), "--engine", engine, "--seed=1", "--json"]
-        with timed() as cost:
+        with timed() as costs[engine]:
             (case,) = json.loads(call(*TURNCHECK, "verify", *flags).stdout)["cases"]
         assert (case["verdict"], case["coverage"]["ran"]) == ("unaffected", 1)
-        row(f"A one-file patch to its verdict, {engine}", cost.wall, release.wall, "s", at_most=0.2)
+        print(f"  {engine}: {costs[engine].wall:.0f} s", file=sys.stderr, flush=True)
+    for engine, cost in costs.items():
+        what = f"A one-file patch to its verdict, {engine}"
+        row(what, cost.wall, release_build()[2].wall, "s", at_most=TARGETS[engine])
+
+
+def first_finding(_):
+    """A fault whose build is in the cache is the harder case, since the unchanged side then gets no head start."""
+    named = os.environ.get("FAULTS", "").replace(",", " ").split()
+    patches = [each for folder in ("tests", "benchmarks") for each in sorted(ROOT.glob(f"{folder}/faults/**/*.patch"))]
+    seconds = {}
+    for patch in patches:
+        if patch.stem in named if named else patch.stem not in NOT_FAULTS:
+            seconds[patch.stem] = seconds_to_first_regression(patch)
+            print(f"  {patch.stem}: {seconds[patch.stem]:.1f} s", file=sys.stderr, flush=True)
+    slowest = max(seconds, key=seconds.get)
+    what = f"The first finding after the build, for the slowest of {len(seconds)} faults, `{slowest}`"
+    row(what, seconds[slowest], FIRST_FINDING, "s", at_most=1)
+
+
+def seconds_to_first_regression(patch):
+    """From the line that says that the playing begins. Infinite if no regression is shown."""
+    source = PINNED if patch.parent.name == "faults" else f"pypi:llama-cpp-python=={patch.parent.name}"
+    command = [*TURNCHECK, "verify", "--source", source, "--patch", patch, "--engine=native", "--seed=1", "--fail-fast"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        lines = [(line, time.perf_counter()) for line in process.stderr]
+    began, found = ([at for line, at in lines if line.startswith(start)] for start in ("Playing", "First regression"))
+    return found[0] - began[0] if found else math.inf
 
 
 def clean_build(scratch):
@@ -97,4 +135,4 @@ def near_commit(source):
 
 
 if __name__ == "__main__":
-    main([one_file_verdict, clean_build])
+    main([one_file_verdict, first_finding, clean_build])

@@ -9,7 +9,6 @@ import statistics
 import sys
 from unittest import mock
 
-import httpx
 from measuring import PINNED, TURNCHECK, call, main, row, timed
 
 import turncheck
@@ -17,6 +16,7 @@ from harness import runtimes
 from harness.runtimes.target import Target
 from harness.scenario import files
 from harness.settings import Settings
+from harness.wire.client import Client
 
 
 def server():
@@ -41,13 +41,21 @@ def replay(scratch):
     )
     runtime = runtimes.create(None, Settings())
     runtime.prepare([False], scratch)
-    sent, send = {}, httpx.Client.send
+    sent, send, ask = {}, Client.send, Client.ask
 
-    def noting(client, request, **options):
-        sent.setdefault(request.url.port, []).extend([(request.url.path, request.content)] * (request.method == "POST"))
-        return send(client, request, **options)
+    def note(client, route, body):
+        if body is not None:
+            sent.setdefault(client.url, []).append((route, json.dumps(body).encode()))
 
-    with mock.patch.object(httpx.Client, "send", noting):
+    def noting_send(client, request):
+        note(client, "/v1/chat/completions", request.body)
+        return send(client, request)
+
+    def noting_ask(client, route, body=None, timeout=None):
+        note(client, route, body)
+        return ask(client, route, body, timeout)
+
+    with mock.patch.multiple(Client, send=noting_send, ask=noting_ask):
         turncheck.run(target, *names, state=False, workers=1)
 
     def harness():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.coverage import changes, instrumenting
 from harness.coverage.meter import Meter
-from harness.jobs import contenders, planning, reaching, subjects
+from harness.jobs import contenders, ordering, planning, reaching, subjects
 from harness.jobs.contenders import Contender, OwnSettings
 from harness.jobs.playing import Player
 from harness.jobs.subjects import Ready, Subject, Unbuilt
@@ -35,6 +35,12 @@ class Plan:
             return None
         return changes.changed_files(before.source.tree, after.source.tree)
 
+    def playing_order(self) -> list[int]:
+        """As planned, where the user has named the scenarios or there is no diff to go by."""
+        if self.record.narrowed or self.changed_files is None:
+            return list(range(len(self.scenarios)))
+        return ordering.for_change(self.scenarios, self.runtime.features, self.changed_files)
+
 
 def carry_out(plan: Plan, folder: Path, player: Player, export: Path | None) -> None:
     runtimes = _prepare(plan, folder)
@@ -57,21 +63,22 @@ def _build_and_play(
 
     before, _ = make_ready("before", plan.sides["before"])
     subject = plan.sides["after"]
-    with player.head_start(record, before, plan.scenarios if isinstance(subject, Unbuilt) else []) as begun:
+    order = plan.playing_order()
+    with player.head_start(record, before, plan.scenarios, order if isinstance(subject, Unbuilt) else []) as begun:
         if meter and isinstance(subject, Unbuilt):
             subject = replace(subject, counted=meter.counted)
         after, ready = make_ready("after", subject, export)
         if meter and meter.counted and not ready.notes:
             meter, record.unmeasured = None, NO_GCC
         if meter is None:
-            player.play(record, {"before": before, "after": after}, plan.scenarios, begun)
+            player.play(record, {"before": before, "after": after}, plan.scenarios, begun, order)
         else:
             meter = replace(
                 meter, notes=ready.notes, image=after.target.value if after.target.kind == "image" else None
             )
             with reaching.counting(after) as (counted, counters):
                 sides: dict[SideName, Contender] = {"before": before, "after": counted}
-                player.play(record, sides, plan.scenarios, begun)
+                player.play(record, sides, plan.scenarios, begun, order)
                 _measure(plan, meter, counters, sides, player)
     contenders.note_what_is_shared(record, before, after)
 

@@ -24,6 +24,8 @@ from harness.scenario import files
 from harness.scenario.files import NamedScenario
 from harness.scenario.schema import Scenario
 
+HeadStart = Mapping[int, futures.Future[None]]  # by the scenario's index
+
 
 class Player:
     def __init__(self, folder: RunFolder, stopping: Stopping | None = None) -> None:
@@ -35,34 +37,37 @@ class Player:
 
     @contextlib.contextmanager
     def head_start(
-        self, case: CaseRecord, before: Contender, scenarios: Sequence[NamedScenario]
-    ) -> Iterator[Sequence[futures.Future[None]]]:
+        self, case: CaseRecord, before: Contender, scenarios: Sequence[NamedScenario], order: Sequence[int]
+    ) -> Iterator[HeadStart]:
         """Plays `before` on the cores that compiling one file leaves idle. Give what this yields to `play`."""
         if (spare := before.runtime.workers() - 1) < 1:
-            yield ()
+            yield {}
             return
         records = _records(scenarios, 1)
 
-        def play_before(index: int) -> None:
+        def play_before(place: int) -> None:
+            index = order[place]
             self._play_scenario(case, records[index], scenarios[index], {"before": before})
 
-        with in_background(play_before, len(scenarios), spare) as begun:
-            yield begun
+        with in_background(play_before, len(order), spare) as begun:
+            yield dict(zip(order, begun, strict=True))
 
     def play(
         self,
         case: CaseRecord,
         sides: Mapping[SideName, Contender],
         scenarios: Sequence[NamedScenario],
-        head_start: Sequence[futures.Future[None]] = (),
+        head_start: HeadStart | None = None,
+        order: Sequence[int] = (),
     ) -> None:
-        """Adds to what the case has played."""
+        """Adds to what the case has played. `order` changes when each is played, and not its place in the record."""
         records = _records(scenarios, len(case.scenarios) + 1)
         case.scenarios += records
-        begun = {index: each for index, each in enumerate(head_start) if not each.cancel()}
+        begun = {index: each for index, each in (head_start or {}).items() if not each.cancel()}
         broken = threading.Event()
 
-        def play_one(index: int) -> None:
+        def play_one(place: int) -> None:
+            index = order[place] if order else place
             record = records[index]
             try:
                 if index in begun:
