@@ -35,6 +35,7 @@ _VARIABLES = {
     "--cache-reuse": "LLAMA_ARG_CACHE_REUSE",
     "--ctx-checkpoints": "LLAMA_ARG_CTX_CHECKPOINTS",
 }
+_USUAL_REPLY = 2  # characters
 _PAST_THE_FIRST_TOKEN = (Code.ALONG_THE_REPLY, Code.CHOICES_DIFFER)
 
 
@@ -64,7 +65,11 @@ def of(planned: Planned, findings: Sequence[Result]) -> PlainTest | None:
 def _is_plain(step: Step, planned: Planned, context: int) -> bool:
     is_special = step.concurrent or step.hang_up or step.edits or step.follow_ups or step.wait or step.expectation
     fits = step.prompt_tokens is not None and step.prompt_tokens < context
-    return step.route == CHAT and fits and not is_special and not planned.bodies[step.file].get("stream")
+    body = planned.bodies[step.file]
+    if step.route != CHAT or is_special or not fits or body.get("stream"):
+        return False
+    # A long reply may end early, and the limits would then have to move with it.
+    return all(len(body["messages"][each["path"][1]][each["path"][2]]) <= _USUAL_REPLY for each in step.replies)
 
 
 def _can_assert(check: str, step: Step, plan: Plan) -> bool:

@@ -239,3 +239,9 @@ def test_what_cannot_be_reproduced_is_refused(what, choices, reason, tmp_path):
     with pytest.raises(BadInput, match=reason):
         made(what, tmp_path, **choices)
     assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("scenario", ["stop-word", "slot-routes", "mixed-apis"])
+def test_a_healthy_build_passes_every_check(scenario, recent, tmp_path):
+    code, said = played(made(scenario, tmp_path).folder, recent)
+    assert code == 0, said

@@ -58,13 +58,14 @@ def prefill(plan: Plan, turns: Turns) -> Result:
     did = f"prefilled {reply.prefilled} of {turn.length} tokens and reused {reused}"
     if step.least_cached is None:
         return _after_a_rewind(turns, reused, did)
-    if reused >= step.least_cached:
-        return Result(OK, f"{did} (healthy: at least {step.least_cached})")
+    least = max(1, step.least_cached + min(0, turn.drift))
+    if reused >= least:
+        return Result(OK, f"{did} (healthy: at least {least})")
     if not plan.is_of_a_finding and (reason := _why_it_may_be_gone(plan, turns)):
         return Result(SKIPPED, f"{did}; {reason}")
-    if reused >= step.least_cached - abs(turn.length - (step.prompt_tokens or turn.length)):
-        return Result(UNKNOWN, f"{did}, but the prompt should have had {step.prompt_tokens} tokens")
-    return bug(f"{did} (healthy: at least {step.least_cached})", turn.logged("cleared", "restored", "reprocess"))
+    if reused >= least - abs(turn.length - (turn.planned_length or turn.length)):
+        return Result(UNKNOWN, f"{did}, but the prompt should have had {turn.planned_length} tokens")
+    return bug(f"{did} (healthy: at least {least})", turn.logged("cleared", "restored", "reprocess"))
 
 
 def _why_it_may_be_gone(plan: Plan, turns: Turns) -> str | None:

@@ -26,6 +26,7 @@ class Turn:
     step: Step
     route: str
     body: Json
+    drift: int = 0  # by how many characters the live replies in it are longer than their stand-ins
     reply: Reply = field(default_factory=Reply)
     context: int | None = None  # the size of the server's
     death: str | None = None
@@ -42,6 +43,10 @@ class Turn:
     @property
     def slot(self) -> int:
         return next((each.slot for each in reversed(self.logged("started"))), 0)
+
+    @property
+    def planned_length(self) -> int | None:
+        return None if self.step.prompt_tokens is None else self.step.prompt_tokens + self.drift
 
     def logged(self, *kinds: str) -> list[Event]:
         return [each for each in self.events or [] if each.kind in kinds]
@@ -142,20 +147,22 @@ class Player:
             done = self._server.ask(f"{route}{action}", {"filename": "slot"})
             turn.slot_action_refused, turn.slot_tokens = not done, done.get("n_saved", done.get("n_restored"))
 
-    def _request(self, step: Step) -> tuple[str, Json]:
+    def _request(self, step: Step) -> tuple[str, Json, int]:
         route, file = (CHAT, step.chat_file) if self._over_chat and step.chat_file else (step.route, step.file)
         body: Json = json.loads((self._folder / file).read_bytes())
+        drift = 0
         for each in step.replies:
             if each["file"] == file and (said := self._turns[each["turn"] - 1].reply).answered:
                 holder: Any = body
                 for key in each["path"][:-1]:
                     holder = holder[key]
-                holder[each["path"][-1]] = getattr(said.first, each["part"])
+                stand_in, live = holder[each["path"][-1]], getattr(said.first, each["part"])
+                holder[each["path"][-1]], drift = live, drift + len(live) - len(stand_in)
         for number in step.edits:
             if number == step.number:
                 self._places[number] = self._aim(step, body)
             _edit(body["messages"], *self._places[number])
-        return route, body
+        return route, body, drift
 
     def _aim(self, step: Step, body: Json) -> tuple[int, int, int]:
         assert step.aim

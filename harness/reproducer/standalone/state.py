@@ -77,8 +77,11 @@ def _is_rated(choice: Choice) -> bool:
 
 def _differences(turn: Turn, cold: Choice) -> Iterator[Difference]:
     is_greedy = not turn.body.get("temperature")
+    # Where a response leaves drafted tokens out, only its first is known to be in the same place in both runs.
+    has_gaps = turn.reply.drafted and len(turn.reply.first.tokens) != turn.reply.generated
     for number, choice in turn.reply.choices.items():
-        for index, (warm, fresh) in enumerate(zip(choice.tokens, cold.tokens)):  # noqa: B905
+        listed = choice.tokens[:1] if has_gaps else choice.tokens
+        for index, (warm, fresh) in enumerate(zip(listed, cold.tokens)):  # noqa: B905
             where = f"at token {index + 1} of {f'choice {number + 1}' if number else 'the reply'}"
             if warm.candidates and fresh.candidates:  # older builds give an accepted draft none
                 yield distance(warm.candidates, fresh.candidates) if index == 0 else _gap(warm, fresh), where

@@ -110,9 +110,9 @@ def _why_it_is_no_evidence(plan: Plan, turn: Turn) -> str | None:
         return "the response has no reply, or no count of the prompt's tokens"
     if turn.reply.prompt != turn.length:
         return f"the response counts {turn.reply.prompt} tokens of prompt, and the tokenizer {turn.length or 'none'}"
-    # Replies vary a little in length, and so do the prompts that repeat them.
-    if turn.step.prompt_tokens and abs(turn.reply.prompt - turn.step.prompt_tokens) > 8 + turn.step.prompt_tokens // 10:
-        return f"the prompt has {turn.reply.prompt} tokens, and should have about {turn.step.prompt_tokens}"
+    # Builds differ a little in what they add to a prompt. One that drops a part of it plays another conversation.
+    if (planned := turn.planned_length) and abs(turn.reply.prompt - planned) > 8 + planned // 10:
+        return f"the prompt has {turn.reply.prompt} tokens, and should have about {planned}"
     return None
 
 
