@@ -108,6 +108,14 @@ def test_a_corrupt_reuse_excuses_a_cost_only_if_the_server_was_not_shifting_its_
     assert verdict(before, in_state("right")) == "regressed"
 
 
+def test_no_longer_reusing_another_adapters_tokens_is_a_fix():
+    before, after = in_state("wrong"), in_state("right")
+    before.turns[-1].response.counts = Counts(prompt=2500, prefilled=30, cached=2470, generated=2)
+    for side in (before, after):
+        side.turns[-1].request.body["lora"] = [{"id": 0, "scale": 0.5}]
+    assert verdict(before, after) == "fixed"
+
+
 def test_a_slot_restore_that_is_now_refused_mends_nothing():
     after = in_state("right")
     after.turns[-1].slot_action_refused = True

@@ -51,12 +51,20 @@ class PairEvidence:
     @property
     def corruption_mended(self) -> bool:
         """It reused what it should not have, and is now seen to be right."""
-        # Without its log, a server that shifts its cache on purpose looks like one that reuses too much.
-        if not self.before.is_corrupt or self.after.is_corrupt or self.before.code("counters") == Code.IMPOSSIBLE_REUSE:
+        if not self.before.is_corrupt or self.after.is_corrupt or self._may_have_shifted:
             return False
         return all(
             self.after.status(check) == "pass" for check in _OF_CORRECTNESS if self.before.status(check) == "fail"
         )
+
+    @property
+    def _may_have_shifted(self) -> bool:
+        """Without its log, a server that shifts its cache on purpose looks like one that reuses too much."""
+        adapters = self.before.turn.request.body.get("lora")
+        had_others = any(each.before.turn.request.body.get("lora") != adapters for each in self.so_far)
+        if had_others and self.before.status("state") == "fail":  # no shift excuses reusing another adapter's tokens
+            return False
+        return self.before.code("counters") == Code.IMPOSSIBLE_REUSE
 
     @property
     def depends_on_timing(self) -> bool:
