@@ -1,7 +1,9 @@
 """All that FLM needs around it: the null NPU, the generated model, and the user's own installation."""
 
 import json
+import shutil
 import struct
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,8 +12,10 @@ from support import turncheck_cli, turncheck_json, write
 from tokenizers import Tokenizer
 
 import turncheck
+from harness.build import diffs
+from harness.errors import BadInput
 from harness.host import containers, machine, program
-from harness.jobs import subjects
+from harness.jobs import cases, subjects
 from harness.models import flm_folder
 from harness.runtimes.flm import null_npu, runtime
 from harness.runtimes.flm.installation import Installation
@@ -54,6 +58,20 @@ def test_a_confined_server_is_reached_and_has_no_route_out(built, tmp_path_facto
         assert client.ask("/") == {"routes": []}
 
 
+@linux_only
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_the_null_npu_wins_over_a_programs_own_rpath(tmp_path):
+    sources = {"real/x.c": "int npu() { return 1; }", "null npu/x.c": "int npu() { return 2; }"}
+    write(tmp_path, sources | {"main.c": "int npu(); int main() { return npu(); }"})
+    for name in sources:
+        library = ["cc", "-shared", f"-Wl,-soname,{null_npu.LIBRARY}", "-o", null_npu.LIBRARY, "x.c"]
+        subprocess.run(library, cwd=(tmp_path / name).parent, check=True)
+    rpath = f"-Wl,--disable-new-dtags,-rpath,{tmp_path}/real"
+    subprocess.run(["cc", "main.c", f"real/{null_npu.LIBRARY}", rpath, "-o", "flm"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "flm"]).returncode == 1
+    assert subprocess.run([*null_npu.preloading(str(tmp_path / "null npu")), tmp_path / "flm"]).returncode == 2
+
+
 def test_the_generated_model_has_a_real_tokenizer_and_whole_weights():
     folder = flm_folder.path() / "models" / flm_folder.NAME
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -64,6 +82,19 @@ def test_the_generated_model_has_a_real_tokenizer_and_whole_weights():
         (length,) = struct.unpack("<Q", file.read(8))
         end = max(each["data_offsets"][1] for each in json.loads(file.read(length)).values())
     assert (folder / "model.q4nx").stat().st_size == 8 + length + end
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("model", flm_folder.MODELS, ids=lambda model: model.tag)
+def test_each_generated_model_is_found_by_either_tag(model):
+    assert flm_folder.find(model.tag) is flm_folder.find(model.short_tag) is model
+    assert model.tag < model.other_tag  # FLM takes a short tag for the first
+
+
+@pytest.mark.quick
+def test_a_model_that_is_not_generated_is_refused_with_those_that_are(tmp_path):
+    with pytest.raises(BadInput, match=r"give one of: qwen3\.6-moe:35b-a3b, .*gpt-oss:20b"):
+        runtime.Flm(Settings(model="qwen3:8b", null_npu=True)).prepare([False], tmp_path)
 
 
 def test_without_avx512_it_says_so(monkeypatch):
@@ -133,3 +164,18 @@ def test_a_source_that_already_has_the_fix(tmp_path):
     write(tmp_path, {"src/common/AutoModel/modeling_qwen3_6_moe.cpp": "if (restore_idx<0) {}\n"})
     done = turncheck_cli("verify", "restore-failure", "--source", tmp_path, *RECIPE)
     assert (done.returncode, "this source already has the fix" in done.stderr) == (2, True)
+
+
+@pytest.mark.quick
+def test_flms_patches_show_only_lines_that_the_report_quotes():
+    quoted = {
+        "",
+        "if (meta_info.restore_allowed) {",
+        "restore_idx = qwen3_6_moe_engine->restore();",
+        "this->total_tokens = restore_idx;",
+        ": this->_shared_insert(meta_info, tokens, is_cancelled, nullptr);",
+        "checkpoint_his = token_history;",
+    }
+    patches = [patch for case in cases.all_shipped() if case.file.runtime == "flm" for patch in case.patches]
+    lines = [line for patch in patches for hunk in diffs.read(patch).hunks for line in hunk.body]
+    assert {line[1:].strip().decode() for line in lines if not line.startswith(b"+")} == quoted

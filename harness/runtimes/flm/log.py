@@ -20,7 +20,7 @@ _EVENTS: list[tuple[EventKind, re.Pattern[str]]] = [
     ("prefilled", re.compile(rf"Prefill chunk \d+/\d+ with {N} tokens")),
     ("created", re.compile(rf"Creating checkpoint at context length {N}")),
     ("restored", re.compile(rf"Restoring checkpoint at context length {N}")),
-    ("restore-failed", re.compile(r"No valid checkpoint to restore")),
+    ("restore-failed", re.compile(r"No valid checkpoint (?:to restore|found)")),  # engines word it differently
     ("refused", re.compile(r"Max length reached, stopping prefilling")),
     ("cancelled", re.compile(r"(?:Prefill|Generation) Cancelled!")),
 ]

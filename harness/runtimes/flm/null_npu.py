@@ -28,3 +28,14 @@ def build(settings: Settings, log: Path) -> builder.Build:
     recipe = shipped_recipe("null-npu", "../build/null-npu", "loopback-only", settings)
     assert recipe.shipped_folder
     return builder.build(Tree.read(recipe.shipped_folder), recipe, settings, "the null NPU", log)
+
+
+def preloading(folder: str) -> list[str]:
+    """The start of a command line whose program gets the library in `folder` in place of XRT's."""
+    # A bare name would lose to the program's RPATH, and LD_PRELOAD cannot hold a path with a space.
+    # The search path serves a launcher that closes the descriptor or sets LD_PRELOAD itself.
+    script = (
+        'export LD_LIBRARY_PATH="$0${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" LD_PRELOAD=/proc/self/fd/9; '
+        f'exec "$@" 9< "$0/{LIBRARY}"'
+    )
+    return ["sh", "-c", script, folder]

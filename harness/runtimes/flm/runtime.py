@@ -61,13 +61,16 @@ class Flm(Runtime):
     def _prepare_null_npu(self, log_folder: Path) -> dict[str, str]:
         from harness.models import flm_folder  # imports `tokenizers`, which only this needs
 
-        if self.settings.model not in (None, flm_folder.FULL_TAG, flm_folder.FAMILY) or self.settings.other_model:
-            raise BadInput(f"with no NPU the one model is a generated {flm_folder.FULL_TAG}; leave out --model")
+        if self.settings.other_model:
+            raise BadInput("with no NPU the second model is generated too; leave out --other-model")
+        if not (model := flm_folder.find(self.settings.model or None)):
+            offered = ", ".join(each.tag for each in flm_folder.MODELS)
+            raise BadInput(f"with no NPU the model is a generated one; leave out --model, or give one of: {offered}")
         null_npu.require_avx512()
         self._null_npu = null_npu.build(self.settings, log_folder / "null-npu.log").result
-        home = flm_folder.path()
+        home = flm_folder.path(model)
         self._installation = Installation(home / "model_list.json", home, home)
-        self._tag, self._other_tag = flm_folder.FULL_TAG, flm_folder.OTHER_TAG
+        self._tag, self._other_tag = model.tag, model.other_tag
         return {
             "model": f"generated {self._tag}, all weights zero",
             "npu": "null",
@@ -110,11 +113,7 @@ class Flm(Runtime):
         if self._null_npu:
             private = launch.scratch(stack)
             relay, library = private / "socket", launch.shared(self._null_npu)
-            # The library is named apart from its folder, because LD_PRELOAD cannot hold a space.
-            preload = (
-                f'export LD_LIBRARY_PATH="$0${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" LD_PRELOAD={null_npu.LIBRARY}'
-            )
-            confined = [f"{library}/loopback-only", str(relay), str(port), "sh", "-c", f'{preload}; exec "$@"', library]
+            confined = [f"{library}/loopback-only", str(relay), str(port), *null_npu.preloading(library)]
             whole = [*confined, *command, "--host", "127.0.0.1", "--port", str(port)]
             host_env = {name: host_env[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in host_env}
             access = containers.Access(

@@ -1,5 +1,6 @@
 """A running FLM. It offers no tokenizer and no log-probabilities, so lengths come from a cold run."""
 
+import itertools
 import time
 from collections.abc import Sequence
 
@@ -68,15 +69,22 @@ class FlmServer(Server):
             if usable and turn.prompt.length is None and turn.response and not turn.request.disconnect:
                 usable = self._measure(turn)
         add_shared(history.turns)
+        if history.conditions.no_answers:
+            # A model of zeros never says what the next prompt has it say, so such a checkpoint cannot be reused.
+            for previous, turn in itertools.pairwise(history.turns):
+                if _checkpointed_its_reply(previous):
+                    turn.prompt.shared = None
 
     def _measure(self, turn: Turn) -> bool:
         """Sends the request to an emptied cache. Returns whether the server is still there."""
         # One message is always a miss, and makes the next request one too.
-        flush = {"model": self.tag, "messages": [{"role": "user", "content": "turncheck"}], "max_tokens": 1}
+        # Both are streamed, because FLM's Nanbeige class fails on a whole reply as short as one token.
+        briefly = {"max_tokens": 1, "stream": True}
+        flush = {"model": self.tag, "messages": [{"role": "user", "content": "turncheck"}], **briefly}
         emptied = self.exchange(0, Request(body=flush))
         if not emptied.answered:
             return not emptied.ends_the_server
-        body = turn.request.body | {"max_tokens": 1, "stream": False}
+        body = turn.request.body | briefly | {"stream": turn.request.api == "chat"}
         if body["model"] != self.other_tag:
             body["model"] = self.tag
         cold = self.exchange(0, Request(api=turn.request.api, body=body))
@@ -86,6 +94,11 @@ class FlmServer(Server):
             elif cold.response.too_long:
                 turn.prompt.fits = False
         return not cold.ends_the_server
+
+
+def _checkpointed_its_reply(turn: Turn) -> bool:
+    """FLM's Gemma 4 class replaces the prompt's checkpoint with one that holds the reply too."""
+    return len({event.tokens for event in turn.logged("created")}) > 1
 
 
 def _touched_cache(turn: Turn) -> bool:
