@@ -11,6 +11,8 @@ from support import FIXTURES, addresses, turncheck_json
 from harness.apis import ROUTES
 from harness.checks import judge
 from harness.history import Conditions, History, Request, Turn
+from harness.jobs import cases
+from harness.models import flm_folder
 from harness.runtimes import logs
 from harness.runtimes.by_messages import add_shared
 from harness.runtimes.flm import server
@@ -112,3 +114,70 @@ def test_a_saved_run_of_format_1_is_judged_again():
     }
     assert addresses(case["still_failing"]) == stale
     assert {"flm-full-tag", "flm-overflow"} <= case["turns"].keys()
+
+
+def judged_again(name):
+    code, result = turncheck_json("report", FIXTURES / "flm" / name)
+    (case,) = result["cases"]
+    assert (code, result["live"], case["verdict"]) == (0, False, "fixed")
+    return case
+
+
+def recorded_history(run, scenario, side):
+    (path,) = (FIXTURES / "flm" / run).glob(f"*/*-{scenario}/{side}/history.json")
+    return History.model_validate_json(path.read_bytes())
+
+
+STALE_OVERFLOW = {("errors", "flm-stale-overflow", 3), ("checkpoint-log", "flm-stale-overflow", 3)}
+
+
+def test_the_stale_checkpoint_case_fixes_both_bugs():
+    case = judged_again("stale-checkpoint")
+    assert addresses(case["fixed"]) == STALE_OVERFLOW | {
+        ("checkpoint-log", "flm-api-chat-between", 3),
+        ("checkpoint-log", "flm-completions-between", 3),
+        ("checkpoint-log", "flm-disconnect", 3),
+        ("errors", "flm-model-switch", 3),
+        ("errors", "flm-short-tag", 2),
+        ("errors", "flm-short-tag-streamed", 2),
+    }
+    assert addresses(case["still_failing"]) == {("prefill", "flm-identical-resend", 3)}
+
+
+def test_the_recording_is_of_the_shipped_patches():
+    recorded = sorted((FIXTURES / "flm/stale-checkpoint").glob("*/after-*.patch"))
+    shipped = cases.find("stale-checkpoint").patches
+    assert [each.read_bytes() for each in recorded] == [each.read_bytes() for each in shipped]
+
+
+def test_the_guard_alone_leaves_max_length_reached():
+    assert addresses(judged_again("stale-checkpoint-after-guard")["fixed"]) == STALE_OVERFLOW
+
+
+@pytest.mark.parametrize("model", [each.short_tag for each in flm_folder.MODELS if each is not flm_folder.DEFAULT])
+def test_each_other_class_has_both_bugs_and_loses_them(model):
+    before, after = (
+        {
+            (check, scenario, turn)
+            for scenario in ("flm-short-tag-streamed", "flm-stale-overflow")
+            for check, turn in failures(recorded_history(f"classes/{model}", scenario, side))
+        }
+        for side in ("before", "after")
+    )
+    assert before == STALE_OVERFLOW | {("errors", "flm-short-tag-streamed", 2)}
+    assert after <= {("prefill", "flm-short-tag-streamed", 2)}  # the short tag still reloads the model
+
+
+@pytest.mark.parametrize("model", ["qwen3.5", "qwen3", "gemma4-it"])
+def test_each_wording_of_a_failed_restore_is_read(model):
+    (log,) = (FIXTURES / "flm/classes" / model).glob("*/*-flm-short-tag-streamed/before/server.log")
+    second = list(logs.events_by_request(log.read_text(encoding="utf-8").split("\n"), Reader()))[1]
+    assert {"restore-failed", "refused"} <= {event.kind for event in second}
+
+
+def test_a_checkpoint_may_hold_the_reply_and_no_more():
+    history = recorded_history("classes/gemma4-it", "flm-stale-overflow", "after")
+    of_prompt, with_reply = history.turns[0].logged("created")
+    assert (with_reply.tokens, failures(history)) == (of_prompt.tokens + history.turns[0].counts.generated, {})
+    with_reply.tokens += 1
+    assert set(failures(history)) == {("checkpoint-log", 1)}
