@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import ValidationError
 
@@ -13,11 +14,18 @@ from harness.scenario.mutating import mutated
 from harness.scenario.schema import Scenario
 from harness.scenario.strategies import Dice
 
+Origin = Literal["fresh", "mutant", "corpus"]
+
+_REPLAY_SHARE = 0.25
+_MEMORY = 0.8  # how much of an origin's rate of success outlasts its next conversation
+_LEAST_RATE = 0.05  # so that neither origin is given up
+
 
 @dataclass(frozen=True)
 class Candidate:
     outline: Outline
     scenario: Scenario
+    origin: Origin = "fresh"
 
 
 class Learner:
@@ -32,8 +40,10 @@ class Learner:
         self._offered: set[str] = set()
         self._reached: set[str] = set()  # in this run
         self._added = 0
+        # Of reaching new lines. At first nearly every fresh conversation does, and a mutant would be a waste.
+        self._rates: dict[Origin, float] = {"fresh": 1, "mutant": 0, "corpus": 0}
         for entry in corpus.entries():
-            if candidate := self._candidate(entry.outline):
+            if candidate := self._candidate(entry.outline, "corpus"):
                 self._parents.append(entry.outline)
                 self._to_replay.append(candidate)
                 if digest_of(candidate.scenario) == entry.conversation:
@@ -44,21 +54,23 @@ class Learner:
         """Endless. The earlier runs' conversations are played again, since the source may have changed."""
         dice = self._dice
         while True:
-            kind = dice("fresh", "again", "mutant", "mutant") if self._parents else "fresh"
+            fresh_rate, mutant_rate = self._rates["fresh"] + _LEAST_RATE, self._rates["mutant"] + _LEAST_RATE
             candidate: Candidate | None
-            if kind == "again" and self._to_replay:
+            if self._to_replay and dice.chance(_REPLAY_SHARE):
                 candidate = self._to_replay.pop(dice(*range(len(self._to_replay))))
-            elif kind == "fresh":
-                candidate = self._candidate(next(fresh))
+            elif self._parents and dice.chance(mutant_rate / (fresh_rate + mutant_rate)):
+                candidate = self._candidate(mutated(dice(*self._parents), dice(*self._parents), dice), "mutant")
             else:
-                candidate = self._candidate(mutated(dice(*self._parents), dice(*self._parents), dice))
+                candidate = self._candidate(next(fresh), "fresh")
             if candidate and (digest := digest_of(candidate.scenario)) not in self._offered:
                 self._offered.add(digest)
                 yield candidate
 
     def learn(self, candidate: Candidate, lines: frozenset[str]) -> None:
         self._reached |= lines
-        if new := lines - self._known:
+        new = lines - self._known
+        self._rates[candidate.origin] = _MEMORY * self._rates[candidate.origin] + (1 - _MEMORY) * bool(new)
+        if new:
             self._known |= new
             self._parents.append(candidate.outline)
             self._added += 1
@@ -68,7 +80,7 @@ class Learner:
     def exercised(self) -> dict[str, int]:
         return {"lines of the cache code": len(self._reached), "conversations added to the corpus": self._added}
 
-    def _candidate(self, outline: Outline) -> Candidate | None:
+    def _candidate(self, outline: Outline, origin: Origin) -> Candidate | None:
         with contextlib.suppress(ValidationError):
-            return Candidate(outline, self._write(outline))
+            return Candidate(outline, self._write(outline), origin)
         return None

@@ -28,6 +28,9 @@ class Dice:
     def __call__(self, *choices: Choice) -> Choice:
         return choices[int(self._random.random() * len(choices))]
 
+    def chance(self, probability: float) -> bool:
+        return self._random.random() < probability
+
     def new_seed(self) -> int:
         return int(self._random.random() * 2**32)
 

@@ -67,13 +67,13 @@ def taught(folder, count=40, seed=1):
 
 @pytest.mark.quick
 def test_only_what_reaches_new_lines_is_kept_and_built_on(tmp_path):
-    played, entries = taught(tmp_path), Corpus(tmp_path, "").entries()
+    played, entries = taught(tmp_path, 60), Corpus(tmp_path, "").entries()
     assert 3 < len(entries) < 20
     assert sorted(line for each in entries for line in each.lines) == sorted(set().union(*map(features_of, played)))
-    fresh = list(itertools.islice(strategies.outlines(1), 40))
-    mutants = [each.outline for each in played if each.outline not in fresh]
+    mutants = [each.outline for each in played if each.origin == "mutant"]
     kept_steps = {seed for each in entries for seed in each.outline.steps}
-    assert len(mutants) > 20
+    assert [each.origin for each in played[:4]] == ["fresh"] * 4
+    assert len(mutants) > 10  # once fresh ones find little
     assert all(kept_steps & set(each.steps) for each in mutants)
     assert len({each.scenario.model_dump_json() for each in played}) == len(played)
 

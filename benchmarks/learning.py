@@ -1,0 +1,78 @@
+"""Does a search that learns reach more lines of the cache code than a blind one, with as many requests?
+
+python benchmarks/learning.py REQUESTS SEED... [--only=blind|learning]
+
+Both use the same build, the four usual models and all features, with one worker and no cold runs.
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from mutants import SOURCE
+
+from harness import replay, runtimes
+from harness.coverage import cache_lines
+from harness.errors import Unplayable
+from harness.jobs import planning, reaching, subjects
+from harness.jobs.contenders import Contender
+from harness.jobs.corpus import Corpus
+from harness.jobs.learning import Candidate, Learner
+from harness.scenario import strategies
+from harness.scenario.schema import FAMILIES
+from harness.settings import Settings
+
+ROW_EVERY = 250  # requests
+
+
+def search(side, lines, candidates, learn, most, scratch):
+    """Yields the requests so far, and the lines that they reached."""
+    reached, requests, next_row = set(), 0, ROW_EVERY
+    for candidate in candidates:
+        with reaching.counting(side) as (counted, counters), tempfile.TemporaryDirectory(dir=scratch) as logs:
+            try:
+                with side.runtime.serve(counted.target, candidate.scenario, Path(logs)) as server:
+                    history = replay.play("example", candidate.scenario, side.runtime.name, server, cold=False)
+            except Unplayable:
+                continue
+            ran = lines.that_ran(counters)
+        learn(candidate, ran)
+        reached |= ran
+        requests += sum(turn.response is not None for turn in history.turns)
+        if requests >= min(next_row, most):
+            next_row += ROW_EVERY
+            yield requests, len(reached)
+        if requests >= most:
+            return
+
+
+def main(most, seeds, kinds):
+    runtime = runtimes.create(None, Settings(engine="native", timeout=900))
+    subject = subjects.read(SOURCE, runtime)
+    tree = subject.source.tree
+    write = partial(strategies.written, space=planning.space(runtime, False, FAMILIES, with_features=True))
+    with tempfile.TemporaryDirectory() as scratch:
+        runtime.prepare([False], Path(scratch))
+        counted = cache_lines.counted_in(tree, runtime.cache_code)
+        ready = subjects.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
+        side, lines = (
+            Contender(runtime, ready.target),
+            cache_lines.CacheLines(tree, runtime.cache_code, ready.notes, None),
+        )
+        for seed in seeds:
+            learner = Learner(lines, Corpus(Path(scratch, f"corpus-{seed}"), runtime.name), write, [seed])
+            searches = {
+                "blind": ((Candidate(each, write(each)) for each in strategies.outlines(seed)), lambda *_: None),
+                "learning": (learner.candidates(strategies.outlines(seed)), learner.learn),
+            }
+            for kind in kinds:
+                for requests, reached in search(side, lines, *searches[kind], most, scratch):
+                    print(f"| {seed} | {kind} | {requests:,} | {reached:,} |", flush=True)
+
+
+if __name__ == "__main__":
+    only = [each.removeprefix("--only=") for each in sys.argv[1:] if each.startswith("--only=")]
+    requests, *seeds = (int(each) for each in sys.argv[1:] if not each.startswith("--"))
+    main(requests, seeds, only or ["blind", "learning"])
