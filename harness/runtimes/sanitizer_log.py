@@ -24,7 +24,7 @@ from harness.runtimes.target import Target
 
 MARK = f" [turncheck {secrets.token_hex(8)}]"
 MAX_REPORTS = 100  # of one turn
-_MAX_FRAMES = 12  # quoted of each stack
+_MAX_FRAMES = 8  # quoted of each stack
 _MAX_QUOTED = 50
 _MAX_REPORT_BYTES = 1 << 17
 _PATIENCE = 10.0  # seconds that looking up a stack's names may take
@@ -38,7 +38,11 @@ _NAMES: dict[str, Sanitizer] = {"Address": "address", "Thread": "thread", "Undef
 _HEADLINE = re.compile(rb": runtime error: |(?:==\d+==ERROR|WARNING): (?:Address|Thread|UndefinedBehavior)Sanitizer: ")
 _NAMED = re.compile(r"(?:ERROR|WARNING): (Address|Thread|UndefinedBehavior)Sanitizer: (.+?)(?: on | \(|:| 0x|$)")
 _FRAME = re.compile(r"#(\d+) 0x[0-9a-f]+ (?:in (.+?) )? ?(\([^()]*\)|/.*|\S+)$")
-_NOT_THE_SERVERS = re.compile(r"libsanitizer|compiler-rt|lib[atu]b?san|/usr/(?:include|lib)|sysdeps/|libc\.so|libstdc")
+_TITLE = re.compile(
+    r" *(?:Previous )?(?:atomic )?(?:read|write) of size \d|[\w ]{1,60} here:$|0x[0-9a-f]+ is located ", re.I
+)
+_LIBRARY_FUNCTION = re.compile(r"std::|__interceptor_|__asan_|operator (?:new|delete)")
+_LIBRARY_FILE = re.compile(r"libsanitizer|compiler-rt|lib[atu]b?san|/usr/(?:include|lib)|sysdeps/|libc\.so|libstdc")
 
 
 def options(users: Mapping[str, str]) -> dict[str, str]:
@@ -153,9 +157,7 @@ def _without_values(message: str) -> str:
 
 def _place(frames: Iterable[re.Match[str]], file: str | None) -> str:
     """The first frame of the server's own code. A stripped program has no names, but UBSan still gives the file."""
-    frame = next(
-        (each for each in frames if not _NOT_THE_SERVERS.search(each[3]) and "__interceptor" not in each[0]), None
-    )
+    frame = next(filter(_is_the_servers, frames), None)
     function = frame and frame[2] and re.sub(r"(?<!operator)\((?!anonymous).*", "", frame[2])
     where = frame[3] if frame and not (file and frame[3].startswith("(")) else file or "an unknown place"
     name = re.sub(r"[:+].*", "", PurePosixPath(where.strip("()")).name)
@@ -163,10 +165,17 @@ def _place(frames: Iterable[re.Match[str]], file: str | None) -> str:
 
 
 def _worth_quoting(lines: Sequence[str]) -> Iterator[str]:
-    """The marked frames, and the line that introduces each stack."""
-    for before, line in zip(["", *lines], lines, strict=False):
+    """Each stack's title and its first frames, less the libraries'. The server's own lines may stand between them."""
+    shown = 0
+    for line in lines:
         if frame := _frame(line):
-            if frame[1] == "0" and before.strip():
-                yield before
-            if int(frame[1]) < _MAX_FRAMES:
+            shown = 0 if frame[1] == "0" else shown
+            if not shown or (shown < _MAX_FRAMES and _is_the_servers(frame)):
+                shown += 1
                 yield re.sub(r" 0x[0-9a-f]+ ", " ", f"  {frame[0]}", count=1)
+        elif _TITLE.match(line):
+            yield line.strip()
+
+
+def _is_the_servers(frame: re.Match[str]) -> bool:
+    return not (_LIBRARY_FILE.search(frame[3]) or _LIBRARY_FUNCTION.match(frame[2] or ""))

@@ -4,7 +4,7 @@ import os
 
 import front
 import pytest
-from support import commit, git, made_up_history, turncheck_cli, turncheck_json, write
+from support import FIXTURES, commit, git, made_up_history, turncheck_cli, turncheck_json, write
 
 import turncheck
 from harness.checks import judge
@@ -151,6 +151,20 @@ def test_the_flag_is_refused_where_it_could_do_nothing(recent, chat, tmp_path):
     plain = write(tmp_path / "plain", {"main.c": "int main() {}"})
     with pytest.raises(turncheck.BrokenEnvironment, match="must pass CFLAGS"):
         turncheck.build(plain, sanitize="address", build_command="cc main.c -o server", build_result="server")
+
+
+@pytest.mark.quick
+def test_the_real_servers_reports_are_read_between_its_own_lines(monkeypatch):
+    log = FIXTURES / "llama/sanitizers.log"
+    assert sanitizer_log.read(log).reports == []  # they have another run's mark
+    monkeypatch.setattr(sanitizer_log, "MARK", " [turncheck 036a9a030a4bf635]")
+    shift, freed = sanitizer_log.read(log).reports
+    assert {shift.place, freed.place} == {"server_prompt::get_reuse (server-slot-sched.cpp)"}
+    assert (shift.fault[:20], freed.fault) == ("left shift of N by N", "heap-use-after-free")
+    assert freed.quoted[1].startswith("READ of size 4")
+    assert "freed by thread T0 here:" in freed.quoted
+    assert any("update_slots()" in line for line in shift.quoted)
+    assert [line for line in (*shift.quoted, *freed.quoted) if "/usr/include" in line or "| task" in line] == []
 
 
 def played(*names_by_turn, sanitizers=("undefined",)):
