@@ -169,11 +169,12 @@ def reproduce(
     *,
     scenario: str | None = None,
     check: str | None = None,
+    case: str | None = None,
     target: _Path | None = None,
     **settings: Any,
 ) -> _reproduce.Reproducer:
     """Writes a script that shows a bug without turncheck. `what` is a scenario or a run folder."""
-    return _reproduce.reproduce(fspath(what), Path(out), _settings(settings), scenario, check, _text(target))
+    return _reproduce.reproduce(fspath(what), Path(out), _settings(settings), scenario, check, _text(target), case)
 
 
 def size(

@@ -26,6 +26,7 @@ def reproduce(
         ),
     ] = None,
     check: Annotated[str | None, Option(metavar="NAME", help="Take a finding of this check, such as state.")] = None,
+    case: Annotated[str | None, Option(metavar="NAME", help="Take a finding of this case of the run.")] = None,
     target: Annotated[
         str | None,
         Option("--target", metavar="TARGET", help="First play the scenario on this executable, image or source."),
@@ -42,7 +43,7 @@ def reproduce(
     """
     from harness.jobs import reproduce as job
 
-    made = job.reproduce(what, out, settings, scenario, check, target)
+    made = job.reproduce(what, out, settings, scenario, check, target, case)
     if json:
         keys = ("check", "code", "scenario", "turn", "message")
         findings, others = (

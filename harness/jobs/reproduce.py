@@ -71,6 +71,7 @@ def reproduce(
     scenario: str | None = None,
     check: str | None = None,
     target: str | None = None,
+    case: str | None = None,
 ) -> Reproducer:
     """`what` is a scenario or a run folder. With a `target`, a scenario is first played there."""
     out, path = out.expanduser().absolute(), Path(what).expanduser()
@@ -80,15 +81,24 @@ def reproduce(
     if (run := path.parent if path.name == RECORD else path).joinpath(RECORD).is_file():
         if target or settings != Settings():
             raise BadInput("a run folder has its own server and settings; these flags go with a scenario")
-        return _of_run(judge_folder(RunFolder(run), is_live=False), out, scenario, check)
-    if scenario:
-        raise BadInput(f"--scenario chooses among a run's findings, and {what} is no run folder: it has no {RECORD}")
+        return _of_run(_only(case, judge_folder(RunFolder(run), is_live=False)), out, scenario, check)
+    if scenario or case:
+        flag = "--scenario" if scenario else "--case"
+        raise BadInput(f"{flag} chooses among a run's findings, and {what} is no run folder: it has no {RECORD}")
     named = _one_scenario(what)
     if target:
         return _of_target(named, target, out, settings, check)
     if check or replace(settings, allowance=Settings.allowance, api=None) != Settings():
         raise BadInput("these flags need a server to play the scenario on; give one with --target")
     return _of_scenario(replace(named, scenario=with_api(named.scenario, settings)), out, settings.allowance)
+
+
+def _only(case: str | None, outcome: Outcome) -> Outcome:
+    """Two cases may have one name, so that the name of a case's folder in the run counts too."""
+    chosen = [each for each in outcome.cases if case in (None, each.name, each.record.folder)]
+    if not chosen:
+        raise BadInput(f"--case {case}: this run has {', '.join(each.name for each in outcome.cases)}")
+    return replace(outcome, cases=chosen)
 
 
 def _one_scenario(what: str) -> NamedScenario:

@@ -33,11 +33,10 @@ def from_source(case: CaseRecord, folder: Path, scenario: str, allowance: int) -
     return shlex.join(["turncheck", *words, *_shared_flags(case, allowance)])
 
 
-def to_script(run_folder: str, scenario: ScenarioRecord, check: str) -> str:
+def to_script(run_folder: str, scenario: ScenarioRecord, check: str, case: str | None) -> str:
     out = f"repro-{scenario.folder.partition('-')[2]}"
-    return shlex.join(
-        ["turncheck", "reproduce", run_folder, "--scenario", scenario.name, "--out", out, "--check", check]
-    )
+    words = ["turncheck", "reproduce", run_folder, "--scenario", scenario.name, "--out", out, "--check", check]
+    return shlex.join([*words, "--case", case] if case else words)
 
 
 def _flags_of(side: Side, log: str, argument: str, template: str) -> list[str]:

@@ -34,6 +34,7 @@ def _hunks(case: CaseOutcome, judged: list[CaseOutcome]) -> list[HunkOutcome]:
 
 def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_only: bool) -> CaseOutcome:
     outcome = CaseOutcome(case, run.allowance, is_partial=case.narrowed or (own_share_only and case.shard_count > 1))
+    outcome.has_siblings = len(run.cases) > 1
     if case.not_run:
         return outcome
     sides: list[SideName] = ["before", "after"] if run.kind == "verify" else ["target"]

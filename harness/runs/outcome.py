@@ -32,6 +32,7 @@ class CaseOutcome:
     doubts: list[str] = field(default_factory=list)
     is_partial: bool = False
     hunks: list[HunkOutcome] = field(default_factory=list)
+    has_siblings: bool = False  # its run has other cases
 
     @property
     def name(self) -> str:
@@ -138,7 +139,8 @@ class CaseOutcome:
         has_started = all(each.conditions.command for each in scenario.histories.values())
         if not (is_scriptable and has_started and result.status == "fail"):
             return None
-        return commands.to_script(run_folder or str(scenario.file.parents[2]), scenario.record, result.check)
+        folder, case = run_folder or str(scenario.file.parents[2]), self.record.folder if self.has_siblings else None
+        return commands.to_script(folder, scenario.record, result.check, case)
 
     def reproduce(self, result: Result, side: SideName) -> str:
         scenario = self.scenario(result.scenario)

@@ -111,6 +111,15 @@ def test_a_stored_run_of_the_first_release_opens(unpatched, recent, tmp_path):
     assert [played(tmp_path / "made", each)[0] for each in (unpatched, recent)] == [1, 0]
 
 
+@pytest.mark.quick
+def test_a_case_of_a_run_is_chosen_by_its_name(tmp_path):
+    run = FIXTURES / "llama/run-v1"
+    name = turncheck.report(run, out=tmp_path / "report").cases[0].name
+    assert turncheck.reproduce(run, tmp_path / "made", case=name).script.is_file()
+    with pytest.raises(turncheck.BadInput, match=f"this run has {name}"):
+        turncheck.reproduce(run, tmp_path / "other", case="other")
+
+
 def test_a_costlier_turn_is_held_to_the_figure_from_before(recent, tmp_path):
     steps = "version: 1\nmodel: hybrid\nsteps: [{user: {filler: 900}}, {edit: {at: end}}]"
     scenario = write(tmp_path, {"edit.yaml": steps}) / "edit.yaml"
