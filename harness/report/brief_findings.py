@@ -153,7 +153,9 @@ def _example(group: Group, alike: list[Result], screen: Screen, is_full: bool) -
     title = f"{look.word} {wording.kind(first)}"
     said = [(first.message, 6 if is_full else 3)]
     said += [(f"try first: {first.advice}", 3)] if first.advice else []
-    said += [(f"log: {line}", 2) for line in first.log[-3 if is_full else -1 :]]
+    count = 3 if is_full else 1
+    quoted = first.log[: count + 2] if first.check == "sanitizer" else first.log[-count:]  # a stack starts at the fault
+    said += [(f"log: {line}", 2) for line in quoted]
     return [
         screen.heading(title, wording.first_place(alike), 3, look.style),
         *(screen.clipped(Line(f"  {text}", indent=4), rows) for text, rows in said),
