@@ -193,9 +193,11 @@ def test_shipped_patches_apply_with_plain_git(case, tmp_path):
             tree.files[name].copy_to(tmp_path / name)
     else:
         # Only each hunk's own context, far from the line that its header names.
-        name = case.file.already_fixed.file
-        context = [line[1:] for patch in case.patches for line in patch.read_text().splitlines() if line[:1] == " "]
-        write(tmp_path, {name: "\n".join(["// other code"] * 40 + context + ["// more", ""])})
+        hunks = [hunk for patch in case.patches for hunk in diffs.read(patch).hunks]
+        for name in {hunk.file.removeprefix("b/") for hunk in hunks}:
+            own = [line for hunk in hunks if hunk.file.endswith(name) for line in hunk.body]
+            context = [line[1:].decode().rstrip("\n") for line in own if line[:1] == b" "]
+            write(tmp_path, {name: "\n".join(["// other code"] * 40 + context + ["// more", ""])})
     before = (tmp_path / name).read_text()
     git(tmp_path, "init")
     for patch in case.patches:
