@@ -22,6 +22,8 @@ def check(evidence: Evidence) -> Judgement | None:
     left = (context or 0) - (length or 0)
     if turn.request.choices > 1 and evidence.conditions.shifts and left <= turn.request.body.get("max_tokens", 0):
         return unknown(f"{said}; the reply may have filled the context, which cannot be shifted for several answers")
+    if not response.too_long and _crowded(evidence):
+        return unknown(f"{said}; the requests that ran at once do not fit in one context, which their slots may share")
     if not response.too_long:
         if (script := turn.request.script) and not script.understood:
             return unknown(f"{said}, where the generated model is not known to speak this template's language")
@@ -35,3 +37,14 @@ def check(evidence: Evidence) -> Judgement | None:
     size = f"a prompt of {length:,} tokens" if length is not None else "a prompt"
     room = f"the context of {context:,}" if context is not None else "the context"
     return fail(Code.FALSE_OVERFLOW, f"{said} for {size} that fits {room}", log)
+
+
+def _crowded(evidence: Evidence) -> bool:
+    turns, context = evidence.history.turns, evidence.conditions.context
+    first = last = evidence.turn.number - 1
+    while first and turns[first].request.concurrent:
+        first -= 1
+    while last + 1 < len(turns) and turns[last + 1].request.concurrent:
+        last += 1
+    needed = sum((each.length or 0) + each.request.body.get("max_tokens", 0) for each in turns[first : last + 1])
+    return first < last and context is not None and needed > context
