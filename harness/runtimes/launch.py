@@ -144,11 +144,12 @@ def on_a_free_port(start: Callable[[int], Started]) -> Started:
 
 
 def wait_until_ready(running: program.Program, is_ready: Callable[[], bool], log: Path, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not is_ready():
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        time.sleep(min(0.01 + waited / 10, 0.5))  # asking often would slow a start that is slow already
         code = running.wait(0)
-        if code is not None or time.monotonic() > deadline:
+        if code is not None or waited > seconds:
             what = f"did not answer within {seconds:g} s" if code is None else program.describe_exit(code)
             said = f"the server did not start: it {what}. The whole log is {log}", program.lines_that_matter(log)
             raise BrokenEnvironment(*said) if code is None else DidNotStart(*said, code)
