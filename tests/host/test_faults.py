@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import select
 import shlex
 import signal
@@ -167,7 +168,7 @@ def test_the_first_side_plays_while_the_second_builds(tmp_path, prebuilt, own_ca
         eventually(lambda: list(tmp_path.glob("out/01-*/01-*/before/history.json")))
         write(tmp_path, {"soon": build_ends}).joinpath("soon").rename(tmp_path / "go")
         said = process.communicate(timeout=300)[0]
-    assert (process.returncode, said.splitlines()[-1].split()[1]) == (code, verdict), said
+    assert (process.returncode, f"two: {verdict}" in said) == (code, True), said
 
 
 def test_a_first_side_that_two_cases_share_gets_a_head_start_in_both(tmp_path, prebuilt, own_cache):
@@ -252,7 +253,8 @@ def test_the_real_server_hangs_or_is_killed(tmp_path, prebuilt, sign, message):
         (server,) = [each for each in psutil.Process(process.pid).children() if each.name() == "llama-server"]
         server.send_signal(sign)
         said = process.communicate(timeout=300)[0]
-    assert (process.returncode, f"FAIL alive  slow, turn 2\n  the server {message}" in said) == (1, True), said
+    assert process.returncode == 1, said
+    assert re.search(f"FAIL alive/.*slow, turn 2\n  the server {message}", said), said
     assert is_gone(server)
     assert turncheck_json("report", tmp_path / "out")[0] == 1
 
