@@ -17,7 +17,10 @@ from harness.models.families import FAMILIES
 from harness.scenario.files import NamedScenario
 
 # A group's turns, for each that a feature gets which the diff does not point to.
-MOST_TURNS, TURNS_FOR_A_FILE, TURNS_OF_PLAIN_GROUPS = 12, 4, 1.5
+MOST_TURNS = 12  # for the feature whose words are nearest to the change
+TURNS_FOR_A_FAMILY = 6  # whose kind of cache is in a changed file
+TURNS_FOR_A_FILE = 4  # for a feature that has a changed file
+TURNS_OF_PLAIN_GROUPS = 1.5
 
 
 def for_change(
@@ -36,7 +39,7 @@ def for_change(
         if feature := feature_of.get(named.name):
             return feature.name, turns_of[feature.name]
         family, has_edit = named.scenario.model or "hybrid", any(step.edit for step in named.scenario.steps)
-        turns = TURNS_FOR_A_FILE if _touches(changed, FAMILIES[family].files) else TURNS_OF_PLAIN_GROUPS
+        turns = TURNS_FOR_A_FAMILY if _touches(changed, FAMILIES[family].files) else TURNS_OF_PLAIN_GROUPS
         return (family, has_edit, bool(named.scenario.tools)), turns
 
     taken: Counter[Hashable] = Counter()
