@@ -1,0 +1,10 @@
+version: 1
+description: Saves a slot to the RAM cache before it loses a long end.
+runtime: llama.cpp
+source: "pypi:llama-cpp-python==0.3.38#sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+patches: [save-long-ends.patch]
+scenarios: [llama-22083, ram-branches, ram-eviction]
+must_fix:
+  llama-22083: [prefill]
+seed: 1
+expected: fixed
