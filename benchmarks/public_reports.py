@@ -1,9 +1,18 @@
-"""Plays each public report on each build, as a table: python benchmarks/public_reports.py NAME=TARGET..."""
+"""Plays each known bug on each build, as a table: python benchmarks/public_reports.py NAME=TARGET..."""
 
 import sys
 from pathlib import Path
 
 import turncheck
+
+# The reproducers in docs/upstream-bugs.md that are not in scenarios/reports/.
+OTHERS = (
+    "adapters",
+    "context-shift-limits",
+    "draft-model-sampled",
+    "short-chat",
+    "slot-file-damaged@attention",
+)
 
 
 def cell(case, name):
@@ -19,7 +28,7 @@ def cell(case, name):
 if __name__ == "__main__":
     targets = dict(each.split("=", 1) for each in sys.argv[1:])
     folder = Path(__file__).resolve().parent.parent / "scenarios/reports"
-    cases = [turncheck.run(target, folder, engine="native").cases[0] for target in targets.values()]
+    cases = [turncheck.run(target, folder, *OTHERS, engine="native").cases[0] for target in targets.values()]
     print(f"| Scenario | {' | '.join(targets)} |\n|{' --- |' * (len(targets) + 1)}")
     for name in cases[0].record.planned:
         print(f"| `{name}` | {' | '.join(cell(case, name) for case in cases)} |")
