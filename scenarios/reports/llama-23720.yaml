@@ -1,5 +1,5 @@
 version: 1
-description: Interleaved conversations on several slots, with unified KV and the RAM prompt cache. Report 22756 has the same shape.
+description: Interleaved conversations on several slots of a hybrid model, with unified KV and the RAM cache, as in report 22756.
 runtime: llama.cpp
 model: hybrid
 server: {slots: 2, unified: true, ram_cache: true}
