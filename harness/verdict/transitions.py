@@ -82,7 +82,8 @@ def _how_it_is_worse(pair: PairEvidence, was: Result, now: Result) -> str | None
     if was.check == "prefill":  # its codes are guesses at a cause; the harm is the tokens
         old, new = pair.before.turn.wasted, pair.after.turn.wasted
         grew = old is not None and new is not None and new - old > pair.allowance
-        return f"before the change, {pair.before.turn.prefilled:,}" if grew and not pair.depends_on_timing else None
+        is_excused = pair.depends_on_timing or pair.corruption_mended  # what it saved before, it should not have
+        return f"before the change, {pair.before.turn.prefilled:,}" if grew and not is_excused else None
     if was.check != "state" and was.code != now.code:
         return f"before the change it failed in another way ({was.code})"
     if was.size is not None and now.size is not None and now.size > was.size * WORSE:

@@ -242,3 +242,10 @@ def test_state_on_an_unfamiliar_server_is_judged_against_its_noise(control, stat
     played.turns[1].response.logprobs = {"1": -0.6, "2": -1.5}
     played.turns[1].cold.control = control and {"1": control, "2": -1.5}
     assert statuses(played)["state"] == status
+
+
+def test_a_slow_turn_may_get_slower_if_its_answer_was_wrong():
+    before = in_state("slow")
+    assert verdict(before, in_state("slower")) == "regressed"
+    before.turns[-1].response.logprobs = in_state("wrong").turns[-1].response.logprobs
+    assert verdict(before, in_state("slower")) == "fixed"
