@@ -58,6 +58,8 @@ def fuzz(
         candidates = learner.candidates(fresh) if learner else (Candidate(each, write(each)) for each in fresh)
         with tempfile.TemporaryDirectory() as scratch, progress.meter("searching", seconds=limits.budget):
             Search(side, limits, Path(scratch), folder, case, learner).run(candidates)
+        if learner:
+            progress.say(f"Added {counted(learner.added, 'conversation')} to the corpus")
 
     return job.carry_out(search, counts_cache_code=corpus is not None)
 

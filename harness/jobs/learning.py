@@ -39,7 +39,7 @@ class Learner:
         self._known: set[str] = set()  # lines that some entry runs
         self._offered: set[str] = set()
         self._reached: set[str] = set()  # in this run
-        self._added = 0
+        self.added = 0
         # Of reaching new lines. At first nearly every fresh conversation does, and a mutant would be a waste.
         self._rates: dict[Origin, float] = {"fresh": 1, "mutant": 0, "corpus": 0}
         for entry in corpus.entries():
@@ -73,12 +73,12 @@ class Learner:
         if new:
             self._known |= new
             self._parents.append(candidate.outline)
-            self._added += 1
+            self.added += 1
             digest = digest_of(candidate.scenario)
             self._corpus.add(Entry(version=1, outline=candidate.outline, conversation=digest, lines=sorted(new)))
 
     def exercised(self) -> dict[str, int]:
-        return {"lines of the cache code": len(self._reached), "conversations added to the corpus": self._added}
+        return {"lines of the cache code": len(self._reached), "conversations added to the corpus": self.added}
 
     def _candidate(self, outline: Outline, origin: Origin) -> Candidate | None:
         with contextlib.suppress(ValidationError):
