@@ -56,7 +56,15 @@ function(turncheck_tune)
   endif()
   if(TARGET llama) # this file fills the attention mask, cell by cell
     turncheck_compile_apart(llama "${CMAKE_SOURCE_DIR}/src/llama-kv-cache.cpp" -O2)
+    turncheck_compile_apart(llama "${CMAKE_SOURCE_DIR}/src/llama-batch.cpp" -O2) # and this walks every token
   endif()
+  foreach(target common llama-common) # the server renders its template many times for each request
+    if(TARGET ${target})
+      foreach(file runtime value string)
+        turncheck_compile_apart(${target} "${CMAKE_SOURCE_DIR}/common/jinja/${file}.cpp" -O2)
+      endforeach()
+    endif()
+  endforeach()
   set(basic algorithm array cmath functional map memory set sstream string unordered_map vector)
   set(heavy chrono condition_variable filesystem fstream iomanip mutex optional random regex thread unordered_set variant)
   turncheck_precompile("llama;mtmd" "${basic}")
