@@ -96,7 +96,7 @@ runs:
           case "${line%%=*}" in
             --incremental | --rebuild) build_flags+=("$line") ;;
             --runtime | --engine | --base-image | --repo | --jobs | --recipe | --containerfile | \
-              --build-arg | --build-command | --build-result | --export)
+              --build-arg | --build-command | --build-result | --export | --sanitize)
               build_flags+=("$line")
               if [[ "$line" != *=* ]]; then value_is_next=true; fi
               ;;
