@@ -1,182 +1,40 @@
 """What happened in one conversation. Replay writes it; checks only read it."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from harness.apis import Api
-from harness.history.follow_ups import FollowUp, RouteAnswer
+from harness.history.events import Event, EventKind
+from harness.history.follow_ups import RouteAnswer
+from harness.history.requests import Expectation, Request, SlotAction
+from harness.history.responses import Counts, Logprobs, OtherChoice, Response, ToolCall
 from harness.history.sanitizers import SanitizerReport
-from harness.history.speech import Call, Intent, Language, Script
-from harness.reading.strict import Strict
+from harness.history.speech import Language
 
-Logprobs = dict[str, float]  # by token id
-SlotAction = Literal["save", "restore", "erase", "restore-damaged"]
+__all__ = [
+    "LONG_REPLY",
+    "LONG_SESSION",
+    "ColdRun",
+    "Conditions",
+    "Counts",
+    "Event",
+    "EventKind",
+    "Expectation",
+    "History",
+    "Logprobs",
+    "OtherChoice",
+    "Prompt",
+    "PromptTokens",
+    "Request",
+    "Response",
+    "SlotAction",
+    "ToolCall",
+    "Turn",
+]
 
 LONG_REPLY = 24  # tokens
 LONG_SESSION = 24  # turns
-
-EventKind = Literal[
-    "started",  # the server took a request
-    "prompt",  # its whole length
-    "prefilled",  # tokens processed; a request may log several parts
-    "created",
-    "restored",
-    "erased",
-    "cleared",  # every checkpoint is gone
-    "swapped",  # the cache was replaced or moved by means that the log does not detail
-    "saved",  # what the RAM cache holds in all
-    "slept",  # the server unloaded its model, and every cache with it
-    "cut",  # a context shift dropped that many tokens
-    "shifted",  # cached tokens were moved to other positions, which is approximate by design
-    "evicted",  # the RAM cache dropped a prompt, or had no room for one
-    "restore-failed",
-    "unmatched",  # the server says that no message of the request is in its cache
-    "reprocess",  # whatever was reused is given up
-    "refused",
-    "cancelled",
-    "finished",  # the last line of a request
-    "unread",  # a line about the cache, in words that the reader does not know
-]
-
-
-class Event(BaseModel):
-    kind: EventKind
-    line: str
-    tokens: int | None = None
-    slot: int = 0
-    held: int | None = None  # after `created`: how many checkpoints the server says it has
-    resumed_at: int | None = None  # after `restored`: where prefill goes on, if the log says
-    whole_context: bool = False  # after `created`: it holds all that was processed so far
-    spans: bool = False  # after `created`: it holds a sliding window, and so can be cut shorter
-    from_ram: bool = False  # after `swapped`: a prompt came back from the RAM cache
-    mebibytes: float | None = None  # after `created` and `saved`
-    limit: float | None = None  # the server's own: of checkpoints after `created`, of MiB after `saved`
-    kept: int | None = None  # after `cut`: the tokens before those that were dropped
-    filled: int | None = None  # after `cut`: all that the context held
-
-
-class Expectation(Strict):
-    """What a scenario asks of one step, beyond the checks."""
-
-    most_prefilled: int | None = Field(None, ge=0, description="Tokens.")
-    least_cached: int | None = Field(None, ge=0, description="Tokens.")
-    refused: bool | None = Field(None, description="Whether the server answers with an error.")
-    reply: str | None = Field(None, description="Text that the reply contains.")
-
-
-class Request(BaseModel):
-    api: Api = "chat"
-    body: dict[str, Any]  # for `messages` and `responses`, the chat body that theirs is made from
-    expects: Literal["answer", "call", "anything"] = "anything"
-    disconnect: bool = False  # the client hangs up during prefill
-    while_generating: bool = False  # or, with this, at the first token
-    concurrent: bool = False  # sent at the same time as the request before
-    slot_action: SlotAction | None = None  # done just before
-    wait: float = 0  # seconds, before that
-    own_fields: list[str] = []  # of the body, that the scenario gave
-    expectation: Expectation | None = None
-    intent: Intent | None = None  # what a generated model is steered to
-    wanted_calls: list[Call] = []  # those that the scenario names
-    script: Script | None = None  # what it then says, under a template that is not turncheck's own
-    follow_ups: list[FollowUp] = []  # sent after this, the last request
-
-    @property
-    def unsteered(self) -> "Request":
-        """Without what depends on the generated model, which each side of a change may have its own of."""
-        body = {key: value for key, value in self.body.items() if key != "logit_bias" or self.intent is None}
-        return self.model_copy(update={"body": body, "script": None})
-
-    @property
-    def choices(self) -> int:
-        return int(self.body.get("n", 1))
-
-    @property
-    def pinned_slot(self) -> int | None:
-        slot: int = self.body.get("id_slot", -1)
-        return slot if slot >= 0 else None
-
-    @property
-    def empties_the_slot(self) -> bool:
-        """A server may leave a slot empty after a restore that failed."""
-        return self.slot_action in ("erase", "restore-damaged")
-
-    @property
-    def may_use_cache(self) -> bool:
-        return self.body.get("cache_prompt") is not False
-
-    @property
-    def images(self) -> list[str]:
-        contents = [message.get("content") for message in self.body.get("messages", [])]
-        parts = [part for each in contents if isinstance(each, list) for part in each]
-        return [str(part["image_url"]) for part in parts if "image_url" in part]
-
-    def continues(self, earlier: "Request") -> bool:
-        """Whether this is `earlier` again, with no change but added messages."""
-        before, now = earlier.body.get("messages"), self.body.get("messages")
-        return (
-            self.api == earlier.api
-            and before is not None
-            and now is not None
-            and now[: len(before)] == before
-            and all(self.body.get(key) == earlier.body.get(key) for key in _PROMPT_SETTINGS)
-        )
-
-
-_PROMPT_SETTINGS = ("tools", "model", "chat_template_kwargs", "lora", "reasoning_effort")
-
-
-class ToolCall(BaseModel):
-    id: str = ""
-    name: str = ""
-    arguments: str = ""
-
-
-class Counts(BaseModel):
-    """Token counts as the response states them."""
-
-    prompt: int | None = None
-    prefilled: int | None = None
-    cached: int | None = None
-    cached_in_usage: int | None = None  # a second statement of `cached`, where the API has two
-    generated: int | None = None
-    in_context: int | None = None  # all that the context holds after the turn
-    drafted: int | None = None
-    accepted: int | None = None  # of those
-
-
-class OtherChoice(BaseModel):
-    """An answer beside the first, to a request with `n` above 1."""
-
-    content: str = ""
-    logprobs: Logprobs | None = None
-    generated_ids: list[int] = []
-    leaders: list[list[float]] = []
-
-
-class Response(BaseModel):
-    status: int | None = None
-    body: str = ""
-    ended: Literal["whole", "cut", "timeout", "abandoned"] = "whole"
-    error: str | None = None
-    too_long: bool = False  # the error says that the prompt does not fit
-    content: str = ""
-    reasoning: str = ""
-    tool_calls: list[ToolCall] = []
-    finish_reason: str | None = None
-    malformed: list[str] = []
-    counts: Counts = Counts()
-    logprobs: Logprobs | None = None  # of the first generated token
-    generated_ids: list[int] = []
-    generated_logprobs: list[float] = []  # of each of those tokens
-    leaders: list[list[float]] = []  # at each, of the two likeliest; empty where the server did not say
-    last_logprobs: Logprobs | None = None  # of the last generated token
-    other_choices: list[OtherChoice] = []
-
-    def is_rated(self, index: int) -> bool:
-        """Older builds give an accepted draft no probabilities. Older runs recorded no leaders."""
-        return not self.leaders or bool(self.leaders[index])
 
 
 class PromptTokens(BaseModel):

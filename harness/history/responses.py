@@ -1,0 +1,59 @@
+"""What a server answered, in one form for every API."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Logprobs = dict[str, float]  # by token id
+
+
+class ToolCall(BaseModel):
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+class Counts(BaseModel):
+    """Token counts as the response states them."""
+
+    prompt: int | None = None
+    prefilled: int | None = None
+    cached: int | None = None
+    cached_in_usage: int | None = None  # a second statement of `cached`, where the API has two
+    generated: int | None = None
+    in_context: int | None = None  # all that the context holds after the turn
+    drafted: int | None = None
+    accepted: int | None = None  # of those
+
+
+class OtherChoice(BaseModel):
+    """An answer beside the first, to a request with `n` above 1."""
+
+    content: str = ""
+    logprobs: Logprobs | None = None
+    generated_ids: list[int] = []
+    leaders: list[list[float]] = []
+
+
+class Response(BaseModel):
+    status: int | None = None
+    body: str = ""
+    ended: Literal["whole", "cut", "timeout", "abandoned"] = "whole"
+    error: str | None = None
+    too_long: bool = False  # the error says that the prompt does not fit
+    content: str = ""
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = []
+    finish_reason: str | None = None
+    malformed: list[str] = []
+    counts: Counts = Counts()
+    logprobs: Logprobs | None = None  # of the first generated token
+    generated_ids: list[int] = []
+    generated_logprobs: list[float] = []  # of each of those tokens
+    leaders: list[list[float]] = []  # at each, of the two likeliest; empty where the server did not say
+    last_logprobs: Logprobs | None = None  # of the last generated token
+    other_choices: list[OtherChoice] = []
+
+    def is_rated(self, index: int) -> bool:
+        """Older builds give an accepted draft no probabilities. Older runs recorded no leaders."""
+        return not self.leaders or bool(self.leaders[index])
