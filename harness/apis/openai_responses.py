@@ -43,6 +43,8 @@ def _responses_as_chat(events: list[Json]) -> Json:
         return {"error": response.get("error") or last}
     if response["status"] not in ("completed", "incomplete"):
         raise ValueError("the response does not end as completed or incomplete")
+    if "response" in last and events[0]["type"] != "response.created":
+        raise ValueError("the stream does not begin with response.created")
 
     def text_of(kind: str) -> str:
         return "".join(
