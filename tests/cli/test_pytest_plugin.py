@@ -67,10 +67,11 @@ def test_scenario_files_are_tests(project, unpatched):
 
 def test_scenarios_and_seeds_spread_over_workers(project, unpatched, tmp_path):
     settings = f"[pytest]\nturncheck_target = {unpatched}\nturncheck_seeds = 1\n"
-    settings += "turncheck_known_failures = prefill:short-chat\n"
+    # This seed's fifth conversation restores a slot, which this build gets wrong.
+    settings += "turncheck_known_failures = prefill:short-chat *:generated-1-5\n"
     write(tmp_path, {"pytest.ini": settings})
     said = project("-n", "2", "-v")
-    assert re.search(r" 8 passed, 1 xfailed(, \d+ warnings?)? in ", said)
+    assert re.search(r" 7 passed, 2 xfailed(, \d+ warnings?)? in ", said)
     assert all(f"[gw{worker}]" in said for worker in (0, 1))
 
 

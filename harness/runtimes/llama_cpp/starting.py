@@ -49,7 +49,7 @@ class Started(NamedTuple):
 
 class Starter:
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._settings = runtime, runtime.settings
+        self._runtime = runtime
         self._help: dict[Target, str] = {}
 
     @contextlib.contextmanager
@@ -64,7 +64,7 @@ class Starter:
         is_cold: bool = False,
     ) -> Iterator[Started]:
         """A server for cold runs does not speculate."""
-        launch = Launch(target, self._runtime.executable, None if self._settings.model else self._runtime.kept)
+        launch = Launch(target, self._runtime.executable, None if self._runtime.settings.model else self._runtime.kept)
         asked = {type(each) for each in features.asked_by(scenario)}
         own_env = self._own_env(asked)
         env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")} | own_env
@@ -90,7 +90,7 @@ class Starter:
             except DidNotStart as error:
                 # Flags are read in order, so that --version at the end succeeds only if all others were taken.
                 gave_up = error.code == 1 and launch.exit_code_of([*command, "--version"], env) == 0
-                error.while_loading = not self._settings.model and (gave_up or -error.code in _CRASHES)
+                error.while_loading = not self._runtime.settings.model and (gave_up or -error.code in _CRASHES)
                 raise
             yield Started(client, running, props, command, slot_folder)
 
@@ -99,19 +99,19 @@ class Starter:
         if OtherApis in asked:
             env["LLAMA_SERVER_SLOTS_DEBUG"] = "1"
         measures_memory = bool(asked & {LongSessions, Sleep})
-        if not (self._settings.model or measures_memory or "GLIBC_TUNABLES" in os.environ):
+        if not (self._runtime.settings.model or measures_memory or "GLIBC_TUNABLES" in os.environ):
             env |= _QUICK_MALLOC
         return env
 
     def _timeout(self, scenario: Scenario) -> float:
         """A generated model's turn takes seconds at most, and a fault that hangs would cost ten minutes each time."""
-        settings, runtime = self._settings, self._runtime
+        settings, runtime = self._runtime.settings, self._runtime
         is_small = not settings.model and (settings.context or scenario.server.context) <= SMALL_CONTEXT
         is_plain = not (runtime.server_args or runtime.other_sides_args)  # more threads than free cores are very slow
         return QUICK_TIMEOUT if is_small and is_plain and settings.timeout == DEFAULT_TIMEOUT else settings.timeout
 
     def _flags(self, launch: Launch, scenario: Scenario, loaded: Loaded) -> list[str]:
-        settings, server_args = self._settings, self._runtime.server_args
+        settings, server_args = self._runtime.settings, self._runtime.server_args
         offered, model = self._help[launch.target], loaded.model
         if not settings.model:
             # Both sides need the same model, also where only one of them shifts its cache.
@@ -133,7 +133,9 @@ class Starter:
         They send tokens, except for images. Flags that turncheck did not choose are left as they are.
         """
         flags = command_line.without_speculation(flags)
-        has_others = self._settings.model or self._runtime.server_args or own_flags.Server.of(scenario.server).flags
+        has_others = (
+            self._runtime.settings.model or self._runtime.server_args or own_flags.Server.of(scenario.server).flags
+        )
         if has_others or build.is_ik:
             return flags
         if build.offers("--no-jinja") and "--mmproj" not in flags:
