@@ -265,7 +265,7 @@ def test_whose_end_a_shell_tells_of(diagnose, line, cause, is_certain):
         ('I keep seeing "forcing full prompt re-processing".\n', "no line of a request"),
         ('{"messages": [{"content": "[FLM]  No valid checkpoint to restore"}]}', "no line of a request"),
         ("slot".encode("utf-16-le"), "UTF-16 without a byte-order mark"),
-        (gzip.compress(b"slot" * 99)[:-9], "cannot be read"),
+        (gzip.compress(b"slot" * 99, mtime=0)[:-9], "cannot be read"),
         ("Processing Prompt [BLAS] (2048 / 14093 tokens)\nggml.c:12: GGML_ASSERT(false) failed", "log of koboldcpp"),
         ('time=2026-01-01T10:00:00Z level=DEBUG source=cache.go:142 msg="loading cache slot"', "Ollama's own engine"),
     ],
