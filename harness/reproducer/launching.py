@@ -16,7 +16,6 @@ from harness.runtimes.llama_cpp.voices import InLanguage
 from harness.scenario.schema import Scenario
 from harness.storage import digests, paths
 
-_FLAG = re.compile(r"--?[A-Za-z].*")
 _TEMPLATE = "--chat-template-file"
 _ALWAYS = ["--jinja", "--no-warmup", "--threads", "1", "--device", "none"]
 
@@ -53,13 +52,13 @@ def of_scenario(scenario: Scenario, plain: Path | None = None, more_words: Seque
     named = command_line.cache_flags(scenario, None, _NewestBuild("", plain, str))
     model = command_line.model_for(scenario, plain, [*named, *more_words])
     flags = command_line.cache_flags(scenario, None, _NewestBuild("", model, launching.take))
-    launching.flags = _grouped(["--model", launching.take(model), *_ALWAYS, *flags])
+    launching.flags = command_line.grouped(["--model", launching.take(model), *_ALWAYS, *flags])
     return launching
 
 
 def of_run(scenario: Scenario, history: History, case: CaseRecord) -> Launching:
     """The flags that the run's server had. A run folder may be a stranger's, so it cannot name just any file."""
-    launching, groups = Launching(), _grouped(history.conditions.command)[1:]
+    launching, groups = Launching(), command_line.grouped(history.conditions.command)[1:]
     for name, *values in groups:
         if name == "--log-verbosity":  # the script chooses it for each build
             continue
@@ -111,12 +110,3 @@ def _template(values: Sequence[str], history: History, case: CaseRecord) -> Path
         if is_named and (is_of_a_side or digests.of_file(file) in wanted):
             return file
     raise BadInput(f"the run's chat template, {values[0]}, is gone or changed; give the scenario and a --target")
-
-
-def _grouped(words: Sequence[str]) -> list[list[str]]:
-    groups: list[list[str]] = []
-    for word in words:
-        if _FLAG.fullmatch(word) or not groups:
-            groups.append([])
-        groups[-1].append(word)
-    return groups

@@ -79,10 +79,10 @@ def cache_flags(scenario: Scenario, context: int | None, build: Build) -> list[s
 
 def _without_overridden(words: Sequence[str]) -> list[str]:
     """Newer builds warn of a flag that is given twice."""
-    return [word for group in {group[0]: group for group in _grouped(words)}.values() for word in group]
+    return [word for group in {group[0]: group for group in grouped(words)}.values() for word in group]
 
 
-def _grouped(words: Sequence[str]) -> list[list[str]]:
+def grouped(words: Sequence[str]) -> list[list[str]]:
     """Each flag with its values."""
     groups: list[list[str]] = []
     for word in words:
@@ -93,7 +93,7 @@ def _grouped(words: Sequence[str]) -> list[list[str]]:
 
 
 def without_speculation(words: Sequence[str]) -> list[str]:
-    return [word for group in _grouped(words) if not _OF_SPECULATION.fullmatch(group[0]) for word in group]
+    return [word for group in grouped(words) if not _OF_SPECULATION.fullmatch(group[0]) for word in group]
 
 
 def model_for(scenario: Scenario, plain: Path, words: Sequence[str]) -> Path:
