@@ -79,6 +79,8 @@ def faulty(tmp_path_factory):
         ("leak", "long-session", "memory/keeps-growing"),
         ("damage", "quantised-cache@attention", "state/among-chats"),
         ("damage", "flash-attention", "state/among-chats"),
+        ("scratch", "half-precision", "answer/drifted"),
+        ("opening", "over-responses", "protocol/malformed-response"),
         ("image", "images@attention", "state/corrupt-cache"),
         ("reasoning", "over-messages", "translation/unlike-chat"),
         ("awake", "sleep-gives-back", "memory/kept-while-asleep"),
