@@ -45,6 +45,7 @@ class OtherRoutes(Feature):
         "embedding-routes",
         "rerank-route",
         "refused-requests",
+        "failed-midway",
         "activated-adapter",
     )
     files = ("*/server/server-*", "*/server/server.cpp")

@@ -27,7 +27,7 @@ class Slots(Feature):
     quick = ("pinned-slots", "crowded-cache", "crowded-cache@sliding", "slot-choice")
     deep = (
         *("pinned-slots@sliding", "pinned-slots@recurrent", "pinned-slots@attention"),
-        *("crowded-cache@hybrid", "slot-choice@hybrid", "idle-slots@sliding", "idle-slots@recurrent"),
+        *("crowded-cache@hybrid", "slot-choice@hybrid", "idle-slots@sliding", "idle-slots@recurrent", "slot-share"),
     )
     files = (
         "*/server/server-slot*",

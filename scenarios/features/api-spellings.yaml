@@ -73,6 +73,7 @@ then:
     has: {object: chat.completion, choices: [{finish_reason: length}]}
   - {route: /apply-template, body: {messages: [{role: user, content: Hello}, {role: assistant, content: Well}], chat_template_kwargs: {enable_thinking: false}}}
   - {route: /apply-template, body: {messages: *hello, reasoning_effort: none, reasoning_format: none}}
+  - {route: /apply-template, body: {messages: *hello, reasoning_effort: low}}
   - route: /v1/messages/count_tokens
     name: inline
     body: {messages: [{role: user, content: [{type: image, source: &inline {type: base64, data: UDYgMSAxIDI1NQphYmM=}}]}, {role: user, content: [{type: tool_result, tool_use_id: a, content: [{type: image, source: *inline}]}]}]}

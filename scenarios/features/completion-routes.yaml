@@ -15,6 +15,7 @@ then:
   - {route: /completion, body: {<<: *plain, prompt: {prompt_string: "Hi there\n\n"}}, like: cold}
   - {route: /completion, body: {<<: *plain, prompt: [[72, 105], "Hi there\n\n"]}, has: [{index: 0, tokens_evaluated: 2}, {index: 1, tokens_evaluated: 9}]}
   - {route: /completion, body: {<<: *plain, post_sampling_probs: true}, like: cold, keys: [content, tokens]}
+  - {route: /completion, body: {<<: *plain, backend_sampling: true}, like: cold, keys: [content, tokens]}
   - {route: /completion, body: {<<: *plain, response_fields: [content, generation_settings/n_predict]}, has: {generation_settings/n_predict: 8}}
   - route: /completion
     body: &lines {prompt: "Hi", temperature: 0, n_predict: 20, return_tokens: true, grammar: 'root ::= "ab\n  cd\nef"'}

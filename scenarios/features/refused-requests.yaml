@@ -52,4 +52,12 @@ then:
   - {route: /completion, status: [400, 500], body: {prompt: {other: 1}}}
   - {route: /completion, status: [400, 500], body: {prompt: []}}
   - {route: /completion, status: [400, 500], body: {prompt: Hi, n: 99}}
+  - {route: /completion, status: [400, 500], body: {prompt: {prompt_string: Hi, multimodal_data: [YQ==]}}}
+  - {route: /v1/responses, status: [400, 200], body: {input: Hi, max_output_tokens: 1, text: 1}}
+  - {route: /v1/responses, status: [400, 200], body: {input: Ho, max_output_tokens: 1, text: {format: 1}}}
+  - {route: /v1/responses, status: [400, 200], body: {input: Ha, max_output_tokens: 1, text: {format: {type: other}}}}
+  - {route: /v1/messages, status: 400, body: {max_tokens: 1, messages: [{role: user}, {role: user, content: 1}]}}
+  - {route: /v1/chat/completions, status: 400, body: {messages: *hello, tools: &tools [{type: function, function: {name: a, parameters: {}}}], grammar: 'root ::= "a"'}}
+  - {route: /v1/chat/completions, status: 400, body: {messages: *hello, tools: *tools, logprobs: true, stream: true}}
+  - {route: /v1/chat/completions, status: [400, 200], body: {messages: *hello, max_tokens: 1, continue_final_message: true, add_generation_prompt: true}}
   - {route: /completion, body: *good, like: before}
