@@ -35,7 +35,10 @@ class Images(Feature):
     proof = "an image that was processed"
     server_keys, step_keys = Server, Step
     quick = ("images", "images@attention", "image-grid")
-    deep = ("images@sliding", "images@recurrent", "images-travel", "images-travel@hybrid", "image-grid-travels")
+    deep = (
+        *("images@sliding", "images@recurrent", "images-travel", "images-travel@hybrid"),
+        *("image-grid-travels", "images-never-shift"),
+    )
     files = ("tools/mtmd/*", "*/server/server-common*", "src/llama-kv-cache.*", "src/llama-kv-cells*")
     words = r"mtmd|mctx|media|chunk|image|pos_2d|\bext\b|pos_next"
 
