@@ -96,8 +96,11 @@ class Server:
         new, met = Conversation(request, length, (), request.dropped, may_have_missed), place.continued or place.met
         if met:
             shared = request.reused if request.shared is None else request.shared + request.shared_margin
+            start, end = met.length or 0, met.request.left_in_cache or 0
+            if request.shared is not None and request.shared + request.shared_margin < end:
+                end = 0  # the prompt has the reply in another form, whose length is not logged
+            new.replies = (*met.replies[-_MOST_TURNS:], (start, end))
             # What lay past the change is of no use now.
-            new.replies = (*met.replies[-_MOST_TURNS:], (met.length or 0, met.request.left_in_cache or 0))
             if met is not place.continued:
                 new.replies = new.replies[: bisect.bisect(new.replies, ((shared or 0) + _SLACK, 0))]
             if met.dropped:
