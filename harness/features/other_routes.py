@@ -65,7 +65,9 @@ class OtherRoutes(Feature):
 
     def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
         answered = {each.route for each in scenario.part(Scenario).then if each.status == [200]}
-        flags = [build.flag("--metrics")] if "/metrics" in answered else []
+        # Without a seed, a request that samples would be answered otherwise on the other side.
+        flags = [build.flag("--seed"), "1"] if scenario.part(Scenario).then else []
+        flags += [build.flag("--metrics")] if "/metrics" in answered else []
         flags += [build.flag("--override-kv"), _INFILL_TOKENS] if "/infill" in answered else []
         flags += [build.flag("--reranking")] if "/rerank" in answered else []
         return flags + ([build.flag("--embeddings"), "--pooling", "last"] if answered & {*_EMBEDDINGS} else [])

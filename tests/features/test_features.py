@@ -118,6 +118,19 @@ then: [{route: /health, has: {status: other}}, {route: "/slots/0?action=erase", 
     assert (case.verdict, kinds(case.comparison.regressed)) == ("regressed", {"routes/route-not-as-expected"})
 
 
+def test_a_route_that_samples_answers_alike_on_both_sides(recent, tmp_path):
+    text = """long_replies: true
+steps: [{user: a}, {user: b}]
+then:
+  - {route: /completion, body: {prompt: Hi, n_predict: 30, temperature: 5}}
+  - {route: /v1/responses, body: {input: Hi, max_output_tokens: 30, temperature: 5}}
+  - {route: /v1/messages, body: {messages: [{role: user, content: Hi}], max_tokens: 30, temperature: 5}}
+"""
+    same = wrapped(tmp_path, recent, "")
+    (case,) = turncheck.verify(before=recent, after=same, scenarios=[scenario(tmp_path, text)]).cases
+    assert (case.verdict, case.comparison.differences) == ("unaffected", [])
+
+
 def test_a_finding_of_memory_needs_no_other_side(faulty):
     outcome = turncheck.run(faulty("limit"), "ram-eviction")
     assert (outcome.exit_code, kinds(outcome.findings)) == (1, {"memory/ram-cache-overfull"})
