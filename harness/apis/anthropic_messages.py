@@ -59,6 +59,8 @@ def _block(part: Json) -> Json:
 def _messages_as_chat(events: list[Json]) -> Json:
     if failed := [each for each in events if each.get("error")]:
         return failed[0]
+    if "code" in events[-1]:  # llama-server ends a stream with the error itself, which Anthropic would wrap
+        return {"error": events[-1]}
     message = events[0] if events[0]["type"] == "message" else _streamed_message(events)
     blocks, usage = message["content"], message["usage"]
     cached = usage.get("cache_read_input_tokens")

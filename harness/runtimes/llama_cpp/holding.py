@@ -45,7 +45,8 @@ class Holdings:
         self._prompts.append(keyed)
         left = context_at_the_end(turn, tokens.tolist())
         was_cut_unseen = self._conditions.shifts and len(left) >= (self._conditions.context or 0)
-        self._left.append(None if was_cut_unseen else _keyed(np.array(left), turn.request))
+        is_unknown = was_cut_unseen or _was_cut_among_unknown_tokens(turn)
+        self._left.append(None if is_unknown else _keyed(np.array(left), turn.request))
 
     def _common_with_earlier(self, tokens: Keyed, earlier: Sequence[Turn]) -> list[int | None]:
         """A prompt that parts from the last one at another token than this one does needs no second look."""
@@ -100,6 +101,12 @@ class Holdings:
 
     def _slot_of_action(self, turn: Turn) -> int | None:
         return None if self._conditions.one_cache else turn.request.pinned_slot or 0
+
+
+def _was_cut_among_unknown_tokens(turn: Turn) -> bool:
+    """A stream does not name every token of the reply, such as those that the parser holds back."""
+    named = len(turn.response.generated_ids) if turn.response else 0
+    return bool(turn.logged("cut")) and named < (turn.counts.generated or 0)
 
 
 def _last_save(turns: Sequence[Turn]) -> Turn | None:
