@@ -24,9 +24,9 @@ class Adapters(Feature):
     name = "LoRA adapters"
     server_keys, step_keys = Server, Step
     quick = ("adapters", "adapters-travel")
-    deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together")
+    deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together", "adapters-queued")
     files = ("src/llama-adapter*", "*/server/server-slot*", "*/server/server-common*")
-    words = r"lora"
+    words = r"lora|can_batch_with"
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         count = Server.of(scenario.server).adapters

@@ -24,7 +24,7 @@ class Slots(Feature):
     name = "several slots"
     server_keys, step_keys = Server, Step
     needs_own_server = False
-    quick = ("pinned-slots", "crowded-cache", "crowded-cache@sliding", "slot-choice")
+    quick = ("pinned-slots", "crowded-cache", "crowded-cache@sliding", "slot-choice", "abandoned-reply")
     deep = (
         *("pinned-slots@sliding", "pinned-slots@recurrent", "pinned-slots@attention"),
         *("crowded-cache@hybrid", "slot-choice@hybrid", "idle-slots@sliding", "idle-slots@recurrent", "slot-share"),

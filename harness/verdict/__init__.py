@@ -8,7 +8,7 @@ from harness.checks.pair import judge_pair
 from harness.checks.pair.evidence import PairEvidence, each_turn_of_both
 from harness.findings import Result, is_waived
 from harness.findings.codes import UNEXPLAINED
-from harness.history import History
+from harness.history import History, Turn
 from harness.verdict import floor
 from harness.verdict.transitions import Transition, transitions
 
@@ -82,14 +82,16 @@ def _as_doubt(untold: Result) -> str:
 def _why_not_comparable(before: History, after: History) -> str | None:
     if [turn.request.unsteered for turn in before.turns] != [turn.request.unsteered for turn in after.turns]:
         return f"the two sides of {before.scenario} did not get the same requests"
-    if _cancelled(before) != _cancelled(after):
+    if any(map(_interrupted_only_one, before.turns, after.turns)):
         return f"in {before.scenario}, a disconnect interrupted only one of the two sides"
     return None
 
 
-def _cancelled(history: History) -> list[int]:
-    """A disconnect that comes after the prefill's end leaves another cache behind, whatever the patch."""
-    return [turn.number for turn in history.turns if turn.request.disconnect and turn.logged("cancelled")]
+def _interrupted_only_one(one: Turn, other: Turn) -> bool:
+    """A disconnect that comes after the prefill's end leaves another cache behind, whatever the patch.
+    A server that never ends the request has no events, and that is not down to timing."""
+    is_logged = one.events is not None and other.events is not None
+    return one.request.disconnect and is_logged and bool(one.logged("cancelled")) != bool(other.logged("cancelled"))
 
 
 def _of_pair(result: Result) -> tuple[Transition, Result]:

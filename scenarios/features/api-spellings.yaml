@@ -20,6 +20,29 @@ then:
     like: short
     keys: *count
   - route: /v1/chat/completions/input_tokens
+    name: only-a-call
+    body:
+      messages:
+        - {role: user, content: Hello}
+        - {role: assistant, tool_calls: [{id: a, type: function, function: {name: lookup, arguments: "{}"}}]}
+        - {role: tool, tool_call_id: a, content: Seven}
+  - route: /v1/messages/count_tokens
+    like: only-a-call
+    keys: *count
+    body:
+      messages:
+        - {role: user, content: Hello}
+        - {role: assistant, content: [{type: tool_use, id: a, name: lookup, input: {}}]}
+        - {role: user, content: [{type: tool_result, tool_use_id: a, content: Seven}]}
+  - route: /v1/responses/input_tokens
+    like: only-a-call
+    keys: *count
+    body:
+      input:
+        - {role: user, content: Hello}
+        - {type: function_call, call_id: a, name: lookup, arguments: "{}"}
+        - {type: function_call_output, call_id: a, output: Seven}
+  - route: /v1/chat/completions/input_tokens
     name: loop
     body:
       tools: [{type: function, function: {name: lookup, description: Looks., parameters: &schema {type: object, properties: {q: {type: string}}}}}]

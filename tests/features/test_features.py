@@ -68,6 +68,7 @@ def faulty(tmp_path_factory):
     ("fault", "played", "kind"),
     [
         ("adapter", "adapters", "counters/impossible-reuse"),
+        ("batch", "adapters-queued", "state/among-chats"),
         ("choice", "choices@attention", "state/choices-differ"),
         ("shift", "context-shift", "state/after-shift"),
         ("reuse", "cache-reuse", "state/after-shift"),
@@ -96,6 +97,39 @@ def faulty(tmp_path_factory):
 def test_a_fault_in_a_feature_is_a_regression(faulty, fault, played, kind):
     (case,) = turncheck.verify(before=faulty("none"), after=faulty(fault), scenarios=[played]).cases
     assert (case.verdict, kind in kinds(case.comparison.regressed)) == ("regressed", True)
+
+
+def test_a_reply_that_goes_on_after_a_disconnect_is_a_regression(faulty):
+    sides = {"before": faulty("none"), "after": faulty("cancel")}
+    (case,) = turncheck.verify(**sides, scenarios=["abandoned-reply"], timeout=15).cases
+    assert (case.verdict, "alive/hang" in kinds(case.comparison.regressed)) == ("regressed", True)
+
+
+def test_a_shift_in_a_reply_whose_tokens_the_stream_holds_back_is_no_finding(recent, tmp_path):
+    text = """model: attention
+long_replies: true
+thinking: true
+max_tokens: 40
+tools: [lookup]
+server: {speculation: draft, context_shift: true, context: 2048}
+steps:
+  - {user: "", call: [lookup, lookup], stream: true, pad_to_context: -2}
+  - {user: "", chat: other, pad_to_context: -2}
+"""
+    outcome = turncheck.run(recent, scenario(tmp_path, text))
+    shifted = outcome.cases[0].scenarios[0].histories["target"].turns[0]
+    assert shifted.logged("cut")
+    assert len(shifted.response.generated_ids) < shifted.counts.generated
+    assert outcome.findings == []
+
+
+def test_an_error_in_a_stream_of_anthropics_api_is_read_as_one(recent, tmp_path):
+    sources.read(RECENT, "").tree.copy_to(tmp_path / "source")
+    template = tmp_path / "source/models/templates/openai-gpt-oss-120b.jinja"  # its parser refuses mere letters
+    text = "api: messages\nstream: true\nlong_replies: true\nsteps: [{user: a}]"
+    outcome = turncheck.run(recent, scenario(tmp_path, text), chat_template=template)
+    response = outcome.cases[0].scenarios[0].histories["target"].turns[0].response
+    assert ("does not match the expected" in response.error, outcome.findings) == (True, [])
 
 
 @pytest.mark.parametrize(("has", "verdict"), [("{n_erased: 0}", "fixed"), ("{id_slot: 0}", "inconclusive")])
