@@ -5,7 +5,7 @@ import shlex
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar
@@ -108,7 +108,9 @@ class Server(Prompter, ABC):
         turn = self._turn(number, request, raw)
         if follower:
             self.mark_end_in_log(request)
-            patience = {"abandoned": self.client.timeout, "timeout": 0}.get(raw.ended, logs.PATIENCE)
+            # An abandoned request takes its time to end, unless it was refused and never started.
+            goes_on = raw.ended == "abandoned" and follower.wait_for(("started",), logs.PATIENCE, self.is_running)
+            patience = self.client.timeout if goes_on else {"abandoned": 0, "timeout": 0}.get(raw.ended, logs.PATIENCE)
             turn.events = follower.end_turn(patience, self.is_running, request.choices)
         if raw.ended == "abandoned":
             self._note_death(turn, 0)
@@ -150,9 +152,11 @@ class Server(Prompter, ABC):
     def is_running(self) -> bool:
         return self._running is None or self._running.wait(0) is None
 
-    def _until_prefill(self) -> None:
+    def _until_prefill(self, is_refused: Callable[[], bool]) -> None:
         if self._follower:
-            self._follower.wait_for(("prompt", "prefilled", "finished"), self.client.timeout, self.is_running)
+            self._follower.wait_for(
+                ("prompt", "prefilled", "finished"), self.client.timeout, lambda: self.is_running() and not is_refused()
+            )
         else:
             time.sleep(0.5)
 

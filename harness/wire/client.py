@@ -5,6 +5,7 @@ import contextlib
 import functools
 import http.client
 import json
+import select
 import socket
 import ssl
 import time
@@ -132,15 +133,22 @@ class Client:
             return Raw(status, is_stream, bytes(body), "cut", str(error) or type(error).__name__)
         return Raw(status, is_stream, bytes(body))
 
-    def abandon(self, request: Request, wait: Callable[[], None]) -> Raw:
-        """Hangs up when `wait` returns. httpx cannot, because it blocks until the response's headers come."""
+    def abandon(self, request: Request, wait: Callable[[Callable[[], bool]], None]) -> Raw:
+        """Hangs up when `wait` returns. httpx cannot, because it blocks until the response's headers come.
+        `wait` gets a function that says whether the server has refused the request."""
         try:
             with self._sent(ROUTES[request.api], body_of(request.api, request.body), self.timeout) as connection:
                 if request.while_generating:
                     with connection.getresponse() as response:
                         response.read(1)
                 else:
-                    wait()
+                    wait(functools.partial(_has_an_error_status, connection.sock))
         except (OSError, http.client.HTTPException) as error:
             return Raw(ended="cut", problem=str(error))
         return Raw(ended="abandoned")
+
+
+def _has_an_error_status(connection: socket.socket) -> bool:
+    if isinstance(connection, ssl.SSLSocket) or not select.select([connection], [], [], 0)[0]:
+        return False  # TLS does not allow a peek
+    return connection.recv(len(b"HTTP/1.1 4"), socket.MSG_PEEK).endswith((b" 4", b" 5"))

@@ -103,6 +103,12 @@ def test_concurrent_requests_and_a_disconnect_while_generating(unpatched, tmp_pa
     assert (outcome.exit_code, compared) == (0, {1, 2, 4})
 
 
+def test_a_refused_request_is_abandoned_without_waiting_for_its_prefill(unpatched, tmp_path):
+    steps = "[{user: a}, {user: b, body: {tool_choice: other}, disconnect: true}, {user: c}]"
+    _, left, last = turns_of(played(unpatched, tmp_path, f"steps: {steps}", timeout=10**6))
+    assert (left.response.ended, last.answered) == ("abandoned", True)
+
+
 def test_lengths_and_edits_land_on_batch_and_window_boundaries(unpatched, tmp_path):
     steps = "[{user: {filler: 700}, pad_to_batch: 1}, {edit: {at: batch, older: 1}}, {edit: {at: window, offset: 1}}]"
     first, at_batch, at_window = turns_of(

@@ -49,6 +49,20 @@ def test_a_language_that_the_server_does_not_read_is_unknown(recent):
     assert ("errors", 1) in {(each.check, each.turn) for each in outcome.cases[0].unknown}
 
 
+@pytest.mark.slow
+def test_a_call_to_a_tool_that_is_no_longer_offered_is_unknown(tmp_path):
+    text = """version: 1
+model: attention
+template: ibm-granite-granite-4.0
+tools: [lookup]
+steps: [{user: a, call: [lookup, lookup]}, {tool: b, tools: [read], call: [lookup, lookup]}]
+"""
+    scenario = write(tmp_path, {"s.yaml": text}) / "s.yaml"
+    outcome = turncheck.run(RECENT, scenario, engine="native")
+    assert outcome.findings == []
+    assert ("errors", 2) in {(each.check, each.turn) for each in outcome.cases[0].unknown}
+
+
 def test_each_side_speaks_its_own_template(recent, tmp_path):
     file = write(tmp_path, {"a.jinja": small.APPENDS}) / "a.jinja"
     for sides in ({"after_template": file}, {"before_template": file}):

@@ -115,5 +115,7 @@ class InLanguage(Voice):
         bias = self._book.bias(phrase.script.text, in_pieces=is_streamed and has_room)
         is_as_learnt = request.api == "chat" and body["messages"][-1]["role"] in ("user", "tool")
         is_plain = body.keys() <= _PLAIN_FIELDS and not body.get("temperature")
-        is_sure = is_as_learnt and is_plain and not (is_streamed and phrase.stream_problem)
+        offered = {tool["function"]["name"] for tool in body.get("tools", [])}
+        is_allowed = all(each.name in offered for each in phrase.cue.calls)
+        is_sure = is_as_learnt and is_plain and is_allowed and not (is_streamed and phrase.stream_problem)
         return bias, replace(phrase.script, understood=phrase.script.understood and is_sure)
