@@ -27,6 +27,8 @@ def check(evidence: Evidence) -> Judgement | None:
         return said
     if turn is turns[-1] and len(turns) >= LONG_SESSION and any(each.resident for each in turns):
         return _growth(turns)
+    if any(each.from_ram for each in turn.logged("swapped")) and not turn.logged("saved"):
+        return unknown("the RAM cache is in use, and the log does not show how much it holds")
     return PASS if any(each.limit for each in turn.logged("created", "saved")) else None
 
 

@@ -33,6 +33,7 @@ _WITH_A_NUMBER = """
     --spec-ngram-size-m --spec-ngram-min-hits --spec-ngram-simple-size-n --spec-ngram-simple-size-m
     --spec-ngram-simple-min-hits --spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match
     --spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k4v-size-n --spec-ngram-map-k4v-size-m
+    --spec-ngram-map-k-min-hits --spec-ngram-map-k4v-min-hits
 """.split()
 _WITH_A_WORD = """
     -fa --flash-attn -ctk --cache-type-k -ctv --cache-type-v -ctkd --cache-type-k-draft -ctvd --cache-type-v-draft

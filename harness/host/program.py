@@ -25,8 +25,11 @@ _READ_AT_MOST = 8 << 20  # bytes, from a log's end
 _PIPE_BYTES = 1 << 20  # the most that a pipe holds
 _TRICKLE_BYTES, _TRICKLE_PAUSE = 4096, 0.05
 _TROUBLE = re.compile(
-    r"\berror\b|\bfatal\b|FAILED|undefined reference|not found|n.t bind|Killed|assert|abort|No space left", re.I
+    r"(?i)\berror\b|\bfatal\b|FAILED|undefined reference|not found|n.t bind|Killed|assert|abort|No space left"
 )
+# An abort of ggml's may use none of those words. Its folders would push its message off the screen.
+_ABORT = re.compile(r"(?:\S*/)?([^\s/]+\.(?:c|cpp|h):\d+: .*)")
+_STACK_FRAME = re.compile(r"#\d+ +0x|\S*\(\S*\) ?\[0x")  # as gdb and glibc print one
 
 
 class Program(Protocol):
@@ -180,8 +183,10 @@ def lines_that_matter(log: Path, limit: int = 12) -> list[str]:
     with log.open(errors="replace") as file:
         file.seek(max(0, log.stat().st_size - _READ_AT_MOST))
         while line := file.readline(1 << 16):
-            if line := shortened(without_colours(line).rstrip()):
+            line = without_colours(line).rstrip()
+            abort = _ABORT.match(line)
+            if line := shortened(abort[1] if abort else line):
                 last.append(line)
-                if len(trouble) < limit and _TROUBLE.search(line):
+                if len(trouble) < limit and (abort or _TROUBLE.search(line)) and not _STACK_FRAME.match(line):
                     trouble.append(line)
     return trouble or list(last)

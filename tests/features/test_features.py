@@ -92,6 +92,8 @@ def faulty(tmp_path_factory):
         ("refusal", "context-limit", "answered/refused-otherwise"),
         ("grid", "image-grid", "prefill/checkpoint-unused"),
         ("rollback", "draft-head", "state/along-the-reply"),
+        ("replay", "draft-grammar", "expected/not-as-expected"),
+        ("index", "ngram-map-k", "alive/crash"),
     ],
 )
 def test_a_fault_in_a_feature_is_a_regression(faulty, fault, played, kind):
@@ -103,6 +105,16 @@ def test_a_reply_that_goes_on_after_a_disconnect_is_a_regression(faulty):
     sides = {"before": faulty("none"), "after": faulty("cancel")}
     (case,) = turncheck.verify(**sides, scenarios=["abandoned-reply"], timeout=15).cases
     assert (case.verdict, "alive/hang" in kinds(case.comparison.regressed)) == ("regressed", True)
+
+
+def test_a_ram_cache_that_is_no_longer_looked_after_is_never_unaffected(faulty):
+    (case,) = turncheck.verify(before=faulty("none"), after=faulty("upkeep"), scenarios=["ram-eviction"]).cases
+    assert (case.verdict, {each.check for each in case.comparison.lost}) == ("inconclusive", {"memory"})
+
+
+def test_a_crash_is_quoted_by_its_message_and_not_by_its_stack(recent):
+    (finding,) = turncheck.run(recent, "llama-21815").findings
+    assert finding.log[-1].startswith("ngram-map.cpp:242: common_ngram_map_draft: ")
 
 
 def test_a_shift_in_a_reply_whose_tokens_the_stream_holds_back_is_no_finding(recent, tmp_path):

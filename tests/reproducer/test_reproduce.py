@@ -14,6 +14,7 @@ import turncheck
 from harness.build import sources
 from harness.errors import BadInput
 from harness.jobs.reproduce import reproduce
+from harness.reproducer.standalone import replies
 from harness.settings import Settings
 from harness.storage import paths
 
@@ -99,6 +100,25 @@ def test_each_finding_of_a_run_shows_without_a_path_of_this_machine(scenario, ev
     code, said = played(folder, recent)
     assert (code, evidence in said.splitlines()[-1]) == (1, True), said
     assert not [each for each in (paths.cache_root(), buggy_run.parent, recent) if str(each) in all_text(folder)]
+
+
+def test_the_sizes_of_n_grams_get_the_names_that_an_old_build_has(prebuilt, recent, tmp_path):
+    folder = made("llama-21233", tmp_path).folder
+    code, said = played(folder, prebuilt(8224))
+    assert (code, "idx_last_check > cur_len" in said, played(folder, recent)[0]) == (1, True, 0)
+
+
+def test_the_log_stays_in_step_after_a_hang_up_on_a_refused_request(recent, tmp_path):
+    text = "version: 1\nsteps: [{user: {filler: 200}}, {user: b, body: {tool_choice: x}, disconnect: true}, {user: c}]"
+    code, said = played(made(write(tmp_path, {"own.yaml": text}) / "own.yaml", tmp_path).folder, recent)
+    assert code == 0, said
+
+
+@pytest.mark.quick
+def test_an_error_that_ends_an_anthropic_stream_is_read_as_one():
+    stream = 'event: error\ndata: {"code": 500, "message": "no", "type": "server_error"}\n\n'
+    reply = replies.read("/v1/messages", 200, stream)
+    assert (reply.error, reply.malformed) == ("no", [])
 
 
 def test_a_workaround_can_be_tried(buggy_run, recent, tmp_path):

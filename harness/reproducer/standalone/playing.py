@@ -113,7 +113,9 @@ class Player:
         self._act_on_slot(first)
         if first.step.hang_up == "prefill":
             first.reply = server.hang_up(
-                first.route, first.body, lambda: wait_for(lambda: count("prompt") + count("finished") > 0, PATIENCE)
+                first.route,
+                first.body,
+                lambda is_refused: wait_for(lambda: count("prompt") + count("finished") > 0 or is_refused(), PATIENCE),
             )
         elif first.step.hang_up:
             first.reply = server.hang_up(first.route, first.body, None)
@@ -122,8 +124,9 @@ class Player:
             for turn, sent in [(each, pool.submit(server.send, each.route, each.body)) for each in turns]:
                 turn.reply = sent.result()
             pool.shutdown()
-        taken = sum(turn.reply.answered or turn.reply.too_long or turn.reply.ended == "abandoned" for turn in turns)
-        seconds = server.timeout if first.step.hang_up else PATIENCE
+        goes_on = first.reply.ended == "abandoned" and first.reply.status is None  # a refused request never starts
+        taken = 1 if goes_on else sum(turn.reply.answered or turn.reply.too_long for turn in turns)
+        seconds = server.timeout if goes_on else PATIENCE
         self._log_is_in_step &= wait_for(lambda: count("finished") >= max(taken, count("started")), seconds)
         if len(turns) == 1 and (self._log_is_in_step or server.death()):
             first.events = events

@@ -65,7 +65,8 @@ def read(route: str, status: int, text: str) -> Reply:
     for piece in pieces:
         try:
             document = json.loads(piece)
-            if error := document.get("error"):
+            # llama-server ends an Anthropic stream with the error itself, not wrapped.
+            if error := document if "code" in document else document.get("error"):
                 reply.error = str(error.get("message", error) if isinstance(error, dict) else error)
             else:
                 reader(reply, document)

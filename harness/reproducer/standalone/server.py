@@ -7,6 +7,7 @@ import http.client
 import json
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -25,10 +26,9 @@ Flags = list[list[str]]
 _RENAMED = (
     ("--spec-draft-n-max", "--draft-max"),
     ("--checkpoint-min-step", "--checkpoint-every-n-tokens"),
-    ("--spec-ngram-simple-size-n", "--spec-ngram-size-n"),
-    ("--spec-ngram-simple-size-m", "--spec-ngram-size-m"),
 )
-_TROUBLE = re.compile(r"(?i)assert|abort|error|fail|exception|terminate|fatal|invalid arg|unknown")
+_TROUBLE = re.compile(r"(?i)assert|abort|error|fail|exception|terminate|fatal|invalid arg|unknown \w|\.(c|cpp|h):\d+: ")
+_STACK_FRAME = re.compile(r"#\d+ +0x|\S*\(\S*\) ?\[0x")
 _HEADERS = {"Content-Type": "application/json"}
 PATIENCE = 10  # seconds, for a line to reach the log and for a dying server to end
 
@@ -62,18 +62,21 @@ class Server:
             return None, None
         return status, replies.as_data(route, status, text)
 
-    def hang_up(self, route: str, body: Json, until: Callable[[], object] | None) -> replies.Reply:
-        """When `until` returns, or without it, at the response's first byte."""
+    def hang_up(self, route: str, body: Json, until: Callable[[Callable[[], bool]], object] | None) -> replies.Reply:
+        """When `until` returns, or without it, at the response's first byte. It has a status only if it was refused.
+        `until` gets a function that says whether it was."""
         try:
             with self._requesting(route, body) as connection:
                 if until:
-                    until()
+                    until(lambda: _refusal(connection.sock) is not None)
+                    status = _refusal(connection.sock)
                 else:
                     with connection.getresponse() as response:
                         response.read(1)
+                        status = None if response.status == 200 else response.status
         except (OSError, http.client.HTTPException) as error:
             return replies.Reply(ended="cut", error=str(error))
-        return replies.Reply(ended="abandoned")
+        return replies.Reply(status, ended="abandoned")
 
     def _exchange(self, route: str, body: Json | None) -> tuple[int, str]:
         deadline, data = time.monotonic() + self.timeout, bytearray()
@@ -110,10 +113,17 @@ class Server:
 
     def last_words(self) -> list[str]:
         lines = [line for line in _lines(self.log.read_bytes()[-20_000:]) if line.strip()]
-        return [line for line in lines if _TROUBLE.search(line)][-4:] or lines[-4:]
+        return [line for line in lines if _TROUBLE.search(line) and not _STACK_FRAME.match(line)][-4:] or lines[-4:]
 
 
 Start = Callable[[Flags, Path], contextlib.AbstractContextManager[Server]]  # by flags and log, in the log's folder
+
+
+def _refusal(connection: socket.socket) -> int | None:
+    """The status of an error that has come back already."""
+    start = connection.recv(len(b"HTTP/1.1 400"), socket.MSG_PEEK) if select.select([connection], [], [], 0)[0] else b""
+    found = re.search(rb" ([45]\d\d)", start)
+    return int(found[1]) if found else None
 
 
 def _lines(data: bytes) -> list[str]:
@@ -139,9 +149,11 @@ def help_of(program: str) -> str:
 def words_for(flags: Flags, help_text: str) -> list[str]:
     """In the spelling of this build."""
     offered, words = set(re.findall(r"[\w-]+", help_text)), []
+    kinds = [group[-1] for group in flags if group[0] == "--spec-type"]  # each kind now has sizes of its own
+    sizes = [(f"--spec-{kind}-size-{size}", f"--spec-ngram-size-{size}") for kind in kinds for size in "nm"]
     for name, *values in flags:
         if values != ["draft-simple"] or "draft-simple" in offered:  # older builds draft without being told to
-            names = next((each for each in _RENAMED if name in each), ())
+            names = next((each for each in (*_RENAMED, *sizes) if name in each), ())
             words += [next((each for each in names if each in offered), name), *values]
     # Level 4 shows checkpoints on newer builds. On older ones, it floods the log.
     return [*words, "--log-verbosity", "4"] if "4: trace" in help_text else words

@@ -50,6 +50,7 @@ class LlamaCpp(Runtime):
         *(f"src/llama-{name}*" for name in ("kv-", "memory", "context", "batch", "io.")),
         "examples/server/server.cpp",  # the whole server, in older trees and in forks
         "common/speculative*",
+        "common/ngram*",
     )
     has_tokenizer = True
     abilities = frozenset(get_args(Ability))

@@ -1,0 +1,13 @@
+version: 1
+description: Drafts come from a table of n-grams that each new prompt adds to.
+runtime: llama.cpp
+model: attention
+long_replies: true
+preserve_thinking: true
+max_tokens: 60
+server: {speculation: ngram-mod}
+steps:
+  - {user: {filler: 200}}
+  - {user: {filler: 30}}
+  - {edit: {at: end, offset: -150}, max_tokens: 40}
+  - {user: {filler: 60}, chat: other, max_tokens: 30}
