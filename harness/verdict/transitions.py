@@ -36,9 +36,15 @@ def transitions(pair: PairEvidence) -> Iterator[tuple[Transition, Result]]:
         elif now and now.status == "fail":
             yield _of_a_new_failure(pair, was, now)
         elif now and now.status == "unknown":
-            yield Transition.LOST if was and was.status == "pass" else Transition.UNKNOWN, now
+            is_lost = was and was.status == "pass" and not _both_crashed(pair)
+            yield Transition.LOST if is_lost else Transition.UNKNOWN, now
         elif now:
             yield Transition.PASSED, now
+
+
+def _both_crashed(pair: PairEvidence) -> bool:
+    """The server logs from another thread, so chance decides which of its last lines are written."""
+    return pair.before.code("alive") == pair.after.code("alive") == Code.CRASH
 
 
 def _of_reports(pair: PairEvidence, was: Result | None, now: Result | None) -> Iterator[tuple[Transition, Result]]:

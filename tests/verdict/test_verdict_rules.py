@@ -122,6 +122,14 @@ def test_a_slot_restore_that_is_now_refused_mends_nothing():
     assert verdict(in_state("wrong"), after) == "regressed"
 
 
+@pytest.mark.parametrize(("state", "expected"), [("crash", "unaffected"), ("right", "inconclusive")])
+def test_a_log_line_that_one_side_lacks_is_lost_evidence_unless_both_crashed(state, expected):
+    before, after = in_state(state), in_state(state)
+    before.features = after.features = ["context shift"]
+    before.turns[-1].events = [Event(kind="cut", line="slot context shift", tokens=0)]
+    assert verdict(before, after) == expected
+
+
 def test_cost_is_not_compared_where_timing_decides_it():
     before, after = history(500, 500, 500, 500), history(500, 500, 500, 500)
     after.turns[3].response.counts, after.turns[3].prompt.shared = Counts(prompt=2000, prefilled=2000, cached=0), 0
