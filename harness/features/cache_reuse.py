@@ -15,7 +15,10 @@ class CacheReuse(Feature):
     proof = "a prompt that reuses more than its unchanged start"
     server_keys = Server
     quick = ("cache-reuse",)
-    deep = ("cache-reuse@mla", "cache-reuse@recurrent", "cache-reuse-window", "cache-reuse-quantised")
+    deep = (
+        *("cache-reuse@mla", "cache-reuse@recurrent", "cache-reuse-window", "cache-reuse-quantised"),
+        "cache-reuse-least",
+    )
     files = ("src/llama-kv-*", "src/llama-memory*")
     words = r"cache_reuse|head_[cp]|n_match|kv_shift|seq_add"
 

@@ -24,7 +24,7 @@ class Speculation(Feature):
     deep = (
         *("ngram-drafts@sliding", "ngram-drafts@recurrent", "draft-model@attention", "draft-model@sliding"),
         *("draft-model-travels", "draft-model-travels@attention", "draft-model-sampled", "draft-head-travels"),
-        *("draft-grammar", *INDEXED),
+        *("draft-model-returns", "draft-grammar", *INDEXED),
     )
     files = ("common/speculative*", "common/ngram*", "common/sampling*", "src/llama-memory-recurrent*")
     words = r"\bspec(\b|_)|speculat|draft|dft|rs_(seq|idx)"

@@ -17,6 +17,7 @@ from harness.scenario.schema import FAMILIES
 
 NEAR = 12  # lines
 _COMMON_KINDS = ("hybrid-sliding", "mla")
+_UNDER_EVERY_KIND = ("src/llama-graph*", "src/llama-model.cpp", "src/llama-kv-cache.*", "src/llama-kv-cells.*")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _of_kind(family: str) -> list[str]:
 
 def _files_of(family: str) -> list[str]:
     kind = families.FAMILIES[family]
-    return [*kind.files, f"src/models/{kind.architecture}*", "src/llama-graph*", "src/llama-model.cpp"]
+    return [*kind.files, f"src/models/{kind.architecture}*", *_UNDER_EVERY_KIND]
 
 
 def _found(names: Sequence[str], runtime: Runtime) -> list[NamedScenario]:

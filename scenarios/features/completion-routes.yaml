@@ -14,7 +14,7 @@ then:
   - {route: /completion, body: {<<: *plain, prompt: [72, 105, " there\n\n"]}, like: cold}
   - {route: /completion, body: {<<: *plain, prompt: {prompt_string: "Hi there\n\n"}}, like: cold}
   - {route: /completion, body: {<<: *plain, prompt: [[72, 105], "Hi there\n\n"]}, has: [{index: 0, tokens_evaluated: 2}, {index: 1, tokens_evaluated: 9}]}
-  - {route: /completion, body: {<<: *plain, post_sampling_probs: true}, like: cold, keys: [content, tokens]}
+  - {route: /completion, body: {<<: *plain, post_sampling_probs: true}, like: cold, keys: [content, tokens], has: {completion_probabilities: [{prob: 1.0}]}}
   - {route: /completion, body: {<<: *plain, backend_sampling: true}, like: cold, keys: [content, tokens]}
   - {route: /completion, body: {<<: *plain, response_fields: [content, generation_settings/n_predict]}, has: {generation_settings/n_predict: 8}}
   - route: /completion
@@ -31,6 +31,13 @@ then:
   - route: /v1/completions
     body: {prompt: Hi, temperature: 0, max_tokens: 2, stop: x, logprobs: 1, grammar: 'root ::= "abc"'}
     has: {object: text_completion, choices: [{text: ab, finish_reason: length}], usage: {prompt_tokens: 2, completion_tokens: 2}}
+  - route: /v1/chat/completions
+    body: {messages: &hi [{role: user, content: Hi}], max_tokens: 1, temperature: 0, verbose: true}
+    has: {__verbose: {tokens_predicted: 1}}
+  - route: /v1/chat/completions
+    body: {messages: *hi, max_tokens: 1, temperature: 0, stream: true, stream_options: {include_usage: true}, chat_template_kwargs: {enable_thinking: false}}
+    has: [{}, {}, {choices: [{finish_reason: length}]}, {usage: {completion_tokens: 1}}]
+  - {route: /apply-template, body: {messages: *hi, add_generation_prompt: false}, has: {prompt: "<|im_start|>user\nHi<|im_end|>\n"}}
   - route: /infill
     body: {input_prefix: "a = ", input_suffix: "; b", prompt: "1", input_extra: [{filename: x.py, text: "b = 2"}], n_predict: 1, temperature: 0}
     has: {tokens_predicted: 1}

@@ -18,5 +18,5 @@ then:
   - {route: /completion, body: {prompt: "", n_predict: 1, temperature: 0}, has: {content: "", tokens_evaluated: 0}}
   - route: /completion
     body: {prompt: [Hi, "A prompt of more than two hundred and fifty-six tokens does not fit in a slot of this server. It waits behind a short one in the same request and for the same slot, so the stream has already begun when it is refused, and the error has to come as an event of that stream."], id_slot: 0, n_predict: 1, temperature: 0, stream: true}
-    has: [{index: 0}, {index: 0, stop: true}, {error: {code: 400}}]
+    has: [{index: 0}, {index: 0, stop: true}, {error: {code: 400, n_ctx: 256, n_prompt_tokens: 270}}]
   - {route: /completion, body: *good, like: before}

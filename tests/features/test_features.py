@@ -74,6 +74,8 @@ def faulty(tmp_path_factory):
         ("reuse", "cache-reuse", "state/after-shift"),
         ("generation", "long-replies", "state/along-the-reply"),
         ("drafts", "draft-model@attention", "cost/fewer-drafts"),
+        ("unsaved", "draft-model-returns", "cost/fewer-drafts"),
+        ("forgotten", "draft-model-travels@attention", "cost/fewer-drafts"),  # on one turn only
         ("checkpoints", "checkpoint-limit", "memory/too-many-checkpoints"),
         ("fat", "checkpoint-limit@sliding", "memory/holds-more"),
         ("limit", "ram-eviction", "memory/ram-cache-overfull"),
@@ -278,6 +280,7 @@ def test_a_mistake_in_a_features_key_is_named(tmp_path, text, said):
         ("README.md", "draft", set(), {"draft-model-travels", "images-travel"}),
         ("tools/server/server-context.cpp", "slot.spec_draft.clear();", {"draft-model-travels"}, {"images-travel"}),
         ("tools/server/server-context.cpp", "n_past--;", {"draft-model-travels", "images-travel"}, {"agent-session"}),
+        ("src/llama-kv-cache.cpp", "i++;", {"kind-of-cache@dsv4", "kind-of-cache@hybrid-indexed"}, {"agent-session"}),
         ("src/llama-kv-cache-dsv4.cpp", "i++;", {"kind-of-cache@dsv4"}, {"kind-of-cache@msa"}),
     ],
 )

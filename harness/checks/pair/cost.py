@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from harness.checks.pair.evidence import PairEvidence
 from harness.findings import PASS, Judgement, fail, unknown
 from harness.findings.codes import Code
@@ -25,16 +27,22 @@ def check(pair: PairEvidence) -> Judgement | None:
         if pair.same_prompt is False:
             message += f"; the prompt has {now.length:,} tokens, and had {was.length:,}"
         return fail(Code.COSTLIER_TURN, message, now.lines("restored", "restore-failed", "reprocess"), growth)
+    if fewer := _drafts(pair, [pair]):
+        return fewer
     is_last = all(_growth(each) is None for each in pair.conversation[pair.number :])
     if not is_last:
         return PASS
-    return _drafts(pair) or _whole_conversation(pair)
+    return _drafts(pair, pair.conversation) or _whole_conversation(pair)
 
 
-def _drafts(last: PairEvidence) -> Judgement | None:
+def _drafts(last: PairEvidence, turns: Sequence[PairEvidence]) -> Judgement | None:
     """Each accepted draft is a token that did not take a step of its own."""
-    was, now = (sum(turn.counts.accepted or 0 for turn in side.history.turns) for side in (last.before, last.after))
+    was = sum(each.before.turn.counts.accepted or 0 for each in turns)
+    now = sum(each.after.turn.counts.accepted or 0 for each in turns)
     is_comparable = all(each.both_answered and each.same_prompt and not each.before.is_corrupt for each in last.so_far)
+    if len(turns) == 1:  # another reply may just be harder to guess, which evens out only over several turns
+        old, new = last.before.turn.response, last.after.turn.response
+        is_comparable = is_comparable and old is not None and new is not None and old.content == new.content
     if is_comparable and now < was * FEWER_DRAFTS - SPARE_DRAFTS:
         return fail(Code.FEWER_DRAFTS, f"{now:,} drafted tokens are accepted, down from {was:,}", size=was - now)
     return None
