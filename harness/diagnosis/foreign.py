@@ -8,6 +8,8 @@ _SERVERS = {
     "vLLM": r"Avg prompt throughput|Prefix cache hit rate|vLLM API server|\(APIServer pid=",
     "SGLang": r"Prefill batch[.,] #new-seq",
     "an MLX server": r"Prompt processing progress: \d+/\d+|mlx_lm|mlx_engine|\[cache_wrapper\]",
+    "LM Studio's own engine": r"Cache reuse summary: \d|Prompt tokens to decode: \d",
+    "llama-box": r": rid \d+ \| |send_error: task \d+ \| error = ",
     "TabbyAPI": r"cached tokens and \d+ new tokens",
     "llama-cpp-python": r"Llama\.generate: ",
     "llama-cli or another program built on llama.cpp": r"(?:llama|common)_perf_\w*print: |llama_print_timings: ",

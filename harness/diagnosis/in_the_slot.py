@@ -10,6 +10,7 @@ from harness.misses.logged import LoggedRequest
 _REPLY_OPENING = 16  # tokens around a prompt's end, where a template that drops reasoning parts from it
 _LONG_REPLY = 2048
 _UNUSED = (Cause.NO_EARLY_CHECKPOINT, Cause.CACHE_OFF, Cause.ADAPTER_CHANGED)
+_GIVEN_UP = (Cause.NO_EARLY_CHECKPOINT, *CHANGES, Cause.NEW_CONVERSATION)
 
 
 def by_tokens(request: LoggedRequest, server: Server, place: Place, allowance: int) -> Explanation:
@@ -24,18 +25,21 @@ def by_tokens(request: LoggedRequest, server: Server, place: Place, allowance: i
         detail = f"{request.similarity:.1%} of the prompt was in the slot"
         return _unused(request, server, place, detail, request.wasted_at_least)
     if request.keep and request.similarity and max(request.keep, request.similarity) < 0.5:
-        return _of_shares_alone(request, request.similarity, request.keep)
+        return _of_shares_alone(request, server, request.similarity, request.keep)
     if prompt is not None and reused is not None and request.chosen_by != "similarity":
         found = of_another_slot(request, reused, server, place, allowance)
         if found.cause or "reprocess" not in request.marks or request.chosen_by:
             return found
     if "reprocess" in request.marks:
         detail = "how much of the prompt was in the cache is not logged"
-        return Explanation(Cause.UNKNOWN, detail, None, (Cause.NO_EARLY_CHECKPOINT, *CHANGES, Cause.NEW_CONVERSATION))
+        return Explanation(Cause.UNKNOWN, detail, None, _GIVEN_UP)
+    if prompt is None and request.given_up_at_least > max(allowance, _LONG_REPLY):
+        detail = f"the slot gave up at least {request.given_up_at_least:,} of its tokens"
+        return Explanation(Cause.UNKNOWN, detail, None, _GIVEN_UP)
     return Explanation()
 
 
-def _of_shares_alone(request: LoggedRequest, similarity: float, keep: float) -> Explanation:
+def _of_shares_alone(request: LoggedRequest, server: Server, similarity: float, keep: float) -> Explanation:
     """No length is logged, but the two shares give the prompt's against that of what the slot held."""
     if similarity < 0.01 or keep / similarity < 0.5:
         return Explanation(detail="likely another conversation")
@@ -43,9 +47,11 @@ def _of_shares_alone(request: LoggedRequest, similarity: float, keep: float) -> 
     candidates = (*CHANGES, Cause.NEW_CONVERSATION)
     if any(each.kind == "evicted" for each in request.notices):
         return Explanation(Cause.UNKNOWN, detail, None, (*candidates, Cause.RAM_CACHE_EVICTED))
-    return Explanation(
-        Cause.PREFIX_CHANGED if 0.9 <= keep / similarity <= 1.25 else Cause.UNKNOWN, detail, None, candidates
-    )
+    if 0.9 <= keep / similarity <= 1.25:
+        return Explanation(Cause.PREFIX_CHANGED, detail, None, candidates)
+    # The slot may have held another conversation, and nothing shows what became of this request's own.
+    lost = Cause.RAM_CACHE_EVICTED if server.has_ram_cache else Cause.SLOT_TAKEN
+    return Explanation(Cause.UNKNOWN, detail, None, (*candidates, lost))
 
 
 def _with_shared(request: LoggedRequest, shared: int, server: Server, place: Place, allowance: int) -> Explanation:

@@ -85,6 +85,7 @@ class LoggedRequest:
     shared: int | None = None  # leading tokens in common with the cache, at least
     shared_margin: int = 0  # how many more it may be
     wasted_at_least: int = 0  # where the prompt's length is not known
+    given_up_at_least: int = 0  # of what its slot held, by the checkpoints that were erased
     in_cache: int | None = None  # before it
     left_in_cache: int | None = None
     context: int | None = None

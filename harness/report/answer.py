@@ -86,7 +86,7 @@ def _what(diagnosis: Diagnosis, cause: Cause, tally: Tally) -> str:
         return f"{likely}{text}{times} at {first}"
     missed = f"{tally.requests:,} of {counted(len(diagnosis.requests), 'request')}"
     if cause == Cause.UNKNOWN:
-        return f"{missed} reused little or nothing, and the log cannot tell why ({first})"
+        return f"{missed} may have missed the cache, and the log cannot tell why ({first})"
     return f"{missed} missed the cache, {'likely because' if tally.candidates else 'because'} {text} ({first})"
 
 

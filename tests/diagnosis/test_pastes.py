@@ -11,6 +11,7 @@ from support import FIXTURES, write
 
 import turncheck
 from harness.diagnosis import lines
+from harness.misses import Cause
 from harness.report import diagnosis as report
 
 pytestmark = pytest.mark.quick
@@ -268,11 +269,46 @@ def test_whose_end_a_shell_tells_of(diagnose, line, cause, is_certain):
         (gzip.compress(b"slot" * 99, mtime=0)[:-9], "cannot be read"),
         ("Processing Prompt [BLAS] (2048 / 14093 tokens)\nggml.c:12: GGML_ASSERT(false) failed", "log of koboldcpp"),
         ('time=2026-01-01T10:00:00Z level=DEBUG source=cache.go:142 msg="loading cache slot"', "Ollama's own engine"),
+        ("Cache reuse summary: 90/100 of prompt (90%), 90 prefix, 0 non-prefix", "LM Studio's own engine"),
+        ("1.02.003.004 E srv  send_error: task 4 | error = no room", "log of llama-box"),
     ],
 )
 def test_a_file_that_cannot_be_diagnosed_says_why(diagnose, text, message):
     with pytest.raises(turncheck.TurncheckError, match=message):
         diagnose(text)
+
+
+def test_the_server_is_not_cleared_where_the_slot_held_a_prompt_of_another_length(diagnose):
+    (request,) = diagnose(
+        "slot get_availabl: id  2 | task -1 | selected slot by LRU, t_last = 1000\n"
+        "srv  load:  - looking for better prompt, base f_keep = 0.060, sim = 0.020\n"
+        "srv  update:  - cache state: 9 prompts, 8100.000 MiB (limits: 8192.000 MiB, 65536 tokens, 65536 est)\n"
+    ).requests
+    assert (request.cause, "ram-cache-evicted" in request.candidates) == ("unknown", True)
+
+
+ERASED = "slot update_slots: id  0 | task 7 | erased invalidated context checkpoint (pos_min = 9000, pos_max = 9000, "
+FIRST_BATCH = "slot update_slots: id  0 | task 7 | n_tokens = 0, memory_seq_rm [0, end)"
+
+
+@pytest.mark.parametrize(
+    ("rest", "given_up"),
+    [
+        ("n_tokens = 9001, n_swa = 0, pos_next = 4000, size = 60.000 MiB)", ["5,000"]),
+        ("n_tokens = 9001, n_swa = 0, pos_next = 8500, size = 60.000 MiB)", []),
+        (f"n_swa = 1, size = 60.000 MiB)\n{FIRST_BATCH}", ["9,000"]),
+        ("n_swa = 1, size = 60.000 MiB)", []),
+    ],
+)
+def test_erased_checkpoints_alone_show_what_a_slot_gave_up(diagnose, rest, given_up):
+    assert re.findall(r"gave up at least ([\d,]+)", shown(diagnose(ERASED + rest))[0]) == given_up
+
+
+def test_an_overflow_that_a_client_quotes_counts_only_without_the_servers_own_lines(diagnose):
+    quoted = "Error code: 400 - {'message': 'request (5000 tokens) exceeds the available context size (4096 tokens)'}"
+    (request,) = diagnose(quoted).requests
+    assert (request.cause, request.prompt) == (Cause.OVERFLOW, 5000)
+    assert causes(diagnose(text_of("timings-after-release.log") + quoted)) == [None, None]
 
 
 def test_a_secret_or_a_command_in_a_quoted_line_stays_out(diagnose):

@@ -6,7 +6,10 @@ from typing import NamedTuple
 from harness.runtimes.pasted import NOWHERE, Span, form
 
 # Of older builds, it has no `n_tokens`.
-_CHECKPOINT = r"\(pos_min = #, pos_max = #[,)](?: n_tokens = #[,)])?(?: n_past = #[,)])?(?:.*?size = % MiB)?"
+_CHECKPOINT = (
+    r"\(pos_min = #, pos_max = #[,)](?: n_tokens = #[,)])?(?: (?:n_past|n_swa = \d+, pos_next) = #[,)])?"
+    r"(?:.*?size = % MiB)?"
+)
 _CHECKPOINT_IF_WHOLE = rf"(?:{_CHECKPOINT})?"
 
 # A kind, whether its words are distinctive enough to count without `slot ... |` or `srv ...:` before them, and them.
@@ -46,6 +49,7 @@ _FORMS = [
     ("released", False, r"stop processing()()"),
     ("error", False, r"task id = #, error: (.*)"),
     ("error", False, r'task error.* id_task=# error="(.*)"'),
+    ("overflow", True, r"request \(# tokens\) exceeds the available context size \(# tokens\)"),
     ("cancelled", False, r"cancel task, id_task = #"),
     ("loading", False, r"loading model|new slot"),
     ("slots", False, r"initializing(?: slots)?(?:, | \|.* )n_slots = #"),

@@ -21,6 +21,12 @@ def work_out(request: LoggedRequest, figures: Figures) -> None:
     _add_shared(request, figures)
     if request.prefilled is None:
         _add_progress(request, figures)
+    if values := figures.get("last invalidated"):
+        erased_at, goes_on_at = values
+        if not goes_on_at and "from" in figures:  # in older builds, only the next batch shows it
+            goes_on_at = figures["from"][0]
+        if goes_on_at:
+            request.given_up_at_least = int(erased_at) - int(goes_on_at)
     if request.error and _NO_ROOM.search(request.error):
         request.too_long, request.crowded_out, request.context = True, True, None
     elif request.error and "context size" in request.error.lower():

@@ -44,6 +44,7 @@ class Assembler(pasted.Assembler):
             self._progress: "position progress",
             self._released: "released",
             self._by_task: "error cancelled",
+            self._overflow: "overflow",
             self._comparison: "compared passed-over",
             self._quoted: "quoted",
             self._of_server: "loading slots slept slot-file slot-restored purged ram-cache-off",
@@ -161,6 +162,8 @@ class Assembler(pasted.Assembler):
         if kind == "dropped":
             request.dropped += (checkpoint.tokens,)
             return
+        if kind == "invalidated":
+            request.figures["last invalidated"] = (last, rest[0])
         # With images, positions and tokens part ways; the line that has both wins.
         request.held = (*[each for each in request.held if each.tokens != position], checkpoint)
         if kind == "restored":
@@ -185,6 +188,14 @@ class Assembler(pasted.Assembler):
             request = _Request(number, server, task=int(task), finished=True)
             self._begin(request)
         request.marks["refused"], request.error = values[1], shortened(values[_OWN + 1].strip())
+
+    def _overflow(self, kind: str, number: int, line: str, values: Values) -> None:
+        """The server's refusal as a client quotes it. It counts only where the server's own lines are absent."""
+        if not self._open and not any(each.task is not None for each in self._waiting):
+            prompt, context = values[_OWN:]
+            request = _Request(number, values[0], finished=True, marks={"refused": values[1]})
+            request.error = f"request ({prompt} tokens) exceeds the available context size ({context} tokens)"
+            self._begin(request)
 
     def _of_server(self, kind: str, number: int, line: str, values: Values) -> None:
         server, own = values[0], values[_OWN:]
