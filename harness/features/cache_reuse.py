@@ -14,7 +14,7 @@ class CacheReuse(Feature):
     name = "--cache-reuse"
     proof = "a prompt that reuses more than its unchanged start"
     server_keys = Server
-    quick = ("cache-reuse",)
+    quick = ("cache-reuse", "cache-reuse-undone")
     deep = (
         *("cache-reuse@mla", "cache-reuse@recurrent", "cache-reuse-window", "cache-reuse-quantised"),
         "cache-reuse-least",

@@ -18,10 +18,10 @@ class Server(Keys):
 class LossyCache(Feature):
     name = "flash attention and 16-bit or quantised caches"
     server_keys = Server
-    quick = ("flash-attention", "quantised-cache@attention")
+    quick = ("flash-attention", "flash-attention-together", "quantised-cache@attention")
     deep = (
         *("flash-attention@sliding", "flash-attention@attention", "quantised-cache", "quantised-cache@sliding"),
-        "half-precision",
+        *("half-precision", "flash-attention-slots", "flash-attention-together@sliding"),
     )
     files = ("src/llama-kv-*", "src/llama-graph*", "src/llama-context*", "ggml/src/ggml-cpu/*")
     words = r"flash|type_[kv]"

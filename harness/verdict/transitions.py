@@ -36,7 +36,8 @@ def transitions(pair: PairEvidence) -> Iterator[tuple[Transition, Result]]:
         elif now and now.status == "fail":
             yield _of_a_new_failure(pair, was, now)
         elif now and now.status == "unknown":
-            is_lost = was and was.status == "pass" and not _both_crashed(pair)
+            is_chance = _both_crashed(pair) or (check == "state" and _rounds_by_timing(pair))
+            is_lost = was and was.status == "pass" and not is_chance
             yield Transition.LOST if is_lost else Transition.UNKNOWN, now
         elif now:
             yield Transition.PASSED, now
@@ -45,6 +46,15 @@ def transitions(pair: PairEvidence) -> Iterator[tuple[Transition, Result]]:
 def _both_crashed(pair: PairEvidence) -> bool:
     """The server logs from another thread, so chance decides which of its last lines are written."""
     return pair.before.code("alive") == pair.after.code("alive") == Code.CRASH
+
+
+def _rounds_by_timing(pair: PairEvidence) -> bool:
+    """A lossy cache rounds by what shares a batch. It counts as chance only if the unchanged side rounds as much."""
+    error = state.error_of(pair.after.turn, pair.after.turn.response)
+    if error is None or not (pair.depends_on_timing and pair.before.history.conditions.lossy):
+        return False
+    rounding = max(state.error_of(turn, turn.response) or 0 for turn in pair.before.history.turns)
+    return state.TOLERANCE < error <= min(rounding * state.NOISE_MARGIN, state.LOSSY_BOUND)
 
 
 def _of_reports(pair: PairEvidence, was: Result | None, now: Result | None) -> Iterator[tuple[Transition, Result]]:

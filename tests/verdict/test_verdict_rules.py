@@ -130,6 +130,26 @@ def test_a_log_line_that_one_side_lacks_is_lost_evidence_unless_both_crashed(sta
     assert verdict(before, after) == expected
 
 
+@pytest.mark.parametrize(
+    ("overlapped", "rounding", "error", "expected"),
+    [
+        (True, 0.004, 0.007, "unaffected"),
+        (False, 0.004, 0.007, "inconclusive"),
+        (True, 0, 0.007, "inconclusive"),
+        (True, 0.004, 0.06, "inconclusive"),
+        (True, 0.04, 0.2, "regressed"),
+    ],
+)
+def test_rounding_that_timing_decides_is_no_lost_evidence(overlapped, rounding, error, expected):
+    before, after = in_state("right"), in_state("right")
+    for side in (before, after):
+        side.conditions.lossy = side.conditions.generated = True
+        side.turns[1].overlapped = overlapped
+        side.turns[1].response.logprobs = {"1": -0.5 - rounding, "2": -1.5}
+    after.turns[-1].response.logprobs = {"1": -0.5 - error, "2": -1.5}
+    assert verdict(before, after) == expected
+
+
 def test_cost_is_not_compared_where_timing_decides_it():
     before, after = history(500, 500, 500, 500), history(500, 500, 500, 500)
     after.turns[3].response.counts, after.turns[3].prompt.shared = Counts(prompt=2000, prefilled=2000, cached=0), 0
