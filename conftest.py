@@ -5,7 +5,7 @@ import os
 import pytest
 
 import turncheck
-from harness.jobs import cases
+from turncheck.engine import cases
 
 # A native server starts sooner than a container, and a script can wrap it. Tests of containers ask for them.
 os.environ.setdefault("TURNCHECK_ENGINE", "native")

@@ -23,8 +23,8 @@ import ninja
 from measuring import PINNED, TURNCHECK, call, main, row, timed
 
 import turncheck
-from harness.build import sources
-from harness.host import containers, machine
+from turncheck.builds import sources
+from turncheck.system import containers, machine
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGETS = {"native": 0.15, "container": 0.17}

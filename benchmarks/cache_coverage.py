@@ -11,35 +11,35 @@ from pathlib import Path
 from mutants import SOURCE
 from mutating import CACHE_FILES, lines_for_conversations
 
-from harness import replay, runtimes
-from harness.coverage import gcov, instrumenting
-from harness.coverage.changes import ChangedFile, text_of
-from harness.errors import Unplayable
-from harness.jobs import planning, reaching, selection, subjects
-from harness.jobs.contenders import Contender
-from harness.jobs.pool import for_each
-from harness.scenario import strategies
-from harness.scenario.schema import FAMILIES
-from harness.settings import DEFAULT_SEARCH, Settings
+from turncheck.builds.coverage import gcov, instrumentation
+from turncheck.builds.coverage.changes import ChangedFile, text_of
+from turncheck.engine import plan, reach, replay, selection, sides
+from turncheck.engine.contenders import Contender
+from turncheck.engine.pool import for_each
+from turncheck.errors import Unplayable
+from turncheck.fuzzer import strategies
+from turncheck.runtimes import registry
+from turncheck.scenario.schema import FAMILIES
+from turncheck.settings import DEFAULT_SEARCH, Settings
 
 
 def main(unreached=None):
-    runtime = runtimes.create(None, Settings(engine="native"))
-    subject = subjects.read(SOURCE, runtime)
+    runtime = registry.create(None, Settings(engine="native"))
+    subject = sides.read(SOURCE, runtime)
     tree = subject.source.tree
     texts = {name: text_of(tree.files[name]) for name in CACHE_FILES}
-    counted = instrumenting.counted_for([ChangedFile(name, "", text) for name, text in texts.items()], tree)
-    short = [each for each in planning.shipped_scenarios(runtime) if not planning.is_long(each)]
+    counted = instrumentation.counted_for([ChangedFile(name, "", text) for name, text in texts.items()], tree)
+    short = [each for each in plan.shipped_scenarios(runtime) if not plan.is_long(each)]
     scenarios = [
         *selection.for_change(runtime, None).chosen,
-        *planning.on_families(short, FAMILIES, runtime.settings),
-        *planning.report_scenarios(runtime),
-        *strategies.sample(1, DEFAULT_SEARCH, planning.space(runtime, False, FAMILIES, with_features=True)),
+        *plan.on_families(short, FAMILIES, runtime.settings),
+        *plan.report_scenarios(runtime),
+        *strategies.sample(1, DEFAULT_SEARCH, plan.space(runtime, False, FAMILIES, with_features=True)),
     ]
     with tempfile.TemporaryDirectory() as scratch:
         runtime.prepare([False], Path(scratch))
-        ready = subjects.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
-        with reaching.counting(Contender(runtime, ready.target)) as (side, counters):
+        ready = sides.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
+        with reach.counting(Contender(runtime, ready.target)) as (side, counters):
 
             def play(index):
                 named = scenarios[index]

@@ -13,15 +13,16 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["harness"]):
+with atheris.instrument_imports(include=["turncheck"]):
     import turncheck
-    from harness import apis, replay
-    from harness.build import diffs, hunks
-    from harness.history import Request
-    from harness.runtimes.flm.server import DIALECT
-    from harness.scenario import files
-    from harness.wire import responses
-    from harness.wire.client import Raw
+    from turncheck import apis
+    from turncheck.builds import diffs, hunks
+    from turncheck.engine import replay
+    from turncheck.history import Request
+    from turncheck.http import responses
+    from turncheck.http.client import Raw
+    from turncheck.runtimes.flm.server import DIALECT
+    from turncheck.scenario import files
 
 ROOT = Path(__file__).resolve().parent.parent
 SESSION = [each.body for each in replay.requests_of(files.find(["tool-call"])[0].scenario)]

@@ -16,15 +16,16 @@ from pathlib import Path
 from mutants import SOURCE
 from pydantic import ValidationError
 
-from harness import replay, runtimes
-from harness.checks import judge
-from harness.errors import Unplayable
-from harness.jobs import planning, subjects
-from harness.models.families import FAMILIES
-from harness.runtimes.target import Target
-from harness.scenario import files, strategies
-from harness.settings import Settings
-from harness.templates import files as template_files
+from turncheck.checks.registry import judge
+from turncheck.engine import plan, replay, sides
+from turncheck.errors import Unplayable
+from turncheck.fuzzer import strategies
+from turncheck.runtimes import registry
+from turncheck.runtimes.llama_cpp.models.families import FAMILIES
+from turncheck.runtimes.llama_cpp.templates import files as template_files
+from turncheck.runtimes.target import Target
+from turncheck.scenario import files
+from turncheck.settings import Settings
 
 TEMPLATE_SHARE = 0.08
 
@@ -42,13 +43,13 @@ def widened(seed, space):
 
 
 def main(target, seed, most, root, families):
-    runtime = runtimes.create(None, Settings(timeout=900))
+    runtime = registry.create(None, Settings(timeout=900))
     root.mkdir(parents=True)
     runtime.prepare([False], root)
-    source = subjects.read_source(SOURCE, runtime)
+    source = sides.read_source(SOURCE, runtime)
     target, templates = replace(Target.parse(target), source=source), sorted(template_files.in_tree(source.tree))
     requests = 0
-    for number, drawn in enumerate(widened(seed, planning.space(runtime, False, families, with_features=True))):
+    for number, drawn in enumerate(widened(seed, plan.space(runtime, False, families, with_features=True))):
         dice, folder = random.Random(f"{seed} {number}"), root / str(number)
         template = dice.choice(templates) if dice.random() < TEMPLATE_SHARE else None
         scenario = drawn.model_copy(update={"template": template})

@@ -13,16 +13,16 @@ from pathlib import Path
 
 from mutants import SOURCE
 
-from harness import replay, runtimes
-from harness.coverage import cache_lines
-from harness.errors import Unplayable
-from harness.jobs import planning, reaching, subjects
-from harness.jobs.contenders import Contender
-from harness.jobs.corpus import Corpus
-from harness.jobs.learning import Candidate, Learner
-from harness.scenario import strategies
-from harness.scenario.schema import FAMILIES
-from harness.settings import Settings
+from turncheck.builds.coverage import cache_lines
+from turncheck.engine import plan, reach, replay, sides
+from turncheck.engine.contenders import Contender
+from turncheck.errors import Unplayable
+from turncheck.fuzzer import strategies
+from turncheck.fuzzer.corpus import Corpus
+from turncheck.fuzzer.guidance import Candidate, Learner
+from turncheck.runtimes import registry
+from turncheck.scenario.schema import FAMILIES
+from turncheck.settings import Settings
 
 ROW_EVERY = 250  # requests
 
@@ -31,7 +31,7 @@ def search(side, lines, candidates, learn, most, scratch):
     """Yields the requests so far, and the lines that they reached."""
     reached, requests, next_row = set(), 0, ROW_EVERY
     for candidate in candidates:
-        with reaching.counting(side) as (counted, counters), tempfile.TemporaryDirectory(dir=scratch) as logs:
+        with reach.counting(side) as (counted, counters), tempfile.TemporaryDirectory(dir=scratch) as logs:
             try:
                 with side.runtime.serve(counted.target, candidate.scenario, Path(logs)) as server:
                     history = replay.play("example", candidate.scenario, side.runtime.name, server, cold=False)
@@ -49,14 +49,14 @@ def search(side, lines, candidates, learn, most, scratch):
 
 
 def main(most, seeds, kinds):
-    runtime = runtimes.create(None, Settings(engine="native", timeout=900))
-    subject = subjects.read(SOURCE, runtime)
+    runtime = registry.create(None, Settings(engine="native", timeout=900))
+    subject = sides.read(SOURCE, runtime)
     tree = subject.source.tree
-    write = partial(strategies.written, space=planning.space(runtime, False, FAMILIES, with_features=True))
+    write = partial(strategies.written, space=plan.space(runtime, False, FAMILIES, with_features=True))
     with tempfile.TemporaryDirectory() as scratch:
         runtime.prepare([False], Path(scratch))
         counted = cache_lines.counted_in(tree, runtime.cache_code)
-        ready = subjects.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
+        ready = sides.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
         side, lines = (
             Contender(runtime, ready.target),
             cache_lines.CacheLines(tree, runtime.cache_code, ready.notes, None),

@@ -16,9 +16,9 @@ from pathlib import Path
 import httpx
 
 import turncheck
-from harness.misses import WHOSE, Cause
-from harness.models import generated
-from harness.scenario.text import filler
+from turncheck.history.causes import WHOSE, Cause
+from turncheck.runtimes.llama_cpp.models import generated
+from turncheck.scenario.text import filler
 
 FAMILIES = ("hybrid", "attention")
 PLAYS = {}

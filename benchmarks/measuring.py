@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.jobs import cases
+from turncheck.engine import cases
 
 PINNED = cases.find("hybrid-checkpoint").file.source
 TURNCHECK = [str(Path(sys.executable).with_name("turncheck"))]

@@ -18,17 +18,17 @@ from pathlib import Path
 import mutating
 
 import turncheck
-from harness import replay
-from harness.build import sources
-from harness.coverage.changes import ChangedFile, text_of
-from harness.errors import TurncheckError, Unplayable
-from harness.jobs import planning, selection, verify
-from harness.jobs.contenders import Contender
-from harness.jobs.playing import play_changed_side
-from harness.jobs.pool import in_order
-from harness.runtimes.target import Target
-from harness.settings import DEFAULT_ALLOWANCE, DEFAULT_SEARCH, Settings
-from harness.verdict import compare
+from turncheck.builds import sources
+from turncheck.builds.coverage.changes import ChangedFile, text_of
+from turncheck.checks.verdict import compare
+from turncheck.commands import verify
+from turncheck.engine import plan, replay, selection
+from turncheck.engine.contenders import Contender
+from turncheck.engine.pool import in_order
+from turncheck.engine.runner import play_changed_side
+from turncheck.errors import TurncheckError, Unplayable
+from turncheck.runtimes.target import Target
+from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_SEARCH, Settings
 
 SOURCE = "pypi:llama-cpp-python==0.3.38"
 TIMEOUT = 30
@@ -44,7 +44,7 @@ class Bench:
         self.plan = verify.plan_case(1, None, change, Settings(seeds=[1], timeout=TIMEOUT), scratch / "tree")
         self.runtime = self.plan.runtime
         self.runtime.prepare([False], scratch)
-        drawn = planning.candidates(self.plan.search, self.runtime.settings)
+        drawn = plan.candidates(self.plan.search, self.runtime.settings)
         self.drawn = list(itertools.islice(drawn, len(self.plan.search.reserve) + DEFAULT_SEARCH))
         every = {
             each.name: each

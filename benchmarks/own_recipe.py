@@ -9,7 +9,7 @@ from pathlib import Path
 from measuring import PINNED
 
 import turncheck
-from harness.storage import digests
+from turncheck.system import digests
 
 ROOT = Path(__file__).resolve().parent.parent
 OFF = " ".join(f"-D{each}=OFF" for each in ("BUILD_SHARED_LIBS", "GGML_NATIVE", "LLAMA_OPENSSL", "LLAMA_BUILD_WEBUI"))

@@ -12,11 +12,11 @@ from unittest import mock
 from measuring import PINNED, TURNCHECK, call, main, row, timed
 
 import turncheck
-from harness import runtimes
-from harness.runtimes.target import Target
-from harness.scenario import files
-from harness.settings import Settings
-from harness.wire.client import Client
+from turncheck.http.client import Client
+from turncheck.runtimes import registry
+from turncheck.runtimes.target import Target
+from turncheck.scenario import files
+from turncheck.settings import Settings
 
 
 def server():
@@ -39,7 +39,7 @@ def replay(scratch):
         server(),
         ["agent-session", "long-tool-loop", "long-chat-reasoning-dropped", "tool-call", "short-chat"],
     )
-    runtime = runtimes.create(None, Settings())
+    runtime = registry.create(None, Settings())
     runtime.prepare([False], scratch)
     sent, send, ask = {}, Client.send, Client.ask
 

@@ -9,11 +9,11 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
-from harness.checks import judge
-from harness.checks.pair.evidence import each_turn_of_both
-from harness.findings import Result
-from harness.runs.folder import RunFolder
-from harness.runs.judging import judge_folder
+from turncheck.checks.findings import Result
+from turncheck.checks.pair.evidence import each_turn_of_both
+from turncheck.checks.registry import judge
+from turncheck.store.folder import RunFolder
+from turncheck.store.judgement import judge_folder
 
 
 def facts(folder):

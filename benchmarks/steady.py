@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import turncheck
-from harness.host import machine
+from turncheck.system import machine
 
 
 def measured():

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import utils
 
-from harness.models import accessories, generated, real_vocabulary
-from harness.storage import digests
+from turncheck.runtimes.llama_cpp.models import accessories, generated, real_vocabulary
+from turncheck.system import digests
 
 FAMILIES = {"tinygemma3": "sliding", "tinyLFM3": "hybrid-sliding"}
 VOCABULARY = Path(utils.__file__).resolve().parents[3] / "models/ggml-vocab-llama-spm.gguf"

@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 
 from measuring import call
 
-from harness.jobs import cases
+from turncheck.engine import cases
 
 UNIT_TESTS = ("test-kv-cache", "test-batch-alloc", "test-server-component")
 SERVER_TESTS = ("test_slot_save.py", "test_kv_keep_only_active.py", "test_ctx_shift.py", "test_completion.py")

@@ -8,8 +8,8 @@ import pytest
 from support import HARMFUL, PINNED, RECENT, commit, git, turncheck_json
 
 import turncheck
-from harness.build import sources
-from harness.host import containers
+from turncheck.builds import sources
+from turncheck.system import containers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")

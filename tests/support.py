@@ -7,12 +7,12 @@ import sys
 import time
 from pathlib import Path
 
-from harness import runtimes
-from harness.history import ColdRun, Conditions, Counts, Event, History, Prompt, PromptTokens, Request, Response, Turn
-from harness.jobs import cases
-from harness.runtimes.target import Target
-from harness.scenario import files
-from harness.settings import Settings
+from turncheck.engine import cases
+from turncheck.history import ColdRun, Conditions, Counts, Event, History, Prompt, PromptTokens, Request, Response, Turn
+from turncheck.runtimes import registry
+from turncheck.runtimes.target import Target
+from turncheck.scenario import files
+from turncheck.settings import Settings
 
 ROOT = Path(__file__).resolve().parent.parent
 FAULTS = ROOT / "tests/faults"
@@ -36,7 +36,7 @@ def turncheck_json(*arguments, **options):
 @contextlib.contextmanager
 def serving(target, folder, scenario, **settings):
     """The real server, with that scenario's settings. Its log is server.log in `folder`."""
-    runtime = runtimes.create(None, Settings(**settings))
+    runtime = registry.create(None, Settings(**settings))
     runtime.prepare([False], folder)
     loaded = files.load(write(folder, {"settings.yaml": scenario}) / "settings.yaml").scenario
     with runtime.serve(Target.parse(target), loaded, folder) as server:

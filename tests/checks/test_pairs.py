@@ -7,8 +7,8 @@ import pytest
 from support import FIXTURES, RECENT, addresses, turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness.build import sources
-from harness.models.vocabulary import CHAT_TEMPLATE
+from turncheck.builds import sources
+from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
 
 TEMPLATE = CHAT_TEMPLATE.read_text()
 TEMPLATES = {

@@ -7,14 +7,14 @@ import pytest
 from support import FIXTURES, commit, git, made_up_history, turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness.checks import judge
-from harness.findings.causes import is_known
-from harness.history.sanitizers import SanitizerReport
-from harness.host import containers, program
-from harness.runtimes import sanitizer_log
-from harness.runtimes.launch import Launch
-from harness.runtimes.target import Target
-from harness.verdict import compare
+from turncheck.checks.causes import is_known
+from turncheck.checks.registry import judge
+from turncheck.checks.verdict import compare
+from turncheck.history.sanitizers import SanitizerReport
+from turncheck.runtimes import sanitizer_log
+from turncheck.runtimes.launch import Launch
+from turncheck.runtimes.target import Target
+from turncheck.system import containers, process
 
 BOTH = "address,undefined"
 FAULTS = """
@@ -66,7 +66,7 @@ def test_both_sanitizers_report_with_their_stacks(tmp_path, engine, monkeypatch)
     monkeypatch.setenv("ASAN_OPTIONS", f"log_path={tmp_path}/elsewhere")
     monkeypatch.setenv("UBSAN_OPTIONS", "print_stacktrace=0")
     with launch.start(launch.entry_point(), tmp_path / "log", os.environ, containers.Access()) as running:
-        assert program.wait_for(running) == 1
+        assert process.wait_for(running) == 1
     first, second = sanitizer_log.read(tmp_path / "log").reports
     assert (first.name, second.name) == (OVERFLOW, "heap-use-after-free in read_freed (server.cpp)")
     assert "#1 in on_request(int, char**) " in first.quoted[2]

@@ -11,10 +11,10 @@ import typer.main
 import yaml
 from support import ROOT, commit, git, write
 
-from harness.build import sources
-from harness.cli import app
-from harness.errors import BadInput
-from harness.storage import paths
+from turncheck.builds import sources
+from turncheck.cli import app
+from turncheck.errors import BadInput
+from turncheck.system import paths
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 INSTALL, VERIFY = (step for step in ACTION["runs"]["steps"] if "run" in step)

@@ -3,9 +3,10 @@ import shutil
 import pytest
 from support import ROOT
 
-from harness.errors import BadInput
-from harness.jobs import cases, verify
-from harness.settings import Settings
+from turncheck.commands import verify
+from turncheck.engine import cases
+from turncheck.errors import BadInput
+from turncheck.settings import Settings
 
 pytestmark = pytest.mark.quick
 

@@ -8,7 +8,7 @@ import pytest
 from support import COMMAND, FIXTURES, ROOT, commit, git, turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness.cli import app
+from turncheck.cli import app
 
 COMMANDS = [each.name for each in app.registered_commands]
 
@@ -98,4 +98,4 @@ def test_installed_outside_the_checkout_it_runs_the_main_job(way, tmp_path):
         ["fixed", "regressed"],
         2,
     )
-    assert (tmp_path / "site/harness/shipped/containers/null-npu/Containerfile").is_file()
+    assert (tmp_path / "site/turncheck/shipped/containers/null-npu/Containerfile").is_file()

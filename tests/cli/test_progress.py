@@ -3,7 +3,7 @@ import sys
 import pytest
 from support import eventually
 
-from harness.display import progress
+from turncheck.system import progress
 
 pytestmark = pytest.mark.quick
 

@@ -5,8 +5,7 @@ import sys
 import pytest
 from support import ROOT, write
 
-import harness.pytest_plugin
-import turncheck.pytest_plugin
+import turncheck
 
 
 @pytest.fixture
@@ -48,11 +47,6 @@ def test_the_api_works_beside_a_projects_own_harness_package(tmp_path):
     code = "from turncheck import *; import harness; print(harness.OURS, size(scenario='short-chat').recommended)"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == f"True {turncheck.size(scenario='short-chat').recommended}\n", done.stderr
-
-
-@pytest.mark.quick
-def test_the_plugin_keeps_its_other_name():
-    assert harness.pytest_plugin.UnknownResult is turncheck.pytest_plugin.UnknownResult
 
 
 def test_it_does_nothing_unless_asked(project):

@@ -7,8 +7,8 @@ import pytest
 from support import RECENT, recording, serving, write
 
 import turncheck
-from harness.build import sources
-from harness.report import capture, diagnosis, json_document
+from turncheck.builds import sources
+from turncheck.reports import capture, diagnosis, json_document
 
 TOOLS = [{"type": "function", "function": {"name": "lookup", "parameters": {"type": "object", "properties": {}}}}]
 SETTINGS = "version: 1\nsteps: [{user: x}]"

@@ -10,9 +10,9 @@ import pytest
 from support import FIXTURES, write
 
 import turncheck
-from harness.diagnosis import lines
-from harness.misses import Cause
-from harness.report import diagnosis as report
+from turncheck.diagnosis import lines
+from turncheck.history.causes import Cause
+from turncheck.reports import diagnosis as report
 
 pytestmark = pytest.mark.quick
 LOGS = FIXTURES / "logs"

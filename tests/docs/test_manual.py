@@ -9,7 +9,7 @@ import typer.main
 from markdown_it import MarkdownIt
 from support import ROOT, write
 
-from harness import cli
+from turncheck import cli
 
 pytestmark = pytest.mark.quick
 

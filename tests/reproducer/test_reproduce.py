@@ -11,12 +11,12 @@ import pytest
 from support import FIXTURES, RECENT, eventually, turncheck_cli, turncheck_json, write
 
 import turncheck
-from harness.build import sources
-from harness.errors import BadInput
-from harness.jobs.reproduce import reproduce
-from harness.reproducer.standalone import replies
-from harness.settings import Settings
-from harness.storage import paths
+from turncheck.builds import sources
+from turncheck.commands.reproduce import reproduce
+from turncheck.errors import BadInput
+from turncheck.reproducer.standalone import replies
+from turncheck.settings import Settings
+from turncheck.system import paths
 
 # Answers /props as the real server does, and every other request with the status and body in its environment.
 DOUBLE = """

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.history import Event
-from harness.runtimes import logs
-from harness.runtimes.flm import log as flm
-from harness.runtimes.llama_cpp import log as llama
+from turncheck.history import Event
+from turncheck.runtimes import logs
+from turncheck.runtimes.flm import log as flm
+from turncheck.runtimes.llama_cpp import log as llama
 
 pytestmark = pytest.mark.quick
 

@@ -10,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, turncheck_cli
 
-from harness import replay
-from harness.errors import BadInput
-from harness.features import FEATURES
-from harness.scenario import files, strategies
-from harness.scenario.schema import FAMILIES, Ability, Scenario, Step
-from harness.scenario.strategies import Space
-from harness.scenario.text import expand, filler
+from turncheck.engine import replay
+from turncheck.errors import BadInput
+from turncheck.fuzzer import strategies
+from turncheck.fuzzer.strategies import Space
+from turncheck.runtimes.llama_cpp.features import FEATURES
+from turncheck.scenario import files
+from turncheck.scenario.schema import FAMILIES, Ability, Scenario, Step
+from turncheck.scenario.text import expand, filler
 
 EVERYTHING = Space(frozenset(get_args(Ability)), FAMILIES, [each for each in FEATURES if each.has_moves])
 CLEAN = "version: 1\nsteps:\n  - user: Grüße\n  - user: {filler: 20}\n"
@@ -142,7 +143,7 @@ def test_filler_never_changes():
 
 
 def test_a_seed_means_the_same_whatever_is_imported():
-    code = "from harness.scenario import files, strategies as s; "
+    code = "from turncheck.scenario import files; from turncheck.fuzzer import strategies as s; "
     code += "print([files.dump(e.scenario) for e in s.sample(5, 4, s.Space())])"
     alone = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     here = [files.dump(each.scenario) for each in strategies.sample(5, 4, Space())]

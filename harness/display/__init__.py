@@ -1,1 +1,0 @@
-"""Makes text safe to show, and shows progress."""

@@ -1,1 +1,0 @@
-"""This machine: its processes, its container engine, and what it can do."""

@@ -1,1 +1,0 @@
-"""turncheck's cache on disk, and the data that it ships."""

@@ -1,0 +1,90 @@
+"""Asks the shipped recipe for a build that counts its lines, and keeps what reading the counts will take."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from pydantic import BaseModel
+
+from turncheck.builds.tree import Tree
+from turncheck.errors import BrokenEnvironment
+
+UNITS = (".c", ".cc", ".cpp", ".cxx")
+_REQUEST, _DEPENDENCIES, _GCOV = "counted.txt", "dependencies.txt", "build/gcov.txt"  # as the recipe names them
+_KEPT, _DIGEST = "counting", "counting-digest"  # in a cache entry
+
+
+@dataclass(frozen=True)
+class Counted:
+    files: tuple[str, ...]  # whose lines are counted
+    units: tuple[str, ...]  # the source files that hold or include them
+
+
+class Notes(BaseModel):
+    gcov: str
+    source_root: str  # as the compiler saw it
+    compiled: frozenset[str]  # every file of the tree that the compiler read
+    graphs: Path = Path()  # holds each object's .gcno file, at the path where its counters will be written
+
+
+def ask_for(counted: Counted | None, folder: Path) -> None:
+    lines: list[str] = []
+    if counted:
+        # No character that CMake, a shell or a regular expression would read in its own way.
+        names = {re.sub(r"[^A-Za-z0-9_-]", ".", PurePosixPath(name).name) for name in counted.files}
+        lines = ["|".join(sorted(names)), *counted.units]
+    (folder / _REQUEST).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def keep(counted: Counted, folder: Path, seen_as: str, entry: Path) -> None:
+    """`seen_as` is the compiler's name for `folder`. Keeps nothing if the compiler cannot count."""
+    if not (folder / _GCOV).is_file():
+        return
+    graphs = entry / _KEPT / "graphs"
+    graphs.mkdir(parents=True)
+    compiled, wanted = set[str](), {*counted.files, *counted.units}
+    for target, inputs in _objects(folder / _DEPENDENCIES, f"{seen_as}/src", f"{seen_as}/build"):
+        compiled |= inputs
+        # An object whose source the build itself wrote, such as one that holds the version, cannot be asked to count.
+        if not (target.suffix == ".o" and inputs & wanted and any(name.endswith(UNITS) for name in inputs)):
+            continue
+        graph = folder / "build" / target.with_suffix(".gcno")
+        if not graph.is_file() or not graph.resolve().is_relative_to(folder.resolve()):
+            # Its lines would pass for ones that were not compiled.
+            raise BrokenEnvironment(f"{min(inputs & wanted)} was compiled into {target.name} without line counters")
+        copy = graphs / seen_as.lstrip("/") / "build" / target.with_suffix(".gcno")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(graph, copy)
+    gcov = (folder / _GCOV).read_text(encoding="utf-8")
+    notes = Notes(gcov=gcov, source_root=f"{seen_as}/src", compiled=frozenset(compiled))
+    (entry / _KEPT / "notes.json").write_text(notes.model_dump_json(), encoding="utf-8")
+    (entry / _DIGEST).write_text(Tree.read(entry / _KEPT, everything=True).digest)
+
+
+def is_intact(entry: Path) -> bool:
+    """A graph that is lost would make its lines pass for ones that were not compiled."""
+    kept, digest = entry / _KEPT, entry / _DIGEST
+    if not (kept.is_dir() and digest.is_file()):
+        return not (kept.exists() or digest.exists())
+    return digest.read_bytes() == Tree.read(kept, everything=True).digest.encode()
+
+
+def kept_in(entry: Path) -> Notes | None:
+    path = entry / _KEPT / "notes.json"
+    if not path.is_file():
+        return None
+    return Notes.model_validate_json(path.read_bytes()).model_copy(update={"graphs": entry / _KEPT / "graphs"})
+
+
+def _objects(listing: Path, source_root: str, build_root: str) -> Iterator[tuple[PurePosixPath, set[str]]]:
+    """Reads `ninja -t deps`: each object, and the files of the tree that went into it."""
+    for paragraph in listing.read_text(encoding="utf-8", errors="replace").split("\n\n"):
+        heading, *inputs = paragraph.strip("\n").split("\n")
+        paths = (os.path.normpath(PurePosixPath(build_root, each.strip())) for each in inputs)
+        own = {path.removeprefix(f"{source_root}/") for path in paths if path.startswith(f"{source_root}/")}
+        target = PurePosixPath(heading.rpartition(": #deps")[0])
+        if not target.is_absolute() and ".." not in target.parts:
+            yield target, own

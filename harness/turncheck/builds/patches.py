@@ -1,0 +1,160 @@
+"""Applies a patch series exactly, or refuses it. The source's own files are never written."""
+
+import bisect
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from turncheck.builds import git_tools, levels
+from turncheck.builds.changes import Commit, FileChange, Patch
+from turncheck.builds.tree import Tree
+from turncheck.errors import AlreadyApplied, BadInput
+
+_FROM_THE_ROOT = "make the patch with `git diff` in the source's root"
+
+
+class _Refused(BadInput):
+    """Its message lacks the name of the patch."""
+
+
+def patched(tree: Tree, patches: Sequence[Patch], scratch: Path) -> Tree:
+    """The changed files of the result lie in `scratch`."""
+    for patch in patches:
+        if loose := [hunk for hunk in patch.hunks if not hunk.anchored]:
+            raise BadInput(
+                f"{patch.path}: {loose[0]} of {loose[0].file} has no context lines, so nothing shows where it belongs"
+            )
+        scratch.mkdir(parents=True, exist_ok=True)
+        before = tree
+        # One at a time, as `git am` does: given all at once, git brings back files that a later commit removes.
+        for number, commit in enumerate(patch.commits, 1):
+            try:
+                tree = _apply(tree, commit, scratch)
+            except _Refused as refusal:
+                if _can_be_undone(before, patch, scratch):
+                    raise AlreadyApplied(f"{patch.path.name}: this source already has that change") from None
+                which = f"commit {number} of {len(patch.commits)} " if len(patch.commits) > 1 else ""
+                raise BadInput(f"{patch.path}: {which}does not apply: {refusal}", refusal.quoted) from None
+    return tree
+
+
+@dataclass(frozen=True)
+class _Workbench:
+    """A folder with copies of just the files that a commit names."""
+
+    tree: Tree
+    commit: Commit
+    reading: levels.Reading
+    folder: Path
+
+    @classmethod
+    def set_up(cls, tree: Tree, commit: Commit, level: int, scratch: Path) -> "_Workbench":
+        if not (reading := levels.reading(commit.changes, level)):
+            raise _Refused(f"its file names do not agree with each other; {_FROM_THE_ROOT}")
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        Tree({name: tree.files[name] for name in reading.named if name in tree.files}).copy_to(folder)
+        return cls(tree, commit, reading, folder)
+
+    def git_apply(self, changes: Sequence[FileChange], *options: str) -> subprocess.CompletedProcess[bytes]:
+        arguments = ["apply", "--whitespace=nowarn", f"-p{self.reading.level}", *options]
+        if _was_made_without_context(self.commit):
+            arguments.append("--unidiff-zero")
+        return git_tools.run(arguments, b"".join(change.text for change in changes), self.folder)
+
+    def accepts(self, changes: Sequence[FileChange]) -> bool:
+        return self.git_apply(changes, "--check").returncode == 0
+
+    def result(self) -> Tree:
+        """git saw only a part of the source, so this checks what it would have checked of the rest."""
+        named = set(self.reading.named)
+        untouched = {name: file for name, file in self.tree.files.items() if name not in named}
+        written = Tree.read(self.folder, everything=True).files
+        for name in sorted(named - written.keys()):
+            if (self.folder / name).is_symlink():
+                raise _Refused(f"the link {name} would lead out of the source")
+        folders = {str(folder) for name in untouched for folder in PurePosixPath(name).parents}
+        for name in written:
+            if name in untouched or name in folders:
+                raise _Refused(f"this source already has {name}")
+            if blocking := [str(folder) for folder in PurePosixPath(name).parents if str(folder) in untouched]:
+                raise _Refused(f"{name} cannot be made, because {blocking[0]} is no folder")
+        return Tree(untouched | written)
+
+
+def _was_made_without_context(commit: Commit) -> bool:
+    """Only then may git drop its rule that a hunk with no context below it belongs at the file's end."""
+    hunks = [hunk for change in commit.whole if not (change.adds or change.deletes) for hunk in change.hunks]
+    bare = [hunk for hunk in hunks if not hunk.has_context]
+    return bool(bare) and (len(bare) == len(hunks) or any(hunk.start > 1 for hunk in bare))
+
+
+def _apply(tree: Tree, commit: Commit, scratch: Path) -> Tree:
+    plausible = levels.plausible(commit.whole, tree.files)
+    if not plausible:
+        raise _Refused(f"nothing shows which of the leading folders in its names are the source's; {_FROM_THE_ROOT}")
+    bench, *others = (_Workbench.set_up(tree, commit, level, scratch) for level in plausible)
+    if missing := [name for name in bench.reading.needed if name not in tree.files]:
+        raise _Refused(f"this source has no file {missing[0]}, or leaves it out as no part of a build")
+    _refuse_joined_diffs(commit, bench.reading.level)
+    for other in others:
+        if other.accepts(commit.changes) and bench.accepts(commit.changes):
+            raise _Refused(f"it fits both {bench.reading.named[0]} and {other.reading.named[0]}; {_FROM_THE_ROOT}")
+    done = bench.git_apply(commit.changes)
+    if done.returncode:
+        raise _Refused(_first_misfit(bench), done.stderr.decode(errors="replace").splitlines()[:6])
+    return bench.result()
+
+
+def _refuse_joined_diffs(commit: Commit, level: int) -> None:
+    """git removes before it writes, so a file that one diff writes and the next removes would stay."""
+    written: dict[str, FileChange] = {}
+    for change in commit.changes:
+        old, new = levels.files_of(change, level) or ("", "")
+        renames = old != new and not change.copies
+        # Two renames are how one diff says that files changed places.
+        if old in written and (change.deletes or (renames and not written[old].moved)):
+            raise _Refused(f"it changes {old} and then removes it; give each diff its own --patch")
+        if not change.deletes:
+            written[new] = change
+
+
+def _first_misfit(bench: _Workbench) -> str:
+    changes = bench.commit.changes
+    ends = [(index, count) for index, each in enumerate(changes) for count in range(1, max(1, len(each.hunks)) + 1)]
+
+    def fails_up_to(end: tuple[int, int]) -> bool:
+        index, count = end
+        return not bench.accepts([*changes[:index], replace(changes[index], hunks=changes[index].hunks[:count])])
+
+    if (place := bisect.bisect_left(ends, True, key=fails_up_to)) == len(ends):
+        return "git cannot write its files"
+    index, count = ends[place]
+    change = changes[index]
+    old, new = levels.files_of(change, bench.reading.level) or ("", "")
+    if (change.adds or old != new) and new in bench.tree.files:
+        return f"this source already has {new}"
+    if change.adds or not change.hunks:
+        return f"git refuses the change to {new}"
+    hint = ""
+    if "\xa0".encode() in change.text:
+        hint = "; the patch has no-break spaces, as text copied from a web page does"
+    elif (file := bench.tree.files.get(old)) and file.path.is_file():
+        differs = (b"\r\n" in file.path.read_bytes()) != (b"\r\n" in change.text)
+        hint = "; one of the two has CRLF line ends and the other has not" if differs else ""
+    return f"{change.hunks[count - 1]} of {old} does not match this source{hint}"
+
+
+def _can_be_undone(tree: Tree, patch: Patch, scratch: Path) -> bool:
+    try:
+        for commit in reversed(patch.commits):
+            if not (plausible := levels.plausible(commit.whole, tree.files)):
+                return False
+            bench = _Workbench.set_up(tree, commit, plausible[0], scratch)
+            if bench.git_apply(commit.changes, "--reverse").returncode:
+                return False
+            tree = bench.result()
+    except _Refused:
+        return False
+    return True

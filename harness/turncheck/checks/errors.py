@@ -1,0 +1,50 @@
+from turncheck.checks.codes import Code
+from turncheck.checks.evidence import Evidence
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
+
+
+def check(evidence: Evidence) -> Judgement | None:
+    """A prompt that fits gets no error, whatever the HTTP status. One that does not fit is refused."""
+    turn, response, context = evidence.turn, evidence.response, evidence.conditions.context
+    if response.ended != "whole":
+        return evidence.unanswered()
+    length = turn.prompt.length
+    if response.error is None:
+        if length is not None and context is not None and length > context:
+            message = f"answered a prompt of {length:,} tokens, though the context holds {context:,}"
+            return fail(Code.OVERFLOW_ANSWERED, message)
+        return PASS
+
+    said = f'HTTP {response.status} "{response.error}"' if response.status else f'"{response.error}"'
+    log = turn.lines("restore-failed", "restored", "refused")
+    if evidence.fits is False:
+        return PASS
+    left = (context or 0) - (length or 0)
+    if turn.request.choices > 1 and evidence.conditions.shifts and left <= turn.request.body.get("max_tokens", 0):
+        return unknown(f"{said}; the reply may have filled the context, which cannot be shifted for several answers")
+    if not response.too_long and _crowded(evidence):
+        return unknown(f"{said}; the requests that ran at once do not fit in one context, which their slots may share")
+    if not response.too_long:
+        if (script := turn.request.script) and not script.understood:
+            return unknown(f"{said}, where the generated model is not known to speak this template's language")
+        blames_client = 400 <= (response.status or 0) < 500
+        return fail(Code.REQUEST_REFUSED if blames_client else Code.SERVER_ERROR, said, log or turn.last_words)
+    if evidence.fits is None and turn.logged("restore-failed"):
+        message = f"{said} after a failed restore: either that caused it, or the prompt really overflows"
+        return fail(Code.FALSE_OVERFLOW, message, log)
+    if evidence.fits is None:
+        return unknown(f"{said}, and the prompt's length is not known, so the overflow may be real", log)
+    size = f"a prompt of {length:,} tokens" if length is not None else "a prompt"
+    room = f"the context of {context:,}" if context is not None else "the context"
+    return fail(Code.FALSE_OVERFLOW, f"{said} for {size} that fits {room}", log)
+
+
+def _crowded(evidence: Evidence) -> bool:
+    turns, context = evidence.history.turns, evidence.conditions.context
+    first = last = evidence.turn.number - 1
+    while first and turns[first].request.concurrent:
+        first -= 1
+    while last + 1 < len(turns) and turns[last + 1].request.concurrent:
+        last += 1
+    needed = sum((each.length or 0) + each.request.body.get("max_tokens", 0) for each in turns[first : last + 1])
+    return first < last and context is not None and needed > context

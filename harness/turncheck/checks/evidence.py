@@ -1,0 +1,84 @@
+"""One turn with all that a check may read about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from turncheck.apis import TRANSLATED
+from turncheck.checks.findings import Judgement, unknown
+from turncheck.history import Conditions, History, Response, Turn
+from turncheck.history.cache_model import Ledger
+
+
+@dataclass(frozen=True)
+class Evidence:
+    history: History
+    turn: Turn
+    ledger: Ledger  # as it stood when the turn began
+    allowance: int
+
+    @property
+    def conditions(self) -> Conditions:
+        return self.history.conditions
+
+    @property
+    def response(self) -> Response:
+        assert self.turn.response is not None, "checks are not called on turns that were never sent"
+        return self.turn.response
+
+    @property
+    def earlier(self) -> list[Turn]:
+        return self.history.turns[: self.turn.number - 1]
+
+    @property
+    def so_far(self) -> list[Turn]:
+        return self.history.turns[: self.turn.number]
+
+    @property
+    def follows_slot_restore(self) -> bool:
+        return any(turn.request.slot_action == "restore" for turn in self.so_far)
+
+    @property
+    def fits(self) -> bool | None:
+        length, context = self.turn.prompt.length, self.conditions.context
+        if length is None or context is None:
+            return self.turn.prompt.fits
+        return length < context
+
+    @property
+    def cache_was_moved(self) -> bool:
+        """Some builds do not log it."""
+        return any(
+            turn.logged("shifted", "cut") or (self.conditions.shifts and turn.reused_past_the_shared_start)
+            for turn in self.so_far
+        )
+
+    @property
+    def twin_did_the_same_work(self) -> bool:
+        """Whether the server that got this conversation over chat has had the same prompts, and reused as much."""
+        return all(
+            turn.twin is not None
+            and turn.prompt.is_as_over_chat
+            and (turn.twin.counts.prompt, turn.twin.counts.cached) == (turn.counts.prompt, turn.counts.cached)
+            for turn in self.so_far
+            if turn.answered and turn.request.api in TRANSLATED
+        )
+
+    @property
+    def twin_said_the_same(self) -> bool:
+        def words(said: Response) -> tuple[str, str, list[str]]:
+            return said.content, said.reasoning, [call.name for call in said.tool_calls]
+
+        return self.turn.twin is not None and words(self.turn.twin) == words(self.response)
+
+    def unanswered(self) -> Judgement | None:
+        """For a check that needs an answer and has none: unknown, unless none was due."""
+        if self.response.ended == "abandoned" or (self.fits is False and self.response.error):
+            return None
+        return unknown("the turn was not answered")
+
+
+def each_turn(history: History, allowance: int) -> Iterator[Evidence]:
+    ledger = Ledger(complete=history.conditions.fresh)
+    for turn in history.turns:
+        yield Evidence(history, turn, ledger, allowance)
+        ledger = ledger.after_turn(turn)

@@ -1,0 +1,101 @@
+"""One turn on both sides, with what each side's own checks said of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from turncheck.checks.codes import Code
+from turncheck.checks.evidence import each_turn
+from turncheck.checks.findings import Result
+from turncheck.checks.registry import CHECKS, judge_turn
+from turncheck.history import History, Turn
+
+_OF_CORRECTNESS = ("state", "checkpoint-log")
+
+
+@dataclass(frozen=True)
+class JudgedTurn:
+    history: History
+    turn: Turn
+    results: Mapping[str, Result]  # by check
+
+    def status(self, check: str) -> str | None:
+        return self.results[check].status if check in self.results else None
+
+    def code(self, check: str) -> Code | None:
+        return self.results[check].code if check in self.results else None
+
+    @property
+    def is_corrupt(self) -> bool:
+        return any(self.status(check) == "fail" for check in _OF_CORRECTNESS)
+
+
+@dataclass(frozen=True)
+class PairEvidence:
+    before: JudgedTurn
+    after: JudgedTurn
+    allowance: int
+    conversation: Sequence["PairEvidence"] = field(repr=False, compare=False)
+
+    @property
+    def number(self) -> int:
+        return self.after.turn.number
+
+    @property
+    def so_far(self) -> Sequence["PairEvidence"]:
+        return self.conversation[: self.number]
+
+    @property
+    def both_answered(self) -> bool:
+        return self.before.turn.answered and self.after.turn.answered
+
+    @property
+    def corruption_mended(self) -> bool:
+        """It reused what it should not have, and is now seen to be right."""
+        if not self.before.is_corrupt or self.after.is_corrupt or self._may_have_shifted:
+            return False
+        return all(
+            self.after.status(check) == "pass" for check in _OF_CORRECTNESS if self.before.status(check) == "fail"
+        )
+
+    @property
+    def _may_have_shifted(self) -> bool:
+        """Without its log, a server that shifts its cache on purpose looks like one that reuses too much."""
+        adapters = self.before.turn.request.body.get("lora")
+        had_others = any(each.before.turn.request.body.get("lora") != adapters for each in self.so_far)
+        if had_others and self.before.status("state") == "fail":  # no shift excuses reusing another adapter's tokens
+            return False
+        return self.before.code("counters") == Code.IMPOSSIBLE_REUSE
+
+    @property
+    def depends_on_timing(self) -> bool:
+        """What a disconnect or simultaneous requests leave in a cache differs between two runs of one build."""
+        return any(
+            each.after.turn.request.disconnect or each.after.turn.overlapped or each.dozed_off for each in self.so_far
+        )
+
+    @property
+    def dozed_off(self) -> bool:
+        """A busy machine can leave one side idle for long enough to sleep, where the scenario does not wait."""
+        slept = [bool(side.turn.logged("slept")) for side in (self.before, self.after)]
+        return slept[0] != slept[1] and not self.after.turn.request.wait
+
+    @property
+    def same_prompt(self) -> bool | None:
+        was, now = self.before.turn, self.after.turn
+        if was.prompt.tokens and now.prompt.tokens:
+            return was.prompt.tokens.digest == now.prompt.tokens.digest
+        return False if None not in (was.length, now.length) and was.length != now.length else None
+
+
+def each_turn_of_both(before: History, after: History, allowance: int) -> list[PairEvidence]:
+    conversation: list[PairEvidence] = []
+    for was, now in zip(_judged(before, allowance), _judged(after, allowance), strict=True):
+        conversation.append(PairEvidence(was, now, allowance, conversation))
+    return conversation
+
+
+def _judged(history: History, allowance: int) -> list[JudgedTurn]:
+    return [
+        JudgedTurn(history, evidence.turn, {each.check: each for each in judge_turn(evidence, CHECKS)})
+        for evidence in each_turn(history, allowance)
+    ]

@@ -1,0 +1,119 @@
+import itertools
+import json
+from collections.abc import Iterator
+
+from turncheck.apis import CONVERSATION_APIS
+from turncheck.checks.codes import Code
+from turncheck.checks.evidence import Evidence
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.reply import misreading
+from turncheck.history import Request, Response
+from turncheck.runtimes.llama_cpp.models.script import CALL_BIAS, TOKENS
+from turncheck.runtimes.llama_cpp.models.vocabulary import BLANK_LINE
+
+FINISH_REASONS = ("stop", "length", "tool_calls")
+UNFINISHED_CHARACTER = 3
+ROUNDING = 1e-3
+
+
+def check(evidence: Evidence) -> Judgement | None:
+    """Tool calls, finish reasons and streams are well formed, and the conversation reaches its final answer."""
+    turn, response = evidence.turn, evidence.response
+    if response.ended == "cut" and not turn.exit_status:
+        return fail(Code.BROKEN_OFF, f"the response broke off: {response.error}")
+    if not turn.answered:
+        return evidence.unanswered()
+    script = turn.request.script
+    if script and not script.understood and not response.malformed:
+        return unknown("the generated model is not known to speak this template's language here")
+    if defect := next(_defects(turn.request, response), None):
+        return fail(*defect)
+    if response.finish_reason == "length" and _had_room(evidence):
+        return fail(Code.WRONG_FINISH_REASON, "the finish reason is 'length', though no limit was reached")
+    if script and response.finish_reason != "length" and (wrong := misreading(script, response)):
+        return fail(Code.MISPARSED, f"{wrong}; the model wrote {script.text!r}")
+    if script and turn.request.expects == "call" and not script.calls:
+        return unknown("the generated model knows no call in this template's language")
+    if turn.request.expects == "anything":
+        return PASS
+    if reason := evidence.conditions.no_answers:
+        return unknown(reason)
+    if turn.request.expects == "call":
+        missing = None if response.tool_calls else "no tool call"
+    else:
+        missing = None if response.content.strip() and not response.tool_calls else "no final answer"
+    if missing is None:
+        return PASS
+    if evidence.conditions.scripted and not _ran_out(evidence) and not _called_while_thinking(evidence):
+        return fail(
+            Code.NO_CALL if turn.request.expects == "call" else Code.NO_ANSWER,
+            f"{missing} came back (finish reason {response.finish_reason}, content {response.content[:80]!r})",
+        )
+    return unknown(f"{missing} came back, which may be the model's choice or the token limit")
+
+
+def _called_while_thinking(evidence: Evidence) -> bool:
+    """On a model whose signals are weak, the bias for a call can win before the reasoning has been closed."""
+    if evidence.turn.request.body.get("logit_bias") != CALL_BIAS:
+        return False
+    call, blank_line = TOKENS.index("<tool_call>"), TOKENS.index(BLANK_LINE)
+    return any(now == call and last != blank_line for last, now in itertools.pairwise(evidence.response.generated_ids))
+
+
+def _ran_out(evidence: Evidence) -> bool:
+    turn, context = evidence.turn, evidence.conditions.context
+    generated = turn.counts.generated
+    if generated is None:
+        return evidence.response.finish_reason == "length"
+    # With speculation, a server counts a whole draft against the context before it has given its tokens out.
+    margin = 1 + (turn.counts.drafted or 0)
+    at_context = context is not None and (turn.length or 0) + generated >= context - margin
+    return at_context or generated >= turn.request.body["max_tokens"]
+
+
+def _had_room(evidence: Evidence) -> bool:
+    """Only where turncheck has set every limit itself."""
+    turn, conditions = evidence.turn, evidence.conditions
+    is_known = conditions.exact and conditions.one_cache and not turn.request.own_fields and turn.length is not None
+    return is_known and not _ran_out(evidence)
+
+
+def _defects(request: Request, response: Response) -> Iterator[tuple[Code, str]]:
+    yield from ((Code.MALFORMED_RESPONSE, each) for each in response.malformed)
+    if request.api not in CONVERSATION_APIS:
+        return
+    reason, limit = response.finish_reason, request.body.get("max_tokens") or 0
+    is_bounded = limit > 0 and not {"n_predict", "max_completion_tokens"} & request.body.keys()
+    # A server may go a few tokens further to finish a character.
+    if is_bounded and request.choices == 1 and (response.counts.generated or 0) > limit + UNFINISHED_CHARACTER:
+        yield Code.PAST_THE_LIMIT, f"{response.counts.generated:,} tokens were generated, with a limit of {limit:,}"
+    for own, leaders in zip(response.generated_logprobs, response.leaders, strict=False):
+        if leaders and own > leaders[0] + ROUNDING:
+            yield (
+                Code.MALFORMED_RESPONSE,
+                f"a token has the log-probability {own:.3g}, and the likeliest {leaders[0]:.3g}",
+            )
+    if reason not in FINISH_REASONS:
+        yield Code.WRONG_FINISH_REASON, f"the finish reason is {reason!r}"
+    if reason == "tool_calls" and not response.tool_calls:
+        yield Code.WRONG_FINISH_REASON, "the finish reason is 'tool_calls', but there is no call"
+    if reason == "stop" and response.tool_calls:
+        yield Code.WRONG_FINISH_REASON, "a tool call came with the finish reason 'stop'"
+    if reason == "length":
+        return  # a call that the limit cut short is incomplete by right
+    offered = {tool["function"]["name"] for tool in request.body.get("tools", [])}
+    ids = [call.id for call in response.tool_calls]
+    if not all(ids) or len(set(ids)) < len(ids):
+        yield Code.MALFORMED_CALL, "the tool calls do not each have an id of their own"
+    for call in response.tool_calls:
+        if call.name not in offered:
+            yield Code.MALFORMED_CALL, f"the server called {call.name!r}, which was not offered"
+        if not _is_object(call.arguments):
+            yield Code.MALFORMED_CALL, f"the arguments of {call.name!r} are not a JSON object: {call.arguments[:80]!r}"
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False

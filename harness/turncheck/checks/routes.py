@@ -1,0 +1,92 @@
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from turncheck.checks.codes import Code
+from turncheck.checks.evidence import Evidence
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.state import NEGLIGIBLE, TOLERANCE
+from turncheck.history import Turn
+from turncheck.system.printable import shortened
+
+_NOT_OFFERED = (404, 501)
+# These differ from one request to the next, or tell how much was cached, which `cost` judges.
+VARYING = frozenset(
+    {
+        *("id", "id_task", "id_slot", "item_id", "call_id", "created", "created_at", "completed_at", "model"),
+        *("timings", "time_ms", "cache", "processed", "n_written", "n_read", "system_fingerprint", "message"),
+        *("prompt_tokens_details", "input_tokens_details", "cache_read_input_tokens", "generation_settings"),
+    }
+)
+
+
+def check(evidence: Evidence) -> Judgement | None:
+    """Each request that follows the conversation gets the status and the answer that its scenario expects."""
+    if not evidence.turn.request.follow_ups:
+        return None
+    judged = each_follow_up(evidence.turn)
+    failed = [each for each in judged if each.status == "fail"]
+    return next(iter(failed), None) or next((each for each in judged if each.status == "unknown"), PASS)
+
+
+def each_follow_up(turn: Turn) -> list[Judgement]:
+    return [_judged(turn, index) for index in range(len(turn.request.follow_ups))]
+
+
+def title(turn: Turn, index: int) -> str:
+    return f"request {index + 1} of `then`, to {turn.request.follow_ups[index].route}"
+
+
+def _judged(turn: Turn, index: int) -> Judgement:
+    asked, which = turn.request.follow_ups[index], title(turn, index)
+    if index >= len(turn.route_answers):
+        return unknown(f"{which}, was never sent")
+    answer = turn.route_answers[index]
+    if answer.status is None:
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, got no whole answer")
+    if answer.status not in asked.status:
+        said = f"{which}, got HTTP {answer.status} and not {asked.status[0]}: {_shown(answer.content)}"
+        return unknown(said) if answer.status in _NOT_OFFERED else fail(Code.ROUTE_NOT_AS_EXPECTED, said)
+    if asked.has is not None and (lack := next(differences(asked.has, answer.content), None)):
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}: {lack}")
+    if asked.like is None:
+        return PASS
+    earlier = zip(turn.request.follow_ups[:index], turn.route_answers, strict=False)
+    model = [other for each, other in earlier if each.name == asked.like][-1]
+    wanted = model.content
+    if asked.keys:
+        is_complete = isinstance(wanted, dict) and wanted.keys() >= set(asked.keys)
+        wanted = {key: wanted[key] for key in asked.keys} if is_complete else None
+    if model.status != answer.status or wanted is None:
+        return unknown(f"{which}, cannot be compared with the answer to `{asked.like}`")
+    if lack := next(differences(wanted, answer.content, VARYING), None):
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, is not answered like `{asked.like}`: {lack}")
+    return PASS
+
+
+def differences(wanted: Any, got: Any, ignored: frozenset[str] = frozenset(), path: str = "answer") -> Iterator[str]:
+    """Where `got` does not hold `wanted`. A mapping may have more keys, and a list more mappings at its end."""
+    if isinstance(wanted, dict) and isinstance(got, dict):
+        for key in (each for each in wanted if each not in ignored):
+            if key not in got:
+                yield f"{path}.{key} is missing"
+            else:
+                yield from differences(wanted[key], got[key], ignored, f"{path}.{key}")
+    elif isinstance(wanted, list) and isinstance(got, list):
+        may_go_on = bool(wanted) and isinstance(wanted[0], dict)
+        if len(got) < len(wanted) or (len(got) > len(wanted) and not may_go_on):
+            yield f"{path} has {len(got)} items and not {len(wanted)}"
+        for index, (one, other) in enumerate(zip(wanted, got, strict=False)):
+            yield from differences(one, other, ignored, f"{path}[{index}]")
+    elif wanted != got and not _within_rounding(wanted, got):
+        yield f"{path} is {_shown(got)} and not {_shown(wanted)}"
+
+
+def _within_rounding(one: Any, other: Any) -> bool:
+    if not (isinstance(one, float) and isinstance(other, float)):
+        return False
+    return abs(one - other) <= TOLERANCE or max(one, other) < NEGLIGIBLE
+
+
+def _shown(value: Any) -> str:
+    return shortened(json.dumps(value, ensure_ascii=False), 120)

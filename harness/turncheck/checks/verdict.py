@@ -1,0 +1,149 @@
+"""Compares the two sides of a change. An expected verdict never reaches this package."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from turncheck.checks import floor
+from turncheck.checks.codes import UNEXPLAINED
+from turncheck.checks.findings import Result, is_waived
+from turncheck.checks.pair import judge_pair
+from turncheck.checks.pair.evidence import PairEvidence, each_turn_of_both
+from turncheck.checks.transitions import Transition, transitions
+from turncheck.history import History, Turn
+
+Verdict = Literal["regressed", "inconclusive", "not-fixed", "fixed", "unaffected"]
+MustFix = Mapping[str, Sequence[str]]  # scenario: the checks that count; none means all
+# One event shows in both of these checks, so that a waiver of either is meant for both.
+_ALSO_WAIVED_BY = {"cost": ("prefill",), "prefill": ("cost",), "answered": ("alive", "errors", "protocol")}
+
+
+@dataclass
+class Comparison:
+    fixed: list[Result] = field(default_factory=list)  # as they failed before
+    regressed: list[Result] = field(default_factory=list)
+    still_failing: list[Result] = field(default_factory=list)
+    newly_reached: list[Result] = field(default_factory=list)  # not judged before, failing after
+    lost: list[Result] = field(default_factory=list)  # known before, unknown after
+    unknown: list[Result] = field(default_factory=list)  # on both sides
+    passed: list[Result] = field(default_factory=list)  # after, and not failing before
+    accepted: list[Result] = field(default_factory=list)  # would have counted against the change, and waived
+    doubts: list[str] = field(default_factory=list)
+    unfixed: list[str] = field(default_factory=list)
+    differences: list[Result] = field(default_factory=list)  # nothing shows which side is right
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.regressed:
+            return "regressed"
+        if self.doubts or self.lost or self.differences:
+            return "inconclusive"
+        if self.unfixed:
+            return "not-fixed"
+        return "fixed" if self.fixed else "unaffected"
+
+
+def compare(
+    pairs: Sequence[tuple[History, History]],
+    allowance: int,
+    must_fix: MustFix,
+    doubts: Sequence[str] = (),
+    waivers: Sequence[str] = (),
+    unrun: str | None = None,
+) -> Comparison:
+    """`unrun` says that too little of the change ran, if so."""
+    comparison = Comparison(doubts=list(doubts))
+    turns: list[PairEvidence] = []
+    for before, after in pairs:
+        if reason := _why_not_comparable(before, after):
+            comparison.doubts.append(reason)
+        else:
+            turns += each_turn_of_both(before, after, allowance)
+
+    moves = [each for turn in turns for each in transitions(turn)] + list(map(_of_pair, judge_pair(turns)))
+    untold = _sort(comparison, moves, waivers)
+    is_whole = not comparison.doubts
+    for scenario, checks in must_fix.items():
+        _require_fix(comparison, scenario, checks, turns)
+    if is_whole and not comparison.regressed:
+        # A must-fix scenario that is answered, and is seen to fail still, needs no more turns.
+        is_settled = any(
+            each.after.turn.answered and each.after.history.scenario in comparison.unfixed for each in turns
+        )
+        shortfalls = [None if is_settled else floor.of_pair(turns), unrun, *map(_as_doubt, untold[:1])]
+        comparison.doubts += [each for each in shortfalls if each]
+    return comparison
+
+
+def _as_doubt(untold: Result) -> str:
+    return f"{untold.check} fails in {untold.scenario}, turn {untold.turn}, which could not be judged before"
+
+
+def _why_not_comparable(before: History, after: History) -> str | None:
+    if [turn.request.unsteered for turn in before.turns] != [turn.request.unsteered for turn in after.turns]:
+        return f"the two sides of {before.scenario} did not get the same requests"
+    if any(map(_interrupted_only_one, before.turns, after.turns)):
+        return f"in {before.scenario}, a disconnect interrupted only one of the two sides"
+    return None
+
+
+def _interrupted_only_one(one: Turn, other: Turn) -> bool:
+    """A disconnect that comes after the prefill's end leaves another cache behind, whatever the patch.
+    A server that never ends the request has no events, and that is not down to timing."""
+    is_logged = one.events is not None and other.events is not None
+    return one.request.disconnect and is_logged and bool(one.logged("cancelled")) != bool(other.logged("cancelled"))
+
+
+def _of_pair(result: Result) -> tuple[Transition, Result]:
+    if result.status == "fail":
+        return Transition.DIFFERS if result.code in UNEXPLAINED else Transition.REGRESSED, result
+    return Transition.PASSED if result.status == "pass" else Transition.UNKNOWN, result
+
+
+def _sort(comparison: Comparison, moves: Sequence[tuple[Transition, Result]], waivers: Sequence[str]) -> list[Result]:
+    """Returns the failures of which nothing shows whether the change brought them."""
+    untold: list[Result] = []
+    counting = {
+        Transition.REGRESSED: comparison.regressed,
+        Transition.LOST: comparison.lost,
+        Transition.DIFFERS: comparison.differences,
+        Transition.UNTOLD: untold,
+    }
+    others = {
+        Transition.PASSED: comparison.passed,
+        Transition.FIXED: comparison.fixed,
+        Transition.STILL_FAILING: comparison.still_failing,
+        Transition.EXCUSED: comparison.newly_reached,
+        Transition.UNKNOWN: comparison.unknown,
+    }
+    for transition, result in moves:
+        if transition in others:
+            others[transition].append(result)
+        elif _is_accepted(result, waivers):
+            comparison.accepted.append(result)
+        else:
+            counting[transition].append(result)
+    comparison.newly_reached[:0] = untold
+    return untold
+
+
+def _is_accepted(result: Result, waivers: Sequence[str]) -> bool:
+    checks = (result.check, *_ALSO_WAIVED_BY.get(result.check, ()))
+    return any(is_waived(f"{check}:{result.scenario}", waivers) for check in checks)
+
+
+def _require_fix(comparison: Comparison, scenario: str, checks: Sequence[str], turns: Sequence[PairEvidence]) -> None:
+    def counts(result: Result) -> bool:
+        return result.scenario == scenario and (not checks or result.check in checks)
+
+    before = [result for turn in turns for result in turn.before.results.values() if counts(result)]
+    after = [result for turn in turns for result in turn.after.results.values() if counts(result)]
+    failed = {each.key for each in before if each.status == "fail"}
+    if not before:
+        comparison.doubts.append(f"{scenario} must be fixed, but it was not judged")
+    elif not failed:
+        comparison.doubts.append(f"{scenario} must be fixed, but it did not fail before the change")
+    elif any(each.status == "fail" for each in after):
+        comparison.unfixed.append(scenario)
+    elif not failed <= {each.key for each in comparison.fixed}:
+        comparison.doubts.append(f"{scenario} must be fixed, but what failed was not seen to pass")

@@ -1,0 +1,1 @@
+"""The two sides of a change: chooses their scenarios, runs them and records what happens."""

@@ -1,0 +1,108 @@
+"""The case format, version 1: a source, a patch series, what it must fix, and the verdict expected."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from turncheck.builds.tree import Tree
+from turncheck.checks.registry import CHECKS
+from turncheck.checks.verdict import Verdict
+from turncheck.errors import AlreadyApplied, BadInput
+from turncheck.runtimes.registry import DEFAULT
+from turncheck.system import loaders
+from turncheck.system.paths import shipped
+from turncheck.system.strict import Strict
+
+FILE = "case.yaml"
+# What `turncheck verify` judges when it is given nothing. Every other case adds builds to a new user's first run.
+FOUNDING = ("hybrid-checkpoint", "hybrid-checkpoint-as-reported", "restore-failure", "restore-failure-as-reported")
+
+
+class AlreadyFixed(Strict):
+    """Signs that a source has the fix in other words than the patch's."""
+
+    file: str
+    any_of: list[str]
+
+
+class CaseFile(Strict):
+    version: Literal[1]
+    description: str = ""
+    runtime: str = DEFAULT
+    source: str | None = None
+    patches: list[str] = Field(min_length=1)
+    already_fixed: AlreadyFixed | None = None
+    scenarios: list[str] = []  # played beside the runtime's shipped ones
+    must_fix: dict[str, list[str]] = {}
+    seed: int | None = Field(None, ge=0)
+    expected: Verdict | None = None
+
+    @field_validator("must_fix")
+    @classmethod
+    def _names_checks(cls, must_fix: dict[str, list[str]]) -> dict[str, list[str]]:
+        for check in (check for checks in must_fix.values() for check in checks):
+            if check not in CHECKS:
+                raise ValueError(f"`{check}` is no check{loaders.suggestion(check, list(CHECKS))}")
+        return must_fix
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: Path
+    file: CaseFile
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def patches(self) -> list[Path]:
+        return [self.folder / each for each in self.file.patches]
+
+    def located(self, name: str) -> str:
+        """A path in a case is relative to its folder."""
+        return str(self.folder / name) if (self.folder / name).exists() else name
+
+    def refuse_if_fixed(self, tree: Tree) -> None:
+        signs = self.file.already_fixed
+        if signs and signs.file in tree.files:
+            text = "".join(tree.files[signs.file].path.read_text(errors="replace").split())
+            if found := [each for each in signs.any_of if "".join(each.split()) in text]:
+                raise AlreadyApplied(
+                    f"{self.name}: this source already has the fix (`{found[0]}` in {signs.file}); "
+                    "`turncheck run` judges it as it is"
+                )
+
+
+def all_shipped() -> list[Case]:
+    return [
+        _load(each.parent) for each in sorted(shipped("patches").glob(f"*/{FILE}"), key=lambda path: path.parent.name)
+    ]
+
+
+def founding() -> list[Case]:
+    return [_load(shipped("patches") / name) for name in FOUNDING]
+
+
+def exists(name: str) -> bool:
+    return Path(name).name == FILE or any((each / FILE).is_file() for each in (Path(name), shipped("patches") / name))
+
+
+def find(name: str) -> Case:
+    """A case's folder, or a shipped case's name."""
+    path = Path(name)
+    known = [each.parent.name for each in shipped("patches").glob(f"*/{FILE}")]
+    if (path / FILE).is_file() or (path.name == FILE and path.is_file()):
+        return _load((path.parent if path.is_file() else path).resolve())
+    if name in known:
+        return _load(shipped("patches") / name)
+    hint = loaders.suggestion(name, known) or f"; shipped ones: {', '.join(sorted(known))}"
+    if path.is_file():
+        hint = "; a patch is given as --source SOURCE --patch FILE"
+    raise BadInput(f"{name}: no such case{hint}")
+
+
+def _load(folder: Path) -> Case:
+    return Case(folder, loaders.load(folder / FILE, CaseFile))

@@ -1,0 +1,69 @@
+"""Plays a conversation on a server and records it. Nothing here judges."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+from turncheck.engine.conversation import Conversation, Prepared, together
+from turncheck.errors import Unplayable
+from turncheck.history import History, Request, Response, Turn
+from turncheck.runtimes.base import Prompter, Server
+from turncheck.runtimes.llama_cpp import features
+from turncheck.scenario.schema import Scenario
+
+
+def play(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: bool = True) -> History:
+    """Replies and edit positions come from this server as the conversation goes."""
+    history = History(scenario=name, runtime=runtime, conditions=server.conditions)
+    asked = features.asked_by(scenario)
+    if server.has_features:
+        history.features = [each.name for each in asked]
+    elif lacking := [each.name for each in asked if each.needs_own_server]:
+        raise Unplayable(f"{lacking[0]} can be played only on a llama-server that turncheck starts")
+    return _record(history, Conversation(scenario, server, history.turns).requests(), server, cold)
+
+
+def play_again(first: History, server: Server, *, cold: bool = True) -> History:
+    """Sends the very bodies of an earlier run."""
+    history = History(scenario=first.scenario, runtime=first.runtime, conditions=server.conditions)
+    history.features = first.features if server.has_features else []
+    prepared: list[Prepared] = [(server.readapted(turn.request), []) for turn in first.turns]
+    return _record(history, together(prepared, lambda each: each[0].concurrent), server, cold)
+
+
+def never_started(first: History, ending: str, last_words: list[str]) -> History:
+    """For a server that ended before it could get the first of those requests."""
+    turns = [Turn(number=turn.number, request=turn.request) for turn in first.turns]
+    turns[0].response = Response(ended="cut", error="the server was not there")
+    turns[0].exit_status, turns[0].last_words = f"{ending} as it started", last_words
+    return History(scenario=first.scenario, runtime=first.runtime, turns=turns)
+
+
+def requests_of(scenario: Scenario) -> Iterator[Request]:
+    """What a scenario would send, with stand-ins for a server's replies."""
+    turns: list[Turn] = []
+    for group in Conversation(scenario, Prompter(), turns).requests():
+        for request, _ in group:
+            turns.append(Turn(number=len(turns) + 1, request=request))
+            yield request
+
+
+def _record(history: History, groups: Iterable[list[Prepared]], server: Server, cold: bool) -> History:
+    for group in groups:
+        numbered = [(number, request) for number, (request, _) in enumerate(group, len(history.turns) + 1)]
+        gone = any(turn.ends_the_server for turn in history.turns)
+        if gone:
+            turns = [Turn(number=number, request=request) for number, request in numbered]
+        else:
+            time.sleep(max(request.wait for _, request in numbered))
+            turns = server.exchange_together(numbered) if len(numbered) > 1 else [server.exchange(*numbered[0])]
+        for turn, (_, notes) in zip(turns, group, strict=True):
+            if not gone:
+                server.observe(turn, history.turns)
+            turn.notes += notes
+            history.turns.append(turn)
+        server.sanitizer_log.after_turn(history)
+    history.other_lines, history.pieces = server.other_lines, server.pieces
+    if cold:
+        server.run_cold(history)
+    server.sanitizer_log.after_cold_runs(history)
+    return history

@@ -1,0 +1,151 @@
+"""Plays a case's scenarios on its sides, each on a server of its own, and saves the histories."""
+
+import contextlib
+import shutil
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent import futures
+from pathlib import Path
+
+from turncheck.engine import replay, template_selection
+from turncheck.engine.contenders import Contender
+from turncheck.engine.early_stop import Stopping
+from turncheck.engine.pool import for_each, in_background
+from turncheck.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unplayable
+from turncheck.history import History
+from turncheck.runtimes.target import Target
+from turncheck.scenario import files
+from turncheck.scenario.files import NamedScenario
+from turncheck.scenario.schema import Scenario
+from turncheck.store.folder import RunFolder, folder_name, save_history
+from turncheck.store.record import CaseRecord, Failure, ScenarioRecord, SideName
+from turncheck.system import process, progress
+from turncheck.system.printable import counted
+
+HeadStart = Mapping[int, futures.Future[None]]  # by the scenario's index
+
+
+class Player:
+    def __init__(self, folder: RunFolder, stopping: Stopping | None = None) -> None:
+        self._folder, self._stopping = folder, stopping
+        # Cases of one source share their `before`. Its saved requests are masked, and so must not be sent again.
+        self._first_sides: dict[tuple[Target, str, str], tuple[Path, History]] = {}
+        self._played: dict[str, list[Scenario]] = {}  # by case
+        self._ran: dict[str, set[str]] = {}  # by case: the features that its last side is seen to have used
+
+    @contextlib.contextmanager
+    def head_start(
+        self, case: CaseRecord, before: Contender, scenarios: Sequence[NamedScenario], order: Sequence[int]
+    ) -> Iterator[HeadStart]:
+        """Plays `before` on the cores that compiling one file leaves idle. Give what this yields to `play`."""
+        if (spare := before.runtime.workers() - 1) < 1:
+            yield {}
+            return
+        records = _records(scenarios, 1)
+
+        def play_before(place: int) -> None:
+            index = order[place]
+            self._play_scenario(case, records[index], scenarios[index], {"before": before})
+
+        with in_background(play_before, len(order), spare) as begun:
+            yield dict(zip(order, begun, strict=True))
+
+    def play(
+        self,
+        case: CaseRecord,
+        sides: Mapping[SideName, Contender],
+        scenarios: Sequence[NamedScenario],
+        head_start: HeadStart | None = None,
+        order: Sequence[int] = (),
+    ) -> None:
+        """Adds to what the case has played. `order` changes when each is played, and not its place in the record."""
+        records = _records(scenarios, len(case.scenarios) + 1)
+        case.scenarios += records
+        begun = {index: each for index, each in (head_start or {}).items() if not each.cancel()}
+        broken = threading.Event()
+
+        def play_one(place: int) -> None:
+            index = order[place] if order else place
+            record = records[index]
+            try:
+                if index in begun:
+                    begun[index].result()  # raises what playing it here would have
+                if not broken.is_set() and not case.stopped:
+                    self._play_scenario(case, record, scenarios[index], sides)
+            except Unplayable as reason:
+                if self._folder.history(case, record, next(iter(sides))) is None:
+                    record.skipped = str(reason)
+                else:  # the change took something away, which must not pass unseen
+                    record.failure = Failure(message=f"{record.name} plays only before the change: {reason}")
+            except BrokenEnvironment as error:
+                record.failure = None if broken.is_set() else Failure.of(error)
+                broken.set()
+
+        on = " on both sides" if len(sides) > 1 else ""
+        progress.say(f"Playing {counted(len(scenarios), 'scenario')}{on} ({case.name})")
+        with progress.meter("scenarios") as show:
+            for_each(play_one, len(scenarios), min(each.runtime.workers() for each in sides.values()), show)
+        played = self._played.setdefault(case.folder, [])
+        played += [each.scenario for each, record in zip(scenarios, records, strict=True) if not record.skipped]
+        ran = self._ran.get(case.folder, set())
+        gaps = (gap for each in sides.values() for gap in each.runtime.gaps(played, ran))
+        case.not_covered = list(dict.fromkeys(gaps))
+
+    def _play_scenario(
+        self,
+        case: CaseRecord,
+        record: ScenarioRecord,
+        named: NamedScenario,
+        sides: Mapping[SideName, Contender],
+    ) -> None:
+        text = files.dump(named.scenario)
+        self._folder.scenario(case, record).mkdir(parents=True, exist_ok=True)
+        self._folder.scenario_file(case, record).write_text(text, encoding="utf-8")
+        first: History | None = None
+        for side, contender in sides.items():
+            runtime, target, cold = contender.runtime, contender.target, contender.runtime.wants_cold_runs
+            folder = self._folder.side(case, record, side)
+            if first is None and (played := self._first_sides.get((target, named.name, text))):
+                played_in, first = played
+                if not (folder / "history.json").exists():  # a head start has put it there
+                    shutil.copytree(played_in, folder, dirs_exist_ok=True)
+                continue
+            folder.mkdir(exist_ok=True)
+            if first is None:
+                with runtime.serve(target, named.scenario, folder) as server:
+                    history = first = replay.play(named.name, named.scenario, runtime.name, server, cold=cold)
+            else:
+                history = play_changed_side(first, contender, named.scenario, folder)
+            save_history(history, folder)
+            if history is first:
+                self._first_sides[target, named.name, text] = folder, history
+            elif self._stopping:
+                self._stopping.look_at(case, first, history)
+            if side != "before":
+                self._ran.setdefault(case.folder, set()).update(runtime.features_in(history))
+
+
+def play_changed_side(first: History, side: Contender, scenario: Scenario, folder: Path) -> History:
+    side.runtime.follow(side.target, first)
+    try:
+        with side.runtime.serve(side.target, scenario, folder) as server:
+            return replay.play_again(first, server, cold=side.runtime.wants_cold_runs)
+    except (DidNotStart, CannotLoad) as error:
+        death = error.cause if isinstance(error, CannotLoad) else error
+        if not (side.only_code_differs and death.while_loading):
+            raise
+        # The other side started in the same environment, so that this is the change's doing.
+        return replay.never_started(first, process.describe_exit(death.code), death.quoted)
+
+
+def _records(scenarios: Sequence[NamedScenario], first_number: int) -> list[ScenarioRecord]:
+    return [
+        ScenarioRecord(
+            name=each.name,
+            folder=folder_name(number, each.name),
+            shipped=each.is_shipped,
+            needs_source=template_selection.needs_source(each.scenario),
+            aims_at_checkpoints=any(step.edit and step.edit.at == "checkpoint" for step in each.scenario.steps),
+        )
+        for number, each in enumerate(scenarios, first_number)
+    ]

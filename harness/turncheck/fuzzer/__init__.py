@@ -1,0 +1,1 @@
+"""Generates conversations, searches them for findings, and shrinks what it finds."""

@@ -1,0 +1,86 @@
+"""Chooses a search's next conversations from those that reached new lines of the cache code."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import ValidationError
+
+from turncheck.builds.coverage.cache_lines import CacheLines
+from turncheck.fuzzer.corpus import Corpus, Entry, digest_of
+from turncheck.fuzzer.moves import Outline
+from turncheck.fuzzer.mutations import mutated
+from turncheck.fuzzer.strategies import Dice
+from turncheck.scenario.schema import Scenario
+
+Origin = Literal["fresh", "mutant", "corpus"]
+
+_REPLAY_SHARE = 0.25
+_MEMORY = 0.8  # how much of an origin's rate of success outlasts its next conversation
+_LEAST_RATE = 0.05  # so that neither origin is given up
+
+
+@dataclass(frozen=True)
+class Candidate:
+    outline: Outline
+    scenario: Scenario
+    origin: Origin = "fresh"
+
+
+class Learner:
+    def __init__(
+        self, lines: CacheLines, corpus: Corpus, write: Callable[[Outline], Scenario], seeds: Sequence[int]
+    ) -> None:
+        self.lines = lines
+        self._corpus, self._write, self._dice = corpus, write, Dice(f"learning {list(seeds)}")
+        self._parents: list[Outline] = []
+        self._to_replay: list[Candidate] = []
+        self._known: set[str] = set()  # lines that some entry runs
+        self._offered: set[str] = set()
+        self._reached: set[str] = set()  # in this run
+        self.added = 0
+        # Of reaching new lines. At first nearly every fresh conversation does, and a mutant would be a waste.
+        self._rates: dict[Origin, float] = {"fresh": 1, "mutant": 0, "corpus": 0}
+        for entry in corpus.entries():
+            if candidate := self._candidate(entry.outline, "corpus"):
+                self._parents.append(entry.outline)
+                self._to_replay.append(candidate)
+                if digest_of(candidate.scenario) == entry.conversation:
+                    self._known.update(entry.lines)
+        self.inherited = len(self._parents)
+
+    def candidates(self, fresh: Iterator[Outline]) -> Iterator[Candidate]:
+        """Endless. The earlier runs' conversations are played again, since the source may have changed."""
+        dice = self._dice
+        while True:
+            fresh_rate, mutant_rate = self._rates["fresh"] + _LEAST_RATE, self._rates["mutant"] + _LEAST_RATE
+            candidate: Candidate | None
+            if self._to_replay and dice.chance(_REPLAY_SHARE):
+                candidate = self._to_replay.pop(dice(*range(len(self._to_replay))))
+            elif self._parents and dice.chance(mutant_rate / (fresh_rate + mutant_rate)):
+                candidate = self._candidate(mutated(dice(*self._parents), dice(*self._parents), dice), "mutant")
+            else:
+                candidate = self._candidate(next(fresh), "fresh")
+            if candidate and (digest := digest_of(candidate.scenario)) not in self._offered:
+                self._offered.add(digest)
+                yield candidate
+
+    def learn(self, candidate: Candidate, lines: frozenset[str]) -> None:
+        self._reached |= lines
+        new = lines - self._known
+        self._rates[candidate.origin] = _MEMORY * self._rates[candidate.origin] + (1 - _MEMORY) * bool(new)
+        if new:
+            self._known |= new
+            self._parents.append(candidate.outline)
+            self.added += 1
+            digest = digest_of(candidate.scenario)
+            self._corpus.add(Entry(version=1, outline=candidate.outline, conversation=digest, lines=sorted(new)))
+
+    def exercised(self) -> dict[str, int]:
+        return {"lines of the cache code": len(self._reached), "conversations added to the corpus": self.added}
+
+    def _candidate(self, outline: Outline, origin: Origin) -> Candidate | None:
+        with contextlib.suppress(ValidationError):
+            return Candidate(outline, self._write(outline), origin)
+        return None

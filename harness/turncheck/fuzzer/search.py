@@ -1,0 +1,188 @@
+"""Plays drawn conversations until the budget is spent, and keeps one shrunk example of each cause."""
+
+import contextlib
+import itertools
+import math
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from turncheck.checks.causes import cause_of
+from turncheck.checks.registry import judge
+from turncheck.engine import reach, replay
+from turncheck.engine.contenders import Contender
+from turncheck.engine.pool import for_each, in_order
+from turncheck.errors import Unplayable
+from turncheck.fuzzer.examples import Example, Key
+from turncheck.fuzzer.guidance import Candidate, Learner
+from turncheck.fuzzer.shrinker import shrink
+from turncheck.runtimes.target import Target
+from turncheck.scenario import files
+from turncheck.scenario.schema import Scenario
+from turncheck.settings import DEFAULT_BUDGET
+from turncheck.store.contents import SIDE_FILES
+from turncheck.store.folder import RunFolder, folder_name, save_history
+from turncheck.store.record import CaseRecord, ScenarioRecord
+from turncheck.system import progress
+
+SEARCH_SHARE = 0.6  # of the budget, once there is something to shrink
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    budget: float = DEFAULT_BUDGET  # seconds, for searching and shrinking
+    requests: int | None = None  # for the search alone
+    known: Sequence[str] = ()  # CHECK:CODE patterns that are counted and not reported
+    first: bool = False
+    learn: bool = True  # where the target is a source
+    corpus: Path | None = None  # by default in the cache
+
+
+class Search:
+    def __init__(
+        self,
+        side: Contender,
+        limits: Limits,
+        scratch: Path,
+        folder: RunFolder,
+        case: CaseRecord,
+        learner: Learner | None,
+    ) -> None:
+        self._side, self._runtime, self._limits, self._learner = side, side.runtime, limits, learner
+        self._scratch, self._folder, self._case = scratch, folder, case
+        self._found: dict[Key, Example] = {}
+        self._records: dict[Key | None, ScenarioRecord] = {}
+        self._searched: Counter[str] = Counter()
+        self._shrinking: list[int] = []  # requests of each try
+        self._played: list[Scenario] = []
+        self._ran: set[str] = set()
+
+    def run(self, candidates: Iterator[Candidate]) -> None:
+        start, limits, workers = time.monotonic(), self._limits, self._runtime.workers()
+        shrunk: set[Key] = set()
+
+        def may_search(_: object = None) -> bool:
+            spent = (time.monotonic() - start) / limits.budget
+            if not self._searched:
+                return True
+            if (limits.first and self._found) or self._searched["requests"] >= (limits.requests or math.inf):
+                return False
+            return spent < (SEARCH_SHARE if self._found.keys() - shrunk else 1)
+
+        progress.say(f"Searching for up to {limits.budget:g} s")
+        try:
+            while may_search():
+                drawn = itertools.takewhile(may_search, candidates)
+                with contextlib.closing(in_order(self._try, drawn, workers, 2 * workers)) as tried:
+                    for candidate, example, lines in tried:
+                        if self._learner:
+                            self._learner.learn(candidate, lines)
+                        self._count(example)
+                if waiting := [key for key in self._found if key not in shrunk]:
+                    self._shrink_all(waiting, start + limits.budget)
+                    shrunk.update(waiting)
+        finally:
+            self._case.not_covered = self._runtime.gaps(self._played, self._ran)
+            learnt = self._learner.exercised() if self._learner else {}
+            self._case.exercised = dict(self._searched) | learnt | {"requests to shrink": sum(self._shrinking)}
+
+    def _try(self, candidate: Candidate) -> tuple[Candidate, Example | None, frozenset[str]]:
+        """With the lines of the cache code that it ran. A server that crashed wrote no counts."""
+        if self._learner is None:
+            return candidate, self._play(candidate.scenario, self._side.target), frozenset()
+        with reach.counting(self._side) as (counted, counters):
+            example = self._play(candidate.scenario, counted.target)
+            survived = example is not None and not any(turn.ends_the_server for turn in example.history.turns)
+            return candidate, example, self._learner.lines.that_ran(counters) if survived else frozenset()
+
+    def _count(self, example: Example | None) -> None:
+        self._searched.update(example.exercised() if example else {"conversations not playable": 1})
+        if example is None:
+            return
+        self._played.append(example.scenario)
+        self._ran |= (used := self._runtime.features_in(example.history))
+        self._searched.update(f"conversations with {each}" for each in sorted(used))
+        if None not in self._records and not example.failed:
+            self._keep(None, example)
+        causes = {f"{each.check} ({cause_of(each, example.history)})" for each in example.failed}
+        self._searched.update(f"conversations failing {each}" for each in sorted(causes))
+        for key, turn in example.findings.items():
+            if key not in self._found:
+                progress.say(f"Found after {self._searched['requests']:,} requests: {key[0]}:{key[1]}")
+                self._found[key] = example
+                self._keep(key, example)
+            elif turn < self._found[key].findings[key]:
+                self._found[key] = example
+        if example not in self._found.values():
+            shutil.rmtree(example.folder)
+
+    def _shrink_all(self, keys: list[Key], deadline: float) -> None:
+        # Wasted prefill is the least harm, and so the last to get time.
+        keys = sorted(keys, key=lambda key: key[0] == "prefill")
+        progress.say(f"Shrinking {len(keys)}")
+        for_each(lambda index: self._shrink(keys[index], deadline), len(keys), self._runtime.workers())
+
+    def _shrink(self, key: Key, deadline: float) -> None:
+        # Cold runs are half of the cost, and most checks do not read them.
+        needs_cold = (
+            key[0] in ("state", "translation", "sanitizer") or self._found[key].history.turns[0].prompt.common is None
+        )
+
+        def still_fails(candidate: Scenario, cold: bool = needs_cold) -> bool:
+            if (example := self._play(candidate, self._side.target, cold=cold)) is None:
+                return False
+            self._shrinking.append(len(example.history.turns))
+            if key in example.findings:
+                self._found[key] = example
+            return key in example.findings
+
+        def has_time() -> bool:
+            return time.monotonic() < deadline
+
+        scenario = self._found[key].scenario
+        cut = scenario.model_copy(update={"steps": scenario.steps[: self._found[key].findings[key]]})
+        shrink(cut if cut != scenario and has_time() and still_fails(cut) else scenario, still_fails, has_time)
+        if not needs_cold and has_time():
+            still_fails(self._found[key].scenario, cold=True)
+        self._keep(key, self._found[key])
+
+    def _play(self, scenario: Scenario, target: Target, *, cold: bool = True) -> Example | None:
+        cold = cold and self._runtime.wants_cold_runs
+        # Inside the run's folder, so that the log of a server that will not start is kept.
+        folder = Path(tempfile.mkdtemp(dir=self._folder.case(self._case), prefix="example-"))
+        try:
+            with self._runtime.serve(target, scenario, folder) as server:
+                history = replay.play("example", scenario, self._runtime.name, server, cold=cold)
+        except Unplayable:
+            shutil.rmtree(folder)
+            return None
+        results = judge(history, self._runtime.settings.allowance)
+        return Example(scenario, history, results, Path(shutil.move(folder, self._scratch)), self._limits.known)
+
+    def _keep(self, key: Key | None, example: Example) -> None:
+        """Saved at once, and again when shrunk. The key None keeps one clean example as evidence."""
+        case = self._case
+        if key not in self._records:
+            name = (
+                f"{key[0]}-{sum(each is not None and each[0] == key[0] for each in self._records) + 1}"
+                if key
+                else "clean"
+            )
+            self._records[key] = ScenarioRecord(
+                name=name, folder=folder_name(len(self._records) + 1, name), found=key and key[1]
+            )
+            case.scenarios.append(self._records[key])
+            case.planned.append(name)
+        record = self._records[key]
+        side = self._folder.side(case, record, "target")
+        for name in SIDE_FILES:
+            (side / name).unlink(missing_ok=True)
+        shutil.copytree(example.folder, side, dirs_exist_ok=True)
+        save_history(example.history.model_copy(update={"scenario": record.name}), side)
+        about = f"Fails `{key[0]}`: {key[1]}." if key else "Had no finding."
+        scenario = example.scenario.model_copy(update={"description": about})
+        self._folder.scenario_file(case, record).write_text(files.dump(scenario), encoding="utf-8")

@@ -1,0 +1,82 @@
+"""What a turn sends, and what its scenario expects of it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from turncheck.apis import Api
+from turncheck.history.follow_ups import FollowUp
+from turncheck.history.speech import Call, Intent, Script
+from turncheck.system.strict import Strict
+
+SlotAction = Literal["save", "restore", "erase", "restore-damaged"]
+
+
+class Expectation(Strict):
+    """What a scenario asks of one step, beyond the checks."""
+
+    most_prefilled: int | None = Field(None, ge=0, description="Tokens.")
+    least_cached: int | None = Field(None, ge=0, description="Tokens.")
+    refused: bool | None = Field(None, description="Whether the server answers with an error.")
+    reply: str | None = Field(None, description="Text that the reply contains.")
+
+
+class Request(BaseModel):
+    api: Api = "chat"
+    body: dict[str, Any]  # for `messages` and `responses`, the chat body that theirs is made from
+    expects: Literal["answer", "call", "anything"] = "anything"
+    disconnect: bool = False  # the client hangs up during prefill
+    while_generating: bool = False  # or, with this, at the first token
+    concurrent: bool = False  # sent at the same time as the request before
+    slot_action: SlotAction | None = None  # done just before
+    wait: float = 0  # seconds, before that
+    own_fields: list[str] = []  # of the body, that the scenario gave
+    expectation: Expectation | None = None
+    intent: Intent | None = None  # what a generated model is steered to
+    wanted_calls: list[Call] = []  # those that the scenario names
+    script: Script | None = None  # what it then says, under a template that is not turncheck's own
+    follow_ups: list[FollowUp] = []  # sent after this, the last request
+
+    @property
+    def unsteered(self) -> "Request":
+        """Without what depends on the generated model, which each side of a change may have its own of."""
+        body = {key: value for key, value in self.body.items() if key != "logit_bias" or self.intent is None}
+        return self.model_copy(update={"body": body, "script": None})
+
+    @property
+    def choices(self) -> int:
+        return int(self.body.get("n", 1))
+
+    @property
+    def pinned_slot(self) -> int | None:
+        slot: int = self.body.get("id_slot", -1)
+        return slot if slot >= 0 else None
+
+    @property
+    def empties_the_slot(self) -> bool:
+        """A server may leave a slot empty after a restore that failed."""
+        return self.slot_action in ("erase", "restore-damaged")
+
+    @property
+    def may_use_cache(self) -> bool:
+        return self.body.get("cache_prompt") is not False
+
+    @property
+    def images(self) -> list[str]:
+        contents = [message.get("content") for message in self.body.get("messages", [])]
+        parts = [part for each in contents if isinstance(each, list) for part in each]
+        return [str(part["image_url"]) for part in parts if "image_url" in part]
+
+    def continues(self, earlier: "Request") -> bool:
+        """Whether this is `earlier` again, with no change but added messages."""
+        before, now = earlier.body.get("messages"), self.body.get("messages")
+        return (
+            self.api == earlier.api
+            and before is not None
+            and now is not None
+            and now[: len(before)] == before
+            and all(self.body.get(key) == earlier.body.get(key) for key in _PROMPT_SETTINGS)
+        )
+
+
+_PROMPT_SETTINGS = ("tools", "model", "chat_template_kwargs", "lora", "reasoning_effort")

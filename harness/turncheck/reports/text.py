@@ -1,0 +1,284 @@
+"""What every format says, as plain text, so that they all say the same."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from turncheck.checks.findings import Result
+from turncheck.history import Turn
+from turncheck.reports import coverage
+from turncheck.settings import DEFAULT_ALLOWANCE
+from turncheck.store.outcome import CaseOutcome, Outcome
+from turncheck.store.record import Side, SideName
+from turncheck.system.printable import counted
+
+
+@dataclass(frozen=True)
+class Group:
+    key: str
+    title: str
+    side: SideName  # where its results were seen
+    results: list[Result]
+    counts_against: bool = False
+
+    @property
+    def by_kind(self) -> list[list[Result]]:
+        """Results of one check and code, or with no code, of one check."""
+        kinds: dict[tuple[str, str | None], list[Result]] = {}
+        for each in self.results:
+            kinds.setdefault((each.check, each.code), []).append(each)
+        return list(kinds.values())
+
+
+def groups(case: CaseOutcome) -> list[Group]:
+    """Results worth showing one by one, the most important first."""
+    sides = case.comparison
+    if sides is None:
+        return [Group("findings", "Findings", "target", case.findings, True)]
+    return [
+        Group("regressed", "Regressed", "after", sides.regressed, True),
+        Group("differences", "Different, and nothing shows which side is right", "after", sides.differences),
+        Group("lost", "Known before, unknown after", "after", sides.lost),
+        Group("accepted", "Waived with --accept", "after", sides.accepted),
+        Group("fixed", "Fixed (as it failed before)", "before", sides.fixed),
+        Group("still_failing", "Failing on both sides", "after", sides.still_failing),
+        Group("newly_reached", "Failing after, and not judged before", "after", sides.newly_reached),
+    ]
+
+
+def heading(result: Result) -> str:
+    return f"{result.check}  {result.scenario}, turn {result.turn}"
+
+
+def kind(result: Result) -> str:
+    return f"{result.check}/{result.code}" if result.code else result.check
+
+
+def spread(alike: list[Result]) -> str:
+    return f"{counted(len(alike), 'turn')} in {counted(len({each.scenario for each in alike}), 'scenario')}"
+
+
+def first_place(alike: list[Result]) -> str:
+    """Of results of one kind, whose first stands for them all."""
+    place = f"{alike[0].scenario}, turn {alike[0].turn}"
+    return place if len(alike) == 1 else f"{spread(alike)}; first: {place}"
+
+
+def extent(alike: list[Result]) -> str:
+    if len(alike) == 1:
+        return f"kind: {kind(alike[0])}"
+    return f"kind: {kind(alike[0])}, on {spread(alike)}; the report has them all"
+
+
+def grounds(result: Result) -> list[str]:
+    advice = [f"try first: {result.advice}"] if result.advice else []
+    return [result.message, *advice, *(f"log: {line}" for line in result.log)]
+
+
+def commands(case: CaseOutcome, result: Result, side: SideName) -> list[str]:
+    script = case.script_command(result)
+    return [f"reproduce: {case.reproduce(result, side)}", *([f"as a script: {script}"] if script else [])]
+
+
+def shared_script(case: CaseOutcome, result: Result) -> list[str]:
+    """For a text that is read on another machine, where the run's folder has another path."""
+    script = case.script_command(result, "RUN_FOLDER")
+    return [f"as a script: {script}"] if script else []
+
+
+def evidence(case: CaseOutcome, result: Result, side: SideName) -> list[str]:
+    return [*grounds(result), *commands(case, result, side)]
+
+
+def status(case: CaseOutcome) -> str:
+    if case.record.not_run:
+        return "not run"
+    if case.verdict:
+        return case.verdict
+    return counted(len(case.findings), "finding") if case.findings else "inconclusive" if case.doubts else "no findings"
+
+
+def closing(case: CaseOutcome) -> str:
+    """What follows the status, in one line."""
+    return case.record.not_run or "; ".join([*expectation(case), *reasons(case), *scope(case)])
+
+
+def expectation(case: CaseOutcome) -> list[str]:
+    if not (expected := case.record.expected):
+        return []
+    if case.is_partial:
+        return [f"on part of the case; the whole is expected to be {expected}"]
+    return ["as expected" if case.verdict == expected else f"but expected {expected}"]
+
+
+def reasons(case: CaseOutcome) -> list[str]:
+    """All but regressions that bears on the verdict."""
+    parts = []
+    if case.comparison:
+        parts += [f"{name} must be fixed, and still fails" for name in case.comparison.unfixed]
+        if differences := case.comparison.differences:
+            checks = ", ".join(dict.fromkeys(f"{each.check}:SCENARIO" for each in differences))
+            parts.append(f"{counted(len(differences), 'unexplained difference')}; if intended, --accept {checks}")
+        if case.comparison.lost:
+            parts.append(f"{counted(len(case.comparison.lost), 'result')} known before, unknown after")
+        if case.comparison.accepted:
+            parts.append(f"{counted(len(case.comparison.accepted), 'result')} waived")
+    return [*parts, *case.doubts]
+
+
+def scope(case: CaseOutcome) -> list[str]:
+    """How much a result stands on."""
+    record = case.record
+    if "requests" in record.exercised:  # a search keeps few of its histories
+        conversations = counted(record.exercised.get("conversations", 0), "conversation")
+        return [f"{counted(record.exercised['requests'], 'request')} in {conversations}"]
+    if not case.scenarios:
+        return []
+    histories = [each.histories["after" if case.comparison else "target"] for each in case.scenarios]
+    models = {path for each in histories for flag, path in pairwise(each.conditions.command) if flag == "--model"}
+    turns = counted(sum(len(each.turns) for each in histories), "turn")
+    parts = [f"{turns} on {len(models)} models" if len(models) > 1 else turns]
+    if not case.comparison:
+        return parts
+    before, after = record.sides["before"], record.sides["after"]
+    if record.same_build or before.target == after.target:
+        has_settings = (before.server_args, before.chat_template) != (after.server_args, after.chat_template)
+        parts.append("both sides are the same build" + (", with different settings" if has_settings else ""))
+    if record.same_libraries:
+        parts.append("both sides load the same libraries, so a change in those goes unseen")
+    return [*parts, *coverage.summary(case)]
+
+
+def describe(side: Side) -> list[str]:
+    lines = [side.target]
+    if side.source:
+        name = " + ".join([side.source.partition("#sha256=")[0], *(each.name for each in side.patches)])
+        how = "in a container" if side.engine == "container" else "natively"
+        lines = [f"{name}, built {how}", *dict.fromkeys([side.target, side.path or side.target])]
+    if own := [*side.server_args, *([f"the template {side.chat_template}"] if side.chat_template else [])]:
+        lines[0] += f", with {', '.join(own)}"
+    if side.sha256:
+        lines.append(f"SHA-256 {side.sha256}")
+    return [*lines, f"exported to {side.exported}"] if side.exported else lines
+
+
+def model(case: CaseOutcome) -> str | None:
+    record = case.record
+    seeds = f"; seed {', '.join(map(str, record.seeds))}" if record.seeds else ""
+    return f"{record.inputs['model']}{seeds}" if "model" in record.inputs else None
+
+
+def prefilled(turn: Turn) -> str:
+    response = turn.response
+    if response is None:
+        return "-"
+    if turn.prefilled is not None:
+        return f"{turn.prefilled:,}"
+    if turn.ends_the_server:
+        return "died" if turn.exit_status else "hung"
+    return (
+        "left"
+        if response.ended == "abandoned"
+        else "?"
+        if turn.answered
+        else "refused"
+        if response.too_long
+        else "error"
+    )
+
+
+def needed(*turns: Turn) -> str:
+    """Of the same turn on each side. A first turn needs all that it prefills."""
+    known = [turn.prefilled if turn.number == 1 else turn.needed for turn in turns]
+    return next((f"{count:,}" for count in reversed(known) if count is not None), "-")
+
+
+def hunks(case: CaseOutcome) -> list[str]:
+    lines = []
+    for hunk in case.hunks:
+        effects = {
+            "alone fixes": hunk.fixes,
+            "alone breaks": hunk.breaks,
+            "with others fixes": hunk.needed_to_fix,
+            "with others breaks": hunk.needed_to_break,
+        }
+        said = [f"{verb} {_some(results)}" for verb, results in effects.items() if results]
+        said += [f"is not known {doubt}" for doubt in hunk.doubts]
+        lines += [f"Hunk {hunk.label} {each}" for each in said or ["changes nothing that was judged"]]
+    return lines
+
+
+def _some(results: list[Result]) -> str:
+    names = list(dict.fromkeys(f"{each.check} in {each.scenario}" for each in results))
+    return ", ".join(names[:4]) + (f", and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> list[str]:
+    """All that keeps a clean result from meaning more than it does. `most` limits the lines of each sort."""
+    record = case.record
+    unknown = Counter((each.check, each.message) for each in case.unknown).most_common()
+    sorts = {
+        "Not run": [f"Not run: {place}" for place in coverage.unreached_places(case)],
+        "Unknown": [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in unknown],
+        "Not played": [f"Not played: {each.name}: {each.skipped}" for each in record.scenarios if each.skipped],
+        "Notes": [f"Note, in {counted(count, 'scenario')}: {note}" for note, count in notes(case).items()],
+        "Only the changed build logs": [f"Only the changed build logs: {line}" for line in case.all_new_log_lines],
+        "Saved": [f"Saved, as `{each.record.found}`: {each.file}" for each in case.scenarios if each.record.found],
+    }
+    lines = coverage.details(case)
+    for title, said in sorts.items():
+        lines += said[:most]
+        if most is not None and len(said) > most:
+            lines.append(f"{title}: {len(said) - most:,} more, in report.html")
+    lines += settings(outcome, case)
+    if record.exercised:
+        lines.append(f"Exercised: {exercised(case)}")
+    if record.not_covered:
+        lines.append(f"Not covered: {'; '.join(record.not_covered)}")
+    return lines
+
+
+def notes(case: CaseOutcome) -> dict[str, int]:
+    """Each with the number of scenarios that it is in."""
+    counts: Counter[str] = Counter()
+    for scenario in case.scenarios:
+        counts.update({note for side in scenario.histories.values() for turn in side.turns for note in turn.notes})
+    return dict(sorted(counts.items()))
+
+
+def settings(outcome: Outcome, case: CaseOutcome) -> list[str]:
+    """Those that make a verdict easier to get."""
+    lines, record = [], case.record
+    if outcome.is_live and record.shard_count > 1:
+        lines.append(f"This is shard {record.shards[0]} of {record.shard_count}; `turncheck report` merges them")
+    if case.allowance != DEFAULT_ALLOWANCE:
+        lines.append(f"Allowance: {case.allowance:,} tokens, where the default is {DEFAULT_ALLOWANCE}")
+    if outcome.record.accept:
+        lines.append(f"Waivers: {', '.join(outcome.record.accept)}")
+    return lines
+
+
+def exercised(case: CaseOutcome) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in case.record.exercised.items())
+
+
+def provenance(outcome: Outcome) -> str:
+    how = "Live run" if outcome.is_live else "Judged again from a recording"
+    return f"{how} of {outcome.record.created}, made with turncheck {outcome.record.turncheck}"
+
+
+def command(outcome: Outcome) -> str | None:
+    """The run's own command, with the seed that it drew."""
+    words = list(outcome.record.command)
+    if not words:
+        return None
+    seeds = {tuple(case.record.seeds) for case in outcome.cases if case.record.seeds}
+    given = {
+        word.partition("=")[2] or after
+        for word, after in zip(words, [*words[1:], ""], strict=True)
+        if word.startswith("--seed")
+    }
+    if len(seeds) == 1:
+        words += [word for seed in seeds.pop() if str(seed) not in given for word in ("--seed", str(seed))]
+    return shlex.join(words)

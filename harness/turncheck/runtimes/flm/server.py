@@ -1,0 +1,124 @@
+"""A running FLM. It offers no tokenizer and no log-probabilities, so lengths come from a cold run."""
+
+import itertools
+import time
+from collections.abc import Sequence
+
+from turncheck.apis import ROUTES, TRANSLATED
+from turncheck.errors import Unplayable
+from turncheck.history import ColdRun, Counts, History, Request, Turn
+from turncheck.http import responses, shapes
+from turncheck.runtimes.base import Server
+from turncheck.runtimes.by_messages import add_shared
+from turncheck.runtimes.flm.log import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK, Reader
+from turncheck.runtimes.llama_cpp.features import slots
+from turncheck.scenario.schema import Scenario, Step
+
+NO_LOGPROBS = "FLM gives no log-probabilities"
+# After an error, a disconnect or another route, FLM clears its context only once it has released its
+# lock, and logs nothing when it is done. A request sent meanwhile races with that, and verdicts vary.
+CLEARING_SECONDS = 2.0
+
+
+def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
+    counts = Counts(prefilled=usage.prompt_tokens, generated=usage.completion_tokens, in_context=usage.active_kv_tokens)
+    # `prompt_tokens` is the prefilled part alone, except where `cached_tokens` stands beside it.
+    if usage.cached_tokens is not None and usage.prompt_tokens is not None:
+        counts.prompt, counts.cached = usage.prompt_tokens, usage.cached_tokens
+        counts.prefilled = usage.prompt_tokens - usage.cached_tokens
+    return counts
+
+
+DIALECT = responses.Dialect(_counts, too_long="Max length reached")
+
+
+class FlmServer(Server):
+    dialect = DIALECT
+    reader = Reader
+
+    tag = ""
+    other_tag: str | None = None
+
+    def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
+        if request.api in TRANSLATED or request.slot_action or slots.Server.of(scenario.server).slots > 1:
+            raise Unplayable("FLM has no slots, and neither Anthropic's nor the Responses API")
+        tags = {"full": self.tag, "short": self.tag.partition(":")[0], "other": self.other_tag}
+        if (tag := tags[step.tag or scenario.tag]) is None:
+            raise Unplayable("a model switch needs a second installed model; name it with --other-model TAG")
+        # Sampling settings persist into later requests, so every request states them.
+        request.body |= {"model": tag, "top_k": 1} | ({"think": True} if scenario.thinking else {})
+        request.expects = "anything" if step.aside is not None else request.expects
+        return request
+
+    def exchange(self, number: int, request: Request) -> Turn:
+        turn = super().exchange(number, request)
+        if request.api != "chat" or not turn.answered:
+            time.sleep(CLEARING_SECONDS)
+        return turn
+
+    def mark_end_in_log(self, request: Request) -> None:
+        if ROUTES[request.api] == ROUTE_WITHOUT_LOCK:
+            self.client.ask("/api/version", timeout=10)
+
+    def observe(self, turn: Turn, earlier: Sequence[Turn]) -> None:
+        annotate(turn, earlier)
+
+    def run_cold(self, history: History) -> None:
+        usable = not any(turn.ends_the_server for turn in history.turns)
+        for turn in history.turns:
+            if usable and turn.prompt.length is None and turn.response and not turn.request.disconnect:
+                usable = self._measure(turn)
+        add_shared(history.turns)
+        if history.conditions.no_answers:
+            # A model of zeros never says what the next prompt has it say, so such a checkpoint cannot be reused.
+            for previous, turn in itertools.pairwise(history.turns):
+                if _checkpointed_its_reply(previous):
+                    turn.prompt.shared = None
+
+    def _measure(self, turn: Turn) -> bool:
+        """Sends the request to an emptied cache. Returns whether the server is still there."""
+        # One message is always a miss, and makes the next request one too.
+        # Both are streamed, because FLM's Nanbeige class fails on a whole reply as short as one token.
+        briefly = {"max_tokens": 1, "stream": True}
+        flush = {"model": self.tag, "messages": [{"role": "user", "content": "turncheck"}], **briefly}
+        emptied = self.exchange(0, Request(body=flush))
+        if not emptied.answered:
+            return not emptied.ends_the_server
+        body = turn.request.body | briefly | {"stream": turn.request.api == "chat"}
+        if body["model"] != self.other_tag:
+            body["model"] = self.tag
+        cold = self.exchange(0, Request(api=turn.request.api, body=body))
+        if cold.response and not _touched_cache(cold):
+            if cold.answered:
+                turn.prompt.length, turn.prompt.fits = cold.counts.prompt or cold.prefilled, True
+            elif cold.response.too_long:
+                turn.prompt.fits = False
+        return not cold.ends_the_server
+
+
+def _checkpointed_its_reply(turn: Turn) -> bool:
+    """FLM's Gemma 4 class replaces the prompt's checkpoint with one that holds the reply too."""
+    return len({event.tokens for event in turn.logged("created")}) > 1
+
+
+def _touched_cache(turn: Turn) -> bool:
+    """Before its prefill. Some routes restore afterwards, only to generate."""
+    for event in turn.events or []:
+        if event.kind in ("prefilled", "created"):
+            break
+        if event.kind in ("restored", "restore-failed", "swapped", "unread"):
+            return True
+    return bool(turn.counts.cached)
+
+
+def annotate(turn: Turn, earlier: Sequence[Turn]) -> None:
+    turn.cold = ColdRun(missing=NO_LOGPROBS)
+    checkpoint = next(iter(turn.logged("created")), None)
+    if turn.answered and checkpoint and not turn.logged("restored", "swapped", "unread"):
+        turn.prompt.length, turn.prompt.fits = checkpoint.tokens, True  # it began from nothing
+    model = str(turn.request.body.get("model", ":"))
+    if ":" not in model and earlier:
+        turn.advice = FULL_TAG_ADVICE.format(model=model)
+    response, limit = turn.response, turn.request.body.get("max_tokens")
+    if response and response.finish_reason == "stop" and limit and (turn.counts.generated or 0) >= limit:
+        turn.notes.append("FLM says `stop` where it reached max_tokens")

@@ -1,0 +1,115 @@
+"""What a server feature says of itself. Each hook does nothing unless the feature needs it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Protocol, Self, TypeVar
+
+from turncheck.history import History, Request, Turn
+from turncheck.system.strict import Strict, Where
+
+Json = dict[str, Any]
+Choice = TypeVar("Choice")
+
+
+class Keys(Strict):
+    """A feature's part of the scenario format. The format inherits from each."""
+
+    @classmethod
+    def of(cls, holder: Strict) -> Self:
+        assert isinstance(holder, cls)
+        return holder
+
+
+class Written(Protocol):
+    """A scenario, as far as every feature knows it."""
+
+    @property
+    def server(self) -> Strict: ...
+
+    @property
+    def steps(self) -> Sequence[Strict]: ...
+
+    def part(self, keys: type[Choice]) -> Choice:
+        """Its keys of the top level."""
+
+
+class LlamaBuild(Protocol):
+    """The llama-server that is about to be started."""
+
+    def offers(self, text: str) -> bool:
+        """Whether its help has that word."""
+
+    def flag(self, *names: str) -> str:
+        """The first of these that it has. Raises `Unplayable` if it has none."""
+
+    def generated(self, what: str) -> str:
+        """The path of an accessory to its model: see `models.accessories`."""
+
+
+class Pick(Protocol):
+    """Draws one of the choices, in the search. The first is the simplest."""
+
+    def __call__(self, *choices: Choice) -> Choice: ...
+
+
+class Feature:
+    name: ClassVar[str]  # as it reads after "Not covered:"
+    proof: ClassVar[str] = ""  # where a server may ignore it without a word: what `ran` looks for
+
+    scenario_keys: ClassVar[type[Keys] | None] = None
+    server_keys: ClassVar[type[Keys] | None] = None
+    step_keys: ClassVar[type[Keys] | None] = None
+    needs_own_server: ClassVar[bool] = True  # a llama-server that turncheck starts
+
+    quick: ClassVar[tuple[str, ...]] = ()  # scenarios that `verify` always plays
+    deep: ClassVar[tuple[str, ...]] = ()  # and those that a change calls for, in these files or near these words
+    files: ClassVar[tuple[str, ...]] = ()
+    words: ClassVar[str | None] = None
+
+    def is_asked(self, scenario: Written) -> bool:
+        """By default, whether one of its keys is set."""
+        holders = [(self.server_keys, scenario.server), *((self.step_keys, step) for step in scenario.steps)]
+        if self.scenario_keys:
+            holders.append((self.scenario_keys, scenario.part(self.scenario_keys)))
+        return any(
+            getattr(holder, name) != field.default
+            for keys, holder in holders
+            if keys
+            for name, field in keys.model_fields.items()
+        )
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        yield from ()
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        return []
+
+    def user_text(self, text: str, step: Strict) -> str:
+        """What the conversation keeps as a step's user message."""
+        return text
+
+    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
+        """Adds its part to a step's request."""
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        """Its moves in the search: makes a drawn conversation use it."""
+        raise NotImplementedError
+
+    @property
+    def has_moves(self) -> bool:
+        return type(self).vary is not Feature.vary
+
+    def ran(self, history: History) -> bool:
+        """Whether its path in the server is seen to have run."""
+        raise NotImplementedError
+
+
+def answered(history: History) -> list[Turn]:
+    return [turn for turn in history.turns if turn.answered]
+
+
+def logged(history: History, kind: str) -> bool:
+    return any(event.kind == kind for turn in history.turns for event in turn.events or [])
+
+
+def reused(history: History) -> bool:
+    return any(turn.counts.cached for turn in history.turns)

@@ -1,0 +1,37 @@
+"""Copies of the state that let a model rewind, though it cannot drop single tokens."""
+
+from pydantic import Field
+
+from turncheck.history import History
+from turncheck.runtimes.llama_cpp.features.base import Feature, Keys, LlamaBuild, Written, logged
+
+
+class Server(Keys):
+    checkpoints: int | None = Field(None, ge=0, description="How many checkpoints the server keeps.")
+    spacing: int | None = Field(None, ge=1, description="Tokens between checkpoints.")
+    full_window: bool = Field(False, description="A sliding-window model keeps all tokens, and needs none.")
+
+
+class Checkpoints(Feature):
+    name = "checkpoints"
+    server_keys = Server
+    needs_own_server = False
+    quick = ("checkpoint-places", "checkpoint-limit", "window-edge")
+    deep = (
+        *("checkpoint-places@sliding", "checkpoint-places@recurrent", "checkpoint-limit@sliding"),
+        *("window-edge@hybrid-sliding", "full-window"),
+    )
+    files = ("*/server/server-slot*", "src/llama-kv-cache-iswa*", "src/llama-memory*")
+    words = r"checkpoint|ckpt|n_swa|pos_min"
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        wanted = Server.of(scenario.server)
+        flags = [build.flag("--swa-full")] if wanted.full_window else []
+        if wanted.checkpoints is not None:
+            flags += [build.flag("--ctx-checkpoints"), str(wanted.checkpoints)]
+        if wanted.spacing:
+            flags += [build.flag("--checkpoint-min-step", "--checkpoint-every-n-tokens"), str(wanted.spacing)]
+        return flags
+
+    def ran(self, history: History) -> bool:
+        return logged(history, "created")

@@ -1,0 +1,40 @@
+"""`n` above 1: one slot processes the prompt, and others get a copy of its state."""
+
+from pydantic import Field
+
+from turncheck.history import History, Request
+from turncheck.runtimes.llama_cpp.features import slots
+from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, Pick, Written, answered
+from turncheck.system.strict import Strict
+
+
+class Step(Keys):
+    n: int = Field(1, ge=1, le=slots.MAX_SLOTS, description="How many answers to ask for. Each needs a slot.")
+
+
+class Choices(Feature):
+    name = "several answers to one request"
+    proof = "a response with several answers"
+    step_keys = Step
+    quick = ("choices", "choices-unified@attention")
+    deep = (
+        *("choices@attention", "choices@sliding", "choices@recurrent"),
+        *("choices-unified", "choices-unified@sliding", "choices-unified@recurrent"),
+    )
+    files = ("src/llama-kv-*", "src/llama-memory*", "*/server/server-slot*")
+    words = r"child|parent|seq_cp|n_cmpl|copy_\w+_to"
+
+    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
+        if (count := Step.of(step).n) > 1:
+            request.body["n"] = count
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        server = scenario["server"]
+        server |= {"slots": max(server.get("slots", 1), pick(2, 3)), "unified": pick(False, True)}
+        scenario["api"] = "chat"
+        for step in scenario["steps"]:
+            if not step.get("disconnect"):
+                step["n"] = pick(1, 2, server["slots"])
+
+    def ran(self, history: History) -> bool:
+        return any(turn.response and turn.response.other_choices for turn in answered(history))

@@ -1,0 +1,88 @@
+"""Images, which a projector turns into tokens that are cached by the image's hash."""
+
+import base64
+import random
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from turncheck.history import History, Request
+from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
+from turncheck.runtimes.llama_cpp.models.image_sizes import GRID_PROJECTOR, IMAGE_TOKENS
+from turncheck.system.strict import Strict, as_list
+
+SIDE = 8  # pixels
+LAST_IMAGE = 9999
+# While a conversation is written, each image is one private-use character of its message.
+_FIRST_MARK = 0xF0000
+_MARK = re.compile(f"([{chr(_FIRST_MARK)}-{chr(_FIRST_MARK + LAST_IMAGE)}])")
+_Number = Annotated[int, Field(ge=0, le=LAST_IMAGE)]
+
+
+class Server(Keys):
+    image_grid: bool = Field(False, description="An image's tokens have rows and columns for positions, as Qwen's do.")
+
+
+class Step(Keys):
+    image: Annotated[list[_Number], BeforeValidator(as_list, json_schema_input_type=list[int] | int)] = Field(
+        [], max_length=16, description="Ends the user message with these made-up images. Each number is another one."
+    )
+
+
+class Images(Feature):
+    name = "images"
+    proof = "an image that was processed"
+    server_keys, step_keys = Server, Step
+    quick = ("images", "images@attention", "image-grid")
+    deep = (
+        *("images@sliding", "images@recurrent", "images-travel", "images-travel@hybrid"),
+        *("image-grid-travels", "images-never-shift"),
+    )
+    files = ("tools/mtmd/*", "*/server/server-common*", "src/llama-kv-cache.*", "src/llama-kv-cells*")
+    words = r"mtmd|mctx|media|chunk|image|pos_2d|\bext\b|pos_next"
+
+    def is_asked(self, scenario: Written) -> bool:
+        whole_requests = [Request(body=body) for step in scenario.steps if (body := vars(step)["request"])]
+        return super().is_asked(scenario) or any(each.images for each in whole_requests)
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        if Server.of(scenario.server).image_grid:
+            sizes = [build.flag("--image-min-tokens"), str(IMAGE_TOKENS), "--image-max-tokens", str(IMAGE_TOKENS)]
+            return [build.flag("--mmproj"), build.generated(GRID_PROJECTOR), *sizes]
+        return [build.flag("--mmproj"), build.generated("projector")]
+
+    def user_text(self, text: str, step: Strict) -> str:
+        return text + "".join(chr(_FIRST_MARK + number) for number in Step.of(step).image)
+
+    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
+        if "messages" in request.body:
+            request.body["messages"] = [_with_images(each) for each in request.body["messages"]]
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        for step in scenario["steps"]:
+            if "user" in step:
+                step["image"] = pick([1], [], [2], [1, 2])
+
+    def ran(self, history: History) -> bool:
+        return any(turn.request.images for turn in answered(history))
+
+
+def _with_images(message: Json) -> Json:
+    text = message.get("content")
+    if message["role"] != "user" or not isinstance(text, str) or not _MARK.search(text):
+        return message
+    parts = [
+        _image(ord(part) - _FIRST_MARK) if _MARK.fullmatch(part) else {"type": "text", "text": part}
+        for part in _MARK.split(text)
+        if part
+    ]
+    return message | {"content": parts}
+
+
+def _image(number: int) -> Json:
+    """Coloured noise as a PPM file. Stored scenarios depend on these exact pixels."""
+    draw = random.Random(f"image {number}").random
+    file = f"P6 {SIDE} {SIDE} 255\n".encode() + bytes(int(draw() * 256) for _ in range(SIDE * SIDE * 3))
+    url = f"data:image/x-portable-pixmap;base64,{base64.b64encode(file).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}

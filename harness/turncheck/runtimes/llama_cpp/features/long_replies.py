@@ -1,0 +1,30 @@
+"""Hundreds of generated tokens, which become the next turn's cache."""
+
+import itertools
+
+from pydantic import Field
+
+from turncheck.history import LONG_REPLY, History
+from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, Pick, answered
+
+
+class Scenario(Keys):
+    long_replies: bool = Field(False, description="The generated model writes letters until max_tokens.")
+
+
+class LongReplies(Feature):
+    name = "long replies"
+    scenario_keys = Scenario
+    quick = ("long-replies", "long-replies@sliding", "reply-to-the-limit")
+    deep = ("long-replies@recurrent", "long-replies@attention", "stop-word")
+    files = ("src/llama-kv-*", "src/llama-memory*", "src/llama-context*", "common/sampling*")
+    words = r"sampled|process_token|n_predict|has_next_token|stop"
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        scenario |= {"long_replies": True, "max_tokens": pick(40, 150), "preserve_thinking": pick(True, True, False)}
+
+    def ran(self, history: History) -> bool:
+        return any(
+            (later.counts.cached or 0) >= (turn.length or 0) + LONG_REPLY - 1
+            for turn, later in itertools.pairwise(answered(history))
+        )

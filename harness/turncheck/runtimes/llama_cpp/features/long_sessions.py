@@ -1,0 +1,23 @@
+"""So many requests that the server's memory should have stopped growing."""
+
+from turncheck.history import LONG_SESSION, History
+from turncheck.runtimes.llama_cpp.features.base import Feature, LlamaBuild, Written
+
+
+class LongSessions(Feature):
+    name = "memory over a long session"
+    needs_own_server = False
+    quick = ("long-session",)
+    deep = ("long-session@hybrid",)
+    files = ("*/server/server-slot*", "*/server/server-task*", "*/server/server-queue*")
+    words = r"prompt_cache|\bnew |alloc|free\("
+
+    def is_asked(self, scenario: Written) -> bool:
+        return len(scenario.steps) >= LONG_SESSION
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        # Each thread that takes its first request adds to the resident memory, and there is one for each core.
+        return ["--threads-http", "4"] if build.offers("--threads-http") else []
+
+    def ran(self, history: History) -> bool:
+        return sum(turn.resident is not None for turn in history.turns) >= LONG_SESSION

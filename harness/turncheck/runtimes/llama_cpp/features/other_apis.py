@@ -1,0 +1,20 @@
+"""Anthropic's and the Responses API, which the server translates to chat."""
+
+from turncheck.apis import TRANSLATED
+from turncheck.history import History
+from turncheck.runtimes.llama_cpp.features.base import Feature, Written, answered
+
+
+class OtherApis(Feature):
+    name = "the Messages and Responses APIs"
+    needs_own_server = False
+    quick = ("over-messages", "over-responses", "claude-code-stamp")
+    deep = ("mixed-apis", "images-over-apis")
+    files = ("*/server/server-chat*", "*/server/server-task*", "*/server/server-common*")
+    words = r"(?i)anthropic|responses|oai_resp"
+
+    def is_asked(self, scenario: Written) -> bool:
+        return any(vars(each)["api"] in TRANSLATED for each in (scenario, *scenario.steps))
+
+    def ran(self, history: History) -> bool:
+        return any(turn.request.api in TRANSLATED for turn in answered(history))

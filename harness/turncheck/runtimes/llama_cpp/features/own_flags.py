@@ -1,0 +1,159 @@
+"""A scenario's own server flags, up to a reporter's whole command line.
+
+A scenario may come from a stranger. Only flags that are listed here reach the server, each with a value of its own
+form, so that none can name a file, a host or a port.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pydantic import Field, field_validator
+
+from turncheck.history import History
+from turncheck.runtimes.llama_cpp.features import adapters, slots
+from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, reused
+
+_NUMBER = r"-?\d{1,12}(\.\d{1,12})?(e-?\d{1,2})?"
+_WORD = r"[A-Za-z0-9_][A-Za-z0-9_,;-]{0,200}"
+_SWITCHES = """
+    --swa-full -kvu --kv-unified -no-kvu --no-kv-unified --cache-idle-slots --no-cache-idle-slots --context-shift
+    --no-context-shift --cache-prompt --no-cache-prompt -cb --cont-batching -nocb --no-cont-batching --ignore-eos
+    --reasoning-preserve --no-reasoning-preserve --prefill-assistant --no-prefill-assistant --skip-chat-parsing
+    -sp --special -bs --backend-sampling --spec-default --metrics --jinja
+""".split()
+_WITH_A_NUMBER = """
+    -n --predict --n-predict --keep -ctxcp --ctx-checkpoints --swa-checkpoints -cms --checkpoint-min-step -cpent
+    --checkpoint-every-n-tokens -cram --cache-ram --cache-reuse -sps --slot-prompt-similarity --sleep-idle-seconds
+    --kv-unified-per-slot --reasoning-budget -s --seed --temp --temperature --top-k --top-p --min-p --typical
+    --repeat-last-n --repeat-penalty --presence-penalty --frequency-penalty --dry-multiplier --dry-base --rope-scale
+    --rope-freq-base --rope-freq-scale --yarn-orig-ctx --draft --draft-n --draft-max --draft-min --draft-n-min
+    --draft-p-min --spec-draft-n-max --spec-draft-n-min --spec-draft-p-min --spec-synth-len --spec-ngram-size-n
+    --spec-ngram-size-m --spec-ngram-min-hits --spec-ngram-simple-size-n --spec-ngram-simple-size-m
+    --spec-ngram-simple-min-hits --spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match
+    --spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k4v-size-n --spec-ngram-map-k4v-size-m
+    --spec-ngram-map-k-min-hits --spec-ngram-map-k4v-min-hits
+""".split()
+_WITH_A_WORD = """
+    -fa --flash-attn -ctk --cache-type-k -ctv --cache-type-v -ctkd --cache-type-k-draft -ctvd --cache-type-v-draft
+    --spec-type --spec-draft-sampling --rope-scaling --samplers -rea --reasoning --reasoning-format --reasoning-effort
+""".split()
+_VALUES = {
+    **dict.fromkeys(_WITH_A_NUMBER, _NUMBER),
+    **dict.fromkeys(_WITH_A_WORD, _WORD),
+    "--chat-template-kwargs": r"(?s)\{.*\}",
+}
+# These decide how much memory the server takes when it starts.
+_LARGEST = {
+    **dict.fromkeys(["-c", "--ctx-size"], 1 << 20),
+    **dict.fromkeys(["-np", "--parallel"], slots.MAX_SLOTS),
+    **dict.fromkeys(["-b", "--batch-size"], 1 << 16),
+    **dict.fromkeys(["-ub", "--ubatch-size"], 1 << 13),
+}
+# A generated file takes the place of the reporter's.
+_STAND_INS = {
+    **dict.fromkeys(["-mm", "--mmproj"], "projector"),
+    **dict.fromkeys(["-md", "--model-draft", "--spec-draft-model"], "draft"),
+    "--lora": "adapter",
+}
+_MOST_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    values: list[str]
+
+    @property
+    def is_passed_on(self) -> bool:
+        if self.name in _SWITCHES or self.name in _STAND_INS:
+            return True
+        value = self.values[0] if self.values else ""
+        if self.name in _LARGEST:
+            return re.fullmatch(r"[1-9][0-9]{0,8}", value) is not None and int(value) <= _LARGEST[self.name]
+        return self.name in _VALUES and re.fullmatch(_VALUES[self.name], value, re.ASCII) is not None
+
+    def words(self, build: LlamaBuild) -> list[str]:
+        if _STAND_INS.get(self.name) == "adapter":
+            count = min("".join(self.values[:1]).count(",") + 1, adapters.MAX_ADAPTERS)
+            return [self.name, ",".join(build.generated(f"adapter-{number}") for number in range(count))]
+        if self.name in _STAND_INS:
+            return [self.name, build.generated(_STAND_INS[self.name])]
+        return [self.name] if self.name in _SWITCHES else [self.name, self.values[0]]
+
+
+class Server(Keys):
+    flags: str = Field("", max_length=_MOST_CHARACTERS, description="llama-server's flags, or a whole command line.")
+    defaults: bool = Field(False, description="Upstream's defaults for slots, RAM cache, attention and cache types.")
+
+    @field_validator("flags", mode="before")
+    @classmethod
+    def _as_one_line(cls, value: object) -> object:
+        is_words = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        if isinstance(value, list) and is_words:
+            return " ".join(each if each.startswith("-") else shlex.quote(each) for each in value)
+        return value
+
+    @field_validator("flags")
+    @classmethod
+    def _can_be_split(cls, line: str) -> str:
+        _words(line)
+        return line
+
+    @property
+    def has_upstreams_defaults(self) -> bool:
+        """A whole command line means what it meant to its author."""
+        return self.defaults or any(not word.startswith("-") for word in _words(self.flags)[:1])
+
+    @property
+    def left_out(self) -> list[str]:
+        return list(dict.fromkeys(each.name for each in _flags(self.flags) if not each.is_passed_on))
+
+
+class OwnFlags(Feature):
+    name = "upstream's default settings"
+    server_keys = Server
+    quick = ("upstream-defaults",)
+    deep = ("upstream-defaults@sliding", "upstream-defaults@attention")
+    files = ("common/arg*", "common/common*", "*/server/server.cpp", "src/llama-kv-*")
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        kept = [each for each in _flags(Server.of(scenario.server).flags) if each.is_passed_on]
+        for each in kept:
+            build.flag(each.name)
+        return [word for each in kept for word in each.words(build)]
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        scenario["server"]["defaults"] = True
+
+    def ran(self, history: History) -> bool:
+        return history.conditions.upstreams_defaults and reused(history)
+
+
+def _words(line: str) -> list[str]:
+    """As sh, cmd or PowerShell continue a line; YAML may have folded the break into a space."""
+    joined = re.sub(r"(?<=\s)[\\^`](?=\s|$)", "", line.replace("\xa0", " "))
+    lexer = shlex.shlex(joined, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if re.search(r"[A-Za-z]:\\|\.exe\b", joined):
+        lexer.escape = ""  # Windows' paths
+    try:
+        return list(lexer)
+    except ValueError:
+        raise ValueError("a quote is not closed") from None
+
+
+def _flags(line: str) -> Iterator[Flag]:
+    words = _words(line)
+    # In `docker run -c 2 IMAGE ...` or `taskset -c 0 llama-server ...`, the first flags are another program's.
+    if words and not words[0].startswith("-"):
+        programs = (index for index, word in enumerate(words) if re.search(r"llama-server|llama\.cpp:", word))
+        words = words[next(programs, 0) :]
+    starts = [index for index, word in enumerate(words) if re.match(r"--?[A-Za-z]", word)]
+    for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
+        name, _, attached = words[start].partition("=")
+        values = [attached] if attached else words[start + 1 : end]
+        if name in ("-fa", "--flash-attn") and not values:
+            values = ["on"]  # it was a switch once
+        yield Flag(name.replace("_", "-"), values)

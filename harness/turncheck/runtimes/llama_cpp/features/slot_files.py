@@ -1,0 +1,47 @@
+"""A slot's state is saved to a file, restored from it, or erased."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from turncheck.history import History, Request, SlotAction
+from turncheck.runtimes.llama_cpp.features import other_routes
+from turncheck.runtimes.llama_cpp.features.base import Feature, Keys, Written, answered
+from turncheck.system.strict import Strict, Where
+
+
+class Step(Keys):
+    slot: SlotAction | None = Field(None, description="Does this first, to the slot that id_slot names, or slot 0.")
+
+
+class SlotFiles(Feature):
+    name = "slot files"
+    step_keys = Step
+    needs_own_server = False
+    quick = ("slot-moved", "slot-moved@sliding", "slot-file-damaged")
+    deep = (
+        "slot-moved@recurrent",
+        "slot-moved@attention",
+        "slot-file-unified",
+        "slot-file-unified@hybrid",
+        "slot-file-damaged@attention",
+        "slot-file-damaged@sliding",
+    )
+    files = ("src/llama-context*", "src/llama-io*", "src/llama-kv-*", "src/llama-memory*")
+    words = r"(?i)slot_(save|restore|erase)|filepath|ifs\b|ofs\b|handle_slots"
+
+    def is_asked(self, scenario: Written) -> bool:
+        follow_ups = scenario.part(other_routes.Scenario).then
+        return super().is_asked(scenario) or any(each.route.startswith("/slots/") for each in follow_ups)
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        actions = [Step.of(step).slot for step in scenario.steps]
+        for index, action in enumerate(actions):
+            if action in ("restore", "restore-damaged") and "save" not in actions[:index]:
+                yield ("steps", index, "slot"), "no earlier step saves the slot"
+
+    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
+        request.slot_action = Step.of(step).slot
+
+    def ran(self, history: History) -> bool:
+        return any(turn.prompt.follows and turn.counts.cached for turn in answered(history))

@@ -1,0 +1,68 @@
+"""Several slots, each with a KV cache of its own or all in one."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from turncheck.history import History, Request
+from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
+from turncheck.system.strict import Strict, Where
+
+MAX_SLOTS = 16
+
+
+class Server(Keys):
+    slots: int = Field(1, ge=1, le=MAX_SLOTS)
+    unified: bool = Field(False, description="The slots share one KV cache.")
+
+
+class Step(Keys):
+    id_slot: int | None = Field(None, ge=0, description="The slot that must take the request, counted from 0.")
+
+
+class Slots(Feature):
+    name = "several slots"
+    server_keys, step_keys = Server, Step
+    needs_own_server = False
+    quick = ("pinned-slots", "crowded-cache", "crowded-cache@sliding", "slot-choice", "abandoned-reply")
+    deep = (
+        *("pinned-slots@sliding", "pinned-slots@recurrent", "pinned-slots@attention"),
+        *("crowded-cache@hybrid", "slot-choice@hybrid", "idle-slots@sliding", "idle-slots@recurrent", "slot-share"),
+    )
+    files = (
+        "*/server/server-slot*",
+        "*/server/server-queue*",
+        "src/llama-kv-*",
+        "src/llama-memory*",
+        "src/llama-batch*",
+    )
+    words = r"id_slot|kv_unified|idle|get_available_slot|t_last_used|similarity|n_parallel"
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        count = Server.of(scenario.server).slots
+        for index, step in enumerate(map(Step.of, scenario.steps)):
+            if "slots" in scenario.server.model_fields_set and (step.id_slot or 0) >= count:
+                yield ("steps", index, "id_slot"), f"the server's slots are numbered from 0 to {count - 1}"
+
+    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+        wanted = Server.of(scenario.server)
+        flags = ["--parallel", str(wanted.slots)] if wanted.slots > 1 else []
+        return [*flags, build.flag("--kv-unified")] if wanted.unified else flags
+
+    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
+        if (slot := Step.of(step).id_slot) is not None:
+            request.body["id_slot"] = slot
+
+    def vary(self, scenario: Json, pick: Pick) -> None:
+        server = scenario["server"]
+        server |= {"slots": pick(2, 3, 4), "unified": pick(False, True, True)}
+        if pick(False, True):
+            for step in scenario["steps"]:
+                if not step.get("slot"):
+                    step["id_slot"] = pick(None, *range(server["slots"]))
+
+    def ran(self, history: History) -> bool:
+        turns = answered(history)
+        return len({turn.slot for turn in turns if turn.events}) > 1 or any(
+            turn.overlapped or turn.request.choices > 1 for turn in turns
+        )

@@ -1,0 +1,172 @@
+"""Starts llama-server for a scenario, with its flags and environment, and waits until it serves."""
+
+import contextlib
+import glob
+import os
+import re
+import signal
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from turncheck.errors import BrokenEnvironment, DidNotStart
+from turncheck.http.client import Client
+from turncheck.runtimes.base import Runtime
+from turncheck.runtimes.launch import Launch, on_a_free_port, wait_until_ready
+from turncheck.runtimes.llama_cpp import command_line, config_files, features
+from turncheck.runtimes.llama_cpp.command_line import Build
+from turncheck.runtimes.llama_cpp.features import own_flags
+from turncheck.runtimes.llama_cpp.features.base import Feature
+from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
+from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
+from turncheck.runtimes.llama_cpp.features.sleep import Sleep
+from turncheck.runtimes.llama_cpp.features.slot_files import SlotFiles
+from turncheck.runtimes.target import Target
+from turncheck.scenario.schema import Scenario
+from turncheck.settings import DEFAULT_TIMEOUT, QUICK_TIMEOUT
+from turncheck.system import containers, process
+
+SMALL_CONTEXT = 16384
+_CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS)
+# Rendering a template makes a great many small allocations. This lets each thread keep more of them for reuse.
+_QUICK_MALLOC = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=4000"}
+
+
+class Loaded(NamedTuple):
+    model: Path
+    template: Path | None
+
+
+class Started(NamedTuple):
+    client: Client
+    running: process.Program
+    props: dict[str, Any]
+    command: list[str]  # less what differs with each start
+    slot_folder: Path | None
+
+
+class Starter:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._help: dict[Target, str] = {}
+
+    @contextlib.contextmanager
+    def start(
+        self,
+        target: Target,
+        scenario: Scenario,
+        loaded: Loaded,
+        log: Path,
+        more_flags: Sequence[str] = (),
+        *,
+        is_cold: bool = False,
+    ) -> Iterator[Started]:
+        """A server for cold runs does not speculate."""
+        launch = Launch(target, self._runtime.executable, None if self._runtime.settings.model else self._runtime.kept)
+        asked = {type(each) for each in features.asked_by(scenario)}
+        own_env = self._own_env(asked)
+        env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")} | own_env
+        if target not in self._help:
+            self._help[target] = launch.output_of(["--help"], env)
+        flags = self._flags(launch, scenario, loaded)
+        if is_cold:
+            flags = self._for_cold_runs(flags, scenario, Build(self._help[target], None, str))
+        command = [*launch.entry_point(), *flags, *more_flags]
+        with contextlib.ExitStack() as stack:
+            slot_folder, slot_flags = None, []
+            if SlotFiles in asked and not is_cold:
+                slot_folder, as_it_sees_it = launch.writable(stack)
+                slot_flags = ["--slot-save-path", as_it_sees_it]
+
+            def start_on(port: int) -> tuple[Client, process.Program, dict[str, Any]]:
+                access = containers.Access(port=port, env=own_env)
+                serving = _serving(launch, [*command, *slot_flags], log, env, access, self._timeout(scenario))
+                return stack.enter_context(serving)
+
+            try:
+                client, running, props = on_a_free_port(start_on)
+            except DidNotStart as error:
+                # Flags are read in order, so that --version at the end succeeds only if all others were taken.
+                gave_up = error.code == 1 and launch.exit_code_of([*command, "--version"], env) == 0
+                error.while_loading = not self._runtime.settings.model and (gave_up or -error.code in _CRASHES)
+                raise
+            yield Started(client, running, props, command, slot_folder)
+
+    def _own_env(self, asked: set[type[Feature]]) -> dict[str, str]:
+        env = dict(config_files.WITHOUT_THE_USERS)
+        if OtherApis in asked:
+            env["LLAMA_SERVER_SLOTS_DEBUG"] = "1"
+        measures_memory = bool(asked & {LongSessions, Sleep})
+        if not (self._runtime.settings.model or measures_memory or "GLIBC_TUNABLES" in os.environ):
+            env |= _QUICK_MALLOC
+        return env
+
+    def _timeout(self, scenario: Scenario) -> float:
+        """A generated model's turn takes seconds at most, and a fault that hangs would cost ten minutes each time."""
+        settings, runtime = self._runtime.settings, self._runtime
+        is_small = not settings.model and (settings.context or scenario.server.context) <= SMALL_CONTEXT
+        is_plain = not (runtime.server_args or runtime.other_sides_args)  # more threads than free cores are very slow
+        return QUICK_TIMEOUT if is_small and is_plain and settings.timeout == DEFAULT_TIMEOUT else settings.timeout
+
+    def _flags(self, launch: Launch, scenario: Scenario, loaded: Loaded) -> list[str]:
+        settings, server_args = self._runtime.settings, self._runtime.server_args
+        offered, model = self._help[launch.target], loaded.model
+        if not settings.model:
+            # Both sides need the same model, also where only one of them shifts its cache.
+            named = command_line.cache_flags(scenario, None, Build(offered, model, str))
+            model = command_line.model_for(scenario, model, [*named, *server_args, *self._runtime.other_sides_args])
+        build = Build(offered, None if settings.model else model, launch.shared)
+        flags = ["--model", launch.shared(model, *_other_parts(model)), "--jinja", "--no-warmup"]
+        flags += [] if settings.model else ["--threads", "1", *([] if build.is_ik else ["--device", "none"])]
+        # Level 4 shows checkpoint lines on newer builds; on older ones it is debug, which floods the log.
+        flags += ["--log-verbosity", "4"] if "4: trace" in offered else []
+        flags += command_line.cache_flags(scenario, settings.context, build)
+        if loaded.template:
+            flags += ["--chat-template-file", launch.shared(loaded.template)]
+        return flags + [launch.shared(Path(word)) if os.path.isfile(word) else word for word in server_args]  # noqa: PTH113
+
+    def _for_cold_runs(self, flags: list[str], scenario: Scenario, build: Build) -> list[str]:
+        """Half of a start goes to trying out the chat template and sizing for a GPU, which cold runs do not use.
+
+        They send tokens, except for images. Flags that turncheck did not choose are left as they are.
+        """
+        flags = command_line.without_speculation(flags)
+        has_others = (
+            self._runtime.settings.model or self._runtime.server_args or own_flags.Server.of(scenario.server).flags
+        )
+        if has_others or build.is_ik:
+            return flags
+        if build.offers("--no-jinja") and "--mmproj" not in flags:
+            if "--chat-template-file" in flags:
+                at = flags.index("--chat-template-file")
+                del flags[at : at + 2]
+            flags = [*(word for word in flags if word != "--jinja"), "--no-jinja", "--chat-template", "chatml"]
+        return [*flags, "--fit", "off"] if build.offers("--fit") else flags
+
+
+@contextlib.contextmanager
+def _serving(
+    launch: Launch, command: list[str], log: Path, env: dict[str, str], access: containers.Access, timeout: float
+) -> Iterator[tuple[Client, process.Program, dict[str, Any]]]:
+    # The name proves that whatever answers on the port is this process.
+    alias = f"turncheck-{uuid.uuid4().hex[:8]}"
+    named = [*command, "--host", launch.address, "--alias", alias]
+    with launch.start_server(lambda port: [*named, "--port", str(port)], log, env, access) as (running, port):
+        client = Client(f"http://127.0.0.1:{port}", timeout)
+        props: dict[str, Any] = {}
+
+        def is_ready() -> bool:
+            nonlocal props
+            props = client.ask("/props", timeout=5)
+            if client.was_denied:
+                raise BrokenEnvironment("the server answers HTTP 401; let turncheck start it without an API key")
+            return props.get("model_alias") == alias
+
+        wait_until_ready(running, is_ready, log, max(timeout, 120))
+        yield client, running, props
+
+
+def _other_parts(model: Path) -> list[Path]:
+    split = re.fullmatch(r"(.*)-\d{5}(-of-\d{5}\.gguf)", model.name)
+    return sorted(model.parent.glob(f"{glob.escape(split[1])}-*{split[2]}")) if split else []

@@ -1,0 +1,139 @@
+"""Chooses a scenario's chat template, and the generated model that suits it."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from turncheck.errors import BrokenEnvironment, Unplayable
+from turncheck.history.speech import After, Cue, Language
+from turncheck.runtimes.llama_cpp.features import long_replies, real_templates, real_vocabularies
+from turncheck.runtimes.llama_cpp.logit_bias import calls_of
+from turncheck.runtimes.llama_cpp.models import generated, real_vocabulary
+from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
+from turncheck.runtimes.llama_cpp.scripted_model import Babble, InLanguage, Voice, WithVocabulary
+from turncheck.runtimes.llama_cpp.templates import cues, files, reply_syntax, rewrites
+from turncheck.runtimes.llama_cpp.templates.reply_drafts import Drafter
+from turncheck.runtimes.target import Target
+from turncheck.scenario.schema import Scenario, Tool, Tools, tool_list
+from turncheck.scenario.text import expand
+from turncheck.settings import Settings
+from turncheck.system import digests, loaders
+
+MOST_OWN_CALLS = 8  # of a scenario's steps, that the model learns to make
+
+
+@dataclass(frozen=True)
+class Cast:
+    template: Path | None = None
+    voice: Voice | None = None  # None: the user's own model
+
+
+class Casting:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._languages: dict[tuple[Target, str], Language] = {}
+        self._locks: defaultdict[tuple[Target, str], threading.Lock] = defaultdict(threading.Lock)
+        self._vocabularies: dict[str, Path] = {}  # the first side's, since both need the same model
+        self._with_vocabulary = cache(_with_vocabulary)
+
+    def follow(self, target: Target, language: Language) -> None:
+        self._languages[target, language.key] = language
+
+    def cast(self, target: Target, scenario: Scenario, starter: Callable[[Path], reply_syntax.Start]) -> Cast:
+        settings, named = self._settings, scenario.part(real_templates.Scenario).template
+        if vocabulary := scenario.part(real_vocabularies.Scenario).vocabulary:
+            if settings.model or settings.chat_template:
+                raise Unplayable("a `vocabulary` needs turncheck's own model and template")
+            if vocabulary not in self._vocabularies:
+                self._vocabularies[vocabulary] = _vocabulary_file(target, vocabulary)
+            return Cast(None, self._with_vocabulary(self._vocabularies[vocabulary], scenario.model or "hybrid"))
+        template = settings.chat_template or (_template_file(target, named) if named else None)
+        if settings.model or template is None or digests.of_file(template) == digests.of_file(CHAT_TEMPLATE):
+            return Cast(template, None if settings.model else Voice())
+        try:
+            return Cast(template, self._voice(target, scenario, template, starter(template)))
+        except BrokenEnvironment as error:
+            if settings.chat_template:
+                raise
+            raise Unplayable(f"this build cannot serve the template {named}: {error}") from None
+
+    def _voice(self, target: Target, scenario: Scenario, template: Path, start: reply_syntax.Start) -> Voice:
+        digest, named = digests.of_file(template), scenario.part(real_templates.Scenario).template
+        wanted = _own_cues(scenario) if named else cues.usual((False, True), with_tools=True)
+        tools = [_definition(each) for each in tool_list(scenario.tools)] if named else []
+        key = digests.of_data(digest if self._settings.chat_template else named, repr(wanted), tools)
+        with self._locks[target, key]:
+            if (language := self._languages.get((target, key))) is None:
+                language = self._languages[target, key] = _learn(start, wanted, tools, Language(key, digest))
+        if language.is_built_in:
+            voice = Voice()
+        elif scenario.part(long_replies.Scenario).long_replies:
+            voice = Babble()
+        else:
+            voice = InLanguage(language, is_same_template=language.template_sha256 == digest)
+        voice.language = language
+        return voice
+
+
+def _own_cues(scenario: Scenario) -> list[Cue]:
+    """Only those that its steps have, since each takes time to learn."""
+    found: list[Cue] = []
+    tools_of_chat: dict[str, Tools] = {}
+    for step in scenario.steps:
+        if step.tools is not None:
+            tools_of_chat[step.chat] = step.tools
+        has_tools = bool(tools_of_chat.get(step.chat, scenario.tools))
+        thinking = scenario.thinking if step.thinking is None else step.thinking
+        if step.user is None and step.tool is None:
+            found += cues.usual([thinking], with_tools=True)
+        else:
+            after: After = "tool" if step.user is None else "user" if has_tools else "user-without-tools"
+            found += [Cue(thinking, after), Cue(thinking, after, tuple(calls_of(step)))]
+    distinct = list(dict.fromkeys(found))
+    return [each for each in distinct if not each.calls] + [each for each in distinct if each.calls][:MOST_OWN_CALLS]
+
+
+def _definition(tool: Tool) -> dict[str, object]:
+    return {"type": "function", "function": tool.model_dump() | {"description": expand(tool.description, tool.name)}}
+
+
+def _learn(start: reply_syntax.Start, wanted: Sequence[Cue], tools: cues.Tools, blank: Language) -> Language:
+    with reply_syntax.rendering(start) as renderer:
+        takes_tools = rewrites.takes_tools(renderer)
+        drafts = reply_syntax.Drafts.of(
+            Drafter(renderer, tools), [cue for cue in wanted if takes_tools or not cue.calls]
+        )
+    if drafts.are_built_in:
+        return Language(blank.key, blank.template_sha256, is_built_in=True)
+    with reply_syntax.speaking(start, drafts) as speaker:
+        return Language(blank.key, blank.template_sha256, tuple(speaker.phrases()), tuple(speaker.book.openers))
+
+
+def _template_file(target: Target, name: str) -> Path:
+    if target.source is None:
+        raise Unplayable(f"the template {name} comes from a source; give one as the target, or give --chat-template")
+    found = files.in_tree(target.source.tree)
+    if name not in found:
+        raise Unplayable(f"this source has no {files.FOLDER}/{name}.jinja{loaders.suggestion(name, list(found))}")
+    return found[name]
+
+
+def _vocabulary_file(target: Target, name: str) -> Path:
+    if target.source is None:
+        raise Unplayable(f"the vocabulary {name} comes from a source; give one as the target")
+    try:
+        found = target.source.vocabularies()
+    except BrokenEnvironment as error:
+        raise Unplayable(f"the source's vocabularies are not at hand: {error}") from None
+    if name not in found:
+        raise Unplayable(f"this source has no models/ggml-vocab-{name}.gguf{loaders.suggestion(name, list(found))}")
+    return found[name]
+
+
+def _with_vocabulary(file: Path, family: str) -> Voice:
+    words = real_vocabulary.lexicon_of(file)
+    key = [digests.of_file(each) for each in (file, Path(real_vocabulary.__file__))]
+    return WithVocabulary(generated.path(family, lambda: words, key), real_vocabulary.biases(words))

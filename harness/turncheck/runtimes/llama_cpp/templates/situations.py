@@ -1,0 +1,105 @@
+"""The conversations that a template is tried on. Each only appends, and ends with the request that is judged."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from turncheck.runtimes.llama_cpp.templates.renderer import Body, Message
+from turncheck.scenario.text import filler
+
+When = Literal["plain-chat", "tool-loop", "user-after-tool-loop"]
+IN_WORDS: dict[When, str] = {
+    "plain-chat": "in a plain chat",
+    "tool-loop": "in a tool loop",
+    "user-after-tool-loop": "at a user message after a tool loop",
+}
+TOOL = "lookup"
+_PARAMETERS = {"type": "object", "properties": {"q": {"type": "string", "description": "What"}}, "required": ["q"]}
+TOOLS = [{"type": "function", "function": {"name": TOOL, "description": "Looks up.", "parameters": _PARAMETERS}}]
+# In characters. A tool loop is longer than a batch, so that a hybrid model has to choose among its checkpoints.
+_MESSAGE, _THOUGHT, _RESULT = 200, 150, 400
+_LONG_CHAT = 12  # user messages
+
+
+@dataclass(frozen=True)
+class Situation:
+    when: When
+    reasoning_sent: bool
+    requests: list[Body]  # the last two are compared
+
+    @property
+    def earlier(self) -> Body:
+        return self.requests[-2]
+
+    @property
+    def later(self) -> Body:
+        return self.requests[-1]
+
+    def cut(self, count: int) -> "Situation":
+        """Only its first requests."""
+        return replace(self, requests=self.requests[:count])
+
+    @property
+    def reply(self) -> Message:
+        """The assistant's, between the two."""
+        return dict(self.later["messages"][-2])
+
+
+def call(number: int, arguments: dict[str, Any], name: str = TOOL) -> dict[str, Any]:
+    function = {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)}
+    return {"id": f"id{number:07}", "type": "function", "function": function}  # Mistral wants nine letters or digits
+
+
+def result_of(made: dict[str, Any], content: str) -> Message:
+    return {"role": "tool", "tool_call_id": made["id"], "name": made["function"]["name"], "content": content}
+
+
+def situations(*, with_tools: bool) -> list[Situation]:
+    found = []
+    for sent in (True, False):
+        chat = [_user(1), _answer(1, sent), _user(2), _answer(2, sent), _user(3)]
+        loop = [_user(1), *_round(1, sent), *_round(2, sent), *_round(3, sent)]
+        found.append(Situation("plain-chat", sent, _requests(chat, {})))
+        if with_tools:
+            found.append(Situation("tool-loop", sent, _requests(loop, {"tools": TOOLS})))
+            after = [*loop, _answer(4, sent), _user(2)]
+            found.append(Situation("user-after-tool-loop", sent, _requests(after, {"tools": TOOLS})))
+    return found
+
+
+def variants(situation: Situation) -> list[Situation]:
+    """Itself, and then others of its kind: a template may treat only the first turn, or old ones, differently."""
+    sent = situation.reasoning_sent
+    if situation.when == "user-after-tool-loop":
+        return [situation]
+    if situation.when == "tool-loop":
+        return [situation, situation.cut(2)]
+    rounds = [message for number in range(1, _LONG_CHAT) for message in (_user(number), _answer(number, sent))]
+    return [situation, situation.cut(2), replace(situation, requests=_requests([*rounds, _user(_LONG_CHAT)], {}))]
+
+
+def _requests(messages: list[Message], rest: Body) -> list[Body]:
+    whole = [{"role": "system", "content": _text("System", 0, _MESSAGE)}, *messages]
+    return [{"messages": whole[:end], **rest} for end in range(2, len(whole) + 1, 2)]
+
+
+def _text(kind: str, number: int, length: int) -> str:
+    return f"{kind} {number}: {filler(length, f'{kind} {number}').strip()} ({kind} {number} ends)"
+
+
+def _user(number: int) -> Message:
+    return {"role": "user", "content": _text("Question", number, _MESSAGE)}
+
+
+def _thinking(number: int, sent: bool) -> Message:
+    return {"role": "assistant"} | ({"reasoning_content": _text("Thought", number, _THOUGHT)} if sent else {})
+
+
+def _answer(number: int, sent: bool) -> Message:
+    return _thinking(number, sent) | {"content": _text("Answer", number, _MESSAGE)}
+
+
+def _round(number: int, sent: bool) -> list[Message]:
+    made = call(number, {"q": f"query{number}"})
+    asking = _thinking(number, sent) | {"content": "", "tool_calls": [made]}
+    return [asking, result_of(made, _text("Result", number, _RESULT))]

@@ -1,0 +1,114 @@
+"""Follows a server's log, and ties lines to a request by its first and last line, never by time."""
+
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from turncheck.history import Event, EventKind
+from turncheck.system import redaction
+from turncheck.system.printable import shape, shortened, without_colours
+
+N = r"([0-9]{1,12})"  # a count, in a pattern
+MAX_LINE_BYTES = 1 << 16
+MAX_LOG_BYTES = 512 << 20
+MAX_EVENTS = 10_000
+MAX_OTHER_LINES = 200
+PATIENCE = 10.0  # seconds that a log may lag behind its response
+
+
+class LogReader(Protocol):
+    def read(self, line: str) -> Event | str | None:
+        """An event; or the text of a line of the server's own that is none; or None for anything else."""
+
+
+def event(kind: EventKind, line: str, tokens: int | str | None = None) -> Event:
+    return Event(
+        kind=kind, line=shortened(without_colours(line).strip()), tokens=None if tokens is None else int(tokens)
+    )
+
+
+def events_by_request(lines: Iterable[str], reader: LogReader) -> list[list[Event]]:
+    """For a log that is already whole."""
+    requests: list[list[Event]] = [[]]
+    for line in lines:
+        if isinstance(read := reader.read(line), Event):
+            requests[-1].append(read)
+            if read.kind == "finished":
+                requests.append([])
+    return requests if requests[-1] else requests[:-1]
+
+
+class LogFollower:
+    def __init__(self, file: BinaryIO, reader: LogReader, copy: Path | None = None) -> None:
+        """Starts at the end of `file`. `copy` receives what is read."""
+        self._file, self._reader, self._copy = file, reader, copy
+        self._file.seek(0, 2)
+        self._partial = b""
+        self._pending: list[Event] = []
+        self._in_step = True
+        self.other_lines: dict[str, str] = {}
+
+    def begin_turn(self) -> None:
+        self._read_on()
+        if self._has("started"):  # someone else's request, which changed the cache unseen
+            self._in_step = self._pending[-1].kind == "finished" and self._in_step
+            self._pending = [event("swapped", self._pending[-1].line)]
+        self._pending = [each for each in self._pending if each.kind != "finished"]
+
+    def wait_for(
+        self, kinds: tuple[EventKind, ...], seconds: float, is_running: Callable[[], bool], count: int = 1
+    ) -> bool:
+        deadline, pause = time.monotonic() + seconds, 0.0005
+        while True:
+            running = is_running()
+            self._read_on()
+            has_come = sum(each.kind in kinds for each in self._pending) >= count
+            if has_come or not running or time.monotonic() > deadline:
+                return has_come
+            time.sleep(pause)
+            pause = min(pause * 2, 0.02)
+
+    def end_turn(self, seconds: float, is_running: Callable[[], bool], tasks: int = 1) -> list[Event] | None:
+        """After one turn whose lines could not be told, later lines might be its own, so none is trusted."""
+        finished = self.wait_for(("finished",), seconds if self._in_step else 0, is_running)
+        if finished and tasks > 1:  # each of its answers has a slot, unless it was refused before that
+            finished = self.wait_for(
+                ("finished",), seconds, is_running, sum(each.kind == "started" for each in self._pending)
+            )
+        events, self._pending = self._pending, []
+        starts = sum(each.kind == "started" for each in events)
+        self._in_step = (
+            self._in_step and 1 <= starts <= tasks and len(events) < MAX_EVENTS and (finished or not is_running())
+        )
+        return events if self._in_step else None
+
+    def skip_turns(self, count: int, is_running: Callable[[], bool]) -> None:
+        """Reads past the lines of requests that ran at the same time."""
+        while count > 0 and self._in_step:
+            self._in_step = self.wait_for(("finished",), PATIENCE, is_running)
+            count -= sum(each.kind == "finished" for each in self._pending)
+            self._pending = []
+
+    def _has(self, *kinds: EventKind) -> bool:
+        return any(each.kind in kinds for each in self._pending)
+
+    def _read_on(self) -> None:
+        # Bounded, so that a server that floods its log cannot hold this loop.
+        for _ in range(256):
+            if not (data := self._file.read(1 << 18)):
+                return
+            *lines, partial = (self._partial + data).split(b"\n")
+            self._partial = partial[:MAX_LINE_BYTES]
+            if self._copy:
+                with self._copy.open("ab") as copy:
+                    copy.write(redaction.in_bytes(b"\n".join([*lines, b""])))
+            for line in lines:
+                self._take(line[:MAX_LINE_BYTES].decode(errors="replace"))
+
+    def _take(self, line: str) -> None:
+        read = self._reader.read(line)
+        if isinstance(read, Event) and len(self._pending) < MAX_EVENTS:
+            self._pending.append(read)
+        elif isinstance(read, str) and len(self.other_lines) < MAX_OTHER_LINES:
+            self.other_lines.setdefault(shape(read), shortened(read))

@@ -1,0 +1,135 @@
+"""Finds, loads and saves scenario files."""
+
+import contextlib
+import functools
+import itertools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from turncheck.errors import BadInput
+from turncheck.runtimes.llama_cpp.features import FEATURES
+from turncheck.runtimes.llama_cpp.models.families import FAMILIES
+from turncheck.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
+from turncheck.system import loaders, redaction
+from turncheck.system.paths import shipped
+
+SUFFIXES = (".yaml", ".yml")
+_OF_SOURCE = re.compile(r"template-[^/]{1,200}|vocabulary-[\w.-]{1,100}")
+
+
+@dataclass(frozen=True)
+class NamedScenario:
+    name: str
+    scenario: Scenario
+    is_shipped: bool = False
+
+    def on(self, family: Family) -> "NamedScenario":
+        """The same conversation on another generated model."""
+        if family == (self.scenario.model or "hybrid"):
+            return self
+        return NamedScenario(
+            f"{self.name}@{family}", self.scenario.model_copy(update={"model": family}), self.is_shipped
+        )
+
+
+def load(path: Path) -> NamedScenario:
+    is_shipped = path.resolve().is_relative_to(shipped("scenarios"))
+    return NamedScenario(path.stem, loaders.load(path, Scenario), is_shipped)
+
+
+def dump(scenario: Scenario) -> str:
+    data = redaction.in_strings(scenario.model_dump(mode="json", exclude_defaults=True), redaction.blanked)
+    # The features' keys come first in the schema, and read better last.
+    data = {key: data[key] for key in sorted(data, key=lambda key: (key == "steps", key in ScenarioKeys.model_fields))}
+    data["steps"] = [
+        dict(sorted(step.items(), key=lambda item: item[0] in StepKeys.model_fields)) for step in data["steps"]
+    ]
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
+
+
+def save_beside_others(scenario: Scenario, wanted: Path) -> Path:
+    path = reserve(wanted)
+    path.write_text(dump(scenario), encoding="utf-8")
+    return path
+
+
+def reserve(wanted: Path) -> Path:
+    """Makes an empty file there, or at a path numbered after it, so that no other command can take the same."""
+    path = wanted = wanted.expanduser().absolute()
+    numbers = itertools.count(2)
+    try:
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            with contextlib.suppress(FileExistsError):
+                path.touch(exist_ok=False)
+                return path
+            path = wanted.with_stem(f"{wanted.stem}-{next(numbers)}")
+    except OSError as error:
+        raise BadInput(f"{wanted.parent}: {error.strerror}") from None
+
+
+def in_folder(folder: Path) -> list[NamedScenario]:
+    return [load(path) for path in sorted(folder.iterdir()) if path.suffix.lower() in SUFFIXES]
+
+
+@functools.cache
+def _shipped_paths() -> dict[str, Path]:
+    return {path.stem: path for path in shipped("scenarios").rglob("*.yaml")}
+
+
+def find(names: Iterable[str]) -> list[NamedScenario]:
+    """Each is a file, a folder of them, a shipped scenario's name or `features`, and may end in @FAMILY."""
+    known = _shipped_paths()
+    found: list[NamedScenario] = []
+    for name in names:
+        path = Path(name)
+        if path.is_file():
+            found.append(load(path))
+        elif name in known and path.is_dir() and any(each.suffix.lower() in SUFFIXES for each in path.iterdir()):
+            found += in_folder(path)  # the user's folder, whatever a later release calls its own scenarios
+        elif shipped_path := known.get(re.sub(r"^scenarios/(?:.*/)?(.*)\.yaml$", r"\1", name)):
+            found.append(load(shipped_path))
+        elif family := next((each for each in FAMILIES if name.endswith(f"@{each}")), None):
+            found += [each.on(family) for each in find([name.removesuffix(f"@{family}")])]
+        elif _OF_SOURCE.fullmatch(name) and not path.is_dir() and path.suffix not in SUFFIXES:
+            found.append(of_source(name))
+        elif name == "features" and not path.is_dir():
+            found += find_shipped(each for feature in FEATURES for each in (*feature.quick, *feature.deep))
+        elif path.is_dir():
+            if not (inside := in_folder(path)):
+                raise BadInput(f"{name}: this folder has no .yaml files")
+            found += inside
+        else:
+            hint = loaders.suggestion(name, list(known)) or f"; shipped ones: {', '.join(sorted(known))}"
+            raise BadInput(f"{name}: no such file or shipped scenario{hint}")
+    return without_repeats(found)
+
+
+def find_shipped(names: Iterable[str]) -> list[NamedScenario]:
+    """Whatever files the current folder has. Each name may end in @FAMILY."""
+    parts = [name.partition("@") for name in dict.fromkeys(names)]
+    loaded = {name: load(_shipped_paths()[name]) for name in {name for name, _, _ in parts}}
+    return without_repeats(loaded[name].on(family) if family else loaded[name] for name, _, family in parts)
+
+
+def of_source(name: str) -> NamedScenario:
+    """`template-NAME` or `vocabulary-NAME`: the shipped conversation, with that one of the source under test."""
+    key, _, value = name.partition("-")
+    return NamedScenario(name, _shipped(f"real-{key}").model_copy(update={key: value}), is_shipped=True)
+
+
+@functools.cache
+def _shipped(name: str) -> Scenario:
+    return load(_shipped_paths()[name]).scenario
+
+
+def without_repeats(scenarios: Iterable[NamedScenario]) -> list[NamedScenario]:
+    by_name: dict[str, NamedScenario] = {}
+    for each in scenarios:
+        if by_name.setdefault(each.name, each).scenario != each.scenario:
+            raise BadInput(f"two different scenarios are named {each.name}; rename one file")
+    return list(by_name.values())

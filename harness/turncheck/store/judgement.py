@@ -1,0 +1,76 @@
+"""Judges a run folder. Live runs are saved first and then judged here, like any other."""
+
+from turncheck.checks import floor
+from turncheck.checks.registry import judge
+from turncheck.checks.verdict import Comparison, compare
+from turncheck.store.folder import RunFolder
+from turncheck.store.hunks import HunkOutcome, credit
+from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
+from turncheck.store.record import CaseRecord, RunRecord, SideName
+from turncheck.system import progress
+
+
+def judge_folder(folder: RunFolder, *, is_live: bool) -> Outcome:
+    """A live shard answers for its own share. Judged later, it answers for the whole."""
+    record = folder.load()
+    judged: list[CaseOutcome] = []
+    with progress.meter("judging") as show:
+        for saved in record.cases:
+            show(len(judged), len(record.cases))
+            judged.append(_judge_case(folder, record, saved, is_live))
+    cases = [each for each in judged if not each.record.hunk]
+    for case in cases:
+        case.hunks = _hunks(case, judged)
+    return Outcome(folder.path, record, cases, is_live)
+
+
+def _hunks(case: CaseOutcome, judged: list[CaseOutcome]) -> list[HunkOutcome]:
+    parts = [
+        (each.record.hunk, each.comparison) for each in judged if each.record.hunk and each.record.hunk.of == case.name
+    ]
+    without = {hunk.without: comparison for hunk, comparison in parts}
+    whole = case.comparison or Comparison()
+    return [credit(hunk.alone, whole, comparison, without.get(hunk.alone)) for hunk, comparison in parts if hunk.alone]
+
+
+def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_only: bool) -> CaseOutcome:
+    outcome = CaseOutcome(case, run.allowance, is_partial=case.narrowed or (own_share_only and case.shard_count > 1))
+    outcome.has_siblings = len(run.cases) > 1
+    if case.not_run:
+        return outcome
+    sides: list[SideName] = ["before", "after"] if run.kind == "verify" else ["target"]
+    for scenario in case.scenarios:
+        histories = {side: found for side in sides if (found := folder.history(case, scenario, side))}
+        if len(histories) == len(sides) and case.sides.keys() >= set(sides):
+            outcome.scenarios.append(ScenarioOutcome(scenario, folder.scenario_file(case, scenario), histories))
+    due = [*(case.own_share if own_share_only else case.planned), *case.searched]
+    outcome.doubts = _doubts(outcome, due, own_share_only)
+    if run.kind == "verify":
+        pairs = [(each.histories["before"], each.histories["after"]) for each in outcome.scenarios]
+        must_fix = {name: checks for name, checks in case.must_fix.items() if name in due and not outcome.failures}
+        # Lines that this shard did not reach may have run in another.
+        is_a_share = own_share_only and case.shard_count > 1
+        unrun = None if is_a_share else floor.of_coverage(case.coverage, run.min_coverage)
+        outcome.comparison = compare(pairs, run.allowance, must_fix, outcome.doubts, run.accept, unrun)
+        outcome.doubts = outcome.comparison.doubts
+    else:
+        outcome.results = [
+            each for played in outcome.scenarios for each in judge(played.histories["target"], run.allowance)
+        ]
+        if not outcome.doubts and (shortfall := floor.of_one_side(outcome.results)):
+            outcome.doubts.append(shortfall)
+    return outcome
+
+
+def _doubts(outcome: CaseOutcome, due: list[str], own_share_only: bool) -> list[str]:
+    case = outcome.record
+    if outcome.failures:
+        return [outcome.failures[0].message]
+    absent = [str(number) for number in range(1, case.shard_count + 1) if number not in case.shards]
+    if absent and not own_share_only:
+        return [f"shard {', '.join(absent)} of {case.shard_count} is missing"]
+    seen = {each.record.name for each in outcome.scenarios} | {each.name for each in case.scenarios if each.skipped}
+    missing = [name for name in due if name not in seen]
+    if missing and case.stopped:
+        return [f"{len(missing)} scenarios were not played, because {case.stopped}"]
+    return [f"there is no whole record of {', '.join(missing)}"] if missing else []

@@ -1,0 +1,174 @@
+"""A judged run, as the reports and the Python API show it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from turncheck.builds.coverage.record import Coverage
+from turncheck.checks.findings import Result
+from turncheck.checks.pair import PAIR_CHECKS
+from turncheck.checks.verdict import Comparison, Verdict
+from turncheck.history import History
+from turncheck.store import commands
+from turncheck.store.hunks import HunkOutcome
+from turncheck.store.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
+from turncheck.system.local_paths import without_paths
+from turncheck.system.printable import shape
+
+
+@dataclass
+class ScenarioOutcome:
+    record: ScenarioRecord
+    file: Path
+    histories: dict[SideName, History]
+
+
+@dataclass
+class CaseOutcome:
+    record: CaseRecord
+    allowance: int
+    scenarios: list[ScenarioOutcome] = field(default_factory=list)
+    comparison: Comparison | None = None  # of two sides
+    results: list[Result] = field(default_factory=list)  # of a single target
+    doubts: list[str] = field(default_factory=list)
+    is_partial: bool = False
+    hunks: list[HunkOutcome] = field(default_factory=list)
+    has_siblings: bool = False  # its run has other cases
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None for a case that was not run, and for a single target."""
+        return self.comparison.verdict if self.comparison else None
+
+    @property
+    def findings(self) -> list[Result]:
+        """All that fails on the single target, or after the change."""
+        if not (sides := self.comparison):
+            return [each for each in self.results if each.status == "fail"]
+        waived = [each for each in sides.accepted if each.status == "fail"]
+        return [*sides.regressed, *sides.still_failing, *sides.newly_reached, *waived]
+
+    @property
+    def differences(self) -> list[Result]:
+        return self.comparison.differences if self.comparison else []
+
+    @property
+    def coverage(self) -> Coverage | None:
+        """None where it cannot be measured, as for two finished builds."""
+        return self.record.coverage
+
+    @property
+    def uncounted_servers(self) -> int:
+        """Those of the changed side that crashed or hung, and so wrote no line counts."""
+        if not (self.coverage and self.coverage.compiled):
+            return 0
+        return sum(any(turn.ends_the_server for turn in each.histories["after"].turns) for each in self.scenarios)
+
+    @property
+    def prefilled_on_both_sides(self) -> list[tuple[int | None, int | None]]:
+        """The tokens of each turn, before and after. None where a side gave no count."""
+        return [
+            (before.prefilled, after.prefilled)
+            for each in (self.scenarios if self.comparison else ())
+            for before, after in zip(each.histories["before"].turns, each.histories["after"].turns, strict=False)
+        ]
+
+    @property
+    def unknown(self) -> list[Result]:
+        return (
+            self.comparison.unknown if self.comparison else [each for each in self.results if each.status == "unknown"]
+        )
+
+    @property
+    def failures(self) -> list[Failure]:
+        failures = [self.record.failure, *(each.failure for each in self.record.scenarios)]
+        return [each for each in failures if each]
+
+    @property
+    def new_log_lines(self) -> list[str]:
+        return self.all_new_log_lines[:8]
+
+    @property
+    def all_new_log_lines(self) -> list[str]:
+        """Kinds of line that only the changed build prints, and that no check reads."""
+
+        def lines(side: SideName) -> dict[str, str]:
+            histories = [each.histories[side] for each in self.scenarios if side in each.histories]
+            unread = [line for history in histories for turn in history.turns for line in turn.lines("unread")]
+            found = [*unread, *(line for each in histories for line in each.other_lines)]
+            # Each build and each server has temporary folders of its own.
+            return {shape(without_paths(line)): line for line in found}
+
+        known = lines("before")
+        return [line for kind, line in lines("after").items() if kind not in known]
+
+    @property
+    def exit_code(self) -> int | None:
+        """None for a case that was not run."""
+        if self.record.not_run:
+            return None
+        if self.comparison is None:
+            return 1 if self.findings else 3 if self.doubts else 0
+        verdict, expected = self.verdict, self.record.expected
+        if verdict == "inconclusive" or (verdict == expected and self.doubts):
+            return 3
+        if expected and not self.is_partial:
+            return 0 if verdict == expected else 1
+        return 0 if verdict in ("fixed", "unaffected", expected) else 1
+
+    def scenario(self, name: str) -> ScenarioOutcome:
+        return next(each for each in self.scenarios if each.record.name == name)
+
+    def had_to_be_fixed(self, result: Result) -> bool:
+        checks = self.record.must_fix.get(result.scenario)
+        return checks is not None and result.status == "fail" and (not checks or result.check in checks)
+
+    def is_unfixed(self, result: Result) -> bool:
+        """Of a result after the change."""
+        sides = self.comparison
+        return sides is not None and result.scenario in sides.unfixed and self.had_to_be_fixed(result)
+
+    def script_command(self, result: Result, run_folder: str | None = None) -> str | None:
+        """The command that writes a finding's stand-alone script, if it can have one."""
+        scenario = self.scenario(result.scenario)
+        # The script starts llama-server on a generated model, with the flags that the run recorded.
+        is_scriptable = self.record.runtime == "llama.cpp" and self.record.inputs.get("model") == "generated"
+        has_started = all(each.conditions.command for each in scenario.histories.values())
+        if not (is_scriptable and has_started and result.status == "fail"):
+            return None
+        folder, case = run_folder or str(scenario.file.parents[2]), self.record.folder if self.has_siblings else None
+        return commands.to_script(folder, scenario.record, result.check, case)
+
+    def reproduce(self, result: Result, side: SideName) -> str:
+        scenario = self.scenario(result.scenario)
+        name = scenario.record.name if scenario.record.shipped else str(scenario.file)
+        if scenario.record.needs_source and all(each.source for each in self.record.sides.values()):
+            return commands.from_source(self.record, scenario.file.parent.parent, name, self.allowance)
+        # Played alone, the changed build would aim its edits at its own checkpoints, and see no growth in waste.
+        regressed = self.comparison is not None and result in (*self.comparison.regressed, *self.comparison.accepted)
+        needs_both = scenario.record.aims_at_checkpoints or (regressed and result.check == "prefill")
+        if side == "after" and (result.check in PAIR_CHECKS or needs_both):
+            return commands.to_verify(self.record, name, self.allowance)
+        return commands.to_run(self.record, side, name, self.allowance)
+
+
+@dataclass
+class Outcome:
+    """A judged run."""
+
+    folder: Path
+    record: RunRecord
+    cases: list[CaseOutcome]
+    is_live: bool
+
+    @property
+    def findings(self) -> list[Result]:
+        return [finding for case in self.cases for finding in case.findings]
+
+    @property
+    def exit_code(self) -> int:
+        codes = {case.exit_code for case in self.cases} - {None}
+        return 1 if 1 in codes else 0 if codes == {0} else 3

@@ -1,0 +1,115 @@
+"""`run.json`, version 1: the exact inputs of a run, and where its histories are. It holds no verdict."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from turncheck.builds.coverage.record import Coverage
+from turncheck.checks.verdict import Verdict
+from turncheck.errors import TurncheckError
+from turncheck.system.printable import without_credentials
+
+FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$")]
+SideName = Literal["before", "after", "target"]
+
+
+class Failure(BaseModel):
+    """The environment broke: a download, a build or a server's start."""
+
+    message: str
+    quoted: list[str] = []
+
+    @classmethod
+    def of(cls, error: TurncheckError) -> "Failure":
+        return cls(message=without_credentials(str(error)), quoted=error.quoted)
+
+
+class PatchRecord(BaseModel):
+    name: str
+    sha256: str
+
+
+class Side(BaseModel):
+    target: str  # as `turncheck run` takes it
+    log: str | None = None  # of an attached server
+    sha256: str | None = None  # of the executable, or the image's id
+    engine: str | None = None  # that built it
+    path: str | None = None  # of the executable that was built
+    exported: str | None = None
+    source: str | None = None
+    commit: str | None = None  # that the source stands on, where it is known
+    source_sha256: str | None = None  # of the tree, patches included
+    patches: list[PatchRecord] = []
+    server_args: list[str] = []  # for this side alone
+    chat_template: str | None = None  # likewise
+
+    @property
+    def identity(self) -> str:
+        """The same on every machine that tests the same thing."""
+        return self.source_sha256 or self.sha256 or self.target
+
+
+class ScenarioRecord(BaseModel):
+    name: str
+    folder: FolderName
+    shipped: bool = False
+    aims_at_checkpoints: bool = False
+    needs_source: bool = False  # for its template or its vocabulary
+    found: str | None = None  # the cause, where a search saved it
+    skipped: str | None = None
+    failure: Failure | None = None
+
+
+class HunkRecord(BaseModel):
+    """Marks a case as a part of another's change."""
+
+    of: str  # that case's name
+    alone: str | None = None  # the hunk that it has and no other
+    without: str | None = None  # the one hunk that it lacks
+
+
+class CaseRecord(BaseModel):
+    name: str
+    folder: FolderName
+    runtime: str
+    description: str = ""
+    hunk: HunkRecord | None = None
+    expected: Verdict | None = None
+    must_fix: dict[str, list[str]] = {}
+    not_run: str | None = None
+    failure: Failure | None = None
+    sides: dict[SideName, Side] = {}
+    inputs: dict[str, str] = {}
+    flags: list[str] = []  # that shape the servers, for commands that reproduce a finding
+    seeds: list[int] = []
+    narrowed: bool = False  # to some of the case's scenarios
+    planned: list[str] = []  # the scenarios of all shards, in order
+    shard_count: int = Field(1, ge=1, le=10_000)
+    shards: list[int] = [1]  # whose scenarios are here
+    scenarios: list[ScenarioRecord] = []
+    exercised: dict[str, int] = {}  # by a search, most of whose histories are not kept
+    not_covered: list[str] = []
+    stopped: str | None = None  # why some planned scenarios were not played
+    same_build: bool = False
+    same_libraries: list[str] = []  # that two different programs load from the same files
+    changed_files: list[str] = []
+    coverage: Coverage | None = None
+    unmeasured: str | None = None  # why there is no coverage, though turncheck built the change
+    conversations_tried: int = 0  # in the search for the changed lines
+    searched: list[str] = []  # those of them that were kept, and played beside the planned ones
+
+    @property
+    def own_share(self) -> list[str]:
+        return [name for index, name in enumerate(self.planned) if index % self.shard_count + 1 in self.shards]
+
+
+class RunRecord(BaseModel):
+    version: Literal[1] = 1
+    turncheck: str
+    kind: Literal["verify", "run"]
+    created: str
+    command: list[str] = []
+    allowance: int
+    accept: list[str] = []
+    min_coverage: float | None = None
+    cases: list[CaseRecord] = []

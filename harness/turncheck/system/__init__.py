@@ -1,0 +1,1 @@
+"""This machine: its processes, containers, files and terminal."""

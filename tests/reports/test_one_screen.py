@@ -1,0 +1,156 @@
+import re
+import sys
+
+import pytest
+from made_up_runs import FOLDER, case, findings, run
+from rich.cells import cell_len
+from support import FIXTURES, turncheck_cli
+
+from turncheck.checks.codes import Code
+from turncheck.checks.findings import Result
+from turncheck.checks.verdict import Comparison
+from turncheck.reports import terminal
+from turncheck.store.record import Failure, ScenarioRecord
+from turncheck.system import redaction
+
+pytestmark = pytest.mark.quick
+
+
+@pytest.fixture
+def shown(capsys, monkeypatch):
+    def show(outcome, columns=None, **options):
+        if columns:
+            monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+            monkeypatch.setenv("COLUMNS", str(columns))
+        terminal.show(outcome, **options)
+        return re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
+
+    return show
+
+
+def rows(text, columns):
+    return sum(max(1, -(-cell_len(line) // columns)) for line in text.splitlines())
+
+
+def everything_wrong(name="fix", word="word "):
+    scenario = word * 30
+
+    def some(count, **fields):
+        return findings(count, scenario, message=word * 300, **fields)
+
+    comparison = Comparison(
+        regressed=some(101),
+        differences=some(102, check="answer"),
+        lost=some(103, status="unknown"),
+        accepted=some(104),
+        fixed=some(105),
+        still_failing=some(106),
+        newly_reached=some(107),
+        unknown=some(108, status="unknown"),
+        doubts=[f"{number} {word * 100}" for number in range(109)],
+    )
+    return case(
+        name,
+        scenario,
+        comparison,
+        unreached=110,
+        not_covered=[f"{number} {word * 3}" for number in range(111)],
+        scenarios=[ScenarioRecord(name=f"s{number}", folder="02-s", skipped=word * 9) for number in range(112)],
+        failure=Failure(message=word * 200, quoted=[word * 50] * 50),
+    )
+
+
+@pytest.mark.parametrize(("columns", "word"), [(None, "word "), (80, "漢字"), (120, "\x1b[2J\n")])
+def test_the_worst_verdict_fits_and_counts_all_that_it_leaves_out(shown, columns, word):
+    text = shown(run(everything_wrong(word=word), accept=["state:*"] * 99), columns)
+    assert rows(text, columns or 80) <= 40
+    assert text.startswith("fix: regressed")
+    for label, count in {
+        "Differs": "102 unexplained",
+        "Now unknown": "103 results",
+        "Waived": "104 results",
+        "Fixed": "10[345] (more )?findings",
+        "Both fail": "106 findings",
+        "Newly seen": "107 findings",
+        "Unknown": "108 results",
+        "Doubt": "10[689]",
+        "Not run": "330 changed lines",
+        "Not covered": "111 areas",
+        "Not played": "112 scenarios",
+    }.items():
+        is_an_example = label in ("Differs", "Waived") and f"\n{label.upper()} " in text
+        assert is_an_example or re.search(f"^{label} +{count}", text, re.MULTILINE), text
+    assert "\nFAIL state/" in text
+    assert "Could not tell" in text
+    assert text.endswith(f"{FOLDER}/report.html\n")
+
+
+@pytest.mark.parametrize("count", [2, 5, 60])
+def test_many_cases_fit_and_a_bad_one_is_never_lost_among_them(shown, count):
+    good = [case(f"good-{number}", not_covered=["GPUs"]) for number in range(count - 1)]
+    bad = case("bad", comparison=Comparison(regressed=findings(3)))
+    text = shown(run(*good, bad))
+    assert rows(text, 80) <= 40
+    assert (text.startswith("bad: regressed"), "FAIL state/" in text) == (True, True)
+    listed = len(re.findall(r"^good-\d+: unaffected", text, re.MULTILINE))
+    assert listed == len(good) or f"and {len(good) - listed} more cases: {len(good) - listed} unaffected" in text
+
+
+def test_cases_with_no_room_are_summed_up(shown):
+    text = shown(run(*(everything_wrong(f"case-{number}") for number in range(3))))
+    assert rows(text, 80) <= 40
+    assert re.search(
+        r"^Not shown +the details of \d cases \(regressed: [23]0[23];.*areas not covered: 111\)", text, re.M
+    )
+
+
+def test_a_crash_is_shown_before_waste_with_its_commands(shown):
+    crash = Result("alive", "chat", 2, "fail", "the server was ended by SIGABRT", code=Code.CRASH)
+    text = shown(run(case(comparison=Comparison(regressed=[*findings(40, check="prefill"), crash]))))
+    assert text.splitlines()[2:4] == ["FAIL alive/crash   chat, turn 2", "  the server was ended by SIGABRT"]
+    assert "\n  reproduce: turncheck " in text
+    assert f"\n  as a script: turncheck reproduce {FOLDER} --scenario chat --out " in text
+
+
+def test_what_had_to_be_fixed_stands_apart_from_other_failures(shown):
+    failing = [*findings(1, check="prefill"), *findings(1, check="counters")]
+    comparison = Comparison(still_failing=failing, unfixed=["chat"])
+    text = shown(run(case(comparison=comparison, must_fix={"chat": ["prefill"]})))
+    assert (text.startswith("fix: not-fixed"), "\nNOT FIXED prefill/" in text) == (True, True)
+    assert "\nBoth fail   1 finding: counters/" in text
+
+
+def test_a_fix_gives_both_numbers_and_unchanged_turns_are_one_line(shown):
+    text = shown(run(case(comparison=Comparison(fixed=findings(1, check="prefill")))))
+    assert "\nFixed       chat, turn 2: prefills 500 tokens, down from 1,000" in text
+    assert "\nUnchanged   1 of 2 counted turns" in text
+
+
+def test_verbose_has_every_finding_and_every_gap(shown):
+    outcome = run(case(comparison=Comparison(regressed=findings(90)), unreached=30))
+    text = shown(outcome, verbose=True)
+    assert (text.count("\nFAIL state/"), text.count("\nNot run: src/")) == (90, 30)
+
+
+def test_clipping_leaves_no_piece_of_a_secret(shown, monkeypatch):
+    monkeypatch.setattr(redaction, "_known", {})
+    redaction.learn(["--hf-token", "zq81Lm0pWx4"])
+    comparison = Comparison(regressed=findings(1, message="zq81Lm0pWx4" * 400))
+    assert "zq" not in shown(run(case(comparison=comparison)), 80)
+
+
+def test_cases_that_are_not_run_take_two_lines_and_a_command(tmp_path):
+    done = turncheck_cli("verify", "--runtime=flm", "--out", tmp_path)
+    names, needs, command, blank, *_ = done.stdout.splitlines()
+    assert (done.returncode, names, blank) == (3, "restore-failure, restore-failure-as-reported: not run", "")
+    assert "FLM's source and your recipe" in needs
+    assert command == "  turncheck verify restore-failure restore-failure-as-reported --source DIR --recipe FILE"
+
+
+def test_a_saved_run_says_that_it_is_a_recording(tmp_path):
+    brief, full = (turncheck_cli("report", FIXTURES / "flm/run-v1", "--out", tmp_path, *more) for more in ([], ["-v"]))
+    assert rows(brief.stdout, 80) <= 40 < rows(full.stdout, 80)
+    for done in (brief, full):
+        assert done.stdout.startswith("restore-failure: fixed")
+        assert "Judged again from a recording" in done.stdout
+        assert "turncheck reproduce" not in done.stdout  # which is for llama.cpp
