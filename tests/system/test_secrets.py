@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 from support import FIXTURES, turncheck_cli, write
@@ -9,7 +10,7 @@ from support import FIXTURES, turncheck_cli, write
 import turncheck
 from turncheck.system import redaction
 from turncheck.system.masked_log import MaskedLog
-from turncheck.system.printable import shortened
+from turncheck.system.printable import excerpt, shortened
 
 quick = pytest.mark.quick
 SECRET = "zq81Lm0pWx4"
@@ -69,12 +70,64 @@ def test_a_secret_in_others_text(line):
 
 
 @quick
+@pytest.mark.parametrize("password", [SECRET, "marlin", "p@ss:w0rd/&#!"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "curl --user name:{} https://host/file",
+        "curl --user=name:{}",
+        "curl -u 'name@example.org:{}' host",
+        'curl -fsSLu "name:two words {}" host',
+        "curl -u name:'{}' host",
+        "curl -uname:{} host",
+        "curl -u :{} host",
+        "curl --proxy-user name:{} -U name:{}",
+        "curl --cert mine.pem:{}",
+        "podman pull --creds name:{} image",
+        "Command '['curl', '--user', 'name:{}', 'host']' failed",
+        "wget --user name --password {} host",
+        "wget --http-password={} --proxy-password '{}'",
+        "docker login -u name -p {} host",
+        "sshpass -p {} ssh host",
+        "machine host login name password {}",
+        "PGPASSWORD={} psql",
+        "cmake -DREPO_PASSWORD={} .",
+    ],
+)
+def test_a_password_in_a_command(line, password):
+    line = line.replace("{}", password)
+    shown = redaction.masked(line)
+    assert "***" in shown
+    assert not any(part in shown for part in (password[:4], password[-4:]))
+    assert redaction.masked(shown) == shown
+
+
+@quick
+def test_a_password_that_is_a_word_of_its_own():
+    words = ["--build-command", "--user", "name:swordfish", "next"]
+    assert redaction.masked_command(words) == ["--build-command", "--user", "name:***", "next"]
+
+
+@quick
+@pytest.mark.parametrize("secret", ["sk-proj-" + "Zq8Lm0pW" * 4, SECRET])
+def test_no_slice_shows_a_part_of_a_secret(secret):
+    redaction.learn(["--hf-token", SECRET])
+    text = f"<<< {secret} >>>"
+    for start in range(len(text)):
+        for end in range(start, len(text) + 1):
+            hidden = "".join("*" if 4 <= at < 4 + len(secret) else text[at] for at in range(start, end))
+            assert excerpt(text, start, end) == re.sub(r"\*+", "***", hidden)
+    assert excerpt(text, -10) == "*** >>>"
+
+
+@quick
 def test_ordinary_text_stays(monkeypatch):
     for name, value in {"OPENAI_API_KEY": "checkpoint", "A_TOKEN": "1", "MAX_TOKENS": "n_past=5"}.items():
         monkeypatch.setenv(name, value)
     redaction.learn(["--api-key-file", "keys-1.txt", "--override-kv", "tokenizer.ggml.add_bos_token=bool:false"])
     text = """restored checkpoint 1 of 8, n_past=5; EOS token = 151645; use --api-key to set one, or keys-1.txt
-    ssh://git@host/repo, task-0123456789abcdef0123456789, the bearer of bool:false, api_key = params.api_key"""
+    ssh://git@host/repo, task-0123456789abcdef0123456789, the bearer of bool:false, api_key = params.api_key
+    docker run --user 1000:1000; date -u +%H:%M; curl -u me:$PASSWORD; pip install -U https://host/a; [-Wunused]: x"""
     logs = [each.read_text(errors="replace") for each in sorted(FIXTURES.rglob("*.log"))[:20]]
     assert logs
     for each in (text, *logs):

@@ -2,7 +2,7 @@
 
 import re
 
-from turncheck.system.redaction import masked
+from turncheck.system.redaction import masked, masked_slice
 
 # Control characters, line separators, direction overrides, and what XML or UTF-8 cannot carry.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -12,6 +12,11 @@ def printable(text: str) -> str:
     shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], masked(text))
     # GitHub's runner obeys "##[" anywhere in a line, and "::" at its start.
     return re.sub(r"^(\s*)::", r"\1:\\:", shown.replace("##[", "##\\["))
+
+
+def excerpt(text: str, start: int = 0, end: int | None = None) -> str:
+    """`text[start:end]`, with every secret of the whole text masked, even one that the slice cuts."""
+    return masked_slice(text, start, end)
 
 
 def shortened(text: str, limit: int = 400) -> str:

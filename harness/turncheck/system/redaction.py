@@ -10,7 +10,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -39,7 +39,11 @@ _RECOGNISED = [
         ("--api-key", "--hf-token", "-hft"),
         rf"((?:--api-key|--hf-token|(?<![\w-])-hft)[= ]+[\"']?)(?!-)({_KEY}(?:,{_KEY})*)",
     ),
-    (("bearer ", "authorization"), rf"(?i)(\bbearer +|authorization\W{{1,5}}basic +){_WITH_A_DIGIT}({_KEY})"),
+    (("bearer ",), rf"(?i)(\bbearer +){_WITH_A_DIGIT}({_KEY})"),
+    (
+        ("authorization", "-token"),
+        rf"(?i)(authorization\W{{1,5}}(?:basic|bearer|token) +|(?:private|job)-token: *)({_KEY})",
+    ),
     (
         ("key", "hf_token", "access_token", "auth_token", "api_token", "hub_token", "gh_token", "secret", "passw"),
         rf"(?i)((?:api[_ -]?keys?|access_key|(?:hf|access|auth|api|hub|gh|github)_token|secret|passw(?:or)?d)"
@@ -49,6 +53,29 @@ _RECOGNISED = [
     (
         ("hf_", "sk-", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-"),
         r"()\b((?:hf_|gh[posu]_)[A-Za-z0-9]{30,}|(?:sk-|github_pat_|glpat-)(?=[\w-]{0,200}[A-Z\d])[\w-]{20,})",
+    ),
+]
+_BETWEEN_WORDS = r"""(?:=|(?:\\?["'],)?[ \t]+)"""  # in a shell's command, or in a printed list of its words
+_AFTER_A_FLAG = re.compile(rf"""(?<![\w-])(--[\w-]++){_BETWEEN_WORDS}\\?["']?(?![-/~])({_KEY})""")
+
+
+def _password(after: str, user: str = "") -> str:
+    """A password may be any word, and within quotes it may hold spaces. A variable's name is none."""
+    value = r"""(?(quote)(?:(?!\\?(?P=quote)).)+|(?:"[^"\n]+"|'[^'\n]+'|[^\s"']+))"""
+    return rf"""(?<![\w-])(?:{after})(?:\\?(?P<quote>["']))?{user}(?!\$[{{(A-Z_]|--)(?P<password>{value})"""
+
+
+_USER = r"(?!\d+:\d+\b)[\w.@\\+-]{0,200}:(?!//)"  # neither a user's and a group's number, nor a URL
+_PASSWORDS = [
+    (
+        ("-u", "u ", "u'", 'u"', "-cred", "-auth", "-cert"),
+        _password(rf"(?:--(?:[a-z]+-)?(?:user|creds|auth|cert)|-[A-Za-z]{{0,6}}[uU]){_BETWEEN_WORDS}|-[uU]", _USER),
+    ),
+    (("pass",), _password(rf"--?(?:[a-z]+-){{0,3}}(?:pass(?:word|wd|phrase)?|tlspassword){_BETWEEN_WORDS}")),
+    (("pass", "_pwd"), _password(r"(?:-D)?(?:[A-Z_]{0,60}PASS(?:WORD|WD|PHRASE)|[A-Z_]{1,60}_(?:PASS|PWD))=")),
+    (
+        ("login", "sshpass", "twine"),
+        _password(rf"(?:login|sshpass|twine)\b.{{0,200}}? (?:-p|password){_BETWEEN_WORDS}"),
     ),
 ]
 
@@ -64,6 +91,7 @@ def learn(words: Iterable[str]) -> None:
         learn_named(flag or variable or header, value.strip("\"'"))
     for query in re.findall(r"[?&](\w+)=([^&\s\"']+)", text):
         learn_named(*query)
+    _add(*(found["password"].strip("\"'") for found in _passwords(text)))
     _learn_from_urls(text)
 
 
@@ -78,17 +106,19 @@ def learn_named(name: str, value: str) -> None:
 
 
 def masked(text: str) -> str:
-    text = _replace_known(text, lambda _: MASK)
-    lowered = text.lower()
-    for value in _secrets():
-        if value in text:  # an ordinary word, which is a secret only where it stands as one
-            text = re.sub(rf"{_AFTER_A_NAME}(?P<value>{re.escape(value)})(?![\w-])", _mask_if_named, text)
-    for words, pattern in _RECOGNISED:
-        if any(word in lowered for word in words):
-            text = re.sub(pattern, lambda found: found[0] if _ORDINARY.fullmatch(found[2]) else found[1] + MASK, text)
-    if "://" in text:
-        text = _USERINFO.sub(lambda found: "" if found[2] or _is_token(found[1]) else found[0], text)
-    return text
+    return masked_slice(text, 0, None)
+
+
+def masked_slice(text: str, start: int, end: int | None) -> str:
+    """Secrets are found in the whole text, since half of one would no longer be recognised."""
+    at, end, _ = slice(start, end).indices(len(text))
+    shown = []
+    for first, last, mask in sorted(_places(text), key=lambda place: (place[0], -place[1])):
+        if max(first, at) < min(last, end):
+            is_joined = shown and first < at
+            shown += [text[at:first], "" if is_joined else mask]
+            at = last
+    return "".join([*shown, text[at:end]])
 
 
 def masked_command(words: Sequence[str]) -> list[str]:
@@ -97,7 +127,8 @@ def masked_command(words: Sequence[str]) -> list[str]:
     for word in words:
         value = _PASSED_ON.sub("", word)
         is_secret = _is_secret_name(flag) and value in _secrets()
-        shown.append(word.removesuffix(value) + MASK if is_secret else masked(word))
+        safe = MASK if is_secret else masked_slice(f"{flag} {value}", len(flag) + 1, None)
+        shown.append(word.removesuffix(value) + safe)
         flag = value or flag
     return shown
 
@@ -133,9 +164,38 @@ def _is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _OTHER_NAME.search(name)
 
 
-def _mask_if_named(found: re.Match[str]) -> str:
-    name = found[1] or found[2]
-    return found[0] if name and not _is_secret_name(name) else found[0].removesuffix(found["value"]) + MASK
+def _places(text: str) -> Iterator[tuple[int, int, str]]:
+    """Where each secret starts and ends, and what stands in for it. They may overlap."""
+    for value in _secrets():
+        if value not in text:
+            continue
+        if not _ORDINARY.fullmatch(value):
+            yield from ((*found.span(), MASK) for found in re.finditer(re.escape(value), text))
+            continue
+        # An ordinary word is a secret only where it stands as one.
+        for found in re.finditer(rf"{_AFTER_A_NAME}(?P<value>{re.escape(value)})(?![\w-])", text):
+            if not (name := found[1] or found[2]) or _is_secret_name(name):
+                yield *found.span("value"), MASK
+    lowered = text.lower()
+    for words, pattern in _RECOGNISED:
+        if any(word in lowered for word in words):
+            yield from (
+                (*each.span(2), MASK) for each in re.finditer(pattern, text) if not _ORDINARY.fullmatch(each[2])
+            )
+    for found in _AFTER_A_FLAG.finditer(text) if "--" in text else ():
+        if _is_secret_name(found[1]) and not _ORDINARY.fullmatch(found[2]):
+            yield *found.span(2), MASK
+    yield from ((*found.span("password"), MASK) for found in _passwords(text))
+    for found in _USERINFO.finditer(text) if "://" in text else ():
+        if found[2] or _is_token(found[1]):
+            yield *found.span(), ""
+
+
+def _passwords(text: str) -> Iterator[re.Match[str]]:
+    lowered = text.lower()
+    for words, pattern in _PASSWORDS:
+        if any(word in lowered for word in words):
+            yield from re.finditer(pattern, text)
 
 
 def _is_token(user: str) -> bool:
