@@ -53,6 +53,7 @@ class ScenarioRecord(BaseModel):
     name: str
     folder: FolderName
     shipped: bool = False
+    generated: bool = False  # drawn by turncheck, so that it holds no text of the user's
     aims_at_checkpoints: bool = False
     needs_source: bool = False  # for its template or its vocabulary
     found: str | None = None  # the cause, where a search saved it
@@ -112,4 +113,5 @@ class RunRecord(BaseModel):
     allowance: int
     accept: list[str] = []
     min_coverage: float | None = None
+    quote: bool = False  # the user has asked for their own conversations' text in the files that get posted
     cases: list[CaseRecord] = []
