@@ -10,8 +10,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from turncheck.checks.findings import Result
-from turncheck.checks.pair.evidence import each_turn_of_both
-from turncheck.checks.registry import judge
+from turncheck.checks.registry import each_turn_of_both, judge
 from turncheck.store.folder import RunFolder
 from turncheck.store.judgement import judge_folder
 

@@ -9,7 +9,7 @@ import pytest
 from support import FAULTS, PINNED, addresses, turncheck_cli, turncheck_json
 
 import turncheck
-from turncheck.checks.pair import PAIR_CHECKS
+from turncheck.checks.registry import PAIR_CHECKS
 from turncheck.engine import cases
 from turncheck.reports import text
 

@@ -1,25 +1,37 @@
+"""Whether what the log says of checkpoints can be true."""
+
+from turncheck.checks import noise
+from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Event, Turn
 from turncheck.history.cache_model import Ledger
 
 
-def check(evidence: Evidence) -> Judgement:
-    """The log tells a possible story: a restored checkpoint was created, is still live, and holds only
-    tokens that the new prompt shares; the lengths add up."""
-    turn = evidence.turn
-    if turn.events is None:
-        return unknown("no log lines could be tied to this turn")
-    if unread := turn.lines("unread"):
-        return unknown("the log has a line about the cache that turncheck cannot read", unread[:3])
-    judgements = [_lengths(turn), _silence(evidence)]
-    ledger = evidence.ledger
-    for event in turn.events:
-        if event.kind == "restored" and event.tokens:
-            judgements.insert(0, _restore(event, ledger, turn))
-        ledger = ledger.after(event, turn)
-    return min(judgements, key=lambda each: ("fail", "unknown", "pass").index(each.status))
+class CheckpointLog(Check):
+    name = "checkpoint-log"
+    judges_every_turn = shows_corruption = True
+
+    def judge(self, evidence: Evidence) -> Judgement:
+        """The log tells a possible story: a restored checkpoint was created, is still live, and holds only
+        tokens that the new prompt shares; the lengths add up."""
+        turn = evidence.turn
+        if turn.events is None:
+            return unknown("no log lines could be tied to this turn")
+        if unread := turn.lines("unread"):
+            return unknown("the log has a line about the cache that turncheck cannot read", unread[:3])
+        judgements = [_lengths(turn), _silence(evidence)]
+        ledger = evidence.ledger
+        for event in turn.events:
+            if event.kind == "restored" and event.tokens:
+                judgements.insert(0, _restore(event, ledger, turn))
+            ledger = ledger.after(event, turn)
+        return min(judgements, key=lambda each: ("fail", "unknown", "pass").index(each.status))
+
+    def did_the_same(self, pair: PairEvidence) -> bool:
+        return noise.sides_agree(pair)
 
 
 def _restore(event: Event, ledger: Ledger, turn: Turn) -> Judgement:

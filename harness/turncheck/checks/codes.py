@@ -88,10 +88,4 @@ class Code(StrEnum):
 
 OF_SANITIZERS = {"address": Code.MEMORY_ERROR, "undefined": Code.UNDEFINED_BEHAVIOUR, "thread": Code.THREAD_ERROR}
 
-# The sides differ, and nothing shows which of them is right.
-UNEXPLAINED = frozenset({Code.OTHER_PROMPT, Code.OTHER_PROBABILITIES, Code.OTHER_REPLY})
-
-ADVICE = {
-    Code.WINDOW_BATCHES: "start the server with `-b 512` or `--swa-full`",
-    Code.TEMPLATE_REWRITE: "set `preserve_thinking`, where the template has it",
-}
+ADVICE = {Code.TEMPLATE_REWRITE: "set `preserve_thinking`, where the template has it"}

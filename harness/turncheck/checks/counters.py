@@ -1,3 +1,7 @@
+"""Whether the token counts agree with each other."""
+
+from turncheck.checks.assertions import Assertion
+from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
@@ -5,57 +9,68 @@ from turncheck.checks.findings import PASS, Judgement, fail, unknown
 _LEFT_BY_A_SHIFT = 4  # tokens that `n_keep` cannot claim
 
 
-def check(evidence: Evidence) -> Judgement | None:
-    """Prefilled + cached = prompt, and response, log and tokenizer agree."""
-    turn, counts = evidence.turn, evidence.turn.counts
-    if not turn.answered:
-        return evidence.unanswered()
-    log = turn.lines("prompt", "prefilled")
-    parts = turn.logged("prefilled")
-    summed = None if counts.prefilled is None or counts.cached is None else counts.prefilled + counts.cached
-    witnesses = {
-        "prompt": {
-            "in the response": counts.prompt,
-            f"as {counts.prefilled} prefilled + {counts.cached} cached": summed,
-            "in the log": next((event.tokens for event in turn.logged("prompt")), None),
-            "when measured apart": turn.prompt.length,
-        },
-        "prefilled": {
-            "in the response": counts.prefilled,
-            "in the log": sum(event.tokens or 0 for event in parts) if parts else None,
-        },
-        "restored": _of_a_slot_file(evidence),
-        "cached": {"in the timings": counts.cached, "in the usage": counts.cached_in_usage},
-    }
-    for what, statements in witnesses.items():
-        stated = {source: count for source, count in statements.items() if count is not None}
-        if len(set(stated.values())) > 1 or any(count < 0 for count in stated.values()):
-            listed = ", ".join(f"{count:,} {source}" for source, count in stated.items())
-            spread = max(stated.values()) - min(stated.values())
-            return fail(Code.COUNTS_DISAGREE, f"the {what} tokens number {listed}", log, spread)
+class Counters(Check):
+    name = "counters"
+    judges_every_turn = judges_the_counts = True
 
-    if not 0 <= (counts.accepted or 0) <= (counts.drafted or 0):
-        return fail(
-            Code.COUNTS_DISAGREE, f"of {counts.drafted or 0:,} drafted tokens, {counts.accepted:,} count as accepted"
-        )
-    held = next((event for event in turn.logged("created") if event.whole_context), None)
-    if held and counts.in_context is not None and counts.in_context < (held.tokens or 0):
-        return fail(
-            Code.CONTEXT_MISCOUNTED,
-            f"the response says that the context holds {counts.in_context:,} tokens, the log {held.tokens:,}",
-            [held.line],
-        )
-    if wrong := _wrong_shift(evidence):
-        return wrong
-    most = _most_reusable(evidence)
-    if most is not None and (counts.cached or 0) > most:
-        message = f"{counts.cached:,} tokens count as cached, but no earlier turn shares over {most:,}"
-        return fail(Code.IMPOSSIBLE_REUSE, message, log, (counts.cached or 0) - most)
-    if counts.prefilled is None:
-        return unknown("the response does not say how many tokens were prefilled")
-    if not parts and (summed is None or turn.prompt.length is None):
-        return unknown("neither log nor tokenizer is there to compare the response's counts with")
-    return PASS
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """Prefilled + cached = prompt, and response, log and tokenizer agree."""
+        turn, counts = evidence.turn, evidence.turn.counts
+        if not turn.answered:
+            return evidence.unanswered()
+        log = turn.lines("prompt", "prefilled")
+        parts = turn.logged("prefilled")
+        summed = None if counts.prefilled is None or counts.cached is None else counts.prefilled + counts.cached
+        witnesses = {
+            "prompt": {
+                "in the response": counts.prompt,
+                f"as {counts.prefilled} prefilled + {counts.cached} cached": summed,
+                "in the log": next((event.tokens for event in turn.logged("prompt")), None),
+                "when measured apart": turn.prompt.length,
+            },
+            "prefilled": {
+                "in the response": counts.prefilled,
+                "in the log": sum(event.tokens or 0 for event in parts) if parts else None,
+            },
+            "restored": _of_a_slot_file(evidence),
+            "cached": {"in the timings": counts.cached, "in the usage": counts.cached_in_usage},
+        }
+        for what, statements in witnesses.items():
+            stated = {source: count for source, count in statements.items() if count is not None}
+            if len(set(stated.values())) > 1 or any(count < 0 for count in stated.values()):
+                listed = ", ".join(f"{count:,} {source}" for source, count in stated.items())
+                spread = max(stated.values()) - min(stated.values())
+                return fail(Code.COUNTS_DISAGREE, f"the {what} tokens number {listed}", log, spread)
+
+        if not 0 <= (counts.accepted or 0) <= (counts.drafted or 0):
+            return fail(
+                Code.COUNTS_DISAGREE,
+                f"of {counts.drafted or 0:,} drafted tokens, {counts.accepted:,} count as accepted",
+            )
+        held = next((event for event in turn.logged("created") if event.whole_context), None)
+        if held and counts.in_context is not None and counts.in_context < (held.tokens or 0):
+            return fail(
+                Code.CONTEXT_MISCOUNTED,
+                f"the response says that the context holds {counts.in_context:,} tokens, the log {held.tokens:,}",
+                [held.line],
+            )
+        if wrong := _wrong_shift(evidence):
+            return wrong
+        most = _most_reusable(evidence)
+        if most is not None and (counts.cached or 0) > most:
+            message = f"{counts.cached:,} tokens count as cached, but no earlier turn shares over {most:,}"
+            return fail(
+                Code.IMPOSSIBLE_REUSE,
+                message,
+                log,
+                (counts.cached or 0) - most,
+                assertions=[Assertion("cached", "<=", most)],
+            )
+        if counts.prefilled is None:
+            return unknown("the response does not say how many tokens were prefilled")
+        if not parts and (summed is None or turn.prompt.length is None):
+            return unknown("neither log nor tokenizer is there to compare the response's counts with")
+        return PASS
 
 
 def _wrong_shift(evidence: Evidence) -> Judgement | None:

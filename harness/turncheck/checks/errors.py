@@ -1,42 +1,79 @@
+"""Whether the server refuses the right requests, and only those."""
+
+from turncheck.checks.assertions import ANSWERED, REFUSED
+from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.history import Response, Turn
 
 
-def check(evidence: Evidence) -> Judgement | None:
-    """A prompt that fits gets no error, whatever the HTTP status. One that does not fit is refused."""
-    turn, response, context = evidence.turn, evidence.response, evidence.conditions.context
-    if response.ended != "whole":
-        return evidence.unanswered()
-    length = turn.prompt.length
-    if response.error is None:
-        if length is not None and context is not None and length > context:
-            message = f"answered a prompt of {length:,} tokens, though the context holds {context:,}"
-            return fail(Code.OVERFLOW_ANSWERED, message)
-        return PASS
+class Errors(Check):
+    name = "errors"
+    gravity = 1
+    judges_every_turn = explains_no_answer = True
 
-    said = f'HTTP {response.status} "{response.error}"' if response.status else f'"{response.error}"'
-    log = turn.lines("restore-failed", "restored", "refused")
-    if evidence.fits is False:
-        return PASS
-    left = (context or 0) - (length or 0)
-    if turn.request.choices > 1 and evidence.conditions.shifts and left <= turn.request.body.get("max_tokens", 0):
-        return unknown(f"{said}; the reply may have filled the context, which cannot be shifted for several answers")
-    if not response.too_long and _crowded(evidence):
-        return unknown(f"{said}; the requests that ran at once do not fit in one context, which their slots may share")
-    if not response.too_long:
-        if (script := turn.request.script) and not script.understood:
-            return unknown(f"{said}, where the generated model is not known to speak this template's language")
-        blames_client = 400 <= (response.status or 0) < 500
-        return fail(Code.REQUEST_REFUSED if blames_client else Code.SERVER_ERROR, said, log or turn.last_words)
-    if evidence.fits is None and turn.logged("restore-failed"):
-        message = f"{said} after a failed restore: either that caused it, or the prompt really overflows"
-        return fail(Code.FALSE_OVERFLOW, message, log)
-    if evidence.fits is None:
-        return unknown(f"{said}, and the prompt's length is not known, so the overflow may be real", log)
-    size = f"a prompt of {length:,} tokens" if length is not None else "a prompt"
-    room = f"the context of {context:,}" if context is not None else "the context"
-    return fail(Code.FALSE_OVERFLOW, f"{said} for {size} that fits {room}", log)
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """A prompt that fits gets no error, whatever the HTTP status. One that does not fit is refused."""
+        turn, response, context = evidence.turn, evidence.response, evidence.conditions.context
+        if response.ended != "whole":
+            return evidence.unanswered()
+        length = turn.prompt.length
+        if response.error is None:
+            if length is not None and context is not None and length > context:
+                message = f"answered a prompt of {length:,} tokens, though the context holds {context:,}"
+                return fail(Code.OVERFLOW_ANSWERED, message, assertions=[REFUSED])
+            return PASS
+
+        refusal, quoted = refusal_of(response)
+        log = turn.lines("restore-failed", "restored", "refused")
+        if evidence.fits is False:
+            return PASS
+        left = (context or 0) - (length or 0)
+        if turn.request.choices > 1 and evidence.conditions.shifts and left <= turn.request.body.get("max_tokens", 0):
+            return unknown(
+                f"{refusal}; the reply may have filled the context, which cannot be shifted for several answers",
+                excerpt=quoted,
+            )
+        if not response.too_long and _crowded(evidence):
+            return unknown(
+                f"{refusal}; the requests that ran at once do not fit in one context, which their slots may share",
+                excerpt=quoted,
+            )
+        if not response.too_long:
+            if (script := turn.request.script) and not script.understood:
+                return unknown(
+                    f"{refusal}, where the generated model is not known to speak this template's language",
+                    excerpt=quoted,
+                )
+            blames_client = 400 <= (response.status or 0) < 500
+            return fail(
+                Code.REQUEST_REFUSED if blames_client else Code.SERVER_ERROR,
+                refusal,
+                log or turn.last_words,
+                excerpt=quoted,
+                assertions=[ANSWERED],
+            )
+        if evidence.fits is None and turn.logged("restore-failed"):
+            message = f"{refusal} after a failed restore; either that caused it, or the prompt really overflows"
+            return fail(Code.FALSE_OVERFLOW, message, log, excerpt=quoted, assertions=[ANSWERED])
+        if evidence.fits is None:
+            return unknown(
+                f"{refusal}, and the prompt's length is not known, so the overflow may be real", log, excerpt=quoted
+            )
+        size = f"a prompt of {length:,} tokens" if length is not None else "a prompt"
+        room = f"the context of {context:,}" if context is not None else "the context"
+        return fail(
+            Code.FALSE_OVERFLOW, f"{refusal} for {size} that fits {room}", log, excerpt=quoted, assertions=[ANSWERED]
+        )
+
+    def advice(self, code: Code, turn: Turn) -> str | None:
+        return turn.advice or super().advice(code, turn)
+
+
+def refusal_of(response: Response) -> tuple[str, str]:
+    """As a summary and an excerpt, because a server's error may echo the request."""
+    return f"HTTP {response.status}" if response.status else "an error", f'"{response.error}"'
 
 
 def _crowded(evidence: Evidence) -> bool:

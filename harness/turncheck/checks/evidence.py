@@ -45,6 +45,10 @@ class Evidence:
         return length < context
 
     @property
+    def is_rightly_refused(self) -> bool:
+        return self.response.ended == "whole" and self.response.error is not None and self.fits is False
+
+    @property
     def cache_was_moved(self) -> bool:
         """Some builds do not log it."""
         return any(

@@ -1,3 +1,7 @@
+"""Whether a step does what its scenario says that it must."""
+
+from turncheck.checks.assertions import ANSWERED, REFUSED, Assertion
+from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
@@ -6,28 +10,40 @@ from turncheck.runtimes.llama_cpp.features import FEATURES
 from turncheck.system.printable import shortened
 
 
-def check(evidence: Evidence) -> Judgement | None:
-    """A step does what its scenario expects of it. By the last one, each feature that it asks for has run."""
-    history, expectation = evidence.history, evidence.turn.request.expectation
-    own = _of_the_step(evidence, expectation) if expectation else None
-    asked = [each for each in FEATURES if each.proof and each.name in history.features]
-    if (own and own.status != "pass") or not asked or evidence.turn is not history.turns[-1]:
-        return own
-    if idle := [each for each in asked if not each.ran(history)]:
-        return unknown(f"nothing shows that this covers {idle[0].name}: that takes {idle[0].proof}")
-    return PASS
+class Expected(Check):
+    name = "expected"
+
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """A step does what its scenario expects of it. By the last one, each feature that it asks for has run."""
+        history, expectation = evidence.history, evidence.turn.request.expectation
+        own = _of_the_step(evidence, expectation) if expectation else None
+        asked = [each for each in FEATURES if each.proof and each.name in history.features]
+        if (own and own.status != "pass") or not asked or evidence.turn is not history.turns[-1]:
+            return own
+        if idle := [each for each in asked if not each.ran(history)]:
+            return unknown(f"nothing shows that this covers {idle[0].name}: that takes {idle[0].proof}")
+        return PASS
 
 
 def _of_the_step(evidence: Evidence, expected: Expectation) -> Judgement | None:
     turn, response = evidence.turn, evidence.response
     if expected.refused is not None and response.ended == "whole" and expected.refused == turn.answered:
-        did = "answered it" if turn.answered else f'refused it: "{response.error}"'
-        return fail(Code.NOT_AS_EXPECTED, f"the scenario expects otherwise, but the server {did}")
+        did, quoted = ("answered", "") if turn.answered else ("refused", f'"{response.error}"')
+        return fail(
+            Code.NOT_AS_EXPECTED,
+            f"the scenario expects otherwise, but the server {did} it",
+            excerpt=quoted,
+            assertions=[REFUSED if expected.refused else ANSWERED],
+        )
     if not turn.answered:
         return PASS if expected.refused and response.ended == "whole" else unknown("the turn was not answered")
     if expected.reply is not None and expected.reply not in response.content:
-        said = shortened(response.content, 80)
-        return fail(Code.NOT_AS_EXPECTED, f"the reply {said!r} lacks {shortened(expected.reply, 80)!r}")
+        return fail(
+            Code.NOT_AS_EXPECTED,
+            "the reply lacks the expected text",
+            excerpt=f"{shortened(expected.reply, 80)!r} is not in {shortened(response.content, 80)!r}",
+            assertions=[Assertion("content", "contains", expected.reply)],
+        )
     if (expected.most_prefilled, expected.least_cached) == (None, None):
         return PASS
     prefilled, cached, log = turn.prefilled, turn.counts.cached, turn.lines("restored", "reprocess", "evicted")
@@ -35,8 +51,10 @@ def _of_the_step(evidence: Evidence, expected: Expectation) -> Judgement | None:
         return unknown("the server did not say how many tokens it processed")
     if expected.most_prefilled is not None and prefilled > expected.most_prefilled:
         message = f"prefilled {prefilled:,} tokens; the scenario expects at most {expected.most_prefilled:,}"
-        return fail(Code.NOT_AS_EXPECTED, message, log)
+        return fail(
+            Code.NOT_AS_EXPECTED, message, log, assertions=[Assertion("prefilled", "<=", expected.most_prefilled)]
+        )
     if expected.least_cached is not None and cached < expected.least_cached:
         message = f"reused {cached:,} tokens; the scenario expects at least {expected.least_cached:,}"
-        return fail(Code.NOT_AS_EXPECTED, message, log)
+        return fail(Code.NOT_AS_EXPECTED, message, log, assertions=[Assertion("cached", ">=", expected.least_cached)])
     return PASS

@@ -1,10 +1,11 @@
 """What a check says about one turn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
+from turncheck.checks.assertions import Assertion
 from turncheck.checks.codes import Code
 
 Status = Literal["pass", "fail", "unknown"]
@@ -13,21 +14,35 @@ Status = Literal["pass", "fail", "unknown"]
 @dataclass(frozen=True)
 class Judgement:
     status: Status
-    message: str = ""
+    summary: str = ""  # places and lengths, which may be posted whoever wrote the conversation
     log: Sequence[str] = ()
     code: Code | None = None
     size: float | None = None
+    excerpt: str = ""  # all text of the conversation, and of the server, which may echo it
+    assertions: Sequence[Assertion] = ()
+
+    @property
+    def message(self) -> str:
+        return _joined(self.summary, self.excerpt)
 
 
 PASS = Judgement("pass")
 
 
-def fail(code: Code, message: str, log: Sequence[str] = (), size: float | None = None) -> Judgement:
-    return Judgement("fail", message, log, code, size)
+def fail(
+    code: Code,
+    summary: str,
+    log: Sequence[str] = (),
+    size: float | None = None,
+    *,
+    excerpt: str = "",
+    assertions: Sequence[Assertion] = (),
+) -> Judgement:
+    return Judgement("fail", summary, log, code, size, excerpt, tuple(assertions))
 
 
-def unknown(reason: str, log: Sequence[str] = ()) -> Judgement:
-    return Judgement("unknown", reason, log)
+def unknown(reason: str, log: Sequence[str] = (), *, excerpt: str = "") -> Judgement:
+    return Judgement("unknown", reason, log, excerpt=excerpt)
 
 
 @dataclass(frozen=True)
@@ -38,19 +53,29 @@ class Result:
     scenario: str
     turn: int
     status: Status
-    message: str = ""
+    summary: str = ""
     log: tuple[str, ...] = ()
     advice: str | None = None
     code: Code | None = None  # every finding has one
     size: float | None = None  # of the error, where a check measures it
+    excerpt: str = ""
+    assertions: Sequence[Assertion] = ()
 
     @classmethod
-    def of(cls, said: Judgement, check: str, scenario: str, turn: int, advice: str | None = None) -> "Result":
-        return cls(check, scenario, turn, said.status, said.message, tuple(said.log), advice, said.code, said.size)
+    def of(cls, judgement: Judgement, check: str, scenario: str, turn: int, advice: str | None = None) -> "Result":
+        fields: dict[str, Any] = {**vars(judgement), "log": tuple(judgement.log)}
+        return cls(check, scenario, turn, advice=advice, **fields)
+
+    @property
+    def message(self) -> str:
+        return _joined(self.summary, self.excerpt)
 
     @property
     def key(self) -> tuple[str, str, int]:
         return self.scenario, self.check, self.turn
+
+    def with_remark(self, remark: str) -> "Result":
+        return replace(self, summary=f"{self.summary}; {remark}")
 
     def is_waived_by(self, waivers: Sequence[str]) -> bool:
         """Each is CHECK:SCENARIO, and may hold wildcards."""
@@ -59,3 +84,7 @@ class Result:
 
 def is_waived(address: str, waivers: Sequence[str]) -> bool:
     return any(address == each or fnmatchcase(address, each) for each in waivers)
+
+
+def _joined(summary: str, excerpt: str) -> str:
+    return f"{summary}: {excerpt}" if excerpt else summary

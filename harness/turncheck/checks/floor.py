@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from turncheck.builds.coverage.record import Coverage
 from turncheck.checks.findings import Result
-from turncheck.checks.pair.evidence import JudgedTurn, PairEvidence
-
-_OF_THE_CACHE = ("prefill", "state")
+from turncheck.checks.pairs import PairEvidence
+from turncheck.checks.registry import CHECKS
 
 
 def of_pair(turns: Sequence[PairEvidence]) -> str | None:
@@ -16,7 +15,8 @@ def of_pair(turns: Sequence[PairEvidence]) -> str | None:
         return "nothing was judged: no conversation had a second turn" if turns else "nothing was judged"
     # A turn that the change newly answers has nothing to be compared with.
     judged = sum(
-        _is_judged(each.after) and (_is_judged(each.before) or not each.before.turn.answered) for each in later
+        each.after.cache_was_judged and (each.before.cache_was_judged or not each.before.turn.answered)
+        for each in later
     )
     if judged * 2 >= len(later):
         return None
@@ -39,12 +39,6 @@ def of_coverage(coverage: Coverage | None, least_percent: float | None) -> str |
 
 
 def of_one_side(results: Sequence[Result]) -> str | None:
-    is_judged = any(
-        each.status == "fail" or (each.status == "pass" and each.check in (*_OF_THE_CACHE, "counters"))
-        for each in results
-    )
+    counting = {name for name, check in CHECKS.items() if check.judges_the_cache or check.judges_the_counts}
+    is_judged = any(each.status == "fail" or (each.status == "pass" and each.check in counting) for each in results)
     return None if is_judged else "nothing was judged"
-
-
-def _is_judged(side: JudgedTurn) -> bool:
-    return side.turn.answered and any(side.status(check) in ("pass", "fail") for check in _OF_THE_CACHE)

@@ -1,35 +1,73 @@
+"""Whether the server holds no more memory than it should."""
+
 from collections.abc import Sequence
 
+from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
-from turncheck.history import LONG_SESSION, Turn
+from turncheck.checks.pairs import PairEvidence
+from turncheck.history import LONG_SESSION, History, Turn
 
 ROUNDING = 0.002  # MiB, of the sizes in the log
 STEADY = 0.75  # MiB in a quarter of a session: see docs/checks.md
 MEBIBYTE = 1 << 20
 LARGE_CONTEXT, GIVEN_BACK = 1 << 17, 20  # tokens and MiB; the attention model's cache of that size takes 64
+MORE = 1.25
+SPARE_CHECKPOINTS = 2
 
 
-def check(evidence: Evidence) -> Judgement | None:
-    """Checkpoints and saved prompts stay within the server's own limits, a long session stops growing, and a
-    server that sleeps gives its cache's memory back."""
-    turn, turns = evidence.turn, evidence.history.turns
-    for event in turn.logged("created"):
-        if event.held and event.limit is not None and event.held > event.limit:
-            message = f"holds {event.held} checkpoints, though its limit is {event.limit:g}"
-            return fail(Code.TOO_MANY_CHECKPOINTS, message, [event.line])
-    for event in turn.logged("saved"):
-        if event.mebibytes and event.limit and event.mebibytes > event.limit + ROUNDING:
-            message = f"the RAM cache holds {event.mebibytes:g} MiB, though its limit is {event.limit:g}"
-            return fail(Code.RAM_CACHE_OVERFULL, message, [event.line], event.mebibytes)
-    if turn.logged("slept") and (said := _asleep(evidence)):
-        return said
-    if turn is turns[-1] and len(turns) >= LONG_SESSION and any(each.resident for each in turns):
-        return _growth(turns)
-    if any(each.from_ram for each in turn.logged("swapped")) and not turn.logged("saved"):
-        return unknown("the RAM cache is in use, and the log does not show how much it holds")
-    return PASS if any(each.limit for each in turn.logged("created", "saved")) else None
+class Memory(Check):
+    name = "memory"
+
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """Checkpoints and saved prompts stay within the server's own limits, a long session stops growing, and a
+        server that sleeps gives its cache's memory back."""
+        turn, turns = evidence.turn, evidence.history.turns
+        for event in turn.logged("created"):
+            if event.held and event.limit is not None and event.held > event.limit:
+                message = f"holds {event.held} checkpoints, though its limit is {event.limit:g}"
+                return fail(Code.TOO_MANY_CHECKPOINTS, message, [event.line])
+        for event in turn.logged("saved"):
+            if event.mebibytes and event.limit and event.mebibytes > event.limit + ROUNDING:
+                message = f"the RAM cache holds {event.mebibytes:g} MiB, though its limit is {event.limit:g}"
+                return fail(Code.RAM_CACHE_OVERFULL, message, [event.line], event.mebibytes)
+        if turn.logged("slept") and (said := _asleep(evidence)):
+            return said
+        if turn is turns[-1] and len(turns) >= LONG_SESSION and any(each.resident for each in turns):
+            return _growth(turns)
+        if any(each.from_ram for each in turn.logged("swapped")) and not turn.logged("saved"):
+            return unknown("the RAM cache is in use, and the log does not show how much it holds")
+        return PASS if any(each.limit for each in turn.logged("created", "saved")) else None
+
+    def compare(self, pair: PairEvidence) -> Judgement | None:
+        """At its fullest, the changed side holds no more than the other, unless that saves work or fixes a bug."""
+        before, after = pair.before.history, pair.after.history
+        if pair.number < len(after.turns) or pair.depends_on_timing:
+            return None
+        if not all(each.both_answered and each.before.turn.events and each.after.turn.events for each in pair.so_far):
+            return None
+        was, now = _checkpoint_sizes(before), _checkpoint_sizes(after)
+        if not (now or _most_saved(after)):
+            return None
+        saves = sum(each.prefilled or 0 for each in after.turns) < sum(each.prefilled or 0 for each in before.turns)
+        if saves or any(each.corruption_fixed or each.same_prompt is False for each in pair.so_far):
+            return PASS
+        for tokens in was.keys() & now.keys():
+            if now[tokens] > was[tokens] * MORE + ROUNDING:
+                message = f"the checkpoint at token {tokens:,} takes {now[tokens]:g} MiB, up from {was[tokens]:g}"
+                return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
+        if _most_checkpoints(after) > _most_checkpoints(before) * MORE + SPARE_CHECKPOINTS and _logs_checkpoints(
+            before
+        ):
+            message = f"holds up to {_most_checkpoints(after)} checkpoints, up from {_most_checkpoints(before)}"
+            return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
+        # Each saved prompt takes its checkpoints along, of which it may have a few more.
+        spare = SPARE_CHECKPOINTS * max(now.values(), default=0) * len(after.turns) if was.keys() != now.keys() else 0
+        if _most_saved(before) and _most_saved(after) > _most_saved(before) * MORE + spare + ROUNDING:
+            message = f"the RAM cache holds up to {_most_saved(after):g} MiB, up from {_most_saved(before):g}"
+            return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
+        return PASS
 
 
 def _asleep(evidence: Evidence) -> Judgement | None:
@@ -66,3 +104,21 @@ def _logged(turns: Sequence[Turn]) -> float:
     """What the RAM cache and the slots' checkpoints hold by then."""
     events = [event for turn in turns for event in turn.logged("created", "saved")]
     return sum({(each.kind, each.slot): (each.mebibytes or 0) * (each.held or 1) for each in events}.values())
+
+
+def _checkpoint_sizes(history: History) -> dict[int, float]:
+    made = [event for turn in history.turns for event in turn.logged("created")]
+    return {each.tokens: each.mebibytes for each in made if each.tokens and each.mebibytes is not None}
+
+
+def _most_checkpoints(history: History) -> int:
+    return max((event.held or 0 for turn in history.turns for event in turn.logged("created")), default=0)
+
+
+def _logs_checkpoints(history: History) -> bool:
+    """A log at a lower level has neither these lines nor the prompts' lengths."""
+    return any(turn.logged("prompt", "created") for turn in history.turns)
+
+
+def _most_saved(history: History) -> float:
+    return max((event.mebibytes or 0 for turn in history.turns for event in turn.logged("saved")), default=0)

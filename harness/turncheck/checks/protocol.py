@@ -1,8 +1,13 @@
+"""Whether a response is well formed, and says what the model wrote."""
+
 import itertools
 import json
 from collections.abc import Iterator
 
 from turncheck.apis import CONVERSATION_APIS
+from turncheck.checks import noise
+from turncheck.checks.assertions import ANSWERED, Assertion
+from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
@@ -10,46 +15,62 @@ from turncheck.checks.reply import misreading
 from turncheck.history import Request, Response
 from turncheck.runtimes.llama_cpp.models.script import CALL_BIAS, TOKENS
 from turncheck.runtimes.llama_cpp.models.vocabulary import BLANK_LINE
+from turncheck.system.printable import excerpt
 
 FINISH_REASONS = ("stop", "length", "tool_calls")
 UNFINISHED_CHARACTER = 3
-ROUNDING = 1e-3
 
 
-def check(evidence: Evidence) -> Judgement | None:
-    """Tool calls, finish reasons and streams are well formed, and the conversation reaches its final answer."""
-    turn, response = evidence.turn, evidence.response
-    if response.ended == "cut" and not turn.exit_status:
-        return fail(Code.BROKEN_OFF, f"the response broke off: {response.error}")
-    if not turn.answered:
-        return evidence.unanswered()
-    script = turn.request.script
-    if script and not script.understood and not response.malformed:
-        return unknown("the generated model is not known to speak this template's language here")
-    if defect := next(_defects(turn.request, response), None):
-        return fail(*defect)
-    if response.finish_reason == "length" and _had_room(evidence):
-        return fail(Code.WRONG_FINISH_REASON, "the finish reason is 'length', though no limit was reached")
-    if script and response.finish_reason != "length" and (wrong := misreading(script, response)):
-        return fail(Code.MISPARSED, f"{wrong}; the model wrote {script.text!r}")
-    if script and turn.request.expects == "call" and not script.calls:
-        return unknown("the generated model knows no call in this template's language")
-    if turn.request.expects == "anything":
-        return PASS
-    if reason := evidence.conditions.no_answers:
-        return unknown(reason)
-    if turn.request.expects == "call":
-        missing = None if response.tool_calls else "no tool call"
-    else:
-        missing = None if response.content.strip() and not response.tool_calls else "no final answer"
-    if missing is None:
-        return PASS
-    if evidence.conditions.scripted and not _ran_out(evidence) and not _called_while_thinking(evidence):
-        return fail(
-            Code.NO_CALL if turn.request.expects == "call" else Code.NO_ANSWER,
-            f"{missing} came back (finish reason {response.finish_reason}, content {response.content[:80]!r})",
-        )
-    return unknown(f"{missing} came back, which may be the model's choice or the token limit")
+class Protocol(Check):
+    name = "protocol"
+    judges_every_turn = explains_no_answer = True
+
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """Tool calls, finish reasons and streams are well formed, and the conversation reaches its final answer."""
+        turn, response = evidence.turn, evidence.response
+        if response.ended == "cut" and not turn.exit_status:
+            return fail(Code.BROKEN_OFF, "the response broke off", excerpt=response.error or "", assertions=[ANSWERED])
+        if not turn.answered:
+            return evidence.unanswered()
+        script = turn.request.script
+        if script and not script.understood and not response.malformed:
+            return unknown("the generated model is not known to speak this template's language here")
+        if defect := next(_defects(turn.request, response), None):
+            return defect
+        if response.finish_reason == "length" and _had_room(evidence):
+            return fail(
+                Code.WRONG_FINISH_REASON,
+                "the finish reason is 'length', though no limit was reached",
+                assertions=[Assertion("finish_reason", "!=", "length")],
+            )
+        if script and response.finish_reason != "length" and (wrong := misreading(script, response)):
+            return fail(
+                Code.MISPARSED,
+                "the reply is not what the model wrote",
+                excerpt=f"{wrong}; the model wrote {script.text!r}",
+            )
+        if script and turn.request.expects == "call" and not script.calls:
+            return unknown("the generated model knows no call in this template's language")
+        if turn.request.expects == "anything":
+            return PASS
+        if reason := evidence.conditions.no_answers:
+            return unknown(reason)
+        if turn.request.expects == "call":
+            missing = None if response.tool_calls else "no tool call"
+        else:
+            missing = None if response.content.strip() and not response.tool_calls else "no final answer"
+        if missing is None:
+            return PASS
+        if evidence.conditions.scripted and not _ran_out(evidence) and not _called_while_thinking(evidence):
+            return fail(
+                Code.NO_CALL if turn.request.expects == "call" else Code.NO_ANSWER,
+                f"{missing} came back (finish reason {response.finish_reason})",
+                excerpt=f"content {excerpt(response.content, 0, 80)!r}",
+                assertions=[Assertion("calls", "!=", [])]
+                if turn.request.expects == "call"
+                else [Assertion("calls", "==", []), Assertion("content", "!=", "")],
+            )
+        return unknown(f"{missing} came back, which may be the model's choice or the token limit")
 
 
 def _called_while_thinking(evidence: Evidence) -> bool:
@@ -78,38 +99,46 @@ def _had_room(evidence: Evidence) -> bool:
     return is_known and not _ran_out(evidence)
 
 
-def _defects(request: Request, response: Response) -> Iterator[tuple[Code, str]]:
-    yield from ((Code.MALFORMED_RESPONSE, each) for each in response.malformed)
+def _defects(request: Request, response: Response) -> Iterator[Judgement]:
+    yield from (fail(Code.MALFORMED_RESPONSE, "the response is malformed", excerpt=each) for each in response.malformed)
     if request.api not in CONVERSATION_APIS:
         return
     reason, limit = response.finish_reason, request.body.get("max_tokens") or 0
     is_bounded = limit > 0 and not {"n_predict", "max_completion_tokens"} & request.body.keys()
     # A server may go a few tokens further to finish a character.
     if is_bounded and request.choices == 1 and (response.counts.generated or 0) > limit + UNFINISHED_CHARACTER:
-        yield Code.PAST_THE_LIMIT, f"{response.counts.generated:,} tokens were generated, with a limit of {limit:,}"
+        yield fail(
+            Code.PAST_THE_LIMIT,
+            f"{response.counts.generated:,} tokens were generated, with a limit of {limit:,}",
+            assertions=[Assertion("generated", "<=", limit + UNFINISHED_CHARACTER)],
+        )
     for own, leaders in zip(response.generated_logprobs, response.leaders, strict=False):
-        if leaders and own > leaders[0] + ROUNDING:
-            yield (
+        if leaders and own > leaders[0] + noise.TOLERANCE:
+            yield fail(
                 Code.MALFORMED_RESPONSE,
                 f"a token has the log-probability {own:.3g}, and the likeliest {leaders[0]:.3g}",
             )
     if reason not in FINISH_REASONS:
-        yield Code.WRONG_FINISH_REASON, f"the finish reason is {reason!r}"
+        yield fail(Code.WRONG_FINISH_REASON, f"the finish reason is {reason!r}")
     if reason == "tool_calls" and not response.tool_calls:
-        yield Code.WRONG_FINISH_REASON, "the finish reason is 'tool_calls', but there is no call"
+        yield fail(Code.WRONG_FINISH_REASON, "the finish reason is 'tool_calls', but there is no call")
     if reason == "stop" and response.tool_calls:
-        yield Code.WRONG_FINISH_REASON, "a tool call came with the finish reason 'stop'"
+        yield fail(Code.WRONG_FINISH_REASON, "a tool call came with the finish reason 'stop'")
     if reason == "length":
         return  # a call that the limit cut short is incomplete by right
     offered = {tool["function"]["name"] for tool in request.body.get("tools", [])}
     ids = [call.id for call in response.tool_calls]
     if not all(ids) or len(set(ids)) < len(ids):
-        yield Code.MALFORMED_CALL, "the tool calls do not each have an id of their own"
+        yield fail(Code.MALFORMED_CALL, "the tool calls do not each have an id of their own")
     for call in response.tool_calls:
         if call.name not in offered:
-            yield Code.MALFORMED_CALL, f"the server called {call.name!r}, which was not offered"
+            yield fail(Code.MALFORMED_CALL, "the server called a tool that was not offered", excerpt=repr(call.name))
         if not _is_object(call.arguments):
-            yield Code.MALFORMED_CALL, f"the arguments of {call.name!r} are not a JSON object: {call.arguments[:80]!r}"
+            yield fail(
+                Code.MALFORMED_CALL,
+                "a call's arguments are not a JSON object",
+                excerpt=f"{call.name!r} with {excerpt(call.arguments, 0, 80)!r}",
+            )
 
 
 def _is_object(text: str) -> bool:

@@ -1,42 +1,56 @@
-"""The checks. Each is a pure function of one turn in its history, and returns None where it does not apply."""
+"""Every check, and the results that they give together."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from turncheck.checks import (
     alive,
+    answer,
+    answered,
     checkpoint_log,
+    cost,
     counters,
     errors,
     expected,
+    known_bugs,
     memory,
     prefill,
+    prompt,
     protocol,
     routes,
     sanitizer,
     state,
     translation,
 )
-from turncheck.checks.codes import ADVICE, Code
+from turncheck.checks.base import Check
 from turncheck.checks.evidence import Evidence, each_turn
-from turncheck.checks.findings import Judgement, Result, unknown
-from turncheck.history import History, Turn
+from turncheck.checks.findings import Result, unknown
+from turncheck.checks.pairs import JudgedTurn, PairEvidence
+from turncheck.history import History
 from turncheck.settings import DEFAULT_ALLOWANCE
 
-CHECKS: dict[str, Callable[[Evidence], Judgement | None]] = {
-    "alive": alive.check,
-    "sanitizer": sanitizer.check,
-    "errors": errors.check,
-    "prefill": prefill.check,
-    "checkpoint-log": checkpoint_log.check,
-    "counters": counters.check,
-    "state": state.check,
-    "protocol": protocol.check,
-    "memory": memory.check,
-    "translation": translation.check,
-    "expected": expected.check,
-    "routes": routes.check,
-}
-_OF_SOME_TURNS = ("sanitizer", "memory", "translation", "expected", "routes")
+# In the order in which reports list them.
+_ALL: tuple[Check, ...] = (
+    alive.Alive(),
+    sanitizer.Sanitizer(),
+    errors.Errors(),
+    prefill.Prefill(),
+    checkpoint_log.CheckpointLog(),
+    counters.Counters(),
+    state.State(),
+    protocol.Protocol(),
+    answered.Answered(),
+    cost.Cost(),
+    prompt.Prompt(),
+    answer.Answer(),
+    memory.Memory(),
+    translation.Translation(),
+    expected.Expected(),
+    routes.Routes(),
+)
+ALL_CHECKS = {each.name: each for each in _ALL}
+CHECKS = {each.name: each for each in _ALL if type(each).judge is not Check.judge}
+PAIR_CHECKS = {each.name: each for each in _ALL if type(each).compare is not Check.compare}
 
 
 def judge(history: History, allowance: int = DEFAULT_ALLOWANCE) -> list[Result]:
@@ -44,17 +58,29 @@ def judge(history: History, allowance: int = DEFAULT_ALLOWANCE) -> list[Result]:
 
 
 def judge_turn(evidence: Evidence, names: Iterable[str]) -> Iterator[Result]:
-    turn, scenario = evidence.turn, evidence.history.scenario
-    for name in names:
+    turn = evidence.turn
+    for check in (CHECKS[name] for name in names):
         if turn.response:
-            said = CHECKS[name](evidence)
+            judgement = check.judge(evidence)
         else:
-            said = None if name in _OF_SOME_TURNS else unknown("the turn was never reached")
-        if said is not None:
-            yield Result.of(said, name, scenario, turn.number, _advice(name, said.code, turn))
+            judgement = unknown("the turn was never reached") if check.judges_every_turn else None
+        if judgement is None:
+            continue
+        advice = None
+        if judgement.code:
+            bug = known_bugs.resembling(judgement.code, evidence)
+            code = bug.code if bug else judgement.code
+            judgement, advice = replace(judgement, code=code), (bug and bug.workaround) or check.advice(code, turn)
+        yield Result.of(judgement, check.name, evidence.history.scenario, turn.number, advice)
 
 
-def _advice(check: str, code: Code | None, turn: Turn) -> str | None:
-    if code is None:
-        return None
-    return turn.advice if turn.advice and check in ("errors", "prefill") else ADVICE.get(code)
+def each_turn_of_both(before: History, after: History, allowance: int) -> list[PairEvidence]:
+    conversation: list[PairEvidence] = []
+    for was, now in zip(_judged(before, allowance), _judged(after, allowance), strict=True):
+        conversation.append(PairEvidence(was, now, allowance, conversation))
+    return conversation
+
+
+def _judged(history: History, allowance: int) -> Iterator[JudgedTurn]:
+    for evidence in each_turn(history, allowance):
+        yield JudgedTurn(evidence, {each.check: each for each in judge_turn(evidence, CHECKS)}, CHECKS)

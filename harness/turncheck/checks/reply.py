@@ -1,10 +1,26 @@
-"""Compares a response with what the model was made to say."""
+"""Compares a reply with another, or with what the model was made to say."""
 
 import json
 from collections.abc import Sequence
 
+from turncheck.checks.assertions import Assertion
 from turncheck.history import Response, ToolCall
 from turncheck.history.speech import Call, Script
+from turncheck.system.printable import excerpt
+
+
+def parting_point(one: Sequence[object], other: Sequence[object]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (left, right) in pairs if left != right), min(len(one), len(other)))
+
+
+def same_reply(response: Response) -> list[Assertion]:
+    return [
+        Assertion("reasoning", "==", response.reasoning),
+        Assertion("content", "==", response.content),
+        Assertion("calls", "==", [[call.name, call.arguments] for call in response.tool_calls]),
+        Assertion("finish_reason", "==", response.finish_reason),
+    ]
 
 
 def misreading(script: Script, response: Response) -> str | None:
@@ -20,7 +36,7 @@ def misreading(script: Script, response: Response) -> str | None:
     }
     for name, (meant, read) in parts.items():
         if meant != read:
-            return f"the {name} came back as {read[:300]!r}, not {meant!r}"
+            return f"the {name} came back as {excerpt(read, 0, 300)!r}, not {meant!r}"
     return None
 
 

@@ -1,11 +1,15 @@
+"""Whether the server's other routes answer as expected, and as they did before a change."""
+
 import json
 from collections.abc import Iterator
 from typing import Any
 
+from turncheck.checks import noise
+from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
-from turncheck.checks.state import NEGLIGIBLE, TOLERANCE
+from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Turn
 from turncheck.system.printable import shortened
 
@@ -18,15 +22,41 @@ VARYING = frozenset(
         *("prompt_tokens_details", "input_tokens_details", "cache_read_input_tokens", "generation_settings"),
     }
 )
+# These describe the build and its settings, so that only what a scenario expects of them is judged.
+_OF_THE_BUILD = ("/props", "/v1/models", "/metrics", "/slots", "/lora-adapters")
 
 
-def check(evidence: Evidence) -> Judgement | None:
-    """Each request that follows the conversation gets the status and the answer that its scenario expects."""
-    if not evidence.turn.request.follow_ups:
-        return None
-    judged = each_follow_up(evidence.turn)
-    failed = [each for each in judged if each.status == "fail"]
-    return next(iter(failed), None) or next((each for each in judged if each.status == "unknown"), PASS)
+class Routes(Check):
+    name = "routes"
+    unexplained = frozenset({Code.OTHER_REPLY})
+
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """Each request that follows the conversation gets the status and the answer that its scenario expects."""
+        if not evidence.turn.request.follow_ups:
+            return None
+        judged = each_follow_up(evidence.turn)
+        failed = [each for each in judged if each.status == "fail"]
+        return next(iter(failed), None) or next((each for each in judged if each.status == "unknown"), PASS)
+
+    def compare(self, pair: PairEvidence) -> Judgement | None:
+        """Each of those that was answered as expected is still answered in the same way."""
+        was, now = pair.before.turn, pair.after.turn
+        if not was.route_answers:
+            return None
+        judged = list(zip(each_follow_up(was), each_follow_up(now), strict=True))
+        # One that fails on both sides would hide the others from the check of one side.
+        if broken := next((new for old, new in judged if old.status == "pass" and new.status != "pass"), None):
+            is_told_already = (pair.before.status("routes"), pair.after.status("routes")) == ("pass", "fail")
+            return None if is_told_already else fail(Code.ROUTE_NOT_AS_EXPECTED, broken.summary, excerpt=broken.excerpt)
+        if not (pair.before.history.conditions.exact and pair.after.history.conditions.exact and pair.same_prompt):
+            return PASS
+        for index, (old, new) in enumerate(zip(was.route_answers, now.route_answers, strict=False)):
+            asked = was.request.follow_ups[index]
+            if judged[index][0].status != "pass" or asked.route in _OF_THE_BUILD or old.status != 200:
+                continue
+            if difference := next(differences(old.content, new.content, VARYING), None):
+                return fail(Code.OTHER_REPLY, f"{title(now, index)}, is answered otherwise", excerpt=difference)
+        return PASS
 
 
 def each_follow_up(turn: Turn) -> list[Judgement]:
@@ -45,10 +75,12 @@ def _judged(turn: Turn, index: int) -> Judgement:
     if answer.status is None:
         return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, got no whole answer")
     if answer.status not in asked.status:
-        said = f"{which}, got HTTP {answer.status} and not {asked.status[0]}: {_shown(answer.content)}"
-        return unknown(said) if answer.status in _NOT_OFFERED else fail(Code.ROUTE_NOT_AS_EXPECTED, said)
+        summary, quoted = f"{which}, got HTTP {answer.status} and not {asked.status[0]}", _shown(answer.content)
+        if answer.status in _NOT_OFFERED:
+            return unknown(summary, excerpt=quoted)
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, summary, excerpt=quoted)
     if asked.has is not None and (lack := next(differences(asked.has, answer.content), None)):
-        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}: {lack}")
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, is not answered as expected", excerpt=lack)
     if asked.like is None:
         return PASS
     earlier = zip(turn.request.follow_ups[:index], turn.route_answers, strict=False)
@@ -60,7 +92,7 @@ def _judged(turn: Turn, index: int) -> Judgement:
     if model.status != answer.status or wanted is None:
         return unknown(f"{which}, cannot be compared with the answer to `{asked.like}`")
     if lack := next(differences(wanted, answer.content, VARYING), None):
-        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, is not answered like `{asked.like}`: {lack}")
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, is not answered like `{asked.like}`", excerpt=lack)
     return PASS
 
 
@@ -78,14 +110,8 @@ def differences(wanted: Any, got: Any, ignored: frozenset[str] = frozenset(), pa
             yield f"{path} has {len(got)} items and not {len(wanted)}"
         for index, (one, other) in enumerate(zip(wanted, got, strict=False)):
             yield from differences(one, other, ignored, f"{path}[{index}]")
-    elif wanted != got and not _within_rounding(wanted, got):
+    elif wanted != got and not noise.within_rounding(wanted, got):
         yield f"{path} is {_shown(got)} and not {_shown(wanted)}"
-
-
-def _within_rounding(one: Any, other: Any) -> bool:
-    if not (isinstance(one, float) and isinstance(other, float)):
-        return False
-    return abs(one - other) <= TOLERANCE or max(one, other) < NEGLIGIBLE
 
 
 def _shown(value: Any) -> str:

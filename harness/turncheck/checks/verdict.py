@@ -1,21 +1,18 @@
 """Compares the two sides of a change. An expected verdict never reaches this package."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from turncheck.checks import floor
-from turncheck.checks.codes import UNEXPLAINED
+from turncheck.checks.base import Change, Transition
 from turncheck.checks.findings import Result, is_waived
-from turncheck.checks.pair import judge_pair
-from turncheck.checks.pair.evidence import PairEvidence, each_turn_of_both
-from turncheck.checks.transitions import Transition, transitions
+from turncheck.checks.pairs import PairEvidence
+from turncheck.checks.registry import ALL_CHECKS, CHECKS, PAIR_CHECKS, each_turn_of_both
 from turncheck.history import History, Turn
 
 Verdict = Literal["regressed", "inconclusive", "not-fixed", "fixed", "unaffected"]
 MustFix = Mapping[str, Sequence[str]]  # scenario: the checks that count; none means all
-# One event shows in both of these checks, so that a waiver of either is meant for both.
-_ALSO_WAIVED_BY = {"cost": ("prefill",), "prefill": ("cost",), "answered": ("alive", "errors", "protocol")}
 
 
 @dataclass
@@ -60,8 +57,7 @@ def compare(
         else:
             turns += each_turn_of_both(before, after, allowance)
 
-    moves = [each for turn in turns for each in transitions(turn)] + list(map(_of_pair, judge_pair(turns)))
-    untold = _sort(comparison, moves, waivers)
+    untold = _sort(comparison, _changes(turns), waivers)
     is_whole = not comparison.doubts
     for scenario, checks in must_fix.items():
         _require_fix(comparison, scenario, checks, turns)
@@ -73,6 +69,15 @@ def compare(
         shortfalls = [None if is_settled else floor.of_pair(turns), unrun, *map(_as_doubt, untold[:1])]
         comparison.doubts += [each for each in shortfalls if each]
     return comparison
+
+
+def _changes(turns: Sequence[PairEvidence]) -> Iterator[Change]:
+    yield from (change for pair in turns for check in CHECKS.values() if (change := check.transition(pair)))
+    for pair in turns:
+        for check in PAIR_CHECKS.values():
+            if judgement := check.compare(pair):
+                result = Result.of(judgement, check.name, pair.after.history.scenario, pair.number)
+                yield check.transition_of_difference(result)
 
 
 def _as_doubt(untold: Result) -> str:
@@ -94,13 +99,7 @@ def _interrupted_only_one(one: Turn, other: Turn) -> bool:
     return one.request.disconnect and is_logged and bool(one.logged("cancelled")) != bool(other.logged("cancelled"))
 
 
-def _of_pair(result: Result) -> tuple[Transition, Result]:
-    if result.status == "fail":
-        return Transition.DIFFERS if result.code in UNEXPLAINED else Transition.REGRESSED, result
-    return Transition.PASSED if result.status == "pass" else Transition.UNKNOWN, result
-
-
-def _sort(comparison: Comparison, moves: Sequence[tuple[Transition, Result]], waivers: Sequence[str]) -> list[Result]:
+def _sort(comparison: Comparison, changes: Iterable[Change], waivers: Sequence[str]) -> list[Result]:
     """Returns the failures of which nothing shows whether the change brought them."""
     untold: list[Result] = []
     counting = {
@@ -116,7 +115,7 @@ def _sort(comparison: Comparison, moves: Sequence[tuple[Transition, Result]], wa
         Transition.EXCUSED: comparison.newly_reached,
         Transition.UNKNOWN: comparison.unknown,
     }
-    for transition, result in moves:
+    for transition, result in changes:
         if transition in others:
             others[transition].append(result)
         elif _is_accepted(result, waivers):
@@ -128,7 +127,7 @@ def _sort(comparison: Comparison, moves: Sequence[tuple[Transition, Result]], wa
 
 
 def _is_accepted(result: Result, waivers: Sequence[str]) -> bool:
-    checks = (result.check, *_ALSO_WAIVED_BY.get(result.check, ()))
+    checks = (result.check, *ALL_CHECKS[result.check].also_waived_by)
     return any(is_waived(f"{check}:{result.scenario}", waivers) for check in checks)
 
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turncheck.checks.findings import Result
-from turncheck.checks.pair import PAIR_CHECKS
-from turncheck.checks.registry import CHECKS
+from turncheck.checks.registry import CHECKS, PAIR_CHECKS
 from turncheck.commands import run as run_job
 from turncheck.engine import template_selection
 from turncheck.engine.plan import with_api

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from turncheck.checks.codes import Code
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
-from turncheck.checks.prefill import CHECKPOINT_FLOOR, PROMPT_TAIL
+from turncheck.checks.known_bugs import CHECKPOINT_FLOOR
+from turncheck.checks.prefill import PROMPT_TAIL
 from turncheck.history.causes import Cause, is_miss
 from turncheck.history.logged import HeldCheckpoint, LoggedRequest
 

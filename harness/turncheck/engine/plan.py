@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from turncheck import __version__
-from turncheck.checks.pair import PAIR_CHECKS
-from turncheck.checks.registry import CHECKS
+from turncheck.checks.registry import CHECKS, PAIR_CHECKS
 from turncheck.errors import BadInput
 from turncheck.fuzzer import strategies
 from turncheck.fuzzer.moves import Space

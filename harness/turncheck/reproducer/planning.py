@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from turncheck import apis
-from turncheck.checks import prefill, routes
+from turncheck.checks import cost, prefill, routes
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence, each_turn
 from turncheck.checks.findings import Result
-from turncheck.checks.pair import cost
 from turncheck.history import LONG_SESSION, History, Response, Turn
 from turncheck.history.cache_model import Ledger
 from turncheck.reproducer.imagining import Aimed, StandIn
@@ -137,7 +136,7 @@ def _least_cached(evidence: Evidence) -> int | None:
     def is_accepted(reused: int) -> bool:
         counts = turn.counts.model_copy(update={"prefilled": length - reused})
         changed = turn.model_copy(update={"response": evidence.response.model_copy(update={"counts": counts})})
-        said = prefill.check(replace(evidence, turn=changed))
+        said = prefill.Prefill().judge(replace(evidence, turn=changed))
         return said is None or said.status != "fail"
 
     return bisect.bisect_left(range(length), True, key=is_accepted) or None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from turncheck.builds.coverage.record import Coverage
 from turncheck.checks.findings import Result
-from turncheck.checks.pair import PAIR_CHECKS
+from turncheck.checks.registry import PAIR_CHECKS
 from turncheck.checks.verdict import Comparison, Verdict
 from turncheck.history import History
 from turncheck.store import commands

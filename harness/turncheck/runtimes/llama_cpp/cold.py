@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from turncheck.checks import state
+from turncheck.checks.noise import TOLERANCE, error_of
 from turncheck.errors import BrokenEnvironment
 from turncheck.history import LONG_REPLY, ColdRun, Conditions, Logprobs, Request, Turn
 from turncheck.http import responses, shapes
@@ -75,7 +75,7 @@ def on_another_server(start: ColdServer, known: Known, conditions: Conditions, w
 
 
 def _differ(work: Work) -> bool:
-    return any((state.error_of(turn, turn.twin or turn.response) or 0) > state.TOLERANCE for turn, _ in work)
+    return any((error_of(turn, turn.twin or turn.response) or 0) > TOLERANCE for turn, _ in work)
 
 
 def _note_noise(work: Work, measured: float | None) -> None:

@@ -7,7 +7,7 @@ samples. It never reuses a cache, so that no fault of one can pass for noise.
 
 from pydantic import TypeAdapter, ValidationError
 
-from turncheck.checks.state import distance
+from turncheck.checks.noise import distance
 from turncheck.http import responses, shapes
 from turncheck.http.client import Client
 

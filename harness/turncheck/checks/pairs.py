@@ -2,21 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from turncheck.checks.codes import Code
-from turncheck.checks.evidence import each_turn
+from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import Result
-from turncheck.checks.registry import CHECKS, judge_turn
 from turncheck.history import History, Turn
 
-_OF_CORRECTNESS = ("state", "checkpoint-log")
+if TYPE_CHECKING:
+    from turncheck.checks.base import Check
 
 
 @dataclass(frozen=True)
 class JudgedTurn:
-    history: History
-    turn: Turn
+    evidence: Evidence
     results: Mapping[str, Result]  # by check
+    checks: Mapping[str, "Check"]
+
+    @property
+    def history(self) -> History:
+        return self.evidence.history
+
+    @property
+    def turn(self) -> Turn:
+        return self.evidence.turn
 
     def status(self, check: str) -> str | None:
         return self.results[check].status if check in self.results else None
@@ -25,8 +34,22 @@ class JudgedTurn:
         return self.results[check].code if check in self.results else None
 
     @property
-    def is_corrupt(self) -> bool:
-        return any(self.status(check) == "fail" for check in _OF_CORRECTNESS)
+    def findings(self) -> list[Result]:
+        return [each for each in self.results.values() if each.status == "fail"]
+
+    @property
+    def corruptions(self) -> list[Result]:
+        return [each for each in self.findings if self.checks[each.check].shows_corruption]
+
+    @property
+    def reason_for_no_answer(self) -> Result | None:
+        reasons = (each for each in self.findings if self.checks[each.check].explains_no_answer)
+        return None if self.turn.answered else next(reasons, None)
+
+    @property
+    def cache_was_judged(self) -> bool:
+        judged = (each for each in self.results.values() if each.status != "unknown")
+        return self.turn.answered and any(self.checks[each.check].judges_the_cache for each in judged)
 
 
 @dataclass(frozen=True)
@@ -49,13 +72,11 @@ class PairEvidence:
         return self.before.turn.answered and self.after.turn.answered
 
     @property
-    def corruption_mended(self) -> bool:
+    def corruption_fixed(self) -> bool:
         """It reused what it should not have, and is now seen to be right."""
-        if not self.before.is_corrupt or self.after.is_corrupt or self._may_have_shifted:
+        if not self.before.corruptions or self.after.corruptions or self._may_have_shifted:
             return False
-        return all(
-            self.after.status(check) == "pass" for check in _OF_CORRECTNESS if self.before.status(check) == "fail"
-        )
+        return all(self.after.status(each.check) == "pass" for each in self.before.corruptions)
 
     @property
     def _may_have_shifted(self) -> bool:
@@ -85,17 +106,3 @@ class PairEvidence:
         if was.prompt.tokens and now.prompt.tokens:
             return was.prompt.tokens.digest == now.prompt.tokens.digest
         return False if None not in (was.length, now.length) and was.length != now.length else None
-
-
-def each_turn_of_both(before: History, after: History, allowance: int) -> list[PairEvidence]:
-    conversation: list[PairEvidence] = []
-    for was, now in zip(_judged(before, allowance), _judged(after, allowance), strict=True):
-        conversation.append(PairEvidence(was, now, allowance, conversation))
-    return conversation
-
-
-def _judged(history: History, allowance: int) -> list[JudgedTurn]:
-    return [
-        JudgedTurn(history, evidence.turn, {each.check: each for each in judge_turn(evidence, CHECKS)})
-        for evidence in each_turn(history, allowance)
-    ]

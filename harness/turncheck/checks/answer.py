@@ -1,0 +1,105 @@
+"""Whether both sides give the same answer to a prompt."""
+
+from turncheck.checks import noise
+from turncheck.checks.assertions import Assertion
+from turncheck.checks.base import Check
+from turncheck.checks.codes import Code
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.pairs import PairEvidence
+from turncheck.checks.reply import parting_point, same_reply
+from turncheck.history import History, Logprobs, Response
+from turncheck.system.printable import excerpt
+
+
+class Answer(Check):
+    name = "answer"
+    unexplained = frozenset({Code.OTHER_PROBABILITIES, Code.OTHER_REPLY})
+
+    def compare(self, pair: PairEvidence) -> Judgement | None:
+        """The same tokens give the same probabilities from a cold cache, and the same greedy text and calls."""
+        if not pair.both_answered or pair.same_prompt is False:
+            return None
+        if reason := pair.before.history.conditions.no_answers or pair.after.history.conditions.no_answers:
+            return unknown(reason)
+        if _phrases(pair.before.history) != _phrases(pair.after.history):
+            return unknown("the sides' templates differ in syntax, so that each has a generated model of its own")
+        was, now = pair.before.turn, pair.after.turn
+        assert was.response
+        assert now.response
+        cold = _probabilities(pair, was.cold.logprobs, now.cold.logprobs, "from a cold cache")
+        # A reply from a corrupt cache is a finding already, and differs by right once that is fixed.
+        if cold.status == "fail" or "fail" in (pair.before.status("state"), pair.after.status("state")):
+            return cold
+        warm = _probabilities(pair, was.response.logprobs, now.response.logprobs, "in the conversation")
+        reply = _reply(pair, was.response, now.response)
+        if differing := next((each for each in (warm, reply) if each.status == "fail"), None):
+            if reason := noise.excuse_of_batching(pair):
+                return unknown(f"{differing.summary}; {reason}", excerpt=differing.excerpt)
+            return (_drift(pair) if cold.status == "pass" else None) or differing
+        if reply.status == "unknown":
+            return reply
+        return PASS if "pass" in (cold.status, warm.status) else cold
+
+
+def _phrases(history: History) -> list[str]:
+    language = history.conditions.language
+    return [*language.openers, *(each.script.text for each in language.phrases)] if language else []
+
+
+def _drift(pair: PairEvidence) -> Judgement | None:
+    """Where rounding hides a fault from `state`, the unchanged side shows how little of it there is in this turn."""
+    was, now = (noise.error_of(side.turn, side.turn.response) for side in (pair.before, pair.after))
+    if was is None or now is None or now <= (limit := max(noise.TOLERANCE, was) * noise.NOISE_MARGIN):
+        return None
+    message = f"the cold runs agree, but the conversation now differs from its own by {now:.2g}, up from {was:.2g}"
+    return fail(Code.DRIFTED, message, size=now, assertions=[Assertion("cold_distance", "<=", limit)])
+
+
+def _probabilities(pair: PairEvidence, was: Logprobs | None, now: Logprobs | None, how: str) -> Judgement:
+    if not (was and now):
+        return unknown("the replies agree, but there are no log-probabilities to compare")
+    difference = noise.distance(was, now)
+    if difference <= noise.TOLERANCE:
+        return PASS
+    differs = f"{how}, the log-probabilities of the reply's token 1 differ by {difference:.2g}"
+    if difference <= noise.on_repeat(pair.before.history) * noise.NOISE_MARGIN:
+        return unknown(f"{differs}, and the unchanged side does not repeat itself any better")
+    quoted = ""
+    if common := [token for token in was if token in now]:
+        token = max(common, key=lambda each: abs(was[each] - now[each]))
+        text = pair.before.history.text_of([int(token)]) if token.isdecimal() else token
+        quoted = f"{text!r} has {was[token]:.4g} before and {now[token]:.4g} after"
+    return fail(Code.OTHER_PROBABILITIES, differs, size=difference, excerpt=quoted)
+
+
+def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
+    at = parting_point(was.generated_ids, now.generated_ids)
+    old, new = _words(was), _words(now)
+    has_ids = bool(was.generated_ids and now.generated_ids)
+    if old != new:
+        parted = has_ids and was.generated_ids != now.generated_ids
+        where = f" from token {at + 1}" if parted else ""
+        part = next(name for name in old if old[name] != new[name])
+        start = max(0, parting_point(old[part], new[part]) - 20)
+        before, after = (excerpt(each[part], start, start + 80) for each in (old, new))
+        message, quoted = f"the reply differs{where}, in its {part}", f"before {before!r}, after {after!r}"
+        if parted and noise.is_a_tie(was, now, at):
+            return unknown(f"{message}; the two tokens are about equally likely", excerpt=quoted)
+        return fail(Code.OTHER_REPLY, message, excerpt=quoted, assertions=same_reply(was))
+    limit = max(noise.TOLERANCE, noise.on_repeat(pair.before.history) * noise.NOISE_MARGIN)
+    for index, (one, other) in enumerate(zip(was.generated_logprobs[:at], now.generated_logprobs, strict=False)):
+        if abs(one - other) > limit and was.is_rated(index) and now.is_rated(index):
+            text = pair.before.history.text_of([was.generated_ids[index]])
+            message = f"the reply's token {index + 1} has {one:.4g} before and {other:.4g} after"
+            return fail(Code.OTHER_PROBABILITIES, message, size=abs(one - other), excerpt=repr(text))
+    return PASS
+
+
+def _words(response: Response) -> dict[str, str]:
+    """Without the calls' ids, which are random."""
+    return {
+        "reasoning": response.reasoning,
+        "text": response.content,
+        "calls": " ".join(f"{call.name}({call.arguments})" for call in response.tool_calls),
+        "finish reason": response.finish_reason or "",
+    }

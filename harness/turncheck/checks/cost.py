@@ -1,0 +1,93 @@
+"""Whether the changed side does more work."""
+
+import math
+from collections.abc import Sequence
+
+from turncheck.checks.assertions import Assertion
+from turncheck.checks.base import Check
+from turncheck.checks.codes import Code
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.pairs import PairEvidence
+
+FEWER_DRAFTS = 0.85
+SPARE_DRAFTS = 4
+
+
+class Cost(Check):
+    name = "cost"
+    gravity = -1
+    also_waived_by = ("prefill",)
+
+    def compare(self, pair: PairEvidence) -> Judgement | None:
+        """Tokens prefilled, as counted, grow by no more than the allowance, on a turn and over the conversation."""
+        was, now = pair.before.turn, pair.after.turn
+        if not pair.both_answered:
+            return None
+        if was.prefilled is None or now.prefilled is None:
+            return unknown("a server did not say how many tokens it processed")
+        if pair.depends_on_timing:
+            return unknown("after a disconnect, a sleep or simultaneous requests, timing decides what the cache holds")
+        if pair.corruption_fixed:
+            return PASS  # a correct re-process costs more than a corrupt reuse
+        growth = now.prefilled - was.prefilled
+        if growth > pair.allowance:
+            message = f"prefilled {now.prefilled:,} tokens, up from {was.prefilled:,}"
+            if _follows_a_new_answer(pair):
+                return unknown(f"{message}, after a turn that only the changed side answered")
+            if pair.same_prompt is False:
+                message += f"; the prompt has {now.length:,} tokens, and had {was.length:,}"
+            return fail(
+                Code.COSTLIER_TURN,
+                message,
+                now.lines("restored", "restore-failed", "reprocess"),
+                growth,
+                assertions=[Assertion("prefilled", "<=", was.prefilled + pair.allowance)],
+            )
+        if fewer := _drafts(pair, [pair]):
+            return fewer
+        is_last = all(_growth(each) is None for each in pair.conversation[pair.number :])
+        if not is_last:
+            return PASS
+        return _drafts(pair, pair.conversation) or _whole_conversation(pair)
+
+
+def _drafts(last: PairEvidence, turns: Sequence[PairEvidence]) -> Judgement | None:
+    """Each accepted draft is a token that did not take a step of its own."""
+    was = sum(each.before.turn.counts.accepted or 0 for each in turns)
+    now = sum(each.after.turn.counts.accepted or 0 for each in turns)
+    is_comparable = all(each.both_answered and each.same_prompt and not each.before.corruptions for each in last.so_far)
+    if len(turns) == 1:  # another reply may just be harder to guess, which evens out only over several turns
+        old, new = last.before.turn.response, last.after.turn.response
+        is_comparable = is_comparable and old is not None and new is not None and old.content == new.content
+    least = math.ceil(was * FEWER_DRAFTS - SPARE_DRAFTS)
+    if is_comparable and now < least:
+        return fail(
+            Code.FEWER_DRAFTS,
+            f"{now:,} drafted tokens are accepted, down from {was:,}",
+            size=was - now,
+            assertions=[Assertion("accepted" if len(turns) == 1 else "total_accepted", ">=", least)],
+        )
+    return None
+
+
+def _whole_conversation(last: PairEvidence) -> Judgement:
+    growths = [growth for each in last.so_far if (growth := _growth(each)) is not None]
+    total, losing = sum(growths), sum(each > 0 for each in growths)
+    if total <= last.allowance or max(growths) > last.allowance:  # such a turn is a finding of its own
+        return PASS
+    message = f"{losing} of its {len(growths)} turns prefill more than before, by {total:,} tokens in all"
+    most = sum(each.after.turn.prefilled or 0 for each in last.so_far) - total + last.allowance
+    return fail(Code.COSTLIER_CONVERSATION, message, size=total, assertions=[Assertion("total_prefilled", "<=", most)])
+
+
+def _growth(pair: PairEvidence) -> int | None:
+    was, now = pair.before.turn.prefilled, pair.after.turn.prefilled
+    if was is None or now is None or pair.corruption_fixed or pair.depends_on_timing or _follows_a_new_answer(pair):
+        return None
+    # What a fix saves on one turn must not pay for a loss on all the others.
+    return max(now - was, -pair.allowance)
+
+
+def _follows_a_new_answer(pair: PairEvidence) -> bool:
+    """The two caches then hold different things, by right."""
+    return any(each.after.turn.answered and not each.before.turn.answered for each in pair.so_far)

@@ -1,0 +1,98 @@
+"""Whether both sides make the same prompt of a request."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from turncheck.checks.assertions import Assertion
+from turncheck.checks.base import Check
+from turncheck.checks.codes import Code
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.pairs import PairEvidence
+from turncheck.checks.reply import parting_point
+from turncheck.history import Request
+from turncheck.system.printable import excerpt, shortened
+
+AROUND = 24  # characters of an excerpt
+LEAST_TEXT = 4  # characters; anything shorter may be a template's own by chance
+
+
+class Prompt(Check):
+    name = "prompt"
+    unexplained = frozenset({Code.OTHER_PROMPT})
+
+    def compare(self, pair: PairEvidence) -> Judgement | None:
+        """The same request becomes the same tokens."""
+        before, after = pair.before, pair.after
+        if pair.same_prompt:
+            return PASS
+        if pair.same_prompt is None:
+            return unknown("the prompts' tokens were not recorded") if pair.both_answered else None
+        lengths = f"the prompt has {after.turn.length:,} tokens, and had {before.turn.length:,}"
+        was, now = before.history.tokens_of(before.turn), after.history.tokens_of(after.turn)
+        assertions = [Assertion("prompt", "==", before.turn.length)] if before.turn.length != after.turn.length else []
+        if not (was and now):
+            return fail(Code.OTHER_PROMPT, lengths, assertions=assertions)
+        at = parting_point(was, now)
+        old, new = before.history.text_of(was), after.history.text_of(now)
+        summary, quoted = f"{lengths}; they part at token {at + 1:,}", _contrast(old, new)
+        if old == new and at < min(len(was), len(now)):
+            quoted = f"the same text has the ids {was[at]} and {now[at]}"
+        if lost := _lost_text(after.turn.request, old, new):
+            place, text = lost
+            return fail(
+                Code.TEXT_LOST,
+                f"{place} ({len(text):,} characters) has gone from the prompt; {summary}",
+                excerpt=f"{shortened(text, 40)!r} is gone; {quoted}",
+                assertions=assertions,
+            )
+        return fail(Code.OTHER_PROMPT, summary, excerpt=quoted, assertions=assertions)
+
+
+def _contrast(old: str, new: str) -> str:
+    at = parting_point(old, new)
+    before, after = (excerpt(each, at, at + AROUND) for each in (old, new))
+    return f"behind {excerpt(old, max(0, at - AROUND), at)!r}, before {before!r}, after {after!r}"
+
+
+def _lost_text(request: Request, was: str, now: str) -> tuple[str, str] | None:
+    sent = [(what, text.strip()) for what, text in _texts(request.body) if len(text.strip()) >= LEAST_TEXT]
+    times = Counter(text for _, text in sent)
+    for what, text in sent:
+        if now.count(text) < min(was.count(text), times[text]):
+            return what, text
+    return None
+
+
+def _texts(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """What the client wrote, and where."""
+    yield from (("the prompt's text", text) for text in _strings(body.get("prompt")))
+    for number, tool in enumerate(body.get("tools", []), 1):
+        yield from ((f"a part of tool {number}", text) for text in _strings(tool["function"]))
+    for number, message in enumerate(body.get("messages", []), 1):
+        where = f"message {number}, the {message['role']}'s"
+        yield from ((f"the text of {where}", text) for text in _strings(message.get("content")))
+        yield from ((f"the reasoning of {where}", text) for text in _strings(message.get("reasoning_content")))
+        for call in message.get("tool_calls") or []:
+            written = [call["function"]["name"], _arguments(call["function"].get("arguments"))]
+            yield from ((f"a call of {where}", text) for text in _strings(written))
+
+
+def _arguments(written: Any) -> Any:
+    """A reporter's request may hold anything here."""
+    try:
+        return json.loads(written)
+    except (TypeError, ValueError, RecursionError):
+        return written
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        # A schema's `type` is a keyword that templates spell in their own ways.
+        yield from _strings([each for key, each in value.items() if key != "type"])
+    elif isinstance(value, list):
+        for each in value:
+            yield from _strings(each)
