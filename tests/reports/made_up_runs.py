@@ -9,7 +9,7 @@ from turncheck.checks.codes import Code
 from turncheck.checks.findings import Result
 from turncheck.checks.verdict import Comparison
 from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
-from turncheck.store.record import CaseRecord, RunRecord, ScenarioRecord, Side
+from turncheck.store.record import CaseRecord, RunRecord, ScenarioRecord, SideRecord
 
 FOLDER = Path("/home/someone/.cache/turncheck/runs/20260101-120000-abcdefgh")
 
@@ -30,7 +30,7 @@ def case(name="fix", scenario="chat", comparison=None, unreached=0, **record):
     files = [FileCoverage(file=f"src/file-{number}.cpp", unreached=[1, 3, 5]) for number in range(unreached)]
     usual = {
         "runtime": "llama.cpp",
-        "sides": {side: Side(target=f"/home/someone/{side}/llama-server") for side in histories},
+        "sides": {side: SideRecord(target=f"/home/someone/{side}/llama-server") for side in histories},
         "inputs": {"model": "generated"},
         "coverage": Coverage(files=files) if files else None,
     }

@@ -7,7 +7,7 @@ from support import commit, git
 from turncheck.builds import commits
 from turncheck.checks.verdict import Comparison
 from turncheck.reports import FILES, github, markdown
-from turncheck.store.record import PatchRecord, Side
+from turncheck.store.record import PatchRecord, SideRecord
 from turncheck.system.local_paths import without_folders
 
 pytestmark = pytest.mark.quick
@@ -16,8 +16,8 @@ pytestmark = pytest.mark.quick
 def test_the_summary_names_both_builds_and_no_local_path(tmp_path):
     source, patch = "/home/some one/my work/llama.cpp", PatchRecord(name="fix.patch", sha256="f" * 64)
     sides = {
-        "before": Side(target="/var/cache/1/llama-server", source=source, commit="c" * 40, sha256="1" * 64),
-        "after": Side(target="/var/cache/2/llama-server", source=source, commit="c" * 40, patches=[patch]),
+        "before": SideRecord(target="/var/cache/1/llama-server", source=source, commit="c" * 40, sha256="1" * 64),
+        "after": SideRecord(target="/var/cache/2/llama-server", source=source, commit="c" * 40, patches=[patch]),
     }
     failing = findings(1, message="/var/cache/work/src/llama-context.cpp:3999: GGML_ASSERT failed in /v1/chat/x")
     judged = case(comparison=Comparison(regressed=failing), sides=sides, unreached=1)

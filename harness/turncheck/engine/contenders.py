@@ -12,7 +12,7 @@ from turncheck.runtimes import registry
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.llama_cpp.templates import files as template_files
 from turncheck.runtimes.target import Target
-from turncheck.store.record import CaseRecord, Side, SideName
+from turncheck.store.record import CaseRecord, SideName, SideRecord
 from turncheck.system import digests, progress
 
 
@@ -45,7 +45,7 @@ class OwnSettings:
         own.executables = shared.executables
         return own
 
-    def noted_in(self, side: Side) -> Side:
+    def noted_in(self, side: SideRecord) -> SideRecord:
         template = str(self.chat_template.absolute()) if self.chat_template else None
         return side.model_copy(update={"server_args": list(self.server_args), "chat_template": template})
 

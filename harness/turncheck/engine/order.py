@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from turncheck.builds.coverage.changes import ChangedFile
 from turncheck.engine import template_selection
 from turncheck.engine.selection import NEAR
-from turncheck.runtimes.llama_cpp.features.base import Feature
+from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.llama_cpp.models.families import FAMILIES
 from turncheck.scenario.files import NamedScenario
 

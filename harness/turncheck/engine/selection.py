@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from turncheck.builds.coverage.changes import ChangedFile
 from turncheck.runtimes.base import Runtime
-from turncheck.runtimes.llama_cpp.features.base import Feature
+from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.llama_cpp.features.long_conversations import LongConversations
 from turncheck.runtimes.llama_cpp.features.other_routes import OtherRoutes
 from turncheck.runtimes.llama_cpp.models import families

@@ -13,7 +13,7 @@ from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.launch import Launch
 from turncheck.runtimes.target import Target
-from turncheck.store.record import PatchRecord, Side
+from turncheck.store.record import PatchRecord, SideRecord
 from turncheck.system import containers, digests, masked_log
 from turncheck.system.printable import without_credentials
 
@@ -35,7 +35,7 @@ Subject = Target | Unbuilt
 @dataclass(frozen=True)
 class Ready:
     target: Target
-    side: Side
+    side: SideRecord
     notes: Notes | None = None
 
 
@@ -111,7 +111,7 @@ def make_ready(subject: Subject, runtime: Runtime, folder: Path, name: str, expo
     """Keeps the build's log and patches in `folder`."""
     if isinstance(subject, Target):
         log = str(subject.log.absolute()) if subject.log else None
-        return Ready(subject, Side(target=without_credentials(str(subject)), log=log, sha256=_digest(subject)))
+        return Ready(subject, SideRecord(target=without_credentials(str(subject)), log=log, sha256=_digest(subject)))
     for number, patch in enumerate(subject.patches, 1):
         (folder / f"{name}-{number}.patch").write_bytes(patch.saved)
     build_log = folder / f"{name}-build.log"
@@ -119,7 +119,7 @@ def make_ready(subject: Subject, runtime: Runtime, folder: Path, name: str, expo
     exported = build(replace(subject, counted=None), runtime, build_log) if export and subject.counted else None
     built = build(subject, runtime, build_log)
     masked_log.copy(built.log, build_log)
-    side = Side(
+    side = SideRecord(
         target=built.target,
         sha256=built.sha256,
         engine=built.engine,

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from turncheck.builds.coverage.changes import ChangedFile
 from turncheck.engine.sides import Subject, Unbuilt
 from turncheck.runtimes.base import Runtime
-from turncheck.runtimes.llama_cpp.features.base import Feature
+from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.llama_cpp.features.real_templates import RealTemplates
 from turncheck.runtimes.llama_cpp.features.real_vocabularies import RealVocabularies
 from turncheck.runtimes.llama_cpp.templates import files as template_files

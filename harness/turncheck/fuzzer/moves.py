@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from turncheck.runtimes.llama_cpp.features.base import Feature, Pick
+from turncheck.runtimes.feature import Feature, Pick
 from turncheck.runtimes.llama_cpp.features.sleep import Sleep
 from turncheck.scenario.schema import Ability, Family, Scenario
 from turncheck.system.strict import Strict

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from turncheck.fuzzer import moves
 from turncheck.fuzzer.moves import Outline
 from turncheck.fuzzer.moves import Space as Space
-from turncheck.runtimes.llama_cpp.features.base import Choice
+from turncheck.runtimes.feature import Choice
 from turncheck.scenario import files
 from turncheck.scenario.files import NamedScenario
 from turncheck.scenario.schema import Scenario

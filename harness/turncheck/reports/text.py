@@ -10,7 +10,7 @@ from turncheck.history import Turn
 from turncheck.reports import coverage
 from turncheck.settings import DEFAULT_ALLOWANCE
 from turncheck.store.outcome import CaseOutcome, Outcome
-from turncheck.store.record import Side, SideName
+from turncheck.store.record import SideName, SideRecord
 from turncheck.system.printable import counted
 
 
@@ -150,7 +150,7 @@ def scope(case: CaseOutcome) -> list[str]:
     return [*parts, *coverage.summary(case)]
 
 
-def describe(side: Side) -> list[str]:
+def describe(side: SideRecord) -> list[str]:
     lines = [side.target]
     if side.source:
         name = " + ".join([side.source.partition("#sha256=")[0], *(each.name for each in side.patches)])

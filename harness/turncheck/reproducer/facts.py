@@ -10,7 +10,7 @@ from turncheck.reproducer.planning import Planned
 from turncheck.reproducer.standalone import checks, state
 from turncheck.reproducer.standalone.plan import Plan, Step
 from turncheck.reproducer.standalone.playing import SLOT_FOLDER
-from turncheck.store.record import Side
+from turncheck.store.record import SideRecord
 from turncheck.system.printable import printable, without_colours
 
 _FOLDERS = re.compile(r"(?<![\w:/<.])(?:~|\.\.)?(?:/[^\s/'\"`]+(?: [^\s/'\"`]+)?)+/(?=[^\s/])")
@@ -85,7 +85,7 @@ def _curl(url: str, data: str) -> str:
     return shlex.join(["curl", url, "-H", "Content-Type: application/json", "-d", data])
 
 
-def build(side: Side, log: Path) -> list[str]:
+def build(side: SideRecord, log: Path) -> list[str]:
     lines = [f"source: {side.source}" if side.source else f"server: {side.target}"]
     lines += [f"patch: {each.name} (SHA-256 {each.sha256})" for each in side.patches]
     if log.is_file():

@@ -16,7 +16,7 @@ from turncheck.history import Conditions, History, Request, Turn
 from turncheck.http import responses
 from turncheck.http.client import Client, Raw
 from turncheck.runtimes import logs, pasted, sanitizer_log
-from turncheck.runtimes.llama_cpp.features.base import Feature
+from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Ability, Family, Scenario, Step
 from turncheck.settings import Settings

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from turncheck.settings import DEFAULT_ALLOWANCE
-from turncheck.store.record import CaseRecord, ScenarioRecord, Side, SideName
+from turncheck.store.record import CaseRecord, ScenarioRecord, SideName, SideRecord
 
 
 def to_run(case: CaseRecord, name: SideName, scenario: str, allowance: int) -> str:
@@ -39,7 +39,7 @@ def to_script(run_folder: str, scenario: ScenarioRecord, check: str, case: str |
     return shlex.join([*words, "--case", case] if case else words)
 
 
-def _flags_of(side: Side, log: str, argument: str, template: str) -> list[str]:
+def _flags_of(side: SideRecord, log: str, argument: str, template: str) -> list[str]:
     words = [log, side.log] if side.log else []
     words += [f"{argument}={each}" for each in side.server_args]
     return [*words, template, side.chat_template] if side.chat_template else words

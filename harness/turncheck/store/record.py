@@ -29,7 +29,7 @@ class PatchRecord(BaseModel):
     sha256: str
 
 
-class Side(BaseModel):
+class SideRecord(BaseModel):
     target: str  # as `turncheck run` takes it
     log: str | None = None  # of an attached server
     sha256: str | None = None  # of the executable, or the image's id
@@ -79,7 +79,7 @@ class CaseRecord(BaseModel):
     must_fix: dict[str, list[str]] = {}
     not_run: str | None = None
     failure: Failure | None = None
-    sides: dict[SideName, Side] = {}
+    sides: dict[SideName, SideRecord] = {}
     inputs: dict[str, str] = {}
     flags: list[str] = []  # that shape the servers, for commands that reproduce a finding
     seeds: list[int] = []

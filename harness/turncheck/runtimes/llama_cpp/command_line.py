@@ -73,7 +73,7 @@ def cache_flags(scenario: Scenario, context: int | None, build: Build) -> list[s
     flags += ["--ctx-size", str((context or wanted.context) * (1 if layout.unified else layout.slots))]
     if wanted.batch:
         flags += ["--batch-size", str(wanted.batch), "--ubatch-size", str(wanted.batch)]
-    flags += [word for each in features.asked_by(scenario) for word in each.llama_flags(scenario, build)]
+    flags += [word for each in features.asked_by(scenario) for word in each.server_flags(scenario, build)]
     return _without_overridden(flags)
 
 

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from turncheck.errors import BrokenEnvironment, DidNotStart
 from turncheck.http.client import Client
 from turncheck.runtimes.base import Runtime
+from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.launch import Launch, on_a_free_port, wait_until_ready
 from turncheck.runtimes.llama_cpp import command_line, config_files, features
 from turncheck.runtimes.llama_cpp.command_line import Build
 from turncheck.runtimes.llama_cpp.features import own_flags
-from turncheck.runtimes.llama_cpp.features.base import Feature
 from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
 from turncheck.runtimes.llama_cpp.features.sleep import Sleep

@@ -1,5 +1,6 @@
 """The server's features. A new one is a module here, and a line in `FEATURES`."""
 
+from turncheck.runtimes.feature import Feature, Written
 from turncheck.runtimes.llama_cpp.features import (
     adapters,
     cache_reuse,
@@ -24,7 +25,6 @@ from turncheck.runtimes.llama_cpp.features import (
     slots,
     speculation,
 )
-from turncheck.runtimes.llama_cpp.features.base import Feature, Written
 
 # Flags and body fields are added in this order, so that a scenario's own come last, and win.
 FEATURES: tuple[Feature, ...] = (

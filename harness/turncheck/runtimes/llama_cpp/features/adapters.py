@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from turncheck.history import History, Request
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
 from turncheck.system.strict import Strict, Where
 
 MAX_ADAPTERS = 4
@@ -39,7 +39,7 @@ class Adapters(Feature):
             if step.scales and len(step.scales) != count:
                 yield ("steps", index, "scales"), f"expected one for each of the server's {count} `adapters`"
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         wanted = Server.of(scenario.server)
         kind = "activated-adapter" if wanted.activated else "adapter"
         files = [build.generated(f"{kind}-{number}") for number in range(wanted.adapters)]

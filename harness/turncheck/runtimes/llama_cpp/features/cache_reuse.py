@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written
 
 
 class Server(Keys):
@@ -22,7 +22,7 @@ class CacheReuse(Feature):
     files = ("src/llama-kv-*", "src/llama-memory*")
     words = r"cache_reuse|head_[cp]|n_match|kv_shift|seq_add"
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         return [build.flag("--cache-reuse"), str(Server.of(scenario.server).cache_reuse)]
 
     def vary(self, scenario: Json, pick: Pick) -> None:

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Keys, LlamaBuild, Written, logged
+from turncheck.runtimes.feature import Feature, Keys, ServerBuild, Written, logged
 
 
 class Server(Keys):
@@ -24,7 +24,7 @@ class Checkpoints(Feature):
     files = ("*/server/server-slot*", "src/llama-kv-cache-iswa*", "src/llama-memory*")
     words = r"checkpoint|ckpt|n_swa|pos_min"
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         wanted = Server.of(scenario.server)
         flags = [build.flag("--swa-full")] if wanted.full_window else []
         if wanted.checkpoints is not None:

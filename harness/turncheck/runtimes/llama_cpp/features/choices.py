@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from turncheck.history import History, Request
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, Written, answered
 from turncheck.runtimes.llama_cpp.features import slots
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, Pick, Written, answered
 from turncheck.system.strict import Strict
 
 

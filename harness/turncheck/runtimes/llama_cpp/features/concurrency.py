@@ -1,7 +1,7 @@
 """Requests that the server works on at the same time. The `concurrent` key is part of a conversation's shape."""
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Written, answered
+from turncheck.runtimes.feature import Feature, Written, answered
 
 
 class Concurrency(Feature):

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, logged
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, logged
 
 
 class Server(Keys):
@@ -19,7 +19,7 @@ class ContextShift(Feature):
     files = ("src/llama-kv-*",)
     words = r"shift|n_discard|n_keep|seq_add"
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         return [build.flag("--context-shift")]
 
     def vary(self, scenario: Json, pick: Pick) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from turncheck.history import History, Request
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
 from turncheck.runtimes.llama_cpp.models.image_sizes import GRID_PROJECTOR, IMAGE_TOKENS
 from turncheck.system.strict import Strict, as_list
 
@@ -46,7 +46,7 @@ class Images(Feature):
         whole_requests = [Request(body=body) for step in scenario.steps if (body := vars(step)["request"])]
         return super().is_asked(scenario) or any(each.images for each in whole_requests)
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         if Server.of(scenario.server).image_grid:
             sizes = [build.flag("--image-min-tokens"), str(IMAGE_TOKENS), "--image-max-tokens", str(IMAGE_TOKENS)]
             return [build.flag("--mmproj"), build.generated(GRID_PROJECTOR), *sizes]

@@ -1,7 +1,7 @@
 """Prompts of many batches. They take most of a run's time, so that most are played only for a change that calls."""
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, answered
+from turncheck.runtimes.feature import Feature, answered
 
 LONG_PROMPT = 8192  # tokens
 

@@ -5,7 +5,7 @@ import itertools
 from pydantic import Field
 
 from turncheck.history import LONG_REPLY, History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, Pick, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, answered
 
 
 class Scenario(Keys):

@@ -1,7 +1,7 @@
 """So many requests that the server's memory should have stopped growing."""
 
 from turncheck.history import LONG_SESSION, History
-from turncheck.runtimes.llama_cpp.features.base import Feature, LlamaBuild, Written
+from turncheck.runtimes.feature import Feature, ServerBuild, Written
 
 
 class LongSessions(Feature):
@@ -15,7 +15,7 @@ class LongSessions(Feature):
     def is_asked(self, scenario: Written) -> bool:
         return len(scenario.steps) >= LONG_SESSION
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         # Each thread that takes its first request adds to the resident memory, and there is one for each core.
         return ["--threads-http", "4"] if build.offers("--threads-http") else []
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, reused
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, reused
 
 
 class Server(Keys):
@@ -26,7 +26,7 @@ class LossyCache(Feature):
     files = ("src/llama-kv-*", "src/llama-graph*", "src/llama-context*", "ggml/src/ggml-cpu/*")
     words = r"flash|type_[kv]"
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         wanted = Server.of(scenario.server)
         flash = "on" if wanted.flash_attention or wanted.cache_type.startswith("q") else "off"
         return ["--cache-type-k", wanted.cache_type, "--cache-type-v", wanted.cache_type, "--flash-attn", flash]

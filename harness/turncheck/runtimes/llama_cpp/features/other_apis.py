@@ -2,7 +2,7 @@
 
 from turncheck.apis import TRANSLATED
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Written, answered
+from turncheck.runtimes.feature import Feature, Written, answered
 
 
 class OtherApis(Feature):

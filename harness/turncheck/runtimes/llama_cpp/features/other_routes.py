@@ -8,7 +8,7 @@ from pydantic import Field
 
 from turncheck.history import History, Request
 from turncheck.history.follow_ups import FollowUp
-from turncheck.runtimes.llama_cpp.features.base import Feature, Keys, LlamaBuild, Written
+from turncheck.runtimes.feature import Feature, Keys, ServerBuild, Written
 from turncheck.system.strict import Strict, Where
 
 MAX_FOLLOW_UPS = 200
@@ -63,7 +63,7 @@ class OtherRoutes(Feature):
                 yield ("then", index, "keys"), "this goes with `like`"
             names.add(each.name)
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         answered = {each.route for each in scenario.part(Scenario).then if each.status == [200]}
         # Without a seed, a request that samples would be answered otherwise on the other side.
         flags = [build.flag("--seed"), "1"] if scenario.part(Scenario).then else []

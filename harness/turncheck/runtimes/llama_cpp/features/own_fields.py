@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, JsonValue, ValidationError
 
 from turncheck.history import Expectation, History, Request
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, Pick, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, Written, answered
 from turncheck.system.strict import Strict
 
 _HAVE_KEYS = {"messages": "request", "prompt": "aside", "tools": "tools", "stream": "stream"}

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pydantic import Field, field_validator
 
 from turncheck.history import History
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, reused
 from turncheck.runtimes.llama_cpp.features import adapters, slots
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, reused
 
 _NUMBER = r"-?\d{1,12}(\.\d{1,12})?(e-?\d{1,2})?"
 _WORD = r"[A-Za-z0-9_][A-Za-z0-9_,;-]{0,200}"
@@ -74,7 +74,7 @@ class Flag:
             return re.fullmatch(r"[1-9][0-9]{0,8}", value) is not None and int(value) <= _LARGEST[self.name]
         return self.name in _VALUES and re.fullmatch(_VALUES[self.name], value, re.ASCII) is not None
 
-    def words(self, build: LlamaBuild) -> list[str]:
+    def words(self, build: ServerBuild) -> list[str]:
         if _STAND_INS.get(self.name) == "adapter":
             count = min("".join(self.values[:1]).count(",") + 1, adapters.MAX_ADAPTERS)
             return [self.name, ",".join(build.generated(f"adapter-{number}") for number in range(count))]
@@ -118,7 +118,7 @@ class OwnFlags(Feature):
     deep = ("upstream-defaults@sliding", "upstream-defaults@attention")
     files = ("common/arg*", "common/common*", "*/server/server.cpp", "src/llama-kv-*")
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         kept = [each for each in _flags(Server.of(scenario.server).flags) if each.is_passed_on]
         for each in kept:
             build.flag(each.name)

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
 
 ROOMY = 256  # MiB
 
@@ -34,7 +34,7 @@ class RamCache(Feature):
     )
     words = r"prompt_cache|prompt_save|prompt_load|cache_ram|update_cache|cache_idle"
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         return ["--cache-ram", str(Server.of(scenario.server).ram_limit or ROOMY)]
 
     def vary(self, scenario: Json, pick: Pick) -> None:

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Keys, answered
+from turncheck.runtimes.feature import Feature, Keys, answered
 
 
 class Scenario(Keys):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from turncheck.history import History, Turn
+from turncheck.runtimes.feature import Feature, Keys, Written, answered
 from turncheck.runtimes.llama_cpp.features import long_replies, real_templates
-from turncheck.runtimes.llama_cpp.features.base import Feature, Keys, Written, answered
 from turncheck.system.strict import Where
 
 

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import History, Request
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
 from turncheck.system.strict import Strict
 
 LONGEST_WAIT = 600
@@ -26,7 +26,7 @@ class Sleep(Feature):
     words = r"sleep|destroy"
     files = ("*/server/server-queue*",)
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         seconds = Server.of(scenario.server).sleep
         return [build.flag("--sleep-idle-seconds"), str(seconds)] if seconds else []
 

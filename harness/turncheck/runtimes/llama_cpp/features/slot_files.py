@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from turncheck.history import History, Request, SlotAction
+from turncheck.runtimes.feature import Feature, Keys, Written, answered
 from turncheck.runtimes.llama_cpp.features import other_routes
-from turncheck.runtimes.llama_cpp.features.base import Feature, Keys, Written, answered
 from turncheck.system.strict import Strict, Where
 
 

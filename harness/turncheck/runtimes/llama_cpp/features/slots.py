@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from turncheck.history import History, Request
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
 from turncheck.system.strict import Strict, Where
 
 MAX_SLOTS = 16
@@ -44,7 +44,7 @@ class Slots(Feature):
             if "slots" in scenario.server.model_fields_set and (step.id_slot or 0) >= count:
                 yield ("steps", index, "id_slot"), f"the server's slots are numbered from 0 to {count - 1}"
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         wanted = Server.of(scenario.server)
         flags = ["--parallel", str(wanted.slots)] if wanted.slots > 1 else []
         return [*flags, build.flag("--kv-unified")] if wanted.unified else flags

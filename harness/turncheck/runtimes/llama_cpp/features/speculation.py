@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.llama_cpp.features.base import Feature, Json, Keys, LlamaBuild, Pick, Written
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written
 
 # These keep an index of their own, which is one more cache that must follow the prompt. Their names are upstream's.
 Indexed = Literal["ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"]
@@ -29,7 +29,7 @@ class Speculation(Feature):
     files = ("common/speculative*", "common/ngram*", "common/sampling*", "src/llama-memory-recurrent*")
     words = r"\bspec(\b|_)|speculat|draft|dft|rs_(seq|idx)"
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         kind = Server.of(scenario.server).speculation
         if kind == "ngram" or kind in INDEXED:
             return _ngram_flags("ngram-simple" if kind == "ngram" else str(kind), build)
@@ -49,7 +49,7 @@ class Speculation(Feature):
         return 0 < sum(turn.counts.accepted or 0 for turn in history.turns) < drafted
 
 
-def _ngram_flags(kind: str, build: LlamaBuild) -> list[str]:
+def _ngram_flags(kind: str, build: ServerBuild) -> list[str]:
     """With upstream's lengths, the generated model's text would repeat too seldom."""
     flags = [build.flag("--spec-type"), build.flag(kind)]
     if kind == "ngram-cache":

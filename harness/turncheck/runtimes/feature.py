@@ -32,7 +32,7 @@ class Written(Protocol):
         """Its keys of the top level."""
 
 
-class LlamaBuild(Protocol):
+class ServerBuild(Protocol):
     """The llama-server that is about to be started."""
 
     def offers(self, text: str) -> bool:
@@ -80,7 +80,7 @@ class Feature:
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         yield from ()
 
-    def llama_flags(self, scenario: Written, build: LlamaBuild) -> list[str]:
+    def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         return []
 
     def user_text(self, text: str, step: Strict) -> str:
