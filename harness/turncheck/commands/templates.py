@@ -16,9 +16,9 @@ from turncheck.runtimes.llama_cpp.runtime import LlamaCpp
 from turncheck.runtimes.llama_cpp.templates import files, reply_syntax
 from turncheck.runtimes.llama_cpp.templates import survey as surveying
 from turncheck.runtimes.llama_cpp.templates.files import Template
-from turncheck.runtimes.llama_cpp.templates.record import Survey, TemplateRow
 from turncheck.runtimes.llama_cpp.templates.renderer import Renderer
 from turncheck.runtimes.target import Target
+from turncheck.runtimes.templates import Survey, TemplateRow
 from turncheck.settings import DEFAULT_TIMEOUT, Settings
 from turncheck.store.folder import RECORD, new_in_cache
 from turncheck.system import paths, progress

@@ -7,14 +7,17 @@ from dataclasses import asdict
 from typing import Any
 
 from turncheck.reports import html, json_document, markdown, terminal
-from turncheck.runtimes.llama_cpp.templates import options
-from turncheck.runtimes.llama_cpp.templates.record import Rewrite, Survey, TemplateRow
-from turncheck.runtimes.llama_cpp.templates.situations import IN_WORDS, When
+from turncheck.runtimes.templates import Rewrite, Survey, TemplateRow, When
 from turncheck.system import paths, redaction
 from turncheck.system.printable import counted, printable, shortened
 
 COLUMNS = ("Template", "Plain chat", "Tool loop", "User after loop", "Option that keeps it", "Calls", "Replayed")
 MOST_IN_DETAIL = 5  # templates that rewrite; beyond that, the terminal shows only what went wrong
+_WHEN: dict[When, str] = {
+    "plain-chat": "in a plain chat",
+    "tool-loop": "in a tool loop",
+    "user-after-tool-loop": "at a user message after a tool loop",
+}
 _CALLS = {"parsed": "parsed", "not-parsed": "NOT PARSED", "no-tools": "no tools", "unknown": "unknown"}
 _PLACES = {"earlier-turns": "rewrites earlier turns", "last-reply": "rewrites the last reply"}
 
@@ -67,7 +70,7 @@ def cells(row: TemplateRow) -> list[str]:
         option = " ".join(f"{name}={json.dumps(value)}" for name, value in row.option.items())
         option += " (if sent back)" if row.option_needs_reasoning else ""
     replayed = {True: "as written", False: "differs", None: ""}[row.calls.replayed_as_written]
-    return [row.name, *(_cell(row, when) for when in IN_WORDS), option, _CALLS[row.calls.status], replayed]
+    return [row.name, *(_cell(row, when) for when in _WHEN), option, _CALLS[row.calls.status], replayed]
 
 
 def key(survey: Survey) -> list[str]:
@@ -97,7 +100,7 @@ def details(row: TemplateRow) -> Iterator[str]:
         yield from _rewrite(rewrite)
     if row.option:
         needs = ", if the client sends reasoning back" if row.option_needs_reasoning else ""
-        yield f"The prefix is kept with {options.as_flag(row.option)}{needs}."
+        yield f"The prefix is kept with {row.option_flag}{needs}."
     if row.calls.replayed is not None:
         yield "A call that is sent back does not render as the model wrote it."
         yield f"  written:  {shortened(row.calls.written or '')!r}"
@@ -113,7 +116,7 @@ def _troubles(row: TemplateRow) -> Iterator[str]:
     if row.tells_time:
         yield "It can put the time of day in the prompt, which then parts whenever that changes."
     for when, reason in dict.fromkeys((each.when, each.reason) for each in row.tried if each.reason):
-        yield f"Unknown {IN_WORDS[when]}: {reason}"
+        yield f"Unknown {_WHEN[when]}: {reason}"
     reason = shortened(row.calls.reason or "", 200)
     if row.calls.status == "unknown":
         yield f"Calls are unknown: {reason}"
@@ -126,7 +129,7 @@ def _rewrite(rewrite: Rewrite) -> Iterator[str]:
     client = "with reasoning sent back" if rewrite.reasoning_sent else "with reasoning not sent back"
     hybrid = "" if rewrite.tokens_lost_hybrid is None else f", and a hybrid one {rewrite.tokens_lost_hybrid:,}"
     yield (
-        f"It {_PLACES[rewrite.place]} {IN_WORDS[rewrite.when]}, {client}. "
+        f"It {_PLACES[rewrite.place]} {_WHEN[rewrite.when]}, {client}. "
         f"An attention model processes {counted(rewrite.tokens_lost, 'token')} again{hybrid}."
     )
     yield from (f"  both:  {rewrite.shared!r}", f"  was:   {rewrite.was!r}", f"  now:   {rewrite.now!r}")

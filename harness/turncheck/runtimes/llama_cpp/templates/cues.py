@@ -6,7 +6,8 @@ from typing import Any, get_args
 
 from turncheck.history.speech import After, Call, Cue
 from turncheck.runtimes.llama_cpp.templates import situations
-from turncheck.runtimes.llama_cpp.templates.renderer import Body, Message
+from turncheck.runtimes.llama_cpp.templates.renderer import Message
+from turncheck.runtimes.templates import Body
 
 QUESTION, RESULT, THOUGHT = "What is the code?", "The code is below ten.", "Let me think."
 LOOKUP = (Call(situations.TOOL, '{"q": "7"}'),)

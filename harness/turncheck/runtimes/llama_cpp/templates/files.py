@@ -2,25 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from turncheck.builds.tree import Tree
 from turncheck.errors import BadInput
 from turncheck.runtimes.llama_cpp.models import gguf_metadata
+from turncheck.runtimes.templates import Template
 from turncheck.system import loaders
 
 FOLDER = "models/templates"  # of llama.cpp's source
 MAX_TEMPLATE_BYTES = 1 << 20
 _GGUF_KEY = "tokenizer.chat_template"
 _DEFAULT = "default"
-
-
-@dataclass(frozen=True)
-class Template:
-    name: str
-    text: str
 
 
 def in_tree(tree: Tree) -> dict[str, Path]:

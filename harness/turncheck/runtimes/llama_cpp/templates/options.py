@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import jinja2
 from jinja2 import nodes
 
-Option = Mapping[str, bool | str]
+from turncheck.runtimes.templates import Option
 
 MAX_OPTIONS = 120
 # The server or Jinja supplies these.

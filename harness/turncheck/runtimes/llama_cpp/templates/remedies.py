@@ -1,8 +1,8 @@
 """The setting that mends a template's rewrites, in the words that every command uses."""
 
 from turncheck.runtimes.llama_cpp.templates import options, rewrites
-from turncheck.runtimes.llama_cpp.templates.options import Option
-from turncheck.runtimes.llama_cpp.templates.renderer import Body, Renderer
+from turncheck.runtimes.llama_cpp.templates.renderer import Renderer
+from turncheck.runtimes.templates import Body, Option
 
 
 def step_for(renderer: Renderer, earlier: Body, later: Body) -> str:

@@ -10,9 +10,9 @@ import httpx
 
 from turncheck.errors import BrokenEnvironment
 from turncheck.http.client import Client
+from turncheck.runtimes.templates import Body
 from turncheck.system.printable import shortened
 
-Body = Mapping[str, Any]  # of a chat request
 Message = dict[str, Any]
 # The end of a prompt that has the model start by thinking.
 OPEN_THOUGHT = re.compile(r"([<\[][\w:|]*(?:think|thought|reason)[\w:|]*[>\]])\s*\Z", re.IGNORECASE)

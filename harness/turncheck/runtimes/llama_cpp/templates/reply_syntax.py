@@ -14,8 +14,9 @@ from turncheck.http.client import Client
 from turncheck.runtimes.llama_cpp.models import canned_replies, generated, script
 from turncheck.runtimes.llama_cpp.models.canned_replies import MAX_PIECES, Phrasebook
 from turncheck.runtimes.llama_cpp.templates import cues
-from turncheck.runtimes.llama_cpp.templates.renderer import Body, Renderer
+from turncheck.runtimes.llama_cpp.templates.renderer import Renderer
 from turncheck.runtimes.llama_cpp.templates.reply_drafts import Drafter
+from turncheck.runtimes.templates import Body
 from turncheck.system import digests, paths
 
 # Starts the target with the template, on this model and with these flags.

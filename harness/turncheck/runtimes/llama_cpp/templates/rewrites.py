@@ -8,13 +8,10 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 from turncheck.runtimes.llama_cpp.templates import options, situations
-from turncheck.runtimes.llama_cpp.templates.options import Option
 from turncheck.runtimes.llama_cpp.templates.renderer import (
     OPEN_THOUGHT,
-    Body,
     Message,
     Refused,
     Renderer,
@@ -24,11 +21,11 @@ from turncheck.runtimes.llama_cpp.templates.renderer import (
     without_generation_prompt,
 )
 from turncheck.runtimes.llama_cpp.templates.situations import Situation
+from turncheck.runtimes.templates import Body, Option, Place
 
 _TIME_OF_DAY = re.compile(r"""strftime_now\(\s*["'][^"']*%-?[HIMSTRXcrs]""")
 _OF_THINKING = re.compile("think|thought|reason", re.IGNORECASE)
 SHOWN = 60  # characters on each side of a parting
-Place = Literal["earlier-turns", "last-reply"]
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,12 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
-from turncheck.runtimes.llama_cpp.templates.renderer import Body, Message
+from turncheck.runtimes.llama_cpp.templates.renderer import Message
+from turncheck.runtimes.templates import Body, When
 from turncheck.scenario.text import filler
 
-When = Literal["plain-chat", "tool-loop", "user-after-tool-loop"]
-IN_WORDS: dict[When, str] = {
-    "plain-chat": "in a plain chat",
-    "tool-loop": "in a tool loop",
-    "user-after-tool-loop": "at a user message after a tool loop",
-}
 TOOL = "lookup"
 _PARAMETERS = {"type": "object", "properties": {"q": {"type": "string", "description": "What"}}, "required": ["q"]}
 TOOLS = [{"type": "function", "function": {"name": TOOL, "description": "Looks up.", "parameters": _PARAMETERS}}]

@@ -1,33 +1,124 @@
-"""Puts every question to one template, and gives its row."""
+"""Answers the questions of `runtimes.templates` for llama-server."""
 
-from collections.abc import Callable
+import contextlib
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from turncheck.builds.sources import Source
+from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.history import Response
 from turncheck.history.speech import Cue, Phrase
-from turncheck.runtimes.llama_cpp.templates import cues, reply_drafts, reply_syntax, situations
-from turncheck.runtimes.llama_cpp.templates import rewrites as rewriting
-from turncheck.runtimes.llama_cpp.templates.record import Calls, Rewrite, TemplateRow, Tried
+from turncheck.http.client import KEY_VARIABLE, Client
+from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
+from turncheck.runtimes.llama_cpp.templates import (
+    cues,
+    files,
+    options,
+    remedies,
+    reply_drafts,
+    reply_syntax,
+    rewrites,
+    situations,
+)
 from turncheck.runtimes.llama_cpp.templates.renderer import Refused, Renderer, common_length, with_messages
 from turncheck.runtimes.llama_cpp.templates.reply_syntax import Speaker
 from turncheck.runtimes.llama_cpp.templates.rewrites import Parting, Rewriting, Trial
+from turncheck.runtimes.target import Target
+from turncheck.runtimes.templates import Body, Calls, Examination, Rendered, Rewrite, Template, TemplateRow, Tried
+from turncheck.system import paths
+from turncheck.system.printable import without_credentials
 
 _FIRST_CALL = Cue(True, "user", cues.LOOKUP)
 _NO_TOOLS = Calls("no-tools", "the template has no tools")
 _NO_SYNTAX = Calls("unknown", "the template offers tools, but leaves calls out of the history, so it shows no syntax")
 
 
-def of_running_server(name: str, renderer: Renderer) -> TemplateRow:
-    found = rewriting.examine(renderer)
-    untried = Calls("unknown", "a running server's model cannot be told what to say; give an executable and a FILE")
-    return _row(name, found, _without_calls(found, renderer) or untried, lambda trial: None)
+class LlamaInspector:
+    def __init__(self, client: Client, model: str | None) -> None:
+        self._client, self._model = client, model
+        self._renderer = Renderer(client, model)
+        self._remedies: dict[str | None, str] = {}  # by model, since finding one takes many requests
+
+    def require_server(self) -> None:
+        if not self._renderer.props:
+            client = self._client
+            hint = f"put its key in {KEY_VARIABLE}" if client.was_denied else "is it running, with a model loaded?"
+            raise BrokenEnvironment(f"no llama-server answers at {without_credentials(client.url)}/props; {hint}")
+
+    def survey(self) -> TemplateRow:
+        name = self._model or Path(str(self._renderer.props.get("model_path") or "")).stem or "the server's"
+        found = rewrites.examine(self._renderer)
+        untried = Calls("unknown", "a running server's model cannot be told what to say; give an executable and a FILE")
+        return _row(name, found, _without_calls(found, self._renderer) or untried, lambda trial: None)
+
+    def examine(self) -> Examination:
+        found = rewrites.examine(self._renderer)
+        return Examination(found.rewrites_history, remedies.step_with(found.option or found.partial_option))
+
+    def compare(self, earlier: Body, later: Body, model: str | None, allowance: int) -> Rendered | None:
+        renderer = Renderer(self._client, model)
+        with contextlib.suppress(Refused, BrokenEnvironment):
+            if not renderer.source:
+                return None
+            old, new = renderer.prompt(earlier), renderer.prompt(later)
+            at = common_length(old, new)
+            kept = renderer.count(old[:at])
+            changed = max(0, min(renderer.count(old), renderer.count(new)) - kept)
+            added = later["messages"][len(earlier["messages"]) :]
+            appended = with_messages(earlier, added)
+            if changed <= allowance or not added or common_length(old, renderer.prompt_or_none(appended) or old) > at:
+                return Rendered(kept, changed, None)
+            if model not in self._remedies:
+                self._remedies[model] = remedies.step_for(renderer, earlier, appended)
+            return Rendered(kept, changed, self._remedies[model])
+        return None
 
 
-def of_template(name: str, start: reply_syntax.Start) -> TemplateRow:
+class LlamaTemplates:
+    def __init__(self, starter: Callable[[Target, Path, Path], reply_syntax.Start]) -> None:
+        """`starter` takes a target, a template and a log."""
+        self._starter = starter
+
+    def read(self, given: Sequence[Path]) -> list[Template]:
+        return files.read_all(given)
+
+    def of_source(self, source: Source) -> list[Template]:
+        found = files.in_tree(source.tree)
+        if not found:
+            raise BadInput(f"{source.name}: has no .jinja file in {files.FOLDER}; name a FILE")
+        return [Template(name, found[name].read_text("utf-8-sig", "replace")) for name in sorted(found, key=str.lower)]
+
+    def require_start(self, target: Target) -> None:
+        log = paths.cache_folder("logs") / f"templates-{os.getpid()}.log"
+        paths.claim(log)
+        with reply_syntax.rendering(self._starter(target, CHAT_TEMPLATE, log)):
+            pass
+        log.unlink()
+
+    def survey(self, target: Target, template: Template) -> TemplateRow:
+        if not template.text.strip():  # the server would use its model's own
+            return TemplateRow(template.name, refused="the file is empty")
+        with reply_syntax.scratch_folder() as scratch:
+            file, log = scratch / "template.jinja", scratch / "server.log"
+            file.write_text(template.text, encoding="utf-8", errors="replace")
+            file.chmod(0o644)
+            try:
+                return _survey(template.name, self._starter(target, file, log))
+            except BrokenEnvironment as error:
+                reason = str(error).removesuffix(f". The whole log is {log}")
+                return TemplateRow(template.name, refused=reason, quoted=error.quoted)
+
+    def inspector(self, client: Client, model: str | None = None) -> LlamaInspector:
+        return LlamaInspector(client, model)
+
+
+def _survey(name: str, start: reply_syntax.Start) -> TemplateRow:
     """Raises `BrokenEnvironment` if a server does not start with it, or stops answering."""
     with reply_syntax.rendering(start) as renderer:
-        found = rewriting.examine(renderer)
+        found = rewrites.examine(renderer)
         calls = _without_calls(found, renderer)
         drafts = reply_syntax.Drafts.of(reply_drafts.Drafter(renderer), cues.usual([True], with_tools=calls is None))
     if calls is _NO_SYNTAX:
@@ -41,12 +132,14 @@ def of_template(name: str, start: reply_syntax.Start) -> TemplateRow:
 
 
 def _row(name: str, found: Rewriting, calls: Calls, on_hybrid: Callable[[Trial], int | None]) -> TemplateRow:
-    rewrites = [_rewrite(each, each.parting, on_hybrid(each)) for each in found.trials if each.parting]
+    rewritten = [_rewrite(each, each.parting, on_hybrid(each)) for each in found.trials if each.parting]
     tried = [_tried(each) for each in found.trials]
-    row = TemplateRow(name, found.rewrites_history, rewrites, tried, calls=calls, tells_time=found.tells_time)
+    row = TemplateRow(name, found.rewrites_history, rewritten, tried, calls=calls, tells_time=found.tells_time)
     if all(each.refusal for each in found.trials):
         return replace(row, refused=found.trials[0].refusal, calls=Calls("unknown"))
-    return replace(row, option=found.option or found.partial_option, option_needs_reasoning=bool(found.partial_option))
+    option = found.option or found.partial_option
+    flag = options.as_flag(option) if option else None
+    return replace(row, option=option, option_flag=flag, option_needs_reasoning=bool(found.partial_option))
 
 
 def _rewrite(trial: Trial, parting: Parting, on_hybrid: int | None) -> Rewrite:
