@@ -197,6 +197,29 @@ def test_a_native_build_of_a_pull_request_warns(pull_request, capfd):
     assert "is untrusted code, and is built and run natively" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("source", ["pr:1", "the user's"])
+def test_a_native_build_gets_only_the_variables_that_it_needs(pull_request, monkeypatch, source):
+    variables = {
+        "DEPLOY": "private",
+        "CARGO_REGISTRY_TOKEN": "made-up-1",
+        "CFLAGS": "-O1",
+        "NAMED": "by the command",
+        "GIVEN": "by a flag",
+        "https_proxy": "http://me:made-up-2@127.0.0.1:1",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    settings = recipe("native", repo=pull_request, build_command="env > hello; : ${NAMED}", build_args=["GIVEN"])
+    seen = turncheck.build(source if source == "pr:1" else pull_request, **settings).executable.read_text()
+    passed = {name for name, value in variables.items() if f"{name}={value}" in seen.splitlines()}
+    assert passed == {"CFLAGS", "NAMED", "GIVEN", *([] if source == "pr:1" else ["https_proxy"])}
+
+
+def test_an_export_to_a_folder_named_by_a_string(project, tmp_path):
+    assert turncheck.build(project, **recipe("native")).export(str(tmp_path / "kept")) == tmp_path / "kept/hello"
+    assert (tmp_path / "kept/hello").is_file()
+
+
 @pytest.mark.quick
 def test_compile_jobs_are_limited_by_memory():
     assert [machine.compile_jobs(16, gigabytes << 30) for gigabytes in (1, 6, 64)] == [1, 4, 16]

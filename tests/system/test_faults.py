@@ -141,11 +141,30 @@ def test_a_checksum_that_does_not_match_and_a_download_that_is_damaged_later(ind
 
 @pytest.mark.parametrize("sign", SIGNALS)
 def test_a_signal_during_a_build(tmp_path, own_cache, sign):
-    project = write(tmp_path / "p", PROJECT | {"source": "echo half; sleep $PAUSE; echo whole"})
-    with started("build", project, *MAKE, env=os.environ | {"PAUSE": "999"}) as process:
+    pause = write(tmp_path, {"pause": "999"}) / "pause"
+    project = write(tmp_path / "p", PROJECT | {"source": f"echo half; sleep $(cat {pause}); echo whole"})
+    with started("build", project, *MAKE) as process:
         eventually(lambda: any(each.read_text() for each in own_cache.glob("work/*/*/src/part")))
         ended_by(process, sign)
-    assert built(project, env=os.environ | {"PAUSE": "0"}) == "half\nwhole"
+    pause.write_text("0")
+    assert built(project) == "half\nwhole"
+
+
+@pytest.mark.parametrize("sign", [*SIGNALS, None])
+def test_nothing_that_a_build_started_outlives_it(tmp_path, own_cache, sign):
+    pids, go = write(tmp_path, {"pids": ""}) / "pids", tmp_path / "go"
+    stray = f"setsid sh -c 'echo $$ >> {pids}; exec sleep 300'"
+    strays = [f"{stray} &", f"({stray} &);", *([f"env -i {stray} &"] if sign else [])]
+    script = f"{' '.join(strays)} until [ -f {go} ]; do sleep 0.1; done"
+    with started("build", write(tmp_path / "p", PROJECT | {"source": script}), *MAKE) as process:
+        eventually(lambda: len(pids.read_text().split()) == len(strays))
+        left = [psutil.Process(int(each)) for each in pids.read_text().split()]
+        if sign:
+            ended_by(process, sign)
+        else:
+            go.touch()
+            assert process.wait(120) == 0
+    eventually(lambda: all(map(is_gone, left)))
 
 
 def slow_to_build(server, tmp_path):

@@ -159,6 +159,14 @@ def test_an_imported_conversation_keeps_its_length(tmp_path):
     assert f"a {'x' * len(SECRET)} b" in saved.read_text()
 
 
+def test_a_password_in_a_failed_builds_log(tmp_path, own_cache):
+    write(tmp_path, {"source/build.sh": f"echo error: curl --user name:{SECRET} failed; false"})
+    flags = ["--engine=native", "--build-command=sh build.sh", "--build-result=server"]
+    done = turncheck_cli("run", tmp_path / "source", "short-chat", *flags, "--out", tmp_path / "out")
+    assert "--user name:***" in done.stdout + done.stderr
+    assert leaks(tmp_path / "out", done) == []
+
+
 @pytest.mark.parametrize("ending", ["true", "false"])
 def test_a_recipes_secret(tmp_path, own_cache, ending):
     recipe = f"""version: 1

@@ -34,7 +34,8 @@ class Build:
     def target(self) -> str:
         return f"image:{self.image}" if self.image else str(libraries.starter(self.executable, self.result.parent))
 
-    def export(self, folder: Path) -> Path:
+    def export(self, folder: str | os.PathLike[str]) -> Path:
+        folder = Path(folder).expanduser()
         exports.export([self.result, self.result.with_name(libraries.FOLDER)], folder)
         return libraries.starter(folder / self.executable.relative_to(self.result.parent), folder)
 
@@ -53,7 +54,7 @@ def build(
     if containers.wanted(settings.engine):
         toolchain = toolchains.Container(recipe, trusted_base or tree, log, afresh=settings.rebuild)
     else:
-        toolchain = toolchains.Native(recipe)
+        toolchain = toolchains.Native(recipe, is_trusted=trusted_base is None)
         if trusted_base:
             progress.say(f"Warning: {label} is untrusted code, and is built and run natively, with your rights.")
     toolchain.jobs = settings.jobs or toolchain.jobs
@@ -115,8 +116,10 @@ def _compile(recipe: Recipe, toolchain: toolchains.Toolchain, folder: Path, labe
                 for done, total, percent in _STEP.findall(file.read())[-1:]:
                     show(int(done or percent), int(total or 100))
     if code:
+        is_own_native = toolchain.name == "native" and not recipe.shipped_folder
+        hint = ". If it missed a variable of yours, pass that on with --build-arg NAME" if is_own_native else ""
         raise BuildFailed(
-            f"the build of {label} {process.describe_exit(code)}; the whole log is {log}",
+            f"the build of {label} {process.describe_exit(code)}{hint}; the whole log is {log}",
             process.lines_that_matter(log),
         )
     if not result.resolve().is_relative_to(folder.resolve()) or not _executables(result, recipe.executable):

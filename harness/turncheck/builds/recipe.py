@@ -45,6 +45,14 @@ class RecipeFile(Strict):
     incremental: bool = False
 
 
+def _build_argument(given: str) -> tuple[str, str]:
+    """A name alone takes its value from the environment, as with `docker build`."""
+    name, has_value, value = given.partition("=")
+    if not name or not (has_value or name in os.environ):
+        raise BadInput(f"--build-arg {given}: expected NAME=VALUE, or the name of a variable that is set")
+    return name, value if has_value else os.environ[name]
+
+
 def users_recipe(settings: Settings, executable: str) -> Recipe | None:
     """Flags win over the settings file."""
     flags = (settings.containerfile, settings.build_args, settings.build_command, settings.build_result)
@@ -62,9 +70,7 @@ def users_recipe(settings: Settings, executable: str) -> Recipe | None:
         containerfile = settings.recipe.parent / saved.containerfile.expanduser()
     if containerfile and not containerfile.is_file():
         raise BadInput(f"{containerfile}: no such Containerfile")
-    if malformed := [each for each in settings.build_args if "=" not in each[1:]]:
-        raise BadInput(f"--build-arg {malformed[0]}: expected NAME=VALUE")
-    arguments = saved.build_args | dict(each.split("=", 1) for each in settings.build_args)
+    arguments = saved.build_args | dict(map(_build_argument, settings.build_args))
     redaction.learn([command])
     for name, value in arguments.items():
         redaction.learn_named(name, value)

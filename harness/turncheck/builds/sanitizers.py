@@ -1,11 +1,10 @@
 """Builds with the compiler's sanitizers, and tells which of them a program has."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from turncheck.builds.recipe import Recipe
-from turncheck.system import containers, process
+from turncheck.system import containers, environment, process
 
 # A program that has the sanitizer names the function, or loads the library.
 _SIGNS = {
@@ -28,5 +27,5 @@ def added_to(recipe: Recipe, names: Sequence[str]) -> Recipe:
 
 def of_program(executable: str, image: str | None = None) -> list[str]:
     command = ["sh", "-c", _SEARCH, executable, "\n".join(sign for signs in _SIGNS.values() for sign in signs)]
-    _, output = containers.output_of(image, command) if image else process.output_of(command, os.environ)
+    _, output = containers.output_of(image, command) if image else process.output_of(command, environment.for_server())
     return [name for name, signs in _SIGNS.items() if set(signs) & set(output.split())]

@@ -15,7 +15,7 @@ import ninja
 from turncheck.builds.recipe import Recipe
 from turncheck.builds.tree import Tree
 from turncheck.errors import BadInput, BrokenEnvironment
-from turncheck.system import containers, digests, loaders, machine, process, progress
+from turncheck.system import containers, digests, environment, loaders, machine, process, progress
 
 WORK = "/work"
 _COMPILER_SETTINGS = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH", "SDKROOT")
@@ -25,14 +25,17 @@ _VERSIONS = "${CC:-cc} --version; ${CXX:-c++} --version; cmake --version; ninja 
 class Native:
     name = "native"
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.env = dict(os.environ)
+    def __init__(self, recipe: Recipe, *, is_trusted: bool) -> None:
         if recipe.shipped_folder:
-            kept = ("HOME", "TMPDIR", "DEVELOPER_DIR", "LD_LIBRARY_PATH", *_COMPILER_SETTINGS)
-            self.env = {name: os.environ[name] for name in kept if name in os.environ}
+            self.env = environment.matching("HOME", "TMPDIR", "DEVELOPER_DIR", "LD_LIBRARY_PATH", *_COMPILER_SETTINGS)
             self.env["PATH"] = os.pathsep.join([cmake.CMAKE_BIN_DIR, ninja.BIN_DIR, *os.get_exec_path()])
             if not shutil.which(shlex.split(self.env.get("CXX") or "c++")[0]):
                 raise BrokenEnvironment("no C++ compiler; install g++ or clang++, or start a container engine")
+        else:
+            named = re.findall(r"\$\{?(\w+)", recipe.command)
+            self.env = environment.for_build() | environment.matching(*named)
+        if not is_trusted:
+            self.env = environment.without_secrets(self.env)
         self.env |= recipe.arguments
         _, versions = process.output_of(["sh", "-c", _VERSIONS], self.env | {"LC_ALL": "C"})
         chosen = [self.env.get(name) for name in _COMPILER_SETTINGS]

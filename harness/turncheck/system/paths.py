@@ -127,8 +127,13 @@ def remove_empty_parents(removed: Path, root: Path) -> None:
             (root / parent).rmdir()
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, mode: int | None = None) -> None:
+    """Without a `mode`, a file that is replaced keeps its own."""
     with scratch_beside(path) as scratch:
         draft = scratch / path.name
         draft.write_text(text, encoding="utf-8")
+        if mode is not None:
+            draft.chmod(mode)
+        elif path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)

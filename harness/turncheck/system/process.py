@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -48,9 +49,10 @@ class Program(Protocol):
 class _Native:
     """Copies a process's output to its log."""
 
-    def __init__(self, process: subprocess.Popen[bytes], log: MaskedLog) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], log: MaskedLog, mark: str) -> None:
         assert process.stdout is not None
         self._process, self._pipe, self._log = process, process.stdout, log
+        self._mark = mark
         self._lock = threading.Lock()
         self._log_error: OSError | None = None
         os.set_blocking(self._pipe.fileno(), False)
@@ -70,6 +72,7 @@ class _Native:
         return code
 
     def kill(self) -> None:
+        reaper.end_marked(self._mark, spared_group=self._process.pid)  # the group gets time to end by itself
         _end(self._process)
 
     def resident_bytes(self) -> int | None:
@@ -120,8 +123,14 @@ class _Native:
 
 @contextlib.contextmanager
 def start(command: Sequence[str], log: Path, env: Mapping[str, str], cwd: Path | None = None) -> Iterator[Program]:
-    with contextlib.closing(MaskedLog(log)) as output, _process(command, subprocess.PIPE, env, cwd) as process:
-        running = _Native(process, output)
+    """Whatever the program starts ends with it."""
+    mark = f"TURNCHECK_STARTED_{uuid.uuid4().hex}"
+    with (
+        contextlib.closing(MaskedLog(log)) as output,
+        reaper.watching("mark", mark, lambda: reaper.end_marked(mark)),
+        _process(command, subprocess.PIPE, {**env, mark: "1"}, cwd) as process,
+    ):
+        running = _Native(process, output, mark)
         try:
             yield running
         finally:

@@ -1,6 +1,6 @@
 """Ends what turncheck started, even when turncheck itself is killed.
 
-A helper process is told of each process group and container. Its input closes when turncheck
+A helper process is told of each process group, mark and container. Its input closes when turncheck
 ends, however that happens, and it then removes those that are left.
 """
 
@@ -14,12 +14,15 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Literal
 
+import psutil
+
+_ROUNDS = 20  # since a process may start another while it is being killed
 _lock = threading.Lock()
 _helper: subprocess.Popen[bytes] | None = None
 
 
 @contextlib.contextmanager
-def watching(kind: Literal["group", "container"], name: str, end: Callable[[], object]) -> Iterator[None]:
+def watching(kind: Literal["mark", "group", "container"], name: str, end: Callable[[], object]) -> Iterator[None]:
     """Calls `end` after the block. Should that be cut short, the helper does it."""
     _tell(f"+ {kind} {name}")
     try:
@@ -27,6 +30,34 @@ def watching(kind: Literal["group", "container"], name: str, end: Callable[[], o
     finally:
         end()
         _tell(f"- {kind} {name}")
+
+
+def end_marked(mark: str, spared_group: int | None = None) -> None:
+    """Kills the processes that have the variable `mark`, and their descendants. `setsid` does not hide them."""
+    for _ in range(_ROUNDS):
+        found = [each for each in psutil.process_iter() if _has_variable(each, mark)]
+        is_done = True
+        for process in {*found, *(child for each in found for child in _descendants(each))}:
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.getpgid(process.pid) != spared_group and process.status() != psutil.STATUS_ZOMBIE:
+                    process.kill()
+                    is_done = False
+        if is_done:
+            return
+
+
+def _has_variable(process: psutil.Process, name: str) -> bool:
+    try:
+        return name in process.environ()
+    except (psutil.Error, OSError):
+        return False
+
+
+def _descendants(process: psutil.Process) -> list[psutil.Process]:
+    try:
+        return process.children(recursive=True)
+    except psutil.Error:
+        return []
 
 
 def reap_now() -> None:
@@ -62,7 +93,9 @@ def _reap_at_end_of_input() -> None:
         (left.add if sign == "+" else left.discard)((kind, name))
     for kind, name in sorted(left, reverse=True):
         with contextlib.suppress(Exception):  # one that is already gone must not spare the rest
-            if kind == "group":
+            if kind == "mark":  # first, while parents still lead to their children
+                end_marked(name)
+            elif kind == "group":
                 os.killpg(int(name), signal.SIGKILL)
             else:
                 import docker

@@ -100,7 +100,7 @@ def learn_named(name: str, value: str) -> None:
     value = value.strip()
     is_reference = value.startswith(("$", "--")) or (value.startswith("/") and os.path.lexists(value))
     is_switch = value.lower() in ("0", "1", "true", "false", "on", "off", "yes", "no")
-    if _is_secret_name(name) and not is_reference and not is_switch:
+    if is_secret_name(name) and not is_reference and not is_switch:
         # llama-server takes a list of keys, and a private key has many lines.
         _add(value, *re.split(r"\s*[,\n]\s*", value), re.sub("^(?:Bearer|Basic) ", "", value))
 
@@ -126,7 +126,7 @@ def masked_command(words: Sequence[str]) -> list[str]:
     shown, flag = [], ""
     for word in words:
         value = _PASSED_ON.sub("", word)
-        is_secret = _is_secret_name(flag) and value in _secrets()
+        is_secret = is_secret_name(flag) and value in _secrets()
         safe = MASK if is_secret else masked_slice(f"{flag} {value}", len(flag) + 1, None)
         shown.append(word.removesuffix(value) + safe)
         flag = value or flag
@@ -159,7 +159,7 @@ def in_bytes(data: bytes, mask: Callable[[str], str] = masked) -> bytes:
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_secret_name(name: str) -> bool:
+def is_secret_name(name: str) -> bool:
     name = re.sub(r"[^a-z0-9]+", "_", name.lower())
     return bool(_SECRET_NAME.search(name)) and not _OTHER_NAME.search(name)
 
@@ -174,7 +174,7 @@ def _places(text: str) -> Iterator[tuple[int, int, str]]:
             continue
         # An ordinary word is a secret only where it stands as one.
         for found in re.finditer(rf"{_AFTER_A_NAME}(?P<value>{re.escape(value)})(?![\w-])", text):
-            if not (name := found[1] or found[2]) or _is_secret_name(name):
+            if not (name := found[1] or found[2]) or is_secret_name(name):
                 yield *found.span("value"), MASK
     lowered = text.lower()
     for words, pattern in _RECOGNISED:
@@ -183,7 +183,7 @@ def _places(text: str) -> Iterator[tuple[int, int, str]]:
                 (*each.span(2), MASK) for each in re.finditer(pattern, text) if not _ORDINARY.fullmatch(each[2])
             )
     for found in _AFTER_A_FLAG.finditer(text) if "--" in text else ():
-        if _is_secret_name(found[1]) and not _ORDINARY.fullmatch(found[2]):
+        if is_secret_name(found[1]) and not _ORDINARY.fullmatch(found[2]):
             yield *found.span(2), MASK
     yield from ((*found.span("password"), MASK) for found in _passwords(text))
     for found in _USERINFO.finditer(text) if "://" in text else ():

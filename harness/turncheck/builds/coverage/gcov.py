@@ -1,7 +1,6 @@
 """Turns the counters that servers wrote into a count for each line."""
 
 import json
-import os
 import posixpath
 import shutil
 from pathlib import Path
@@ -11,7 +10,7 @@ import fastcov
 
 from turncheck.builds.counters import Notes
 from turncheck.errors import BrokenEnvironment
-from turncheck.system import containers, process
+from turncheck.system import containers, environment, process
 
 # It complains of each object that has no counters, and those lines would break into its JSON.
 _GCOV = 'find . -name "*.gcno" -exec "$0" --json-format --stdout {} + 2> /dev/null'
@@ -25,7 +24,7 @@ def line_counts(notes: Notes, counters: Path, image: str | None) -> dict[str, di
         access = containers.Access(read_only={"/counters": counters})
         code, output = containers.output_of(image, ["sh", "-c", f"cd /counters && {_GCOV}", notes.gcov], access)
     else:
-        code, output = process.output_of(["sh", "-c", _GCOV, notes.gcov], os.environ, counters)
+        code, output = process.output_of(["sh", "-c", _GCOV, notes.gcov], environment.for_server(), counters)
     if code:
         raise BrokenEnvironment(f"{notes.gcov} {process.describe_exit(code)} while it read which lines ran")
     sources: dict[str, Any] = {}
