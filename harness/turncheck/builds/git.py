@@ -11,6 +11,9 @@ from turncheck.system import digests, paths, process, progress, redaction
 from turncheck.system.printable import without_credentials
 
 _RESOLVE = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+_FETCH_BRANCHES = ("fetch", "--quiet", "--force", "--tags", "--update-head-ok", "origin", "refs/heads/*:refs/heads/*")
+_REF = re.compile(r"^refs/\S+$", re.M)
+_OF_A_PULL_REQUEST = re.compile(r"refs/(remotes/([^/]+/)?)?(pull|pr|pull-requests|merge-requests|changes)/")
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # set inside git's hooks
 
 
@@ -40,7 +43,7 @@ class Remote:
             name, steps_back = re.split("(?=[~^]|$)", ref, maxsplit=1)
             commit = self._fetch(name)
             if commit is None:  # such as a short hash, which only a clone can resolve
-                self._git("fetch", "--force", "--tags", "--update-head-ok", "origin", "refs/heads/*:refs/heads/*")
+                self._git(*_FETCH_BRANCHES)
             if (commit := self._try(*_RESOLVE, f"{commit or name}{steps_back}^{{commit}}")) is None:
                 raise BadInput(f"{self.shown} has no branch, tag or commit named {ref}")
             return commit
@@ -56,6 +59,19 @@ class Remote:
             merge = self._fetch(f"refs/pull/{number}/merge")
             base = self._git("merge-base", head, f"{merge}^1" if merge else self._fetch("HEAD") or "HEAD")
         return base, head
+
+    def has_taken(self, commit: str) -> bool:
+        """Whether a branch or tag holds the commit. A host also serves strangers' pull requests, by ref or by hash."""
+        holders = ("for-each-ref", "--format=%(refname)", f"--contains={commit}")
+        if Path(self.url).is_dir():  # the user's own, where a remote's branch and a detached HEAD count too
+            code, output = process.output_of(["git", "-C", self.url, *holders], environment())
+            refs = _REF.findall(output)
+            return not code and not (refs and all(map(_OF_A_PULL_REQUEST.match, refs)))
+        with paths.locked(self.clone):
+            self._prepare()
+            if not _REF.search(self._try(*holders, "refs/heads", "refs/tags") or ""):
+                self._git(*_FETCH_BRANCHES, "--filter=blob:none")
+            return bool(_REF.search(self._try(*holders, "refs/heads", "refs/tags") or ""))
 
     def export(self, commit: str) -> Tree:
         entry = _export_of(commit)

@@ -40,7 +40,7 @@ def read(spec: str, repo: str) -> Source:
         return pull_request(int(spec[3:]), repo)[1]
     if match := _GIT.fullmatch(spec):
         remote = Remote(match[1])
-        return at(remote, remote.commit(match[2] or "HEAD"))
+        return of_commit(remote, remote.commit(match[2] or "HEAD"))
     folder = Path(spec).expanduser()
     if not spec or not folder.is_dir():
         raise BadInput(f"{spec}: not a source; expected {FORMS}")
@@ -67,6 +67,12 @@ def _merge_base_and_head(remote: Remote, commits: str) -> tuple[str, str]:
     if code:
         raise BadInput(f"--pr-commits {commits}: the two have no commit in common")
     return found.split()[-1], head
+
+
+def of_commit(remote: Remote, commit: str) -> Source:
+    """It is untrusted, however it was named, unless the repository's owners have taken it."""
+    source = at(remote, commit)
+    return source if remote.has_taken(commit) else replace(source, untrusted_against=at(remote, remote.commit("HEAD")))
 
 
 def at(remote: Remote, commit: str) -> Source:
