@@ -92,6 +92,7 @@ class Turn(BaseModel):
     resident: int | None = None  # bytes of the server's own memory after the turn
     resident_before: int | None = None  # the same while it slept, in the wait before the turn
     route_answers: list[RouteAnswer] = []  # to the request's follow-ups, as far as the server lasted
+    called_while_thinking: bool = False  # the generated model's bias for a call won before its reasoning was closed
     advice: str | None = None  # the runtime's cheapest remedy, should this turn fail
     notes: list[str] = []
 
