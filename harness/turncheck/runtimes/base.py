@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from turncheck.builds.recipe import Recipe
 from turncheck.errors import BadInput
@@ -18,6 +18,7 @@ from turncheck.http.client import Client, Raw
 from turncheck.runtimes import logs, pasted, sanitizer_log
 from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.target import Target
+from turncheck.runtimes.templates import Templates
 from turncheck.scenario.schema import Ability, Family, Scenario, Step
 from turncheck.settings import Settings
 from turncheck.system import process
@@ -161,6 +162,15 @@ class Server(Prompter, ABC):
             time.sleep(0.5)
 
 
+class WrittenList(NamedTuple):
+    """The user's own copy of a runtime's model list."""
+
+    path: Path
+    tag: str  # of the model that was changed
+    backup: Path | None
+    exports: list[str]  # shell lines that make the server use it
+
+
 class Runtime(ABC):
     name: ClassVar[str]
     executable: ClassVar[str]
@@ -205,6 +215,13 @@ class Runtime(ABC):
     @abstractmethod
     def prepare(self, attached: Sequence[bool], log_folder: Path) -> dict[str, str]:
         """Checks and makes what servers will need, before anything is built. Returns the inputs, for the record."""
+
+    def templates(self) -> Templates:
+        raise BadInput(f"--runtime {self.name}: it does not show what a template renders")
+
+    def write_model_list(self, target: Path, tag: str, context: int, original: Path | None) -> WrittenList:
+        """With `context` as that model's default."""
+        raise BadInput(f"--write: {self.name} keeps no model list")
 
     def families(self, attached: bool) -> tuple[Family, ...]:
         """Those that it can generate, with these settings."""

@@ -10,6 +10,7 @@ from turncheck.system.loaders import suggestion
 
 RUNTIMES: dict[str, type[Runtime]] = {each.name: each for each in (LlamaCpp, Flm, OpenAi)}
 DEFAULT = LlamaCpp.name
+DEFAULT_FOR_MODEL_LISTS = Flm.name
 
 
 def create(name: str | None, settings: Settings) -> Runtime:

@@ -22,6 +22,7 @@ from turncheck.runtimes.llama_cpp.models import families, generated
 from turncheck.runtimes.llama_cpp.pasted import Assembler
 from turncheck.runtimes.llama_cpp.server import LlamaServer
 from turncheck.runtimes.llama_cpp.templates import reply_syntax
+from turncheck.runtimes.llama_cpp.templates.survey import LlamaTemplates
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import FAMILIES, Ability, Family, Scenario, ServerSettings, Step
 from turncheck.settings import DEFAULT_GENERATE, Settings
@@ -89,6 +90,9 @@ class LlamaCpp(Runtime):
             loaders.read_text(settings.chat_template)
             inputs["chat_template_sha256"] = digests.of_file(settings.chat_template)
         return inputs
+
+    def templates(self) -> LlamaTemplates:
+        return LlamaTemplates(self.starter)
 
     def families(self, attached: bool) -> tuple[Family, ...]:
         return () if attached or self.settings.model else tuple(families.FAMILIES)
