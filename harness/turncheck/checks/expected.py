@@ -6,7 +6,6 @@ from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
 from turncheck.history import Expectation
-from turncheck.runtimes.llama_cpp.features import FEATURES
 from turncheck.system.printable import shortened
 
 
@@ -14,15 +13,8 @@ class Expected(Check):
     name = "expected"
 
     def judge(self, evidence: Evidence) -> Judgement | None:
-        """A step does what its scenario expects of it. By the last one, each feature that it asks for has run."""
-        history, expectation = evidence.history, evidence.turn.request.expectation
-        own = _of_the_step(evidence, expectation) if expectation else None
-        asked = [each for each in FEATURES if each.proof and each.name in history.features]
-        if (own and own.status != "pass") or not asked or evidence.turn is not history.turns[-1]:
-            return own
-        if idle := [each for each in asked if not each.ran(history)]:
-            return unknown(f"nothing shows that this covers {idle[0].name}: that takes {idle[0].proof}")
-        return PASS
+        expectation = evidence.turn.request.expectation
+        return _of_the_step(evidence, expectation) if expectation else None
 
 
 def _of_the_step(evidence: Evidence, expected: Expectation) -> Judgement | None:

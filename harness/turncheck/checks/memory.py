@@ -12,7 +12,6 @@ from turncheck.history import LONG_SESSION, History, Turn
 ROUNDING = 0.002  # MiB, of the sizes in the log
 STEADY = 0.75  # MiB in a quarter of a session: see docs/checks.md
 MEBIBYTE = 1 << 20
-LARGE_CONTEXT, GIVEN_BACK = 1 << 17, 20  # tokens and MiB; the attention model's cache of that size takes 64
 MORE = 1.25
 SPARE_CHECKPOINTS = 2
 
@@ -21,8 +20,7 @@ class Memory(Check):
     name = "memory"
 
     def judge(self, evidence: Evidence) -> Judgement | None:
-        """Checkpoints and saved prompts stay within the server's own limits, a long session stops growing, and a
-        server that sleeps gives its cache's memory back."""
+        """Checkpoints and saved prompts stay within the server's own limits, and a long session stops growing."""
         turn, turns = evidence.turn, evidence.history.turns
         for event in turn.logged("created"):
             if event.held and event.limit is not None and event.held > event.limit:
@@ -32,8 +30,6 @@ class Memory(Check):
             if event.mebibytes and event.limit and event.mebibytes > event.limit + ROUNDING:
                 message = f"the RAM cache holds {event.mebibytes:g} MiB, though its limit is {event.limit:g}"
                 return fail(Code.RAM_CACHE_OVERFULL, message, [event.line], event.mebibytes)
-        if turn.logged("slept") and (said := _asleep(evidence)):
-            return said
         if turn is turns[-1] and len(turns) >= LONG_SESSION and any(each.resident for each in turns):
             return _growth(turns)
         if any(each.from_ram for each in turn.logged("swapped")) and not turn.logged("saved"):
@@ -68,21 +64,6 @@ class Memory(Check):
             message = f"the RAM cache holds up to {_most_saved(after):g} MiB, up from {_most_saved(before):g}"
             return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
         return PASS
-
-
-def _asleep(evidence: Evidence) -> Judgement | None:
-    """Waking up takes memory again, unless it was never given back. Only a large cache shows that."""
-    turn = evidence.turn
-    if not (evidence.conditions.exact and not evidence.conditions.lossy and turn.request.wait and turn.answered):
-        return None
-    if (evidence.conditions.context or 0) < LARGE_CONTEXT or evidence.conditions.needs_checkpoints is not False:
-        return None
-    if not (turn.resident and turn.resident_before):
-        return unknown("the server's resident memory during its sleep is not known")
-    if turn.resident - turn.resident_before >= GIVEN_BACK * MEBIBYTE:
-        return PASS
-    asleep, awake = turn.resident_before / MEBIBYTE, turn.resident / MEBIBYTE
-    return fail(Code.KEPT_WHILE_ASLEEP, f"holds {asleep:.0f} MiB while it sleeps, and {awake:.0f} MiB when awake")
 
 
 def _growth(turns: Sequence[Turn]) -> Judgement:

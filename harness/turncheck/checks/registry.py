@@ -24,13 +24,14 @@ from turncheck.checks import (
 )
 from turncheck.checks.base import Check
 from turncheck.checks.evidence import Evidence, each_turn
-from turncheck.checks.findings import Result, unknown
+from turncheck.checks.findings import Judgement, Result, unknown
 from turncheck.checks.pairs import JudgedTurn, PairEvidence
 from turncheck.history import History
+from turncheck.runtimes import feature_registry
 from turncheck.settings import DEFAULT_ALLOWANCE
 
 # In the order in which reports list them.
-_ALL: tuple[Check, ...] = (
+_GENERAL: tuple[Check, ...] = (
     alive.Alive(),
     sanitizer.Sanitizer(),
     errors.Errors(),
@@ -48,6 +49,10 @@ _ALL: tuple[Check, ...] = (
     expected.Expected(),
     routes.Routes(),
 )
+_GENERAL_NAMES = {each.name for each in _GENERAL}
+_PARTS = [each for each in feature_registry.CHECKS if each.name in _GENERAL_NAMES]
+_ALL = (*_GENERAL, *(each for each in feature_registry.CHECKS if each not in _PARTS))
+_GRAVEST_FIRST = ("fail", "unknown", "pass")
 ALL_CHECKS = {each.name: each for each in _ALL}
 CHECKS = {each.name: each for each in _ALL if type(each).judge is not Check.judge}
 PAIR_CHECKS = {each.name: each for each in _ALL if type(each).compare is not Check.compare}
@@ -61,7 +66,7 @@ def judge_turn(evidence: Evidence, names: Iterable[str]) -> Iterator[Result]:
     turn = evidence.turn
     for check in (CHECKS[name] for name in names):
         if turn.response:
-            judgement = check.judge(evidence)
+            judgement = _with_its_parts(check, evidence)
         else:
             judgement = unknown("the turn was never reached") if check.judges_every_turn else None
         if judgement is None:
@@ -72,6 +77,12 @@ def judge_turn(evidence: Evidence, names: Iterable[str]) -> Iterator[Result]:
             code = bug.code if bug else judgement.code
             judgement, advice = replace(judgement, code=code), (bug and bug.workaround) or check.advice(code, turn)
         yield Result.of(judgement, check.name, evidence.history.scenario, turn.number, advice)
+
+
+def _with_its_parts(check: Check, evidence: Evidence) -> Judgement | None:
+    """A server feature may add to a general check. The gravest judgement stands."""
+    judgements = (each.judge(evidence) for each in (check, *_PARTS) if each.name == check.name)
+    return min(filter(None, judgements), key=lambda each: _GRAVEST_FIRST.index(each.status), default=None)
 
 
 def each_turn_of_both(before: History, after: History, allowance: int) -> list[PairEvidence]:

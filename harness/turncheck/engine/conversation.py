@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from turncheck.engine import edits
 from turncheck.errors import Unplayable
 from turncheck.history import Request, Response, Turn
+from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter
-from turncheck.runtimes.llama_cpp import features
 from turncheck.scenario import schema
 from turncheck.scenario.schema import Call, Scenario, Step, Text, Tools, tool_list
 from turncheck.scenario.text import expand, filler
@@ -37,7 +37,7 @@ class Conversation:
         """The caller appends the turns of each group of requests to `turns` before it asks for the next."""
         self._scenario, self._server, self._turns = scenario, server, turns
         self._start = _State(_with_system([], scenario.system), _definitions(scenario.tools))
-        self._features = features.asked_by(scenario)
+        self._features = feature_registry.asked_by(scenario)
         self._chats: dict[str, list[_State]] = {}
 
     def requests(self) -> Iterator[list[Prepared]]:
@@ -147,6 +147,7 @@ class Conversation:
             disconnect=bool(step.disconnect),
             while_generating=step.disconnect == "generation",
             concurrent=step.concurrent,
+            wait=step.wait,
             own_fields=given,
         )
         for feature in self._features:

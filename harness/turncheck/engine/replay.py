@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator
 from turncheck.engine.conversation import Conversation, Prepared, together
 from turncheck.errors import Unplayable
 from turncheck.history import History, Request, Response, Turn
+from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter, Server
-from turncheck.runtimes.llama_cpp import features
 from turncheck.scenario.schema import Scenario
 
 
 def play(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: bool = True) -> History:
     """Replies and edit positions come from this server as the conversation goes."""
     history = History(scenario=name, runtime=runtime, conditions=server.conditions)
-    asked = features.asked_by(scenario)
+    asked = feature_registry.asked_by(scenario)
     if server.has_features:
         history.features = [each.name for each in asked]
     elif lacking := [each.name for each in asked if each.needs_own_server]:
-        raise Unplayable(f"{lacking[0]} can be played only on a llama-server that turncheck starts")
+        raise Unplayable(f"{lacking[0]} takes a server that has this feature, and that turncheck starts")
     return _record(history, Conversation(scenario, server, history.turns).requests(), server, cold)
 
 

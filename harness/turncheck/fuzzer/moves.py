@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import Field
 
 from turncheck.runtimes.feature import Feature, Pick
-from turncheck.runtimes.llama_cpp.features.sleep import Sleep
 from turncheck.scenario.schema import Ability, Family, Scenario
 from turncheck.system.strict import Strict
 
@@ -45,7 +44,7 @@ class Space:
 
     def without_timing(self) -> "Space":
         """Timing decides what disconnects, concurrent requests and sleep leave in a cache."""
-        features = [each for each in self.features if not isinstance(each, Sleep)]
+        features = [each for each in self.features if not each.depends_on_timing]
         return replace(self.without("disconnects", "concurrency"), features=features)
 
 

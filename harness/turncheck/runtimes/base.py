@@ -231,8 +231,12 @@ class Runtime(ABC):
     def not_covered(self, played: Sequence[Scenario]) -> list[str]:
         """What these scenarios leave out, apart from the server's features."""
 
+    def loads_from_source(self, path: str) -> bool:
+        """Whether its server reads that file of the source as it runs, so that equal builds may still differ."""
+        return False
+
     def follow(self, target: Target, first: History) -> None:  # noqa: B027
-        """Takes note, before `target` plays the same requests, of what the other side's model was."""
+        """Takes note, before `target` gets the same requests, of what the other side's model was."""
 
     def features_in(self, history: History) -> set[str]:
         return {each.name for each in self.features if each.ran(history)}

@@ -1,8 +1,13 @@
 """What a server feature says of itself. Each hook does nothing unless the feature needs it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
+from turncheck.checks.base import Check
+from turncheck.checks.evidence import Evidence
+from turncheck.checks.findings import PASS, Judgement, unknown
 from turncheck.history import History, Request, Turn
 from turncheck.system.strict import Strict, Where
 
@@ -33,7 +38,7 @@ class Written(Protocol):
 
 
 class ServerBuild(Protocol):
-    """The llama-server that is about to be started."""
+    """The server that is about to be started."""
 
     def offers(self, text: str) -> bool:
         """Whether its help has that word."""
@@ -42,7 +47,7 @@ class ServerBuild(Protocol):
         """The first of these that it has. Raises `Unplayable` if it has none."""
 
     def generated(self, what: str) -> str:
-        """The path of an accessory to its model: see `models.accessories`."""
+        """The path of a generated file that goes with its model, such as an adapter."""
 
 
 class Pick(Protocol):
@@ -58,9 +63,16 @@ class Feature:
     scenario_keys: ClassVar[type[Keys] | None] = None
     server_keys: ClassVar[type[Keys] | None] = None
     step_keys: ClassVar[type[Keys] | None] = None
-    needs_own_server: ClassVar[bool] = True  # a llama-server that turncheck starts
+    needs_own_server: ClassVar[bool] = True  # one that turncheck starts
+    needs_source: ClassVar[bool] = False  # its scenarios load a file of the source under test
+    depends_on_timing: ClassVar[bool] = False  # so that generated conversations for two sides leave it out
+    suits_other_templates: ClassVar[bool] = True  # its scenarios still hold when one side has a template of its own
+    is_slow: ClassVar[bool] = False  # so that only its own files and words call for its deep scenarios
 
-    quick: ClassVar[tuple[str, ...]] = ()  # scenarios that `verify` always plays
+    # One that has the name of a general check, such as `memory`, becomes a part of that.
+    checks: ClassVar[tuple[Check, ...]] = ()
+
+    quick: ClassVar[tuple[str, ...]] = ()  # scenarios that `verify` always runs
     deep: ClassVar[tuple[str, ...]] = ()  # and those that a change calls for, in these files or near these words
     files: ClassVar[tuple[str, ...]] = ()
     words: ClassVar[str | None] = None
@@ -76,6 +88,10 @@ class Feature:
             if keys
             for name, field in keys.model_fields.items()
         )
+
+    def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Deep and quick scenarios that depend on the source. `files` are the paths that both sides have."""
+        return [], []
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         yield from ()
@@ -101,6 +117,37 @@ class Feature:
     def ran(self, history: History) -> bool:
         """Whether its path in the server is seen to have run."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class ModelFamily:
+    """A kind of cache, for which a runtime generates a model."""
+
+    quick: tuple[str, ...]  # scenarios, as for a feature
+    deep: tuple[str, ...]
+    cache_files: tuple[str, ...]  # patterns of the files that hold this kind of cache
+    other_files: tuple[str, ...]  # and of the others that its model depends on
+
+
+class FeaturesRan(Check):
+    name = "expected"
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features = [each for each in features if each.proof]
+
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """By a scenario's last turn, each feature that it asks for has run."""
+        history = evidence.history
+        asked = [each for each in self._features if each.name in history.features]
+        if not asked or evidence.turn is not history.turns[-1]:
+            return None
+        if idle := [each for each in asked if not each.ran(history)]:
+            return unknown(f"nothing shows that this covers {idle[0].name}: that takes {idle[0].proof}")
+        return PASS
+
+
+def matching(paths: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    return [path for path in paths if any(fnmatchcase(path, pattern) for pattern in patterns)]
 
 
 def answered(history: History) -> list[Turn]:

@@ -5,14 +5,13 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
 
 from turncheck.errors import BadInput
-from turncheck.runtimes.llama_cpp.features import FEATURES
-from turncheck.runtimes.llama_cpp.models.families import FAMILIES
+from turncheck.runtimes.feature_registry import FAMILIES, FEATURES
 from turncheck.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
 from turncheck.system import loaders, redaction
 from turncheck.system.paths import shipped
@@ -26,14 +25,13 @@ class NamedScenario:
     name: str
     scenario: Scenario
     is_shipped: bool = False
+    is_generated: bool = False
 
     def on(self, family: Family) -> "NamedScenario":
         """The same conversation on another generated model."""
-        if family == (self.scenario.model or "hybrid"):
+        if family == self.scenario.family:
             return self
-        return NamedScenario(
-            f"{self.name}@{family}", self.scenario.model_copy(update={"model": family}), self.is_shipped
-        )
+        return replace(self, name=f"{self.name}@{family}", scenario=self.scenario.model_copy(update={"model": family}))
 
 
 def load(path: Path) -> NamedScenario:

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
 
 from turncheck.apis import CONVERSATION_APIS, Api, ConversationApi
-from turncheck.runtimes.llama_cpp.features import FEATURES, sleep, slot_files
-from turncheck.runtimes.llama_cpp.features.own_fields import WholeRequest
-from turncheck.runtimes.llama_cpp.models import families
+from turncheck.runtimes import feature_registry
+from turncheck.scenario.bodies import WholeRequest
 from turncheck.system.strict import FieldError, Strict, as_list
 
 MAX_STEPS = 2_000
 MAX_CHARACTERS = 8_000_000
 MAX_TOOLS = 512
-FAMILIES = ("hybrid", "recurrent", "sliding", "attention")  # that ordinary scenarios are played on
+LONGEST_WAIT = 600  # seconds
+FAMILIES = ("hybrid", "recurrent", "sliding", "attention")  # that ordinary scenarios are run on
 
 Kind = TypeVar("Kind")
 
@@ -29,10 +29,10 @@ if TYPE_CHECKING:  # a feature reads its own keys through its own classes
 else:
 
     def _of_all_features(place):
-        parts = [keys for each in reversed(FEATURES) if (keys := getattr(each, place))]
+        parts = [keys for each in reversed(feature_registry.FEATURES) if (keys := getattr(each, place))]
         return type(place, tuple(parts), {"__module__": __name__})
 
-    Family = Literal[tuple(families.FAMILIES)]
+    Family = Literal[tuple(feature_registry.FAMILIES)]
     ScenarioKeys = _of_all_features("scenario_keys")
     ServerKeys = _of_all_features("server_keys")
     StepKeys = _of_all_features("step_keys")
@@ -137,6 +137,7 @@ class Step(StepKeys):
     disconnect: bool | Literal["generation"] = Field(False, description="Hangs up during prefill, or generation.")
     api: Api = Field("chat", description="The endpoint of this request; by default the scenario's.")
     tag: ModelTag | None = None
+    wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Seconds to wait first. It may be a step by itself.")
 
     @property
     def is_outside(self) -> bool:
@@ -166,8 +167,6 @@ class Step(StepKeys):
             raise ValueError("only an `aside` can choose this `api`")
         if self.request is not None and (self.api != "chat" or self.call):
             raise ValueError("a `request` is a whole chat body, and takes neither `api` nor `call`")
-        if vars(self)["image"] and self.user is None:
-            raise ValueError("an `image` goes with a `user` message")
         if (self.after and self.messages is None) or (self.messages == [] and not self.after):
             raise ValueError("`after` goes with `messages`, and a request needs at least one message")
         if self.aside is not None and self.call:
@@ -185,6 +184,7 @@ class ServerSettings(ServerKeys):
 class Scenario(ScenarioKeys):
     version: Literal[1]
     description: str = ""
+    redacted: bool = Field(False, description="All text is made up, as `--redact` leaves it, so it may be posted.")
     runtime: str | None = Field(None, description="The only runtime that this scenario suits.")
     model: Family | None = Field(
         None, description="The only family of generated model to use; hybrid if one is needed."
@@ -200,6 +200,10 @@ class Scenario(ScenarioKeys):
     send_reasoning: bool = Field(True, description="The client sends reasoning back.")
     tag: ModelTag = Field("full", description="How requests name the model.")
     steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
+
+    @property
+    def family(self) -> Family:
+        return self.model or "hybrid"
 
     def part(self, keys: type[Kind]) -> Kind:
         assert isinstance(self, keys)
@@ -221,7 +225,7 @@ class Scenario(ScenarioKeys):
             together = [*together, step] if step.concurrent else [step]
             if not step.is_outside and step.keep:
                 kept[step.chat] = [*earlier, step]
-        for feature in FEATURES:
+        for feature in feature_registry.FEATURES:
             for where, why in feature.mistakes(self):
                 raise FieldError(where, why)
         texts = [self.system, *(tool.description for tool in tools)]
@@ -238,9 +242,9 @@ def _with_waits_folded(steps: list[Step]) -> list[Step]:
     """A step that only waits becomes a part of the next, so that each step is one turn."""
     folded, waited = [], 0.0
     for index, step in enumerate(steps):
-        waited += sleep.Step.of(step).wait
-        if waited > sleep.LONGEST_WAIT:
-            raise FieldError(("steps", index, "wait"), f"more than the limit of {sleep.LONGEST_WAIT} s in a row")
+        waited += step.wait
+        if waited > LONGEST_WAIT:
+            raise FieldError(("steps", index, "wait"), f"more than the limit of {LONGEST_WAIT} s in a row")
         if not step.only_waits:
             folded.append(step.model_copy(update={"wait": waited}) if waited else step)
             waited = 0
@@ -269,7 +273,7 @@ def _mistake(step: Step, earlier: list[Step], together: list[Step], tools: set[s
             not step.is_outside and any(each.chat == step.chat and not each.is_outside for each in together)
         ):
             return "concurrent", "this needs a step of another `chat` just before it"
-        if slot_files.Step.of(step).slot or any(each.disconnect for each in (step, *together)):
+        if any(each.disconnect for each in (step, *together)):
             return "concurrent", "this cannot go with `slot` or `disconnect`"
     return None
 

@@ -22,6 +22,7 @@ from turncheck.runtimes.llama_cpp.models import families, generated
 from turncheck.runtimes.llama_cpp.pasted import Assembler
 from turncheck.runtimes.llama_cpp.server import LlamaServer
 from turncheck.runtimes.llama_cpp.templates import reply_syntax
+from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
 from turncheck.runtimes.llama_cpp.templates.survey import LlamaTemplates
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import FAMILIES, Ability, Family, Scenario, ServerSettings, Step
@@ -131,6 +132,9 @@ class LlamaCpp(Runtime):
 
         with self._serve_own(target, scenario, log) as server:
             yield server
+
+    def loads_from_source(self, path: str) -> bool:
+        return name_in_tree(path) is not None
 
     def follow(self, target: Target, first: History) -> None:
         if first.conditions.language:

@@ -3,6 +3,7 @@
 from turncheck.runtimes.feature import Feature, Written
 from turncheck.runtimes.llama_cpp.features import (
     adapters,
+    cache_kinds,
     cache_reuse,
     checkpoints,
     choices,
@@ -26,6 +27,7 @@ from turncheck.runtimes.llama_cpp.features import (
     speculation,
 )
 
+FAMILIES = cache_kinds.FAMILIES
 # Flags and body fields are added in this order, so that a scenario's own come last, and win.
 FEATURES: tuple[Feature, ...] = (
     slots.Slots(),

@@ -3,6 +3,7 @@
 import base64
 import random
 import re
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -10,7 +11,7 @@ from pydantic import BeforeValidator, Field
 from turncheck.history import History, Request
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
 from turncheck.runtimes.llama_cpp.models.image_sizes import GRID_PROJECTOR, IMAGE_TOKENS
-from turncheck.system.strict import Strict, as_list
+from turncheck.system.strict import Strict, Where, as_list
 
 SIDE = 8  # pixels
 LAST_IMAGE = 9999
@@ -45,6 +46,11 @@ class Images(Feature):
     def is_asked(self, scenario: Written) -> bool:
         whole_requests = [Request(body=body) for step in scenario.steps if (body := vars(step)["request"])]
         return super().is_asked(scenario) or any(each.images for each in whole_requests)
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        for index, step in enumerate(scenario.steps):
+            if Step.of(step).image and vars(step)["user"] is None:
+                yield ("steps", index), "an `image` goes with a `user` message"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         if Server.of(scenario.server).image_grid:

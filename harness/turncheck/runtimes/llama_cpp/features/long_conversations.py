@@ -1,4 +1,4 @@
-"""Prompts of many batches. They take most of a run's time, so that most are played only for a change that calls."""
+"""Prompts of many batches. They take most of a run's time, so that most are run only for a change that calls."""
 
 from turncheck.history import History
 from turncheck.runtimes.feature import Feature, answered
@@ -8,6 +8,7 @@ LONG_PROMPT = 8192  # tokens
 
 class LongConversations(Feature):
     name = f"prompts of over {LONG_PROMPT:,} tokens"
+    is_slow = True
     quick = ("long-tool-loop",)
     deep = (
         *("agent-session", "long-chat-reasoning-dropped", "long-chat-reasoning-preserved"),

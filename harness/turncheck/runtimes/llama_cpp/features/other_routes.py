@@ -38,6 +38,7 @@ class Scenario(Keys):
 class OtherRoutes(Feature):
     name = "other routes"
     scenario_keys = Scenario
+    suits_other_templates = False  # the generated model is then another, of which the scenarios know nothing
     quick = ("completion-routes", "slot-routes")
     deep = (
         "slot-routes@hybrid",

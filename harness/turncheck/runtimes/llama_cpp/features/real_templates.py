@@ -1,9 +1,17 @@
 """A chat template of the source under test, whose language the generated model speaks."""
 
+import difflib
+from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
+
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Keys, answered
+from turncheck.runtimes.feature import Feature, Keys, answered, matching
+from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
+
+# Each has another kind of parser. Of a group, the first that the source has.
+POPULAR = (("Qwen3.5-4B", "Qwen3-Coder"), ("openai-gpt-oss-120b",), ("google-gemma-4-31B-it", "Qwen-Qwen3-0.6B"))
 
 
 class Scenario(Keys):
@@ -16,11 +24,26 @@ class RealTemplates(Feature):
     name = "real chat templates"
     proof = "a reply in the template's own syntax that the server's parser read"
     scenario_keys = Scenario
-    # Which templates these call for is known only with the source at hand: see `engine.template_selection`.
+    needs_source = True
     files = (
         *("common/chat*", "common/parsers/*", "common/peg-parser*", "common/jinja/*", "vendor/minja/*"),
         *("common/json-schema-to-grammar*", "common/json-partial*", "common/regex-partial*"),
     )
 
+    def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
+        at_hand = {name for each in files if (name := name_in_tree(each))}
+        called_for = [name for each in changed if (name := name_in_tree(each))]
+        popular = [name for group in POPULAR for name in [each for each in group if each in at_hand][:1]]
+        if code := matching(changed, self.files):
+            called_for += sorted(at_hand, key=lambda name: (-_likeness(name, code), name not in popular, name))
+        return [f"template-{name}" for name in called_for], [f"template-{name}" for name in popular]
+
     def ran(self, history: History) -> bool:
         return any(turn.request.script and turn.request.script.understood for turn in answered(history))
+
+
+def _likeness(template: str, code: Sequence[str]) -> int:
+    """A parser's file is named after its templates. Those come first, so that a run can stop early."""
+    stems = [PurePosixPath(each).stem for each in code if each.startswith("common/parsers/")]
+    runs = (difflib.SequenceMatcher(None, template.lower(), stem).find_longest_match().size for stem in stems)
+    return max(runs, default=0)

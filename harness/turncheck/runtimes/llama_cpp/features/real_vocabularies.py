@@ -1,14 +1,17 @@
 """A real tokenizer, with which a reply need not become the same tokens when it is sent back."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from pydantic import Field
 
 from turncheck.history import History, Turn
-from turncheck.runtimes.feature import Feature, Keys, Written, answered
+from turncheck.runtimes.feature import Feature, Keys, Written, answered, matching
 from turncheck.runtimes.llama_cpp.features import long_replies, real_templates
 from turncheck.system.strict import Where
+
+QUICK_VOCABULARY = "llama-spm"  # the others take several times as long to load
+MORE_VOCABULARIES = ("gpt-2", "llama-bpe", "qwen35", "gemma-4")
 
 
 class Scenario(Keys):
@@ -21,7 +24,12 @@ class RealVocabularies(Feature):
     name = "real tokenizers"
     proof = "a reply that became other tokens when it was sent back"
     scenario_keys = Scenario
+    needs_source = True
     files = ("src/llama-vocab*", "src/unicode*")
+
+    def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
+        deep = [f"vocabulary-{name}" for name in MORE_VOCABULARIES if matching(changed, self.files)]
+        return deep, [f"vocabulary-{QUICK_VOCABULARY}"] if "src/llama-vocab.cpp" in files else []
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         has_others = (
@@ -40,7 +48,7 @@ def _comes_back_otherwise(history: History, turn: Turn, later: Turn) -> bool:
     assert turn.response
     held = [*history.tokens_of(turn), *turn.response.generated_ids[:-1]]
     now = history.tokens_of(later)
-    said = history.text_of(history.tokens_of(turn)) + turn.response.content
+    continued = history.text_of(history.tokens_of(turn)) + turn.response.content
     # SentencePiece puts a space after a special token.
-    goes_on = history.text_of(now).replace(" ", "").startswith(said.replace(" ", ""))
+    goes_on = history.text_of(now).replace(" ", "").startswith(continued.replace(" ", ""))
     return bool(turn.response.content) and goes_on and now[: len(held)] != held

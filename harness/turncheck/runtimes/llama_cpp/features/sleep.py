@@ -2,36 +2,58 @@
 
 from pydantic import Field
 
-from turncheck.history import History, Request
+from turncheck.checks.base import Check
+from turncheck.checks.codes import Code
+from turncheck.checks.evidence import Evidence
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.memory import MEBIBYTE
+from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
-from turncheck.system.strict import Strict
 
-LONGEST_WAIT = 600
+LARGE_CONTEXT, GIVEN_BACK = 1 << 17, 20  # tokens and MiB; the attention model's cache of that size takes 64
 
 
 class Server(Keys):
     sleep: int | None = Field(None, ge=1, description="Idle seconds after which the server sleeps.")
 
 
-class Step(Keys):
-    wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Seconds to wait first. It may be a step by itself.")
+class GivesMemoryBack(Check):
+    name = "memory"
+
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """Waking up takes memory again, unless it was never given back. Only a large cache shows that."""
+        turn, conditions = evidence.turn, evidence.conditions
+        if not (turn.logged("slept") and turn.request.wait and turn.answered):
+            return None
+        if not conditions.exact or conditions.lossy:
+            return None
+        if (conditions.context or 0) < LARGE_CONTEXT or conditions.needs_checkpoints is not False:
+            return None
+        if not (turn.resident and turn.resident_before):
+            return unknown("the server's resident memory during its sleep is not known")
+        if turn.resident - turn.resident_before >= GIVEN_BACK * MEBIBYTE:
+            return PASS
+        asleep, awake = turn.resident_before / MEBIBYTE, turn.resident / MEBIBYTE
+        return fail(Code.KEPT_WHILE_ASLEEP, f"holds {asleep:.0f} MiB while it sleeps, and {awake:.0f} MiB when awake")
 
 
 class Sleep(Feature):
     name = "sleep and wake"
     proof = "an answer after a sleep"
-    server_keys, step_keys = Server, Step
+    server_keys = Server
+    depends_on_timing = True
+    checks = (GivesMemoryBack(),)
     quick = ("sleep-and-wake",)
     deep = ("sleep-gives-back",)
     words = r"sleep|destroy"
     files = ("*/server/server-queue*",)
 
+    def is_asked(self, scenario: Written) -> bool:
+        return super().is_asked(scenario) or any(vars(step)["wait"] for step in scenario.steps)
+
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         seconds = Server.of(scenario.server).sleep
         return [build.flag("--sleep-idle-seconds"), str(seconds)] if seconds else []
-
-    def shape(self, request: Request, step: Strict, scenario: Written) -> None:
-        request.wait = Step.of(step).wait
 
     def vary(self, scenario: Json, pick: Pick) -> None:
         # Seldom, because nothing else happens meanwhile.

@@ -37,6 +37,8 @@ class SlotFiles(Feature):
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         actions = [Step.of(step).slot for step in scenario.steps]
         for index, action in enumerate(actions):
+            if action and vars(scenario.steps[index])["concurrent"]:
+                yield ("steps", index, "concurrent"), "this cannot go with `slot` or `disconnect`"
             if action in ("restore", "restore-damaged") and "save" not in actions[:index]:
                 yield ("steps", index, "slot"), "no earlier step saves the slot"
 

@@ -1,0 +1,76 @@
+"""The parts of a request's body that a scenario may give as they are."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, Field, JsonValue, ValidationError
+
+Json = dict[str, Any]
+
+_HAVE_KEYS = {"messages": "request", "prompt": "aside", "tools": "tools", "stream": "stream"}
+
+
+def _addresses(value: Any) -> Iterator[Any]:
+    """What a server would load for a part of a message."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            if key == "url" or (key.endswith("_url") and not isinstance(each, dict)):
+                yield each
+            if key.startswith("input_") and isinstance(each, dict) and ":" in str(each.get("data")):
+                yield each["data"]
+            yield from _addresses(each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _addresses(each)
+
+
+def _only_settings(body: Json) -> Json:
+    for key in sorted(body.keys() & _HAVE_KEYS.keys()):
+        raise ValueError(f"`{key}` cannot be a body field; use the key `{_HAVE_KEYS[key]}`")
+    for key in sorted(body.keys() & {"input", "system", "multimodal_data"}):
+        raise ValueError(f"`{key}` cannot be a body field, since it is a part of the conversation")
+    return _with_plain_numbers(body)
+
+
+def _with_plain_numbers(body: Json) -> Json:
+    for key in ("max_tokens", "max_completion_tokens", "n_predict", "n", "id_slot"):
+        if not isinstance(body.get(key, 0), int | None):
+            raise ValueError(f"`{key}` must be a whole number")
+    return {key: value for key, value in body.items() if value is not None}
+
+
+class _Function(BaseModel):
+    name: str
+
+
+class _Tool(BaseModel):
+    function: _Function
+
+
+class _Message(BaseModel):
+    role: str
+    content: str | list[dict[str, JsonValue]] | None = None
+    tool_calls: list[_Tool] | None = None
+
+
+class _ChatBody(BaseModel):
+    messages: list[_Message] = Field(min_length=1)
+    tools: list[_Tool] = []
+    stream: bool = False
+
+
+def _a_chat_body(body: Json) -> Json:
+    body = _with_plain_numbers(body)
+    try:
+        _ChatBody.model_validate(body, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"not a chat request: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    contents = [message.get("content") for message in body["messages"]]
+    if any(not str(each).startswith("data:") for each in _addresses(contents)):
+        raise ValueError("a message names a file or a web address for the server to load; give it as a data: URL")
+    return body
+
+
+Fields = Annotated[dict[str, JsonValue], AfterValidator(_only_settings)]
+WholeRequest = Annotated[dict[str, JsonValue], AfterValidator(_a_chat_body)]
