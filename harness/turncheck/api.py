@@ -62,7 +62,7 @@ def verify(
         cases=_texts(cases),
         all_cases=all_cases,
         source=_text(source),
-        patches=[Path(each) for each in _texts(patches)],
+        patches=_paths(patches),
         before=_text(before),
         after=_text(after),
         before_log=_path(before_log),
@@ -93,10 +93,10 @@ def run(target: _Path, *scenarios: _Path | Scenario, log: _Path | None = None, *
 def conversations(
     *, features: bool = True, timing: bool = False, attached: bool = False, **settings: Any
 ) -> "SearchStrategy[Scenario]":
-    """A Hypothesis strategy for the conversations of `fuzz`. `run` plays what it draws, given the same settings.
+    """A Hypothesis strategy for the conversations of `fuzz`. `run` takes what it draws, given the same settings.
 
     `features` adds the server's features, and `timing` the moves that may end otherwise each time: disconnects,
-    concurrent requests and sleep. `attached` leaves out what a server at a URL cannot play.
+    concurrent requests and sleep. `attached` leaves out what a server at a URL cannot run.
     """
     chosen = _settings(settings)
     runtime = _runtimes.create(chosen.runtime, chosen)
@@ -131,7 +131,7 @@ def diagnose(log: _Path, *, server: str | None = None, **settings: Any) -> Diagn
 
 def templates(target: _Path, *files: _Path, **settings: Any) -> Survey:
     """Tells what each chat template does to a conversation. With no files, those of the target's source."""
-    return _templates.templates(fspath(target), [Path(each) for each in files], _settings(settings))
+    return _templates.templates(fspath(target), _paths(files), _settings(settings))
 
 
 def import_requests(
@@ -142,7 +142,7 @@ def import_requests(
     server: str | None = None,
 ) -> _capture.Capture:
     """Turns request bodies into a scenario."""
-    paths = [Path(each) for each in files]
+    paths = _paths(files)
     return _capture.import_requests(
         paths, _path(out), redact=redact, allowance=DEFAULT_ALLOWANCE, api=api, server=server
     )
@@ -155,12 +155,12 @@ def bisect(*scenarios: _Path, source: _Path, good: str, bad: str, **settings: An
 
 def build(source: _Path, patches: Sequence[_Path] = (), **settings: Any) -> Build:
     """Builds a server, or finds it in the cache. Its `target` can be given to `run` and `verify`."""
-    return _build.build(fspath(source), [Path(each) for each in _texts(patches)], _settings(settings))
+    return _build.build(fspath(source), _paths(patches), _settings(settings))
 
 
 def report(*runs: _Path, out: _Path | None = None, allowance: int | None = None, accept: Sequence[str] = ()) -> Outcome:
     """Judges saved runs again, as one."""
-    return _report.report([Path(each) for each in runs], _path(out), allowance, _texts(accept))
+    return _report.report(_paths(runs), _path(out), allowance, _texts(accept))
 
 
 def reproduce(
@@ -174,7 +174,9 @@ def reproduce(
     **settings: Any,
 ) -> _reproduce.Reproducer:
     """Writes a script that shows a bug without turncheck. `what` is a scenario or a run folder."""
-    return _reproduce.reproduce(fspath(what), Path(out), _settings(settings), scenario, check, _text(target), case)
+    return _reproduce.reproduce(
+        fspath(what), Path(out).expanduser(), _settings(settings), scenario, check, _text(target), case
+    )
 
 
 def size(
@@ -192,11 +194,15 @@ def _text(value: _Path | None) -> str | None:
 
 
 def _path(value: _Path | None) -> Path | None:
-    return None if value is None else Path(value)
+    return None if value is None else Path(value).expanduser()
 
 
 def _texts(values: Sequence[_Path] | _Path) -> list[str]:
     return [fspath(values)] if isinstance(values, str | PathLike) else [fspath(each) for each in values]
+
+
+def _paths(values: Sequence[_Path] | _Path) -> list[Path]:
+    return [Path(each).expanduser() for each in _texts(values)]
 
 
 def _with_commas(names: str | Sequence[str] | None) -> str | None:
@@ -204,9 +210,7 @@ def _with_commas(names: str | Sequence[str] | None) -> str | None:
 
 
 def _settings(given: dict[str, Any]) -> Settings:
-    converters = {"model": _text, "repo": _text, "sanitize": _with_commas} | dict.fromkeys(
-        ("out", "recipe", "containerfile", "chat_template"), _path
-    )
+    converters = {"model": _text, "other_model": _text, "repo": _text, "sanitize": _with_commas}
     lists = dict.fromkeys(("server_args", "build_args", "accept", "families"), _texts)
     convert: dict[str, Any] = converters | lists
     return Settings(**{name: convert[name](value) if name in convert else value for name, value in given.items()})

@@ -1,4 +1,4 @@
-"""Every error that turncheck raises on purpose. Each names the setting that mends it."""
+"""Every error that turncheck raises on purpose. Each names the setting that fixes it."""
 
 from collections.abc import Sequence
 

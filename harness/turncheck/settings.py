@@ -32,7 +32,7 @@ def _default_engine() -> Engine:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    runtime: str | None = None  # by default the case's, or llama.cpp
+    runtime: str | None = None  # by default the case's, or the registry's
 
     engine: Engine = field(default_factory=_default_engine)
     base_image: str = field(default_factory=lambda: os.environ.get("TURNCHECK_BASE_IMAGE") or DEFAULT_BASE_IMAGE)
@@ -71,6 +71,9 @@ class Settings:
     out: Path | None = None
 
     def __post_init__(self) -> None:
+        for name in ("recipe", "containerfile", "chat_template", "out"):
+            if (path := getattr(self, name)) is not None:  # a program may give text, and no shell has expanded it
+                object.__setattr__(self, name, Path(path).expanduser())
         values = [value if isinstance(value, list | tuple) else [value] for value in vars(self).values()]
         redaction.learn(each for value in values for each in value if isinstance(each, str))
         if wrong := [each for each in self.sanitizers if each not in SANITIZERS]:

@@ -17,9 +17,9 @@ from pydantic_core import to_json
 
 from turncheck.errors import BadInput
 from turncheck.history import History
-from turncheck.store import contents, secrets
+from turncheck.store import contents, migrations, secrets
 from turncheck.store.record import CaseRecord, RunRecord, ScenarioRecord, SideName
-from turncheck.system import masked_log, paths, redaction
+from turncheck.system import masked_log, paths
 
 RECORD = "run.json"
 EARLIER = "earlier"
@@ -110,8 +110,7 @@ class RunFolder:
         if not (self.path / RECORD).is_file():
             raise BadInput(f"{self.path}: not a run folder; it has no {RECORD}")
         record = _read(self.path / RECORD, RunRecord)
-        # Earlier releases stored these as they were typed.
-        redaction.learn([*record.command, *(flag for case in record.cases for flag in case.flags)])
+        migrations.upgrade_run(record)
         return record
 
     def history(self, case: CaseRecord, scenario: ScenarioRecord, side: SideName) -> History | None:
@@ -130,7 +129,7 @@ def save_history(history: History, folder: Path) -> None:
 
 
 def copy_file(source: str, target: str) -> None:
-    """From one run folder to another. The source may be older than the masking."""
+    """From one run folder to another. What was not masked there is masked here."""
     if Path(source).name == "history.json":
         save_history(_read(Path(source), History), Path(target).parent)
     elif Path(source).suffix == ".log":
