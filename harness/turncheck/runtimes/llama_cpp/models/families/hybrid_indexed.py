@@ -5,7 +5,6 @@ import numpy as np
 
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.models.families import indexer
-from turncheck.runtimes.llama_cpp.models.families.hybrid import delta_net, describe_delta_net, gated_attention
 from turncheck.runtimes.llama_cpp.models.families.parts import (
     CONVOLUTION,
     WIDTH,
@@ -18,6 +17,7 @@ from turncheck.runtimes.llama_cpp.models.families.parts import (
     one_expert,
     ones,
 )
+from turncheck.runtimes.llama_cpp.models.families.recurrent import delta_net, describe_delta_net, gated_attention
 
 STREAMS, RANK, POOL, ROTATED = 2, 4, 4, 16
 PAIR_ROWS = 61
