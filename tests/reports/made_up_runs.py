@@ -5,6 +5,7 @@ from pathlib import Path
 from support import made_up_history
 
 from turncheck.builds.coverage.record import Coverage, FileCoverage
+from turncheck.checks.assertions import ALIVE
 from turncheck.checks.codes import Code
 from turncheck.checks.findings import Result
 from turncheck.checks.verdict import Comparison
@@ -17,7 +18,9 @@ FOLDER = Path("/home/someone/.cache/turncheck/runs/20260101-120000-abcdefgh")
 def findings(count, name="chat", check="state", status="fail", message="it went wrong"):
     codes = list(Code)
     return [
-        Result(check, name, 2, status, message, ("a log line",) * 3, None, codes[index % len(codes)])
+        Result(
+            check, name, 2, status, message, ("a log line",) * 3, None, codes[index % len(codes)], assertions=[ALIVE]
+        )
         for index in range(count)
     ]
 

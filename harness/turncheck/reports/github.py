@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from turncheck.reports import coverage
-from turncheck.reports import text as wording
+from turncheck.reports import text
+from turncheck.store import privacy
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.system.printable import printable
 
@@ -20,17 +20,15 @@ def append_summary(outcome: Outcome) -> None:
 
 def annotations(outcome: Outcome) -> Iterator[str]:
     by_level: dict[str, list[str]] = {"error": [], "warning": [], "notice": []}
-    for case in outcome.cases:
+    for case in privacy.for_posting(outcome).cases:
         level = "error" if case.exit_code else "notice"
-        by_level[level].append(
-            _command(level, f"turncheck: {wording.status(case)}", [case.name, wording.closing(case)])
-        )
-        for group in wording.groups(case):
+        by_level[level].append(_command(level, f"turncheck: {text.status(case)}", [case.name, text.closing(case)]))
+        for group in text.groups(case):
             level = "error" if group.counts_against and case.exit_code else "warning"
             if group.counts_against or group.key in ("differences", "lost", "accepted"):
                 for alike in group.by_kind:
-                    title, lines = f"{group.title}: {wording.heading(alike[0])}", [alike[0].message, *alike[0].log]
-                    lines += [wording.extent(alike), *wording.shared_script(case, alike[0])]
+                    title, lines = f"{group.title}: {text.heading(alike[0])}", [alike[0].message, *alike[0].log]
+                    lines += [text.extent(alike), *text.shared_script(case, alike[0])]
                     by_level[level].append(_command(level, title, lines))
         by_level["warning"] += _unreached(case)
     for commands in by_level.values():
@@ -38,8 +36,8 @@ def annotations(outcome: Outcome) -> Iterator[str]:
 
 
 def _unreached(case: CaseOutcome) -> Iterator[str]:
-    for file in coverage.files(case):
-        for first, last in coverage.unreached_spans(file):
+    for file in text.changed_files(case):
+        for first, last in text.unreached_spans(file):
             place = {"file": file.file, "line": str(first), "endLine": str(last)}
             yield _command(
                 "warning", "turncheck: not run", ["No conversation reached this part of the change."], **place
@@ -47,8 +45,8 @@ def _unreached(case: CaseOutcome) -> Iterator[str]:
 
 
 def _command(level: str, title: str, lines: list[str], **place: str) -> str:
-    def data(text: str) -> str:
-        return printable(text).replace("%", "%25")
+    def data(value: str) -> str:
+        return printable(value).replace("%", "%25")
 
     values = {
         name: data(value).replace(":", "%3A").replace(",", "%2C") for name, value in {**place, "title": title}.items()

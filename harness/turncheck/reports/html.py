@@ -8,7 +8,7 @@ import jinja2
 from turncheck.checks.findings import Result
 from turncheck.history import History, Turn
 from turncheck.history.cache_model import Ledger
-from turncheck.reports import coverage, missed_turns, text
+from turncheck.reports import missed_turns, text
 from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
 from turncheck.system.printable import printable
 
@@ -59,7 +59,7 @@ def render(outcome: Outcome) -> str:
     return (
         environment()
         .get_template("report.html.jinja")
-        .render(outcome=outcome, wording=text, coverage=coverage, missed_turns=missed_turns, charts=_charts)
+        .render(outcome=outcome, text=text, missed_turns=missed_turns, charts=_charts)
     )
 
 

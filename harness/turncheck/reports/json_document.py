@@ -11,6 +11,8 @@ from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import SideName
 from turncheck.system import redaction
 
+_NEW_LOG_LINES = 8
+
 
 def render(outcome: Outcome) -> str:
     return dumps(document(outcome))
@@ -49,7 +51,9 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         "unknown": [_address(each) for each in case.unknown],
         "causes": missed_turns.document(case),
         "doubts": case.doubts,
+        "correctness_not_judged": case.why_correctness_is_unknown,
         "coverage": _coverage(case),
+        "lines_not_counted": case.why_lines_are_uncounted,
         "changed_files": record.changed_files,
         "same_build": record.same_build,
         "same_libraries": record.same_libraries,
@@ -58,7 +62,7 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         "not_played": {each.name: each.skipped for each in record.scenarios if each.skipped},
         "exercised": record.exercised,
         "not_covered": record.not_covered,
-        "new_log_lines": case.new_log_lines,
+        "new_log_lines": [each.text for each in case.new_log_lines[:_NEW_LOG_LINES]],
         "runtime": record.runtime,
         "seeds": record.seeds,
         "inputs": record.inputs,

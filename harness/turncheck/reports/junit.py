@@ -5,24 +5,38 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from turncheck.checks.findings import Result
 from turncheck.reports import text
+from turncheck.store import privacy
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.system.printable import printable
 
-_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+# Jenkins' schema, junit-10.xsd, has `skipped` on a suite, and not on the root.
+_COUNTS_OF_ROOT = {"tests": "testcase", "failures": "failure", "errors": "error"}
+_COUNTS_OF_SUITE = _COUNTS_OF_ROOT | {"skipped": "skipped"}
 
 
 def render(outcome: Outcome) -> str:
+    outcome = privacy.for_posting(outcome)  # CI systems publish it
     root = Element("testsuites", name="turncheck")
     for case in outcome.cases:
         suite = SubElement(root, "testsuite", name=printable(case.name), time="0")
         suite.extend([_overall(case), *_checks(case)])
-        SubElement(suite, "system-out").text = _text([text.provenance(outcome), *text.caveats(outcome, case)])
-    for element in (*root, root):
-        element.set("tests", str(len(element.findall(".//testcase"))))
-        for attribute, tag in _COUNTED.items():
-            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+        if why := case.why_correctness_is_unknown:
+            suite.append(_test(case.name, "correctness", "skipped", f"{text.NOT_JUDGED}, since {why}"))
+        lines = [_headline(case), text.provenance(outcome), *text.caveats(outcome, case)]
+        SubElement(suite, "system-out").text = _text(lines)
+        _count(suite, _COUNTS_OF_SUITE)
+    _count(root, _COUNTS_OF_ROOT)
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _count(element: Element, tags: dict[str, str]) -> None:
+    for attribute, tag in tags.items():
+        element.set(attribute, str(len(element.findall(f".//{tag}"))))
+
+
+def _headline(case: CaseOutcome) -> str:
+    return ": ".join(filter(None, [text.status(case), text.closing(case)]))
 
 
 def _text(lines: list[str]) -> str:
@@ -39,8 +53,7 @@ def _test(group: str, name: str, tag: str | None, message: str = "", lines: list
 def _overall(case: CaseOutcome) -> Element:
     tag = {0: None, 1: "failure", 3: "error", None: "skipped"}[case.exit_code]
     broken = [line for failure in case.failures for line in (failure.message, *failure.quoted)]
-    message = ": ".join(filter(None, [text.status(case), text.closing(case)]))
-    return _test(case.name, "verdict", "error" if broken else tag, message, broken)
+    return _test(case.name, "verdict", "error" if broken else tag, _headline(case), broken)
 
 
 def _checks(case: CaseOutcome) -> Iterator[Element]:
@@ -66,4 +79,4 @@ def _checks(case: CaseOutcome) -> Iterator[Element]:
         yield _test(f"{case.name}.{scenario}", check, worst, message, [line for *_, lines in entries for line in lines])
     for each in case.record.scenarios:
         if each.skipped:
-            yield _test(f"{case.name}.{each.name}", "played", "skipped", each.skipped)
+            yield _test(f"{case.name}.{each.name}", "scenario", "skipped", each.skipped)

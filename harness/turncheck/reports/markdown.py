@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from turncheck.checks.findings import Result
-from turncheck.reports import builds
-from turncheck.reports import text as wording
+from turncheck.reports import text
+from turncheck.store import privacy
 from turncheck.store.outcome import CaseOutcome, Outcome
+from turncheck.store.record import SideName
 from turncheck.system import paths
 from turncheck.system.local_paths import without_folders
 from turncheck.system.printable import counted, printable, shortened
@@ -20,16 +21,23 @@ TINY_MODELS = (
     "The models are tiny generated ones, not trained ones. "
     "They show how the server treats its cache, and say nothing of a real model's answers or speed."
 )
+WITHHELD = "Text of your own conversations and logs is left out. `turncheck report RUN_FOLDER --quote` puts it in."
+
+_VERSION = re.compile(r"\bbuild(?:_info: b|:? )([1-9]\d*)(?:-| \()([0-9a-f]{7,40})\b")
+_START_OF_LOG = 1 << 16  # bytes
 
 Shareable = Callable[[str], str]
 
 
 def render(outcome: Outcome) -> str:
+    outcome = privacy.for_posting(outcome)
     shareable = partial(without_folders, known=_known_paths(outcome))
     lines = [line for case in outcome.cases for line in _case(outcome, case, shareable)]
-    if command := wording.command(outcome):
+    if not outcome.record.quote and any(map(privacy.withholds, outcome.cases)):
+        lines += [WITHHELD, ""]
+    if command := text.command(outcome):
         lines += ["Reproduce:", *block([shareable(command)])]
-    return "\n".join([*lines, code(wording.provenance(outcome)), ""])
+    return "\n".join([*lines, code(text.provenance(outcome)), ""])
 
 
 def _known_paths(outcome: Outcome) -> set[str]:
@@ -42,36 +50,36 @@ def _known_paths(outcome: Outcome) -> set[str]:
     return known
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _ticks(content: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", content))])
 
 
-def code(text: str) -> str:
-    text = printable(shortened(text, 1000))
-    ticks = _ticks(text, 1)
-    return f"{ticks} {text} {ticks}" if "`" in text or not text else f"{ticks}{text}{ticks}"
+def code(content: str) -> str:
+    content = printable(shortened(content, 1000))
+    ticks = _ticks(content, 1)
+    return f"{ticks} {content} {ticks}" if "`" in content or not content else f"{ticks}{content}{ticks}"
 
 
 def block(lines: Iterable[str]) -> list[str]:
-    text = "\n".join(printable(shortened(line, 1000)) for line in lines)
-    fence = _ticks(text, 3)
-    return ["", f"{fence}text", text, fence, ""]
+    content = "\n".join(printable(shortened(line, 1000)) for line in lines)
+    fence = _ticks(content, 3)
+    return ["", f"{fence}text", content, fence, ""]
 
 
 def _case(outcome: Outcome, case: CaseOutcome, shareable: Shareable) -> Iterator[str]:
-    yield from (f"## {code(case.name)}: {wording.status(case)}", "")
-    if closing := wording.closing(case):
+    yield from (f"## {code(case.name)}: {text.status(case)}", "")
+    if closing := text.closing(case):
         yield from (code(shareable(closing)), "")
     for name, side in case.record.sides.items():
-        yield f"- {name}: {code(shareable(wording.describe(side)[0]))}"
-        yield from (f"  - {what}: {code(value)}" for what, value in builds.identity(case, name))
-    if model := wording.model(case):
+        yield f"- {name}: {code(shareable(text.describe(side)[0]))}"
+        yield from (f"  - {what}: {code(value)}" for what, value in _identity(case, name))
+    if model := text.model(case):
         yield f"- model: {code(shareable(model))}"
     yield ""
     if case.scenarios and case.record.inputs.get("model", "").startswith("generated"):
         yield from (TINY_MODELS, "")
     yield from _table(case)
-    for group in wording.groups(case):
+    for group in text.groups(case):
         if group.results:
             kinds = group.by_kind
             more = ", one of each kind shown" if len(kinds) < len(group.results) else ""
@@ -83,27 +91,27 @@ def _case(outcome: Outcome, case: CaseOutcome, shareable: Shareable) -> Iterator
         yield from block(map(shareable, [failure.message, *failure.quoted]))
     if len(case.failures) > MAX_PER_GROUP:
         yield from (f"{counted(len(case.failures) - MAX_PER_GROUP, 'more failure')}, in report.html.", "")
-    if caveats := [*wording.hunks(case), *wording.caveats(outcome, case, MAX_CAVEATS)]:
+    if caveats := [*text.hunks(case), *text.caveats(outcome, case, MAX_CAVEATS)]:
         yield from block(map(shareable, caveats))
 
 
 def _example(case: CaseOutcome, alike: list[Result]) -> list[str]:
     # A finding's own `turncheck run` names this machine's builds, so the run's command stands in for it.
-    said = [*wording.grounds(alike[0]), wording.extent(alike), *wording.shared_script(case, alike[0])]
-    return [wording.heading(alike[0]), *(f"  {line}" for line in said)]
+    lines = [*text.grounds(alike[0]), text.extent(alike), *text.shared_script(case, alike[0])]
+    return [text.heading(alike[0]), *(f"  {line}" for line in lines)]
 
 
 def _table(case: CaseOutcome) -> Iterator[str]:
-    marked = {(each.scenario, each.turn) for group in wording.groups(case) for each in group.results}
+    marked = {(each.scenario, each.turn) for group in text.groups(case) for each in group.results}
     rows, total = [], 0
     for scenario in case.scenarios:
         for turns in zip(*(history.turns for history in scenario.histories.values()), strict=False):
             total += 1
-            cells = [wording.prefilled(turn) for turn in turns]
+            cells = [text.prefilled(turn) for turn in turns]
             has_finding = (scenario.record.name, turns[0].number) in marked
             if has_finding or len(set(cells)) > 1:
                 name = code(scenario.record.name.replace("\\", "/")).replace("|", "\\|")
-                rows.append((has_finding, [name, str(turns[0].number), *cells, wording.needed(*turns)]))
+                rows.append((has_finding, [name, str(turns[0].number), *cells, text.needed(*turns)]))
     if rows:
         sides = ["Before", "After"] if case.comparison else ["Prefilled"]
         yield f"| Scenario | Turn | {' | '.join(sides)} | Needed |"
@@ -113,5 +121,40 @@ def _table(case: CaseOutcome) -> Iterator[str]:
     if total:
         what = "differ or have a finding" if case.comparison else "have a finding"
         shown = f"; {MAX_ROWS} are shown" if len(rows) > MAX_ROWS else ""
-        said = [f"Tokens prefilled. {len(rows)} of {counted(total, 'turn')} {what}{shown}.", builds.totals(case)]
-        yield from (" ".join(filter(None, said)), "")
+        lines = [f"Tokens prefilled. {len(rows)} of {counted(total, 'turn')} {what}{shown}.", _totals(case)]
+        yield from (" ".join(filter(None, lines)), "")
+
+
+def _identity(case: CaseOutcome, name: SideName) -> list[tuple[str, str]]:
+    """What names a build for a reader who has not got this machine, as pairs of a label and a value."""
+    side, facts = case.record.sides[name], []
+    if side.commit:
+        is_folder = (side.source or "").startswith("/")
+        what = "a working tree on commit" if is_folder else "patches on commit" if side.patches else "commit"
+        facts.append((what, side.commit))
+    if version := _logged_version(case, name):
+        facts.append(("its log names the build", version))
+    facts += [(f"SHA-256 of patch {number}", each.sha256) for number, each in enumerate(side.patches, 1)]
+    if side.source_sha256:
+        facts.append(("turncheck's digest of the source tree", side.source_sha256))
+    if side.sha256:
+        facts.append(("the image's id" if side.target.startswith("image:") else "SHA-256 of the program", side.sha256))
+    return facts
+
+
+def _logged_version(case: CaseOutcome, name: SideName) -> str | None:
+    for scenario in case.scenarios[:1]:
+        if (log := scenario.file.parent / name / "server.log").is_file():
+            with log.open(errors="replace") as file:
+                if found := _VERSION.search(file.read(_START_OF_LOG)):
+                    return f"{found[1]} ({found[2]})"
+    return None
+
+
+def _totals(case: CaseOutcome) -> str | None:
+    """Both sides' tokens, over the turns that have a count on both."""
+    pairs = [(was, now) for was, now in case.prefilled_on_both_sides if was is not None and now is not None]
+    if not pairs:
+        return None
+    was, now = map(sum, zip(*pairs, strict=True))
+    return f"Over the {counted(len(pairs), 'turn')} counted on both sides: {was:,} before, and {now:,} after."

@@ -2,16 +2,21 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from turncheck.builds.coverage.record import FileCoverage
 from turncheck.checks.findings import Result
+from turncheck.checks.registry import ALL_CHECKS
 from turncheck.history import Turn
-from turncheck.reports import coverage
 from turncheck.settings import DEFAULT_ALLOWANCE
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import SideName, SideRecord
 from turncheck.system.printable import counted
+
+NOT_JUDGED = "correctness was not judged"
+SHOWN_FILES = 8
 
 
 @dataclass(frozen=True)
@@ -24,9 +29,9 @@ class Group:
 
     @property
     def by_kind(self) -> list[list[Result]]:
-        """Results of one check and code, or with no code, of one check."""
+        """Results of one check and code, or with no code, of one check. The gravest come first."""
         kinds: dict[tuple[str, str | None], list[Result]] = {}
-        for each in self.results:
+        for each in sorted(self.results, key=lambda each: -ALL_CHECKS[each.check].gravity):
             kinds.setdefault((each.check, each.code), []).append(each)
         return list(kinds.values())
 
@@ -96,7 +101,10 @@ def status(case: CaseOutcome) -> str:
         return "not run"
     if case.verdict:
         return case.verdict
-    return counted(len(case.findings), "finding") if case.findings else "inconclusive" if case.doubts else "no findings"
+    found = "inconclusive" if case.doubts else "no findings"
+    if case.findings:
+        found = counted(len(case.findings), "finding")
+    return f"{found}; {NOT_JUDGED}" if case.why_correctness_is_unknown else found
 
 
 def closing(case: CaseOutcome) -> str:
@@ -129,6 +137,13 @@ def reasons(case: CaseOutcome) -> list[str]:
 
 def scope(case: CaseOutcome) -> list[str]:
     """How much a result stands on."""
+    if (why := case.why_correctness_is_unknown) is None:
+        return _extent_of_run(case)
+    # A verdict is one word. The status of a single target has said it already.
+    return [*_extent_of_run(case), f"{NOT_JUDGED}, since {why}"] if case.comparison else [why, *_extent_of_run(case)]
+
+
+def _extent_of_run(case: CaseOutcome) -> list[str]:
     record = case.record
     if "requests" in record.exercised:  # a search keeps few of its histories
         conversations = counted(record.exercised.get("conversations", 0), "conversation")
@@ -142,12 +157,62 @@ def scope(case: CaseOutcome) -> list[str]:
     if not case.comparison:
         return parts
     before, after = record.sides["before"], record.sides["after"]
-    if record.same_build or before.target == after.target:
+    if case.is_one_build:
         has_settings = (before.server_args, before.chat_template) != (after.server_args, after.chat_template)
         parts.append("both sides are the same build" + (", with different settings" if has_settings else ""))
     if record.same_libraries:
         parts.append("both sides load the same libraries, so a change in those goes unseen")
-    return [*parts, *coverage.summary(case)]
+    return [*parts, *_lines_that_ran(case)]
+
+
+def _lines_that_ran(case: CaseOutcome) -> list[str]:
+    """For the verdict line."""
+    coverage = case.coverage
+    if coverage is None:
+        reason = case.why_lines_are_uncounted
+        return [f"changed lines were not counted, since {reason}"] if reason else []
+    if not coverage.changed:
+        return ["the change has no line of code that could run"]
+    if not coverage.compiled:
+        return [f"{counted(coverage.changed, 'changed line')}, not compiled here"]
+    parts = [f"{coverage.ran:,} of {counted(coverage.changed, 'changed line')} ran"]
+    if coverage.not_compiled:
+        parts.append(f"{coverage.not_compiled:,} not compiled here")
+    if case.uncounted_servers:
+        parts.append(f"{counted(case.uncounted_servers, 'server')} crashed or hung, and wrote no line counts")
+    return parts
+
+
+def _change(case: CaseOutcome) -> list[str]:
+    record, lines = case.record, []
+    if changed := record.changed_files:
+        more = f", and {len(changed) - SHOWN_FILES:,} more" if len(changed) > SHOWN_FILES else ""
+        lines.append(f"Changed files: {', '.join(changed[:SHOWN_FILES])}{more}")
+    if record.conversations_tried:
+        tried = counted(record.conversations_tried, "more conversation")
+        lines.append(f"The search for unreached lines tried {tried}, and ran {len(record.searched)} on both sides")
+    return lines
+
+
+def unreached_places(case: CaseOutcome) -> list[str]:
+    """One for each file, such as `server.cpp:12, 40-44`."""
+    places = []
+    for each in (each for each in changed_files(case) if each.unreached):
+        spans = [str(first) if first == last else f"{first}-{last}" for first, last in unreached_spans(each)]
+        places.append(f"{each.file}:{', '.join(spans)}")
+    return places
+
+
+def changed_files(case: CaseOutcome) -> list[FileCoverage]:
+    """The cache code first."""
+    return sorted(case.coverage.files, key=lambda each: not each.is_cache_code) if case.coverage else []
+
+
+def unreached_spans(file: FileCoverage) -> Iterator[tuple[int, int]]:
+    lines = set(file.unreached)
+    firsts = sorted(line for line in lines if line - 1 not in lines)
+    lasts = sorted(line for line in lines if line + 1 not in lines)
+    return zip(firsts, lasts, strict=True)
 
 
 def describe(side: SideRecord) -> list[str]:
@@ -203,9 +268,9 @@ def hunks(case: CaseOutcome) -> list[str]:
             "with others fixes": hunk.needed_to_fix,
             "with others breaks": hunk.needed_to_break,
         }
-        said = [f"{verb} {_some(results)}" for verb, results in effects.items() if results]
-        said += [f"is not known {doubt}" for doubt in hunk.doubts]
-        lines += [f"Hunk {hunk.label} {each}" for each in said or ["changes nothing that was judged"]]
+        effects_seen = [f"{verb} {_some(results)}" for verb, results in effects.items() if results]
+        effects_seen += [f"is not known {doubt}" for doubt in hunk.doubts]
+        lines += [f"Hunk {hunk.label} {each}" for each in effects_seen or ["changes nothing that was judged"]]
     return lines
 
 
@@ -219,18 +284,18 @@ def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> lis
     record = case.record
     unknown = Counter((each.check, each.message) for each in case.unknown).most_common()
     sorts = {
-        "Not run": [f"Not run: {place}" for place in coverage.unreached_places(case)],
+        "Not run": [f"Not run: {place}" for place in unreached_places(case)],
         "Unknown": [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in unknown],
-        "Not played": [f"Not played: {each.name}: {each.skipped}" for each in record.scenarios if each.skipped],
+        "Skipped": [f"Skipped: {each.name}: {each.skipped}" for each in record.scenarios if each.skipped],
         "Notes": [f"Note, in {counted(count, 'scenario')}: {note}" for note, count in notes(case).items()],
-        "Only the changed build logs": [f"Only the changed build logs: {line}" for line in case.all_new_log_lines],
+        "Only the changed build logs": [f"Only the changed build logs: {each.text}" for each in case.new_log_lines],
         "Saved": [f"Saved, as `{each.record.found}`: {each.file}" for each in case.scenarios if each.record.found],
     }
-    lines = coverage.details(case)
-    for title, said in sorts.items():
-        lines += said[:most]
-        if most is not None and len(said) > most:
-            lines.append(f"{title}: {len(said) - most:,} more, in report.html")
+    lines = _change(case)
+    for title, listed in sorts.items():
+        lines += listed[:most]
+        if most is not None and len(listed) > most:
+            lines.append(f"{title}: {len(listed) - most:,} more, in report.html")
     lines += settings(outcome, case)
     if record.exercised:
         lines.append(f"Exercised: {exercised(case)}")
@@ -241,10 +306,7 @@ def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> lis
 
 def notes(case: CaseOutcome) -> dict[str, int]:
     """Each with the number of scenarios that it is in."""
-    counts: Counter[str] = Counter()
-    for scenario in case.scenarios:
-        counts.update({note for side in scenario.histories.values() for turn in side.turns for note in turn.notes})
-    return dict(sorted(counts.items()))
+    return dict(sorted(Counter(each.text for each in case.notes).items()))
 
 
 def settings(outcome: Outcome, case: CaseOutcome) -> list[str]:

@@ -1,13 +1,18 @@
 """Judges a run folder. Live runs are saved first and then judged here, like any other."""
 
+from collections.abc import Sequence
+
 from turncheck.checks import floor
 from turncheck.checks.registry import judge
 from turncheck.checks.verdict import Comparison, compare
+from turncheck.store import privacy
 from turncheck.store.folder import RunFolder
 from turncheck.store.hunks import HunkOutcome, credit
-from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
+from turncheck.store.outcome import CaseOutcome, Outcome, Remark, ScenarioOutcome
 from turncheck.store.record import CaseRecord, RunRecord, SideName
 from turncheck.system import progress
+from turncheck.system.local_paths import without_paths
+from turncheck.system.printable import shape
 
 
 def judge_folder(folder: RunFolder, *, is_live: bool) -> Outcome:
@@ -43,6 +48,8 @@ def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_o
         histories = {side: found for side in sides if (found := folder.history(case, scenario, side))}
         if len(histories) == len(sides) and case.sides.keys() >= set(sides):
             outcome.scenarios.append(ScenarioOutcome(scenario, folder.scenario_file(case, scenario), histories))
+    outcome.private = _private(folder, outcome)
+    outcome.notes, outcome.new_log_lines = _notes(outcome.scenarios), new_log_lines(outcome.scenarios)
     due = [*(case.own_share if own_share_only else case.planned), *case.searched]
     outcome.doubts = _doubts(outcome, due, own_share_only)
     if run.kind == "verify":
@@ -60,6 +67,31 @@ def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_o
         if not outcome.doubts and (shortfall := floor.of_one_side(outcome.results)):
             outcome.doubts.append(shortfall)
     return outcome
+
+
+def _private(folder: RunFolder, outcome: CaseOutcome) -> set[str]:
+    case, ran = outcome.record, {each.record.name for each in outcome.scenarios}
+    tried = [each for each in case.scenarios if each.name in ran or each.skipped or each.failure]
+    return {each.name for each in tried if privacy.is_private(each, folder.scenario_file(case, each))}
+
+
+def _notes(scenarios: Sequence[ScenarioOutcome]) -> list[Remark]:
+    turns = [(each.record.name, turn) for each in scenarios for side in each.histories.values() for turn in side.turns]
+    return sorted({Remark(name, note) for name, turn in turns for note in turn.notes})
+
+
+def new_log_lines(scenarios: Sequence[ScenarioOutcome]) -> list[Remark]:
+    """One of each kind of line that only the changed build prints, and that no check reads."""
+
+    def by_kind(side: SideName) -> dict[str, Remark]:
+        histories = [(each.record.name, each.histories[side]) for each in scenarios if side in each.histories]
+        lines = [Remark(name, line) for name, each in histories for turn in each.turns for line in turn.lines("unread")]
+        lines += [Remark(name, line) for name, each in histories for line in each.other_lines]
+        # Each build and each server has temporary folders of its own.
+        return {shape(without_paths(line.text)): line for line in lines}
+
+    known = by_kind("before")
+    return [line for kind, line in by_kind("after").items() if kind not in known]
 
 
 def _doubts(outcome: CaseOutcome, due: list[str], own_share_only: bool) -> list[str]:

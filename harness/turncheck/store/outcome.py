@@ -1,18 +1,25 @@
 """A judged run, as the reports and the Python API show it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from turncheck.builds.coverage.record import Coverage
 from turncheck.checks.findings import Result
-from turncheck.checks.registry import PAIR_CHECKS
+from turncheck.checks.registry import ALL_CHECKS, PAIR_CHECKS
 from turncheck.checks.verdict import Comparison, Verdict
 from turncheck.history import History
 from turncheck.store import commands
 from turncheck.store.hunks import HunkOutcome
 from turncheck.store.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
-from turncheck.system.local_paths import without_paths
-from turncheck.system.printable import shape
+
+
+class Remark(NamedTuple):
+    """A line that bears on no verdict."""
+
+    scenario: str
+    text: str
 
 
 @dataclass
@@ -33,6 +40,9 @@ class CaseOutcome:
     is_partial: bool = False
     hunks: list[HunkOutcome] = field(default_factory=list)
     has_siblings: bool = False  # its run has other cases
+    private: set[str] = field(default_factory=set)  # the scenarios that are the user's own
+    notes: list[Remark] = field(default_factory=list)  # on turns that could not be sent as they were written
+    new_log_lines: list[Remark] = field(default_factory=list)  # kinds that only the changed build prints, unread
 
     @property
     def name(self) -> str:
@@ -88,22 +98,35 @@ class CaseOutcome:
         return [each for each in failures if each]
 
     @property
-    def new_log_lines(self) -> list[str]:
-        return self.all_new_log_lines[:8]
+    def why_correctness_is_unknown(self) -> str | None:
+        """Set if the answer of no turn could be compared with a cold run's."""
+        sides = self.comparison
+        judged = [*self.findings, *([*sides.passed, *sides.fixed] if sides else self.results)]
+        is_judged = any(ALL_CHECKS[each.check].judges_correctness and each.status != "unknown" for each in judged)
+        if is_judged or self.record.exercised.get("state comparisons"):  # a search keeps few of its histories
+            return None
+        unknown = [*self.unknown, *(sides.lost + sides.accepted if sides else ())]
+        reasons = Counter((each.check, each.message) for each in unknown if ALL_CHECKS[each.check].judges_correctness)
+        return next((f"{check} is unknown on every turn: {why}" for (check, why), _ in reasons.most_common(1)), None)
 
     @property
-    def all_new_log_lines(self) -> list[str]:
-        """Kinds of line that only the changed build prints, and that no check reads."""
+    def why_lines_are_uncounted(self) -> str | None:
+        """Set if the sides' code differs, and it is not known which of the changed lines ran."""
+        record = self.record
+        if self.coverage or not (self.comparison and self.scenarios) or self.is_one_build:
+            return None
+        if record.unmeasured:
+            return record.unmeasured
+        if not all(side.source for side in record.sides.values()):
+            return "turncheck did not build both sides"
+        if record.failure or not record.changed_files:
+            return "the run has no record of them"
+        return "the builds use your own recipe"
 
-        def lines(side: SideName) -> dict[str, str]:
-            histories = [each.histories[side] for each in self.scenarios if side in each.histories]
-            unread = [line for history in histories for turn in history.turns for line in turn.lines("unread")]
-            found = [*unread, *(line for each in histories for line in each.other_lines)]
-            # Each build and each server has temporary folders of its own.
-            return {shape(without_paths(line)): line for line in found}
-
-        known = lines("before")
-        return [line for kind, line in lines("after").items() if kind not in known]
+    @property
+    def is_one_build(self) -> bool:
+        before, after = self.record.sides["before"], self.record.sides["after"]
+        return self.record.same_build or (before.target == after.target and not self.record.changed_files)
 
     @property
     def exit_code(self) -> int | None:
@@ -134,10 +157,10 @@ class CaseOutcome:
     def script_command(self, result: Result, run_folder: str | None = None) -> str | None:
         """The command that writes a finding's stand-alone script, if it can have one."""
         scenario = self.scenario(result.scenario)
-        # The script starts llama-server on a generated model, with the flags that the run recorded.
-        is_scriptable = self.record.runtime == "llama.cpp" and self.record.inputs.get("model") == "generated"
+        # The script starts the server on a generated model, with the flags that the run recorded.
+        is_scriptable = self.record.inputs.get("model") == "generated"
         has_started = all(each.conditions.command for each in scenario.histories.values())
-        if not (is_scriptable and has_started and result.status == "fail"):
+        if not (is_scriptable and has_started and result.status == "fail" and result.assertions):
             return None
         folder, case = run_folder or str(scenario.file.parents[2]), self.record.folder if self.has_siblings else None
         return commands.to_script(folder, scenario.record, result.check, case)
@@ -149,7 +172,7 @@ class CaseOutcome:
             return commands.from_source(self.record, scenario.file.parent.parent, name, self.allowance)
         # Played alone, the changed build would aim its edits at its own checkpoints, and see no growth in waste.
         regressed = self.comparison is not None and result in (*self.comparison.regressed, *self.comparison.accepted)
-        needs_both = scenario.record.aims_at_checkpoints or (regressed and result.check == "prefill")
+        needs_both = scenario.record.aims_at_checkpoints or (regressed and ALL_CHECKS[result.check].judges_work)
         if side == "after" and (result.check in PAIR_CHECKS or needs_both):
             return commands.to_verify(self.record, name, self.allowance)
         return commands.to_run(self.record, side, name, self.allowance)

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 from made_up_runs import FOLDER, case, findings, run
-from rich.cells import cell_len
 from support import FIXTURES, turncheck_cli
 
+from turncheck.checks.assertions import ALIVE
 from turncheck.checks.codes import Code
 from turncheck.checks.findings import Result
 from turncheck.checks.verdict import Comparison
@@ -26,10 +26,6 @@ def shown(capsys, monkeypatch):
         return re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
 
     return show
-
-
-def rows(text, columns):
-    return sum(max(1, -(-cell_len(line) // columns)) for line in text.splitlines())
 
 
 def everything_wrong(name="fix", word="word "):
@@ -60,52 +56,49 @@ def everything_wrong(name="fix", word="word "):
     )
 
 
-@pytest.mark.parametrize(("columns", "word"), [(None, "word "), (80, "漢字"), (120, "\x1b[2J\n")])
-def test_the_worst_verdict_fits_and_counts_all_that_it_leaves_out(shown, columns, word):
-    text = shown(run(everything_wrong(word=word), accept=["state:*"] * 99), columns)
-    assert rows(text, columns or 80) <= 40
+@pytest.mark.parametrize("word", ["word ", "漢字", "\x1b[2J\n"])
+def test_the_worst_verdict_is_capped_and_counts_all_that_it_leaves_out(shown, word):
+    text = shown(run(everything_wrong(word=word), accept=["state:*"] * 99))
     assert text.startswith("fix: regressed")
+    assert (len(text.splitlines()) < 80, max(map(len, text.splitlines())) < 2000) == (True, True)
     for label, count in {
-        "Differs": "102 unexplained",
+        "Regressed": r"9\d more findings",
+        "Differs": "10[01] more unexplained",
         "Now unknown": "103 results",
-        "Waived": "104 results",
-        "Fixed": "10[345] (more )?findings",
+        "Waived": "10[23] more results",
+        "Fixed": "10[34] more findings",
         "Both fail": "106 findings",
         "Newly seen": "107 findings",
         "Unknown": "108 results",
-        "Doubt": "10[689]",
+        "Doubt": "and 105 more",
         "Not run": "330 changed lines",
         "Not covered": "111 areas",
-        "Not played": "112 scenarios",
+        "Skipped": "112 scenarios",
     }.items():
-        is_an_example = label in ("Differs", "Waived") and f"\n{label.upper()} " in text
-        assert is_an_example or re.search(f"^{label} +{count}", text, re.MULTILINE), text
-    assert "\nFAIL state/" in text
-    assert "Could not tell" in text
+        assert re.search(f"^{label} +{count}", text, re.MULTILINE), text
+    assert (text.count("\nFAIL state/"), "Could not tell" in text) == (terminal.MAX_EXAMPLES, True)
     assert text.endswith(f"{FOLDER}/report.html\n")
 
 
+def test_a_terminal_gets_sentences_wrapped_and_commands_whole(shown):
+    failing = findings(3, message="word " * 70)
+    lines = shown(run(case(comparison=Comparison(regressed=failing), unreached=9)), 80).splitlines()
+    assert {line.split()[0] for line in lines if len(line) > 80} == {"as", "The", "Report"}
+
+
 @pytest.mark.parametrize("count", [2, 5, 60])
-def test_many_cases_fit_and_a_bad_one_is_never_lost_among_them(shown, count):
+def test_a_bad_case_is_never_lost_among_many(shown, count):
     good = [case(f"good-{number}", not_covered=["GPUs"]) for number in range(count - 1)]
-    bad = case("bad", comparison=Comparison(regressed=findings(3)))
-    text = shown(run(*good, bad))
-    assert rows(text, 80) <= 40
+    text = shown(run(*good, case("bad", comparison=Comparison(regressed=findings(3)))))
+    assert len(text.splitlines()) < 50
     assert (text.startswith("bad: regressed"), "FAIL state/" in text) == (True, True)
     listed = len(re.findall(r"^good-\d+: unaffected", text, re.MULTILINE))
     assert listed == len(good) or f"and {len(good) - listed} more cases: {len(good) - listed} unaffected" in text
-
-
-def test_cases_with_no_room_are_summed_up(shown):
-    text = shown(run(*(everything_wrong(f"case-{number}") for number in range(3))))
-    assert rows(text, 80) <= 40
-    assert re.search(
-        r"^Not shown +the details of \d cases \(regressed: [23]0[23];.*areas not covered: 111\)", text, re.M
-    )
+    assert (f"the details of {count - 2} cases" in text) == (count > 2)
 
 
 def test_a_crash_is_shown_before_waste_with_its_commands(shown):
-    crash = Result("alive", "chat", 2, "fail", "the server was ended by SIGABRT", code=Code.CRASH)
+    crash = Result("alive", "chat", 2, "fail", "the server was ended by SIGABRT", code=Code.CRASH, assertions=[ALIVE])
     text = shown(run(case(comparison=Comparison(regressed=[*findings(40, check="prefill"), crash]))))
     assert text.splitlines()[2:4] == ["FAIL alive/crash   chat, turn 2", "  the server was ended by SIGABRT"]
     assert "\n  reproduce: turncheck " in text
@@ -143,13 +136,13 @@ def test_cases_that_are_not_run_take_two_lines_and_a_command(tmp_path):
     done = turncheck_cli("verify", "--runtime=flm", "--out", tmp_path)
     names, needs, command, blank, *_ = done.stdout.splitlines()
     assert (done.returncode, names, blank) == (3, "restore-failure, restore-failure-as-reported: not run", "")
-    assert "FLM's source and your recipe" in needs
+    assert "the source of flm and your recipe" in needs
     assert command == "  turncheck verify restore-failure restore-failure-as-reported --source DIR --recipe FILE"
 
 
 def test_a_saved_run_says_that_it_is_a_recording(tmp_path):
     brief, full = (turncheck_cli("report", FIXTURES / "flm/run-v1", "--out", tmp_path, *more) for more in ([], ["-v"]))
-    assert rows(brief.stdout, 80) <= 40 < rows(full.stdout, 80)
+    assert len(brief.stdout.splitlines()) <= 40 < len(full.stdout.splitlines())
     for done in (brief, full):
         assert done.stdout.startswith("restore-failure: fixed")
         assert "Judged again from a recording" in done.stdout

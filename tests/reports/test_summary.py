@@ -7,6 +7,7 @@ from support import commit, git
 from turncheck.builds import commits
 from turncheck.checks.verdict import Comparison
 from turncheck.reports import FILES, github, markdown
+from turncheck.store import judgement
 from turncheck.store.record import PatchRecord, SideRecord
 from turncheck.system.local_paths import without_folders
 
@@ -28,7 +29,7 @@ def test_the_summary_names_both_builds_and_no_local_path(tmp_path):
     summary = markdown.render(run(judged, command=command))
 
     assert [each for each in ("/home", "some one", "my work", "/var", str(tmp_path)) if each in summary] == []
-    for said in (
+    for fact in (
         "c" * 40,
         "f" * 64,
         "1" * 64,
@@ -39,7 +40,7 @@ def test_the_summary_names_both_builds_and_no_local_path(tmp_path):
         ".../llama-context.cpp:3999: GGML_ASSERT failed in /v1/chat/x",
         "turncheck verify --source '.../llama.cpp' '--patch=.../fix.patch'",
     ):
-        assert said in summary
+        assert fact in summary
 
 
 def test_a_users_own_model_is_not_called_generated():
@@ -67,10 +68,14 @@ def test_a_log_line_is_not_new_for_its_temporary_path(line):
     before, after = judged.scenarios[0].histories.values()
     before.other_lines = [line.format("/tmp/tmpab_cd/slot.bin")]
     after.other_lines = [line.format("/tmp/tmpxyz/slot.bin"), "resumed from a snapshot"]
-    assert judged.new_log_lines == ["resumed from a snapshot"]
+    assert judgement.new_log_lines(judged.scenarios) == [("chat", "resumed from a snapshot")]
 
 
-@pytest.mark.parametrize("unusual", [{}, {"runtime": "flm"}, {"inputs": {"model": "mine.gguf"}}], ids=str)
+@pytest.mark.parametrize(
+    "unusual",
+    [{}, {"inputs": {"model": "generated qwen3.6-moe, all weights zero"}}, {"inputs": {"model": "mine.gguf"}}],
+    ids=str,
+)
 def test_every_report_points_to_the_script_where_there_can_be_one(unusual):
     outcome = run(case(comparison=Comparison(regressed=findings(1)), **unusual))
     texts = {name: render(outcome) for name, render in FILES.items()}
