@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import inspect
 import os
 import signal
 import sys
@@ -9,27 +10,23 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from turncheck import __version__
 from turncheck.cli import (
-    bisect,
     build,
     capture,
     clean,
     diagnose,
     doctor,
-    fuzz,
     output,
-    report,
     reproduce,
-    run,
+    runs,
     schema,
     size,
     templates,
-    verify,
 )
-from turncheck.cli.streams import outliving_its_reader
+from turncheck.cli.options import Section
 from turncheck.errors import BrokenEnvironment, Mistakes, TurncheckError
 from turncheck.system import progress
 
@@ -45,6 +42,21 @@ class _Commands(TyperGroup):
             raise BrokenEnvironment(f"a connection or a file ended early: {error}") from None
 
 
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """By section, which typer does only in the boxes that it draws with rich."""
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Arguments", *Section)}
+        for each in self.get_params(ctx):
+            usual = Section.OUTPUT if each.name == "help" else Section.EVERYDAY
+            title = "Arguments" if each.param_type_name == "argument" else getattr(each, "rich_help_panel", None)
+            if record := each.get_help_record(ctx):
+                sections[title or usual].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
 app = typer.Typer(
     cls=_Commands,
     name="turncheck",
@@ -54,23 +66,25 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (
-    verify.verify,
-    run.run,
-    fuzz.fuzz,
+    runs.verify,
+    runs.run,
+    runs.fuzz,
     reproduce.reproduce,
     diagnose.diagnose,
     templates.templates,
     capture.record,
     capture.import_,
-    bisect.bisect,
+    runs.bisect,
     build.build,
-    report.report,
+    runs.report,
     size.size,
     schema.schema,
     doctor.doctor,
     clean.clean,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    # Left to itself, typer cuts the summary off at the line's end.
+    summary = inspect.cleandoc(command.__doc__ or "").partition("\n")[0]
+    app.command(command.__name__.rstrip("_"), cls=_Command, short_help=summary)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -101,7 +115,7 @@ def _root(
 
 
 def main() -> None:
-    sys.stdout, sys.stderr = outliving_its_reader(sys.stdout), outliving_its_reader(sys.stderr)
+    sys.stdout, sys.stderr = output.outliving_its_reader(sys.stdout), output.outliving_its_reader(sys.stderr)
     for sign in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(sign) == signal.SIG_DFL:
             signal.signal(sign, signal.default_int_handler)

@@ -1,7 +1,9 @@
 """How commands end: text or one JSON document on standard output, then the exit code."""
 
+import io
+import os
 import sys
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 import typer
 
@@ -11,7 +13,6 @@ from turncheck.system.printable import printable
 if TYPE_CHECKING:
     from turncheck.store.outcome import Outcome
 
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Print every turn and finding, not one screen.")]
 _ABOUT_OUTPUT = ("--out", "--json", "--github", "--verbose", "-v")
 
 wants_json = False  # so that an error is a JSON document too
@@ -57,3 +58,19 @@ def finish(outcome: "Outcome", *, for_github: bool, verbose: bool = False) -> No
         for line in github.annotations(outcome):
             print(line, file=sys.stderr if wants_json else sys.stdout)
     raise typer.Exit(outcome.exit_code)
+
+
+class _Unread(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outliving_its_reader(stream: TextIO | None) -> TextIO:
+    """Drops what nobody reads any more, so that the command still ends with its own exit code."""
+    if stream is None:  # closed before the start
+        return io.TextIOWrapper(io.FileIO(os.devnull, "w"), errors="backslashreplace")
+    buffer = io.BufferedWriter(_Unread(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(buffer, stream.encoding, errors="backslashreplace", line_buffering=True)

@@ -13,7 +13,9 @@ from turncheck.system import progress
 
 
 @progress.watching()
-def report(runs: Sequence[Path], out: Path | None, allowance: int | None, accept: Sequence[str]) -> Outcome:
+def report(
+    runs: Sequence[Path], out: Path | None, allowance: int | None, accept: Sequence[str], quote: bool = False
+) -> Outcome:
     """The runs are left as they are. Their allowance and waivers hold unless others are given."""
     plan.check_waivers(accept)
     if not runs:
@@ -32,5 +34,6 @@ def report(runs: Sequence[Path], out: Path | None, allowance: int | None, accept
     merged.allowance = merged.allowance if allowance is None else allowance
     merged.accept = list(accept) or [each for each in merged.accept if all(each in other.accept for other in records)]
     merged.min_coverage = max((each.min_coverage for each in records if each.min_coverage), default=None)
+    merged.quote = quote  # it is asked for each time, since whoever merges runs may not be who made them
     folder.save(merged)
     return conclude(folder, is_live=False)
