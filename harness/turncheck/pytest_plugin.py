@@ -44,7 +44,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(f"--turncheck-{name.replace('_', '-')}", help=text)
         parser.addini(f"turncheck_{name}", text)
     parser.addini("turncheck_scenarios", "folders of scenario files (default: scenarios)", type="paths")
-    parser.addini("turncheck_known_failures", "CHECK:SCENARIO findings that are expected", type="args")
+    parser.addini(
+        "turncheck_known_failures", "findings that must show, as CHECK:SCENARIO or CHECK/CODE:SCENARIO", type="args"
+    )
 
 
 def _option(config: pytest.Config, name: str) -> str | None:

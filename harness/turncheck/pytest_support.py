@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from turncheck.checks.findings import Result, is_waived
 from turncheck.commands import run
 from turncheck.engine import plan, sides
 from turncheck.errors import BadInput, TurncheckError
@@ -50,13 +51,19 @@ def judge(
     except TurncheckError as error:
         raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
     case = outcome.cases[0]
-    known = [each for each in case.findings if each.is_waived_by(request.config.getini("turncheck_known_failures"))]
+    entries = request.config.getini("turncheck_known_failures")
+    known = [each for each in case.findings if any(_names(entry, each) for entry in entries)]
     lines = [line for each in case.failures for line in (f"could not tell: {each.message}", *each.quoted)]
     for finding in (each for each in case.findings if each not in known):
         lines += [
-            f"FAIL {text.heading(finding)}",
+            f"FAIL {text.heading(finding)} ({text.kind(finding)})",
             *(f"  {each}" for each in text.evidence(case, finding, "target")),
         ]
+    if case.scenarios:
+        # An entry with a wildcard for the scenario does not say that this one fails.
+        due = [entry for entry in entries if entry.partition(":")[2] == named.name]
+        gone = [entry for entry in due if not any(_names(entry, each) for each in known)]
+        lines += [f"{entry} is in turncheck_known_failures, and was not found" for entry in gone]
     if lines:
         pytest.fail("\n".join(map(printable, [*lines, f"report: {outcome.folder / 'report.html'}"])), pytrace=False)
     if known:
@@ -65,6 +72,10 @@ def judge(
         pytest.skip(printable(case.record.scenarios[0].skipped or case.doubts[0]))
     unknown = sorted({(each.check, each.message) for each in case.unknown})
     return [printable(f"{check} is unknown: {reason}") for check, reason in unknown]
+
+
+def _names(entry: str, finding: Result) -> bool:
+    return any(is_waived(f"{kind}:{finding.scenario}", [entry]) for kind in (finding.check, text.kind(finding)))
 
 
 @contextmanager
