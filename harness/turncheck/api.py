@@ -158,9 +158,15 @@ def build(source: _Path, patches: Sequence[_Path] = (), **settings: Any) -> Buil
     return _build.build(fspath(source), _paths(patches), _settings(settings))
 
 
-def report(*runs: _Path, out: _Path | None = None, allowance: int | None = None, accept: Sequence[str] = ()) -> Outcome:
+def report(
+    *runs: _Path,
+    out: _Path | None = None,
+    allowance: int | None = None,
+    accept: Sequence[str] = (),
+    quote: bool = False,
+) -> Outcome:
     """Judges saved runs again, as one."""
-    return _report.report(_paths(runs), _path(out), allowance, _texts(accept))
+    return _report.report(_paths(runs), _path(out), allowance, _texts(accept), quote)
 
 
 def reproduce(
