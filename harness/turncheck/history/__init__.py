@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from turncheck.history.events import Event, EventKind
+from turncheck.history.events import Event, EventKind, FeatureEventKind
 from turncheck.history.follow_ups import RouteAnswer
 from turncheck.history.requests import Expectation, Request, SlotAction
 from turncheck.history.responses import Counts, Logprobs, OtherChoice, Response, ToolCall
@@ -141,10 +141,10 @@ class Turn(BaseModel):
     def reused_past_the_shared_start(self) -> bool:
         return self.prompt.shared is not None and (self.counts.cached or 0) > self.prompt.shared + 1
 
-    def logged(self, *kinds: EventKind) -> list[Event]:
+    def logged(self, *kinds: EventKind | FeatureEventKind) -> list[Event]:
         return [event for event in self.events or [] if event.kind in kinds]
 
-    def lines(self, *kinds: EventKind) -> list[str]:
+    def lines(self, *kinds: EventKind | FeatureEventKind) -> list[str]:
         return [event.line for event in self.logged(*kinds)]
 
 

@@ -1,6 +1,6 @@
 """What a server's log says of its cache."""
 
-from typing import Literal
+from typing import Literal, NewType
 
 from pydantic import BaseModel
 
@@ -26,10 +26,11 @@ EventKind = Literal[
     "finished",  # the last line of a request
     "unread",  # a line about the cache, in words that the reader does not know
 ]
+FeatureEventKind = NewType("FeatureEventKind", str)  # a feature's own, which the cache model passes over
 
 
 class Event(BaseModel):
-    kind: EventKind
+    kind: EventKind | FeatureEventKind
     line: str
     tokens: int | None = None
     slot: int = 0
