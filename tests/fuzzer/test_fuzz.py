@@ -70,3 +70,18 @@ def test_shrinking_keeps_only_what_matters():
 def test_shrinking_stops_when_time_is_up():
     scenario = Scenario.model_validate(LONG)
     assert shrink(scenario, lambda _: True, lambda: False) == scenario
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("pattern", "hint"),
+    [
+        ("prefill:the template rewrote earlier turns", "write --known prefill:template-rewrite"),
+        ("prefill:another slot *", "write --known prefill:held-elsewhere --known prefill:other-slot"),
+        ("state:stale-restor", "stale-restore"),
+        ("errors:the server answered with", "is no code"),
+    ],
+)
+def test_known_takes_only_codes(pattern, hint):
+    with pytest.raises(turncheck.BadInput, match=hint):
+        turncheck.fuzz("absent", known=[pattern])

@@ -77,6 +77,8 @@ class Check:
     def transition(self, pair: PairEvidence) -> Change | None:
         """What its two results for one turn mean."""
         was, now = pair.before.results.get(self.name), pair.after.results.get(self.name)
+        if pair.counterpart and (change := self._under_both_aims(pair, pair.counterpart)):
+            return change
         if was and was.status == "fail":
             return self.after_a_failure(pair, was, now)
         if now is None:
@@ -87,6 +89,18 @@ class Check:
             return Transition.PASSED, now
         is_lost = was and was.status == "pass" and not self.is_unknown_by_chance(pair)
         return Transition.LOST if is_lost else Transition.UNKNOWN, now
+
+    def _under_both_aims(self, pair: PairEvidence, other: PairEvidence) -> Change | None:
+        """A fault that each side shows when the edits aim at it, or each when they do not, only moved with them."""
+        was, now = pair.before.code(self.name), pair.after.code(self.name)
+        if was == now or (was, now) != (other.after.code(self.name), other.before.code(self.name)):
+            return None
+        if now is None:  # it is listed where the changed side shows it
+            result = pair.after.results.get(self.name)
+            return (Transition.PASSED, result) if result and result.status == "pass" else None
+        result = pair.after.results[self.name]
+        how = larger_error(other.before.results[self.name], result)
+        return (Transition.REGRESSED, result.with_remark(how)) if how else (Transition.STILL_FAILING, result)
 
     def after_a_failure(self, pair: PairEvidence, was: Result, now: Result | None) -> Change:
         if now and now.status == "fail":

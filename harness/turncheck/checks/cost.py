@@ -7,7 +7,7 @@ from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
-from turncheck.checks.pairs import PairEvidence
+from turncheck.checks.pairs import JudgedTurn, PairEvidence
 
 FEWER_DRAFTS = 0.85
 SPARE_DRAFTS = 4
@@ -34,6 +34,8 @@ class Cost(Check):
             message = f"prefilled {now.prefilled:,} tokens, up from {was.prefilled:,}"
             if _follows_a_new_answer(pair):
                 return unknown(f"{message}, after a turn that only the changed side answered")
+            if excuse := _excuse_of_the_aim(pair):
+                return unknown(f"{message}, but {excuse}")
             if pair.same_prompt is False:
                 message += f"; the prompt has {now.length:,} tokens, and had {was.length:,}"
             return fail(
@@ -84,8 +86,33 @@ def _growth(pair: PairEvidence) -> int | None:
     was, now = pair.before.turn.prefilled, pair.after.turn.prefilled
     if was is None or now is None or pair.corruption_fixed or pair.depends_on_timing or _follows_a_new_answer(pair):
         return None
+    if _excuse_of_the_aim(pair):
+        return None
     # What a fix saves on one turn must not pay for a loss on all the others.
     return max(now - was, -pair.allowance)
+
+
+def _excuse_of_the_aim(pair: PairEvidence) -> str | None:
+    """An edit beside one side's checkpoint is that side's best or worst case, so such edits count by their total."""
+    if not pair.depends_on_the_aim:
+        return None
+    runs = (pair.other_aim, pair.conversation) if pair.is_aimed_at_after else (pair.conversation, pair.other_aim)
+    edits = [(one, other) for one, other in zip(*runs, strict=True) if one.depends_on_the_aim]
+    if any(None in (each.before.turn.prefilled, each.after.turn.prefilled) for both in edits for each in both):
+        return None
+    own = [(at_before.before, at_after.after) for at_before, at_after in edits]
+    crossed = [(at_after.before, at_before.after) for at_before, at_after in edits]
+    if _more_work([*own, *crossed]) <= pair.allowance:
+        return "the edits at both sides' checkpoints cost no more in all"
+    # Of two places for a checkpoint, edits beside them always favour one, whichever suits other edits better.
+    keeps_as_many = all(len(now.evidence.ledger.live) >= len(was.evidence.ledger.live) for was, now in own)
+    if keeps_as_many and _more_work(own) <= pair.allowance:
+        return "its checkpoints only moved, and edits at each side's own cost no more in all"
+    return None
+
+
+def _more_work(turns: Sequence[tuple[JudgedTurn, JudgedTurn]]) -> int:
+    return sum((now.turn.prefilled or 0) - (was.turn.prefilled or 0) for was, now in turns)
 
 
 def _follows_a_new_answer(pair: PairEvidence) -> bool:

@@ -4,7 +4,7 @@ from turncheck.checks.assertions import ANSWERED, REFUSED, Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.findings import Judgement, fail, passed, unknown
 from turncheck.history import Expectation
 from turncheck.system.printable import shortened
 
@@ -19,34 +19,33 @@ class Expected(Check):
 
 def _of_the_step(evidence: Evidence, expected: Expectation) -> Judgement | None:
     turn, response = evidence.turn, evidence.response
-    if expected.refused is not None and response.ended == "whole" and expected.refused == turn.answered:
-        did, quoted = ("answered", "") if turn.answered else ("refused", f'"{response.error}"')
-        return fail(
-            Code.NOT_AS_EXPECTED,
-            f"the scenario expects otherwise, but the server {did} it",
-            excerpt=quoted,
-            assertions=[REFUSED if expected.refused else ANSWERED],
-        )
+    held: list[Assertion] = []
+    if expected.refused is not None and response.ended == "whole":
+        held.append(REFUSED if expected.refused else ANSWERED)
+        if expected.refused == turn.answered:
+            did, quoted = ("answered", "") if turn.answered else ("refused", f'"{response.error}"')
+            message = f"the scenario expects otherwise, but the server {did} it"
+            return fail(Code.NOT_AS_EXPECTED, message, excerpt=quoted, assertions=held)
     if not turn.answered:
-        return PASS if expected.refused and response.ended == "whole" else unknown("the turn was not answered")
-    if expected.reply is not None and expected.reply not in response.content:
-        return fail(
-            Code.NOT_AS_EXPECTED,
-            "the reply lacks the expected text",
-            excerpt=f"{shortened(expected.reply, 80)!r} is not in {shortened(response.content, 80)!r}",
-            assertions=[Assertion("content", "contains", expected.reply)],
-        )
+        return passed(*held) if held else unknown("the turn was not answered")
+    if expected.reply is not None:
+        held.append(Assertion("content", "contains", expected.reply))
+        if expected.reply not in response.content:
+            quoted = f"{shortened(expected.reply, 80)!r} is not in {shortened(response.content, 80)!r}"
+            return fail(Code.NOT_AS_EXPECTED, "the reply lacks the expected text", excerpt=quoted, assertions=held[-1:])
     if (expected.most_prefilled, expected.least_cached) == (None, None):
-        return PASS
+        return passed(*held)
     prefilled, cached, log = turn.prefilled, turn.counts.cached, turn.lines("restored", "reprocess", "evicted")
     if prefilled is None or cached is None:
         return unknown("the server did not say how many tokens it processed")
-    if expected.most_prefilled is not None and prefilled > expected.most_prefilled:
-        message = f"prefilled {prefilled:,} tokens; the scenario expects at most {expected.most_prefilled:,}"
-        return fail(
-            Code.NOT_AS_EXPECTED, message, log, assertions=[Assertion("prefilled", "<=", expected.most_prefilled)]
-        )
-    if expected.least_cached is not None and cached < expected.least_cached:
-        message = f"reused {cached:,} tokens; the scenario expects at least {expected.least_cached:,}"
-        return fail(Code.NOT_AS_EXPECTED, message, log, assertions=[Assertion("cached", ">=", expected.least_cached)])
-    return PASS
+    if expected.most_prefilled is not None:
+        held.append(Assertion("prefilled", "<=", expected.most_prefilled))
+        if prefilled > expected.most_prefilled:
+            message = f"prefilled {prefilled:,} tokens; the scenario expects at most {expected.most_prefilled:,}"
+            return fail(Code.NOT_AS_EXPECTED, message, log, assertions=held[-1:])
+    if expected.least_cached is not None:
+        held.append(Assertion("cached", ">=", expected.least_cached))
+        if cached < expected.least_cached:
+            message = f"reused {cached:,} tokens; the scenario expects at least {expected.least_cached:,}"
+            return fail(Code.NOT_AS_EXPECTED, message, log, assertions=held[-1:])
+    return passed(*held)

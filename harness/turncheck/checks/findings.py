@@ -1,7 +1,7 @@
 """What a check says about one turn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
@@ -19,7 +19,7 @@ class Judgement:
     code: Code | None = None
     size: float | None = None
     excerpt: str = ""  # all text of the conversation, and of the server, which may echo it
-    assertions: Sequence[Assertion] = ()
+    assertions: Sequence[Assertion] = field(default=(), compare=False)
 
     @property
     def message(self) -> str:
@@ -27,6 +27,10 @@ class Judgement:
 
 
 PASS = Judgement("pass")
+
+
+def passed(*assertions: Assertion) -> Judgement:
+    return Judgement("pass", assertions=assertions)
 
 
 def fail(
@@ -59,7 +63,7 @@ class Result:
     code: Code | None = None  # every finding has one
     size: float | None = None  # of the error, where a check measures it
     excerpt: str = ""
-    assertions: Sequence[Assertion] = ()
+    assertions: Sequence[Assertion] = field(default=(), compare=False)
 
     @classmethod
     def of(cls, judgement: Judgement, check: str, scenario: str, turn: int, advice: str | None = None) -> "Result":

@@ -12,6 +12,9 @@ from turncheck.history import History, Turn
 if TYPE_CHECKING:
     from turncheck.checks.base import Check
 
+# Ends the name of a scenario's second run, whose edits aim at the changed side's checkpoints.
+AIMED_AT_AFTER = "+aimed-at-after"
+
 
 @dataclass(frozen=True)
 class JudgedTurn:
@@ -58,6 +61,28 @@ class PairEvidence:
     after: JudgedTurn
     allowance: int
     conversation: Sequence["PairEvidence"] = field(repr=False, compare=False)
+    # The same scenario, with its edits aimed at the other side's checkpoints. Empty where that makes no difference.
+    other_aim: Sequence["PairEvidence"] = field(default=(), repr=False, compare=False)
+
+    @property
+    def is_aimed_at_after(self) -> bool:
+        return self.after.history.scenario.endswith(AIMED_AT_AFTER)
+
+    @property
+    def counterpart(self) -> "PairEvidence | None":
+        """This turn under the other aim."""
+        return self.other_aim[self.number - 1] if self.other_aim else None
+
+    @property
+    def depends_on_the_aim(self) -> bool:
+        """Whether it parts from the cache at another token under the other aim."""
+        if self.counterpart is None:
+            return False
+        one, other = self.before.turn, self.counterpart.before.turn
+        if one.length is None or other.length is None or one.prompt.shared is None or other.prompt.shared is None:
+            return False
+        further = one.prompt.shared - other.prompt.shared
+        return further not in (0, one.length - other.length)  # a longer reply before it moves both alike
 
     @property
     def number(self) -> int:

@@ -1,6 +1,6 @@
 """Every check, and the results that they give together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from turncheck.checks import (
@@ -25,7 +25,7 @@ from turncheck.checks import (
 from turncheck.checks.base import Check
 from turncheck.checks.evidence import Evidence, each_turn
 from turncheck.checks.findings import Judgement, Result, unknown
-from turncheck.checks.pairs import JudgedTurn, PairEvidence
+from turncheck.checks.pairs import AIMED_AT_AFTER, JudgedTurn, PairEvidence
 from turncheck.history import History
 from turncheck.runtimes import feature_registry
 from turncheck.settings import DEFAULT_ALLOWANCE
@@ -85,11 +85,16 @@ def _with_its_parts(check: Check, evidence: Evidence) -> Judgement | None:
     return min(filter(None, judgements), key=lambda each: _GRAVEST_FIRST.index(each.status), default=None)
 
 
-def each_turn_of_both(before: History, after: History, allowance: int) -> list[PairEvidence]:
-    conversation: list[PairEvidence] = []
-    for was, now in zip(_judged(before, allowance), _judged(after, allowance), strict=True):
-        conversation.append(PairEvidence(was, now, allowance, conversation))
-    return conversation
+def each_turn_of_both(pairs: Sequence[tuple[History, History]], allowance: int) -> list[PairEvidence]:
+    conversations: list[list[PairEvidence]] = [[] for _ in pairs]
+    by_name = {(after.scenario, len(after.turns)): each for (_, after), each in zip(pairs, conversations, strict=True)}
+    for (before, after), conversation in zip(pairs, conversations, strict=True):
+        name = after.scenario
+        other = name.removesuffix(AIMED_AT_AFTER) if name.endswith(AIMED_AT_AFTER) else name + AIMED_AT_AFTER
+        other_aim = by_name.get((other, len(after.turns)), ())
+        for was, now in zip(_judged(before, allowance), _judged(after, allowance), strict=True):
+            conversation.append(PairEvidence(was, now, allowance, conversation, other_aim))
+    return [pair for each in conversations for pair in each]
 
 
 def _judged(history: History, allowance: int) -> Iterator[JudgedTurn]:

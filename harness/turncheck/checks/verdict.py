@@ -7,7 +7,7 @@ from typing import Literal
 from turncheck.checks import floor
 from turncheck.checks.base import Change, Transition
 from turncheck.checks.findings import Result, is_waived
-from turncheck.checks.pairs import PairEvidence
+from turncheck.checks.pairs import AIMED_AT_AFTER, PairEvidence
 from turncheck.checks.registry import ALL_CHECKS, CHECKS, PAIR_CHECKS, each_turn_of_both
 from turncheck.history import History, Turn
 
@@ -50,13 +50,14 @@ def compare(
 ) -> Comparison:
     """`unrun` says that too little of the change ran, if so."""
     comparison = Comparison(doubts=list(doubts))
-    turns: list[PairEvidence] = []
+    comparable = []
     for before, after in pairs:
         if reason := _why_not_comparable(before, after):
             comparison.doubts.append(reason)
         else:
-            turns += each_turn_of_both(before, after, allowance)
+            comparable.append((before, after))
 
+    turns = each_turn_of_both(comparable, allowance)
     untold = _sort(comparison, _changes(turns), waivers)
     is_whole = not comparison.doubts
     for scenario, checks in must_fix.items():
@@ -128,7 +129,8 @@ def _sort(comparison: Comparison, changes: Iterable[Change], waivers: Sequence[s
 
 def _is_accepted(result: Result, waivers: Sequence[str]) -> bool:
     checks = (result.check, *ALL_CHECKS[result.check].also_waived_by)
-    return any(is_waived(f"{check}:{result.scenario}", waivers) for check in checks)
+    scenarios = (result.scenario, result.scenario.removesuffix(AIMED_AT_AFTER))
+    return any(is_waived(f"{check}:{scenario}", waivers) for check in checks for scenario in scenarios)
 
 
 def _require_fix(comparison: Comparison, scenario: str, checks: Sequence[str], turns: Sequence[PairEvidence]) -> None:

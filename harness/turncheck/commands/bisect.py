@@ -66,6 +66,9 @@ def bisect(source: str, good: str, bad: str, scenarios: Sequence[str], settings:
         raise BadInput(f"--source {source}: expected a git repository's folder or URL")
     remote = Remote(url if ":" in url else str(Path(url).expanduser()))
     good, bad = remote.fetch(good), remote.fetch(bad)
+    for end in (good, bad):
+        if not remote.has_taken(end):
+            sides.require_container(f"commit {end[:12]}", settings)
     with tempfile.TemporaryDirectory() as scratch:
         git = Bisection(remote, Path(scratch))
         if good == bad or not (git.is_ancestor(good, bad) or git.is_ancestor(bad, good)):
@@ -155,7 +158,7 @@ class _Judge:
     def _build(self, commit: str) -> str:
         runtime = registry.create(self._settings.runtime, self._settings)
         log = self._logs[commit] = files.reserve(self._out / f"{commit[:12]}-build.log")
-        built = sides.build(sides.Unbuilt(sources.at(self._remote, commit)), runtime, log)
+        built = sides.build(sides.Unbuilt(sources.of_commit(self._remote, commit)), runtime, log)
         if not log.stat().st_size:  # the build came from the cache
             log.unlink()
         return built.target

@@ -11,7 +11,7 @@ from turncheck.engine import plan, sides
 from turncheck.engine.contenders import Contender
 from turncheck.engine.target import OneTarget
 from turncheck.errors import BadInput
-from turncheck.fuzzer import strategies
+from turncheck.fuzzer import known, strategies
 from turncheck.fuzzer.corpus import Corpus
 from turncheck.fuzzer.guidance import Candidate, Learner
 from turncheck.fuzzer.moves import Outline
@@ -30,6 +30,7 @@ def fuzz(
     target: str, settings: Settings, limits: Limits, log: Path | None = None, command: Sequence[str] = ()
 ) -> Outcome:
     plan.check_waivers(limits.known, "--known", "CODE")
+    known.require_codes(limits.known)
     job = OneTarget("fuzz", target, settings, log, command)
     runtime, case = job.runtime, job.case
     case.seeds = plan.seeds(settings, None)

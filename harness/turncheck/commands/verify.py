@@ -18,7 +18,7 @@ from turncheck.engine.sides import Subject, Unbuilt
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.runtimes import registry
 from turncheck.runtimes.base import Runtime
-from turncheck.runtimes.target import is_url
+from turncheck.runtimes.target import Target, is_url
 from turncheck.scenario import files
 from turncheck.scenario.files import NamedScenario
 from turncheck.scenario.schema import Family
@@ -215,6 +215,7 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
         after = sides.read(change.after, runtime, change.after_log)
     elif change.pr is not None:
         sides.recipe_for(runtime)
+        sides.require_container(f"pull request {change.pr}", runtime.settings)
         base, head = sources.pull_request(change.pr, runtime.settings.repo or runtime.repository, change.pr_commits)
         if base.name == head.name:
             raise BadInput(f"pull request {change.pr} is already merged; compare commits with --before and --after")
@@ -225,7 +226,14 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
         if case and not change.patches:
             case.refuse_if_fixed(source.tree)
         before, after = Unbuilt(source), sides.patched(source, patches, scratch)
-    if change.untrusted and isinstance(after, Unbuilt) and not after.source.untrusted_against:
+    if change.untrusted and isinstance(after, Target) and after.kind == "executable":
+        if runtime.settings.engine != "native":
+            raise BadInput(
+                f"--untrusted: {after} would run outside a container. Give its source or an image; or give "
+                "--engine native to run it with your own rights"
+            )
+    elif change.untrusted and isinstance(after, Unbuilt) and not after.source.untrusted_against:
+        sides.require_container(after.label, runtime.settings)
         trusted = before.source if isinstance(before, Unbuilt) else sources.NOTHING
         after = replace(after, source=replace(after.source, untrusted_against=trusted))
     return before, after

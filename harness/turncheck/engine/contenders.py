@@ -58,8 +58,9 @@ def note_what_is_shared(case: CaseRecord, before: Contender, after: Contender) -
     if any(map(template_files.name_in_tree, case.changed_files or ())):  # which each side loads from its source
         case.same_build = False
     # A program that was copied out of its build folder still loads the libraries there, rebuilt or not.
-    if one != other and (common := sorted(name for name, _ in was.items() & now.items())):
-        case.same_libraries = common
+    is_one_file = one.kind == other.kind == "executable" and Path(one.value).resolve() == Path(other.value).resolve()
+    if not is_one_file and (common := sorted(name for name, _ in was.items() & now.items())):
+        case.same_build, case.same_libraries = False, common
         gap = f"changes in {', '.join(common)}, which both sides load from the same files"
         case.not_covered.insert(0, gap)
         progress.say(f"Warning: this run cannot see {gap}. Give each side a build folder of its own.")

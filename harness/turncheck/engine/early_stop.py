@@ -1,6 +1,7 @@
 """Tells of a regression as soon as a scenario shows it, and decides whether the rest is worth playing."""
 
 import threading
+from collections.abc import Sequence
 
 from turncheck.checks.codes import Code
 from turncheck.checks.verdict import compare
@@ -19,10 +20,10 @@ class Stopping:
         self._told: set[str] = set()
         self._hangs: dict[str, int] = {}
 
-    def look_at(self, case: CaseRecord, before: History, after: History) -> None:
+    def look_at(self, case: CaseRecord, pairs: Sequence[tuple[History, History]]) -> None:
         """The verdict is still worked out from the saved run."""
         settings = self._settings
-        if not (regressed := compare([(before, after)], settings.allowance, {}, waivers=settings.accept).regressed):
+        if not (regressed := compare(pairs, settings.allowance, {}, waivers=settings.accept).regressed):
             return
         first = regressed[0]
         with self._lock:

@@ -53,14 +53,19 @@ def _at_boundary(edit: Edit, request: Request, turns: Sequence[Turn], server: Pr
 def _boundaries(edit: Edit, request: Request, turns: Sequence[Turn], server: Prompter) -> list[int]:
     """Each as the count of tokens before it, the newest first."""
     if edit.at == "checkpoint":
-        ledger = Ledger()
-        for turn in turns:
-            ledger = ledger.after_turn(turn)
-        return [each.tokens for each in reversed(ledger.live)]
+        return checkpoints_after(turns)
     length, batch, window = server.length(request) or 0, server.conditions.batch, server.conditions.window
     if edit.at == "window":
         return [length - window] if window else []
     return list(range(length // batch * batch, 0, -batch)) if batch else []
+
+
+def checkpoints_after(turns: Sequence[Turn]) -> list[int]:
+    """Each as its count of tokens, the newest first."""
+    ledger = Ledger()
+    for turn in turns:
+        ledger = ledger.after_turn(turn)
+    return [each.tokens for each in reversed(ledger.live)]
 
 
 def changed(messages: list[dict[str, Any]], place: Place) -> list[dict[str, Any]]:

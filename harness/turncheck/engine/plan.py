@@ -41,6 +41,7 @@ def new_record(kind: Literal["verify", "run"], settings: Settings, command: Sequ
         allowance=settings.allowance,
         accept=list(settings.accept),
         min_coverage=settings.min_coverage,
+        quote=settings.quote,
     )
 
 
@@ -60,7 +61,8 @@ def shard_of(settings: Settings) -> tuple[int, int]:
 
 
 def shipped_scenarios(runtime: Runtime) -> list[NamedScenario]:
-    return files.in_folder(shipped("scenarios") / runtime.scenario_folder)
+    found = files.in_folder(shipped("scenarios") / runtime.scenario_folder)
+    return [each for each in found if each.scenario.runtime in (None, runtime.name)]
 
 
 def report_scenarios(runtime: Runtime) -> list[NamedScenario]:
@@ -186,7 +188,7 @@ def search(
 def candidates(wanted: Search, settings: Settings) -> Iterator[NamedScenario]:
     yield from wanted.reserve
     for number, each in enumerate(strategies.stream(wanted.seed, wanted.space, _PAST_ANY_SAMPLE), 1):
-        yield NamedScenario(f"searched-{wanted.seed}-{number}", with_api(each, settings))
+        yield NamedScenario(f"searched-{wanted.seed}-{number}", with_api(each, settings), is_generated=True)
 
 
 def fill_in(case: CaseRecord, runtime: Runtime, scenarios: Sequence[NamedScenario]) -> list[NamedScenario]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 
-from turncheck.engine import replay, template_selection
+from turncheck.checks.pairs import AIMED_AT_AFTER
+from turncheck.engine import edits, replay, template_selection
 from turncheck.engine.contenders import Contender
 from turncheck.engine.early_stop import Stopping
 from turncheck.engine.pool import for_each, in_background
@@ -28,6 +29,7 @@ HeadStart = Mapping[int, futures.Future[None]]  # by the scenario's index
 class Player:
     def __init__(self, folder: RunFolder, stopping: Stopping | None = None) -> None:
         self._folder, self._stopping = folder, stopping
+        self._lock = threading.Lock()
         # Cases of one source share their `before`. Its saved requests are masked, and so must not be sent again.
         self._first_sides: dict[tuple[Target, str, str], tuple[Path, History]] = {}
         self._played: dict[str, list[Scenario]] = {}  # by case
@@ -119,10 +121,54 @@ class Player:
             save_history(history, folder)
             if history is first:
                 self._first_sides[target, named.name, text] = folder, history
-            elif self._stopping:
-                self._stopping.look_at(case, first, history)
+            else:
+                pairs = [(first, history), *self._aim_at_after(case, record, named, sides, first, history)]
+                if self._stopping:
+                    self._stopping.look_at(case, pairs)
             if side != "before":
                 self._ran.setdefault(case.folder, set()).update(runtime.features_in(history))
+
+    def _aim_at_after(
+        self,
+        case: CaseRecord,
+        original: ScenarioRecord,
+        named: NamedScenario,
+        sides: Mapping[SideName, Contender],
+        before: History,
+        after: History,
+    ) -> list[tuple[History, History]]:
+        """Runs a scenario once more, led by the changed side, if that has checkpoints of its own to aim at."""
+        if not _has_other_checkpoints(named.scenario, before, after):
+            return []
+        name, number = named.name + AIMED_AT_AFTER, int(original.folder.partition("-")[0])
+        record = original.model_copy(update={"name": name, "folder": folder_name(number, f"after-{named.name}")})
+        folders = {side: self._folder.side(case, record, side) for side in sides}
+        for folder in folders.values():
+            folder.mkdir(parents=True)
+        leader, follower = sides["after"], sides["before"]
+        with leader.runtime.serve(leader.target, named.scenario, folders["after"]) as server:
+            led = replay.play(name, named.scenario, leader.runtime.name, server, cold=leader.runtime.wants_cold_runs)
+        if [turn.request.unsteered for turn in led.turns] == [turn.request.unsteered for turn in after.turns]:
+            shutil.rmtree(self._folder.scenario(case, record))
+            return []
+        with follower.runtime.serve(follower.target, named.scenario, folders["before"]) as server:
+            followed = replay.play_again(led, server, cold=follower.runtime.wants_cold_runs)
+        shutil.copyfile(self._folder.scenario_file(case, original), self._folder.scenario_file(case, record))
+        save_history(followed, folders["before"])
+        save_history(led, folders["after"])
+        with self._lock:
+            case.scenarios.insert(case.scenarios.index(original) + 1, record)
+        return [(followed, led)]
+
+
+def _has_other_checkpoints(scenario: Scenario, before: History, after: History) -> bool:
+    if any(turn.ends_the_server for turn in (*before.turns, *after.turns)):
+        return False
+    aimed = [index for index, step in enumerate(scenario.steps) if step.edit and step.edit.at == "checkpoint"]
+    return any(
+        set(edits.checkpoints_after(after.turns[:index])) - set(edits.checkpoints_after(before.turns[:index]))
+        for index in aimed
+    )
 
 
 def play_changed_side(first: History, side: Contender, scenario: Scenario, folder: Path) -> History:
@@ -144,6 +190,7 @@ def _records(scenarios: Sequence[NamedScenario], first_number: int) -> list[Scen
             name=each.name,
             folder=folder_name(number, each.name),
             shipped=each.is_shipped,
+            generated=each.is_generated,
             needs_source=template_selection.needs_source(each.scenario),
             aims_at_checkpoints=any(step.edit and step.edit.at == "checkpoint" for step in each.scenario.steps),
         )

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from turncheck.checks.causes import is_known, reports_of
 from turncheck.checks.findings import Result
+from turncheck.fuzzer.known import new_kinds
 from turncheck.history import History
 from turncheck.scenario.schema import Scenario
 
@@ -30,12 +30,11 @@ class Example:
     @cached_property
     def findings(self) -> dict[Key, int]:
         """The first failing turn of each kind that is not known."""
-        new = [each for each in reversed(self.failed) if not is_known(each, self.history, self.known)]
-        return {(each.check, kind): each.turn for each in new for kind in self._kinds_of(each)}
-
-    def _kinds_of(self, finding: Result) -> list[str]:
-        """A sanitizer's code is too broad to tell one bug from another."""
-        return reports_of(finding, self.history, self.known) if finding.check == "sanitizer" else [str(finding.code)]
+        return {
+            (each.check, kind): each.turn
+            for each in reversed(self.failed)
+            for kind in new_kinds(each, self.history, self.known)
+        }
 
     def exercised(self) -> Counter[str]:
         turns = [turn for turn in self.history.turns if turn.response]

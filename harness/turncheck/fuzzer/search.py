@@ -1,6 +1,7 @@
 """Plays drawn conversations until the budget is spent, and keeps one shrunk example of each cause."""
 
 import contextlib
+import functools
 import itertools
 import math
 import shutil
@@ -11,14 +12,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from turncheck.checks.causes import cause_of
-from turncheck.checks.registry import judge
+from turncheck.checks.registry import CHECKS, judge
 from turncheck.engine import reach, replay
 from turncheck.engine.contenders import Contender
 from turncheck.engine.pool import for_each, in_order
 from turncheck.errors import Unplayable
 from turncheck.fuzzer.examples import Example, Key
 from turncheck.fuzzer.guidance import Candidate, Learner
+from turncheck.fuzzer.known import new_kinds
 from turncheck.fuzzer.shrinker import shrink
 from turncheck.runtimes.target import Target
 from turncheck.scenario import files
@@ -108,8 +109,8 @@ class Search:
         self._searched.update(f"conversations with {each}" for each in sorted(used))
         if None not in self._records and not example.failed:
             self._keep(None, example)
-        causes = {f"{each.check} ({cause_of(each, example.history)})" for each in example.failed}
-        self._searched.update(f"conversations failing {each}" for each in sorted(causes))
+        kinds = {f"{each.check} ({kind})" for each in example.failed for kind in new_kinds(each, example.history)}
+        self._searched.update(f"conversations failing {each}" for each in sorted(kinds))
         for key, turn in example.findings.items():
             if key not in self._found:
                 progress.say(f"Found after {self._searched['requests']:,} requests: {key[0]}:{key[1]}")
@@ -122,17 +123,12 @@ class Search:
 
     def _shrink_all(self, keys: list[Key], deadline: float) -> None:
         # Wasted prefill is the least harm, and so the last to get time.
-        keys = sorted(keys, key=lambda key: key[0] == "prefill")
+        keys = sorted(keys, key=lambda key: CHECKS[key[0]].judges_work)
         progress.say(f"Shrinking {len(keys)}")
         for_each(lambda index: self._shrink(keys[index], deadline), len(keys), self._runtime.workers())
 
     def _shrink(self, key: Key, deadline: float) -> None:
-        # Cold runs are half of the cost, and most checks do not read them.
-        needs_cold = (
-            key[0] in ("state", "translation", "sanitizer") or self._found[key].history.turns[0].prompt.common is None
-        )
-
-        def still_fails(candidate: Scenario, cold: bool = needs_cold) -> bool:
+        def still_fails(candidate: Scenario, *, cold: bool) -> bool:
             if (example := self._play(candidate, self._side.target, cold=cold)) is None:
                 return False
             self._shrinking.append(len(example.history.turns))
@@ -144,8 +140,12 @@ class Search:
             return time.monotonic() < deadline
 
         scenario = self._found[key].scenario
-        cut = scenario.model_copy(update={"steps": scenario.steps[: self._found[key].findings[key]]})
-        shrink(cut if cut != scenario and has_time() and still_fails(cut) else scenario, still_fails, has_time)
+        shortened = scenario.model_copy(update={"steps": scenario.steps[: self._found[key].findings[key]]})
+        # Cold runs are half of the cost, and most findings show without them.
+        needs_cold = not (has_time() and still_fails(shortened, cold=False))
+        if needs_cold and shortened != scenario and has_time():
+            still_fails(shortened, cold=True)
+        shrink(self._found[key].scenario, functools.partial(still_fails, cold=needs_cold), has_time)
         if not needs_cold and has_time():
             still_fails(self._found[key].scenario, cold=True)
         self._keep(key, self._found[key])
@@ -173,7 +173,7 @@ class Search:
                 else "clean"
             )
             self._records[key] = ScenarioRecord(
-                name=name, folder=folder_name(len(self._records) + 1, name), found=key and key[1]
+                name=name, folder=folder_name(len(self._records) + 1, name), generated=True, found=key and key[1]
             )
             case.scenarios.append(self._records[key])
             case.planned.append(name)

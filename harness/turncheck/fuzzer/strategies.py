@@ -53,7 +53,9 @@ def stream(seed: int, space: Space, start: int = 0) -> Iterator[Scenario]:
 
 def sample(seed: int, count: int, space: Space) -> list[NamedScenario]:
     drawn = itertools.islice(stream(seed, space), count)
-    return [NamedScenario(f"generated-{seed}-{number}", each) for number, each in enumerate(drawn, 1)]
+    return [
+        NamedScenario(f"generated-{seed}-{number}", each, is_generated=True) for number, each in enumerate(drawn, 1)
+    ]
 
 
 def conversations(space: Space) -> "SearchStrategy[Scenario]":

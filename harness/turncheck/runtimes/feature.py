@@ -9,6 +9,7 @@ from turncheck.checks.base import Check
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, unknown
 from turncheck.history import History, Request, Turn
+from turncheck.runtimes.log_patterns import LogPattern
 from turncheck.system.strict import Strict, Where
 
 Json = dict[str, Any]
@@ -71,6 +72,7 @@ class Feature:
 
     # One that has the name of a general check, such as `memory`, becomes a part of that.
     checks: ClassVar[tuple[Check, ...]] = ()
+    log_patterns: ClassVar[tuple[LogPattern, ...]] = ()  # its own lines of the log, which join its runtime's table
 
     quick: ClassVar[tuple[str, ...]] = ()  # scenarios that `verify` always runs
     deep: ClassVar[tuple[str, ...]] = ()  # and those that a change calls for, in these files or near these words

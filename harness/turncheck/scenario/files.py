@@ -10,6 +10,7 @@ from pathlib import Path
 
 import yaml
 
+from turncheck.checks.pairs import AIMED_AT_AFTER
 from turncheck.errors import BadInput
 from turncheck.runtimes.feature_registry import FAMILIES, FEATURES
 from turncheck.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
@@ -91,6 +92,8 @@ def find(names: Iterable[str]) -> list[NamedScenario]:
             found += in_folder(path)  # the user's folder, whatever a later release calls its own scenarios
         elif shipped_path := known.get(re.sub(r"^scenarios/(?:.*/)?(.*)\.yaml$", r"\1", name)):
             found.append(load(shipped_path))
+        elif name.endswith(AIMED_AT_AFTER):  # `verify` adds that run by itself
+            found += find([name.removesuffix(AIMED_AT_AFTER)])
         elif family := next((each for each in FAMILIES if name.endswith(f"@{each}")), None):
             found += [each.on(family) for each in find([name.removesuffix(f"@{family}")])]
         elif _OF_SOURCE.fullmatch(name) and not path.is_dir() and path.suffix not in SUFFIXES:

@@ -9,6 +9,7 @@ from turncheck.checks.findings import PASS, Judgement, fail, unknown
 from turncheck.checks.memory import MEBIBYTE
 from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
+from turncheck.runtimes.log_patterns import LogPattern
 
 LARGE_CONTEXT, GIVEN_BACK = 1 << 17, 20  # tokens and MiB; the attention model's cache of that size takes 64
 
@@ -43,6 +44,7 @@ class Sleep(Feature):
     server_keys = Server
     depends_on_timing = True
     checks = (GivesMemoryBack(),)
+    log_patterns = (LogPattern(r"(?:server is )?(?:entering|exiting) sleeping state", "slept"),)
     quick = ("sleep-and-wake",)
     deep = ("sleep-gives-back",)
     words = r"sleep|destroy"
