@@ -1,7 +1,7 @@
 """Whether both sides give the same answer to a prompt."""
 
 from turncheck.checks import noise
-from turncheck.checks.assertions import Assertion
+from turncheck.checks.assertions import Assertion, part
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
@@ -26,11 +26,11 @@ class Answer(Check):
         was, now = pair.before.turn, pair.after.turn
         assert was.response
         assert now.response
-        cold = _probabilities(pair, was.cold.logprobs, now.cold.logprobs, "from a cold cache")
+        cold = _probabilities(pair, was.cold.logprobs, now.cold.logprobs, is_cold=True)
         # A reply from a corrupt cache is a finding already, and differs by right once that is fixed.
         if cold.status == "fail" or "fail" in (pair.before.status("state"), pair.after.status("state")):
             return cold
-        warm = _probabilities(pair, was.response.logprobs, now.response.logprobs, "in the conversation")
+        warm = _probabilities(pair, was.response.logprobs, now.response.logprobs, is_cold=False)
         reply = _reply(pair, was.response, now.response)
         if differing := next((each for each in (warm, reply) if each.status == "fail"), None):
             if reason := noise.excuse_of_batching(pair):
@@ -55,12 +55,13 @@ def _drift(pair: PairEvidence) -> Judgement | None:
     return fail(Code.DRIFTED, message, size=now, assertions=[Assertion("cold_distance", "<=", limit)])
 
 
-def _probabilities(pair: PairEvidence, was: Logprobs | None, now: Logprobs | None, how: str) -> Judgement:
+def _probabilities(pair: PairEvidence, was: Logprobs | None, now: Logprobs | None, *, is_cold: bool) -> Judgement:
     if not (was and now):
         return unknown("the replies agree, but there are no log-probabilities to compare")
     difference = noise.distance(was, now)
     if difference <= noise.TOLERANCE:
         return PASS
+    how = "from a cold cache" if is_cold else "in the conversation"
     differs = f"{how}, the log-probabilities of the reply's token 1 differ by {difference:.2g}"
     if difference <= noise.on_repeat(pair.before.history) * noise.NOISE_MARGIN:
         return unknown(f"{differs}, and the unchanged side does not repeat itself any better")
@@ -69,7 +70,13 @@ def _probabilities(pair: PairEvidence, was: Logprobs | None, now: Logprobs | Non
         token = max(common, key=lambda each: abs(was[each] - now[each]))
         text = pair.before.history.text_of([int(token)]) if token.isdecimal() else token
         quoted = f"{text!r} has {was[token]:.4g} before and {now[token]:.4g} after"
-    return fail(Code.OTHER_PROBABILITIES, differs, size=difference, excerpt=quoted)
+    likeliest = sorted(common, key=was.__getitem__)[-3:]  # no rounding can push these off the list
+    assertions = [
+        Assertion(part("cold", "candidates", each) if is_cold else part("candidates", each), "near", was[each])
+        for each in dict.fromkeys([*likeliest, token] if common else [])
+        if was[each] > noise.UNDERFLOW and abs(was[each] - now[each]) > noise.TOLERANCE
+    ]
+    return fail(Code.OTHER_PROBABILITIES, differs, size=difference, excerpt=quoted, assertions=assertions)
 
 
 def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
@@ -79,10 +86,10 @@ def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
     if old != new:
         parted = has_ids and was.generated_ids != now.generated_ids
         where = f" from token {at + 1}" if parted else ""
-        part = next(name for name in old if old[name] != new[name])
-        start = max(0, parting_point(old[part], new[part]) - 20)
-        before, after = (excerpt(each[part], start, start + 80) for each in (old, new))
-        message, quoted = f"the reply differs{where}, in its {part}", f"before {before!r}, after {after!r}"
+        which = next(name for name in old if old[name] != new[name])
+        start = max(0, parting_point(old[which], new[which]) - 20)
+        before, after = (excerpt(each[which], start, start + 80) for each in (old, new))
+        message, quoted = f"the reply differs{where}, in its {which}", f"before {before!r}, after {after!r}"
         if parted and noise.is_a_tie(was, now, at):
             return unknown(f"{message}; the two tokens are about equally likely", excerpt=quoted)
         return fail(Code.OTHER_REPLY, message, excerpt=quoted, assertions=same_reply(was))
@@ -91,7 +98,10 @@ def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
         if abs(one - other) > limit and was.is_rated(index) and now.is_rated(index):
             text = pair.before.history.text_of([was.generated_ids[index]])
             message = f"the reply's token {index + 1} has {one:.4g} before and {other:.4g} after"
-            return fail(Code.OTHER_PROBABILITIES, message, size=abs(one - other), excerpt=repr(text))
+            as_before = [Assertion(part("logprobs", index), "between", [one - limit, one + limit])]
+            return fail(
+                Code.OTHER_PROBABILITIES, message, size=abs(one - other), excerpt=repr(text), assertions=as_before
+            )
     return PASS
 
 

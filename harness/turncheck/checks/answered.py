@@ -1,6 +1,6 @@
 """Whether the changed side still answers."""
 
-from turncheck.checks.assertions import ANSWERED, Assertion
+from turncheck.checks.assertions import ALIVE, ANSWERED, REFUSED, SLOT_DONE, Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.errors import refusal_of
@@ -18,23 +18,20 @@ class Answered(Check):
         if not pair.before.turn.answered:
             return _refused_alike(pair)
         if now.slot_action_refused and not pair.before.turn.slot_action_refused and now.answered:
-            return fail(Code.NO_LONGER_ANSWERED, f"the server no longer agrees to {now.request.slot_action} its slot")
+            summary = f"the server no longer agrees to {now.request.slot_action} its slot"
+            return fail(Code.NO_LONGER_ANSWERED, summary, assertions=[SLOT_DONE])
         if now.answered:
             return PASS
         if now.response is None:
-            return fail(
-                Code.NO_LONGER_REACHED,
-                "was answered before; now the server is gone before this turn",
-                assertions=[ANSWERED],
-            )
+            # What ended the server is a finding of an earlier turn, and has the assertions.
+            return fail(Code.NO_LONGER_REACHED, "was answered before; now the server is gone before this turn")
         if pair.before.code("errors") == Code.OVERFLOW_ANSWERED and now.response.too_long:
             return PASS
         refusal, quoted = refusal_of(now.response)
         instead, quoted = (f"the server {now.exit_status}", "") if now.exit_status else (f"it gets {refusal}", quoted)
         log = now.lines("refused") or now.last_words
-        return fail(
-            Code.NO_LONGER_ANSWERED, f"was answered before; now {instead}", log, excerpt=quoted, assertions=[ANSWERED]
-        )
+        summary, assertions = f"was answered before; now {instead}", [ALIVE] if now.ends_the_server else []
+        return fail(Code.NO_LONGER_ANSWERED, summary, log, excerpt=quoted, assertions=[*assertions, ANSWERED])
 
 
 def _refused_alike(pair: PairEvidence) -> Judgement | None:
@@ -48,5 +45,5 @@ def _refused_alike(pair: PairEvidence) -> Judgement | None:
         Code.REFUSED_OTHERWISE,
         f"was refused as too long; now it gets {refusal}, of another type",
         excerpt=quoted,
-        assertions=[Assertion("too_long", "==", True)],
+        assertions=[REFUSED, Assertion("too_long", "==", True)],
     )

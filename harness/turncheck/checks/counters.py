@@ -4,9 +4,10 @@ from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.findings import PASS, Judgement, fail, passed, unknown
 
 _LEFT_BY_A_SHIFT = 4  # tokens that `n_keep` cannot claim
+_SUM = Assertion("prefilled_and_cached", "==", like="prompt")
 
 
 class Counters(Check):
@@ -40,12 +41,14 @@ class Counters(Check):
             if len(set(stated.values())) > 1 or any(count < 0 for count in stated.values()):
                 listed = ", ".join(f"{count:,} {source}" for source, count in stated.items())
                 spread = max(stated.values()) - min(stated.values())
-                return fail(Code.COUNTS_DISAGREE, f"the {what} tokens number {listed}", log, spread)
+                summary = f"the {what} tokens number {listed}"
+                return fail(Code.COUNTS_DISAGREE, summary, log, spread, assertions=_agreement(evidence))
 
         if not 0 <= (counts.accepted or 0) <= (counts.drafted or 0):
             return fail(
                 Code.COUNTS_DISAGREE,
                 f"of {counts.drafted or 0:,} drafted tokens, {counts.accepted:,} count as accepted",
+                assertions=[Assertion("accepted", ">=", 0), Assertion("accepted", "<=", like="drafted")],
             )
         held = next((event for event in turn.logged("created") if event.whole_context), None)
         if held and counts.in_context is not None and counts.in_context < (held.tokens or 0):
@@ -70,7 +73,21 @@ class Counters(Check):
             return unknown("the response does not say how many tokens were prefilled")
         if not parts and (summed is None or turn.prompt.length is None):
             return unknown("neither log nor tokenizer is there to compare the response's counts with")
-        return PASS
+        return passed(_SUM) if summed is not None and counts.prompt is not None else PASS
+
+
+def _agreement(evidence: Evidence) -> list[Assertion]:
+    """Of those counts that a client can see."""
+    turn, counts = evidence.turn, evidence.turn.counts
+    saved = _of_a_slot_file(evidence).get("when saved")
+    assertions = {
+        Assertion("prompt", "==", turn.prompt.length): turn.prompt.length,
+        _SUM: counts.cached,
+        Assertion("cached", ">=", 0): counts.cached,
+        Assertion("cached_in_usage", "==", like="cached"): counts.cached_in_usage,
+        Assertion("slot_tokens", "==", saved): None if saved is None else turn.slot_tokens,
+    }
+    return [assertion for assertion, stated in assertions.items() if stated is not None]
 
 
 def _wrong_shift(evidence: Evidence) -> Judgement | None:

@@ -1,6 +1,5 @@
 """Whether both sides make the same prompt of a request."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,11 +9,12 @@ from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
 from turncheck.checks.pairs import PairEvidence
-from turncheck.checks.reply import parting_point
+from turncheck.checks.reply import parsed_arguments, parting_point
 from turncheck.history import Request
 from turncheck.system.printable import excerpt, shortened
 
 AROUND = 24  # characters of an excerpt
+_ROLES = ("system", "developer", "user", "assistant", "tool")  # any other is the user's own text
 LEAST_TEXT = 4  # characters; anything shorter may be a template's own by chance
 
 
@@ -31,7 +31,8 @@ class Prompt(Check):
             return unknown("the prompts' tokens were not recorded") if pair.both_answered else None
         lengths = f"the prompt has {after.turn.length:,} tokens, and had {before.turn.length:,}"
         was, now = before.history.tokens_of(before.turn), after.history.tokens_of(after.turn)
-        assertions = [Assertion("prompt", "==", before.turn.length)] if before.turn.length != after.turn.length else []
+        assertions = [Assertion("prompt", "==", before.turn.length)]
+        assertions += [Assertion("tokens", "==", [*was])] if was and min(was) >= 0 else []  # an image's are negative
         if not (was and now):
             return fail(Code.OTHER_PROMPT, lengths, assertions=assertions)
         at = parting_point(was, now)
@@ -71,20 +72,12 @@ def _texts(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for number, tool in enumerate(body.get("tools", []), 1):
         yield from ((f"a part of tool {number}", text) for text in _strings(tool["function"]))
     for number, message in enumerate(body.get("messages", []), 1):
-        where = f"message {number}, the {message['role']}'s"
+        where = f"message {number}, the {message['role']}'s" if message["role"] in _ROLES else f"message {number}"
         yield from ((f"the text of {where}", text) for text in _strings(message.get("content")))
         yield from ((f"the reasoning of {where}", text) for text in _strings(message.get("reasoning_content")))
         for call in message.get("tool_calls") or []:
-            written = [call["function"]["name"], _arguments(call["function"].get("arguments"))]
+            written = [call["function"]["name"], parsed_arguments(call["function"].get("arguments"))]
             yield from ((f"a call of {where}", text) for text in _strings(written))
-
-
-def _arguments(written: Any) -> Any:
-    """A reporter's request may hold anything here."""
-    try:
-        return json.loads(written)
-    except (TypeError, ValueError, RecursionError):
-        return written
 
 
 def _strings(value: Any) -> Iterator[str]:

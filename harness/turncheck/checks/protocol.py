@@ -1,17 +1,16 @@
 """Whether a response is well formed, and says what the model wrote."""
 
 import itertools
-import json
 from collections.abc import Iterator
 
 from turncheck.apis import CONVERSATION_APIS
 from turncheck.checks import noise
-from turncheck.checks.assertions import ANSWERED, Assertion
+from turncheck.checks.assertions import ANSWERED, Assertion, part
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, fail, unknown
-from turncheck.checks.reply import misreading
+from turncheck.checks.findings import PASS, Judgement, fail, passed, unknown
+from turncheck.checks.reply import as_scripted, misreading, parsed_arguments
 from turncheck.history import Request, Response
 from turncheck.runtimes.llama_cpp.models.script import CALL_BIAS, TOKENS
 from turncheck.runtimes.llama_cpp.models.vocabulary import BLANK_LINE
@@ -19,6 +18,7 @@ from turncheck.system.printable import excerpt
 
 FINISH_REASONS = ("stop", "length", "tool_calls")
 UNFINISHED_CHARACTER = 3
+_SOME_CALL, _NO_CALL = Assertion("calls", "!=", []), Assertion("calls", "==", [])
 
 
 class Protocol(Check):
@@ -48,6 +48,7 @@ class Protocol(Check):
                 Code.MISPARSED,
                 "the reply is not what the model wrote",
                 excerpt=f"{wrong}; the model wrote {script.text!r}",
+                assertions=as_scripted(script),
             )
         if script and turn.request.expects == "call" and not script.calls:
             return unknown("the generated model knows no call in this template's language")
@@ -56,19 +57,18 @@ class Protocol(Check):
         if reason := evidence.conditions.no_answers:
             return unknown(reason)
         if turn.request.expects == "call":
-            missing = None if response.tool_calls else "no tool call"
+            missing, assertions = None if response.tool_calls else "no tool call", [_SOME_CALL]
         else:
+            assertions = [_NO_CALL, Assertion("content", "!=", "")]
             missing = None if response.content.strip() and not response.tool_calls else "no final answer"
         if missing is None:
-            return PASS
+            return passed(*assertions)
         if evidence.conditions.scripted and not _ran_out(evidence) and not _called_while_thinking(evidence):
             return fail(
                 Code.NO_CALL if turn.request.expects == "call" else Code.NO_ANSWER,
-                f"{missing} came back (finish reason {response.finish_reason})",
-                excerpt=f"content {excerpt(response.content, 0, 80)!r}",
-                assertions=[Assertion("calls", "!=", [])]
-                if turn.request.expects == "call"
-                else [Assertion("calls", "==", []), Assertion("content", "!=", "")],
+                f"{missing} came back",
+                excerpt=f"finish reason {response.finish_reason}, content {excerpt(response.content, 0, 80)!r}",
+                assertions=assertions,
             )
         return unknown(f"{missing} came back, which may be the model's choice or the token limit")
 
@@ -119,30 +119,36 @@ def _defects(request: Request, response: Response) -> Iterator[Judgement]:
                 f"a token has the log-probability {own:.3g}, and the likeliest {leaders[0]:.3g}",
             )
     if reason not in FINISH_REASONS:
-        yield fail(Code.WRONG_FINISH_REASON, f"the finish reason is {reason!r}")
+        known = Assertion("finish_reason", "in", [*FINISH_REASONS])
+        yield fail(Code.WRONG_FINISH_REASON, "the finish reason is unknown", excerpt=repr(reason), assertions=[known])
     if reason == "tool_calls" and not response.tool_calls:
-        yield fail(Code.WRONG_FINISH_REASON, "the finish reason is 'tool_calls', but there is no call")
+        # Either the reason or the lost call may be the fault, and only the step tells which.
+        right = _SOME_CALL if request.expects == "call" else Assertion("finish_reason", "!=", reason)
+        yield fail(
+            Code.WRONG_FINISH_REASON, "the finish reason is 'tool_calls', but there is no call", assertions=[right]
+        )
     if reason == "stop" and response.tool_calls:
-        yield fail(Code.WRONG_FINISH_REASON, "a tool call came with the finish reason 'stop'")
+        right = _NO_CALL if request.expects == "answer" else Assertion("finish_reason", "==", "tool_calls")
+        yield fail(Code.WRONG_FINISH_REASON, "a tool call came with the finish reason 'stop'", assertions=[right])
     if reason == "length":
         return  # a call that the limit cut short is incomplete by right
     offered = {tool["function"]["name"] for tool in request.body.get("tools", [])}
     ids = [call.id for call in response.tool_calls]
     if not all(ids) or len(set(ids)) < len(ids):
-        yield fail(Code.MALFORMED_CALL, "the tool calls do not each have an id of their own")
-    for call in response.tool_calls:
+        own_ids = Assertion("calls", "of length", like="distinct_call_ids")
+        yield fail(Code.MALFORMED_CALL, "the tool calls do not each have an id of their own", assertions=[own_ids])
+    for index, call in enumerate(response.tool_calls):
         if call.name not in offered:
-            yield fail(Code.MALFORMED_CALL, "the server called a tool that was not offered", excerpt=repr(call.name))
-        if not _is_object(call.arguments):
+            yield fail(
+                Code.MALFORMED_CALL,
+                "the server called a tool that was not offered",
+                excerpt=repr(call.name),
+                assertions=[Assertion(part("calls", index, 0), "in", sorted(offered))],
+            )
+        if not isinstance(parsed_arguments(call.arguments), dict):
             yield fail(
                 Code.MALFORMED_CALL,
                 "a call's arguments are not a JSON object",
                 excerpt=f"{call.name!r} with {excerpt(call.arguments, 0, 80)!r}",
+                assertions=[Assertion(part("calls", index, 1), "of type", "dict")],
             )
-
-
-def _is_object(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text), dict)
-    except (ValueError, RecursionError):
-        return False

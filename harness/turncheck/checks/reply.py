@@ -1,7 +1,10 @@
-"""Compares a reply with another, or with what the model was made to say."""
+"""Compares a reply with another, or with what the generated model was made to write."""
 
 import json
 from collections.abc import Sequence
+from typing import Any
+
+from pydantic import JsonValue
 
 from turncheck.checks.assertions import Assertion
 from turncheck.history import Response, ToolCall
@@ -18,8 +21,17 @@ def same_reply(response: Response) -> list[Assertion]:
     return [
         Assertion("reasoning", "==", response.reasoning),
         Assertion("content", "==", response.content),
-        Assertion("calls", "==", [[call.name, call.arguments] for call in response.tool_calls]),
-        Assertion("finish_reason", "==", response.finish_reason),
+        Assertion("calls", "==", calls_of(response.tool_calls)),
+        Assertion("finish_reason", "==", response.finish_reason or ""),
+    ]
+
+
+def as_scripted(script: Script) -> list[Assertion]:
+    """What holds unless there is a `misreading`."""
+    return [
+        Assertion("calls", "==", calls_of(script.calls)),
+        Assertion("content", "trimmed ==", script.content),
+        Assertion("reasoning", "contains" if script.reasoning else "trimmed ==", script.reasoning),
     ]
 
 
@@ -40,12 +52,22 @@ def misreading(script: Script, response: Response) -> str | None:
     return None
 
 
-def _calls(calls: Sequence[Call | ToolCall]) -> str:
-    return " ".join(f"{call.name}({_evenly_spelt(call.arguments)})" for call in calls)
+def calls_of(calls: Sequence[Call | ToolCall]) -> list[JsonValue]:
+    """Without their ids, which are random."""
+    return [[call.name, parsed_arguments(call.arguments)] for call in calls]
 
 
-def _evenly_spelt(arguments: str) -> str:
+def parsed_arguments(written: Any) -> Any:
+    """As they were written, if that is no JSON. A reporter's request may hold anything here."""
     try:
-        return json.dumps(json.loads(arguments), sort_keys=True, ensure_ascii=False)
-    except (ValueError, RecursionError):
-        return arguments
+        return json.loads(written)
+    except (TypeError, ValueError, RecursionError):
+        return written
+
+
+def _calls(calls: Sequence[Call | ToolCall]) -> str:
+    def evenly_spelt(arguments: str) -> str:
+        parsed = parsed_arguments(arguments)
+        return arguments if parsed is arguments else json.dumps(parsed, sort_keys=True, ensure_ascii=False)
+
+    return " ".join(f"{call.name}({evenly_spelt(call.arguments)})" for call in calls)

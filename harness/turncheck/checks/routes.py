@@ -1,10 +1,13 @@
 """Whether the server's other routes answer as expected, and as they did before a change."""
 
+import itertools
 import json
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from turncheck.checks import noise
+from turncheck.checks.assertions import Assertion, Relation, part
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
@@ -13,7 +16,10 @@ from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Turn
 from turncheck.system.printable import shortened
 
+Keys = tuple[str | int, ...]
+
 _NOT_OFFERED = (404, 501)
+_MOST_ASSERTED = 20  # differences in one answer
 # These differ from one request to the next, or tell how much was cached, which `cost` judges.
 VARYING = frozenset(
     {
@@ -47,15 +53,19 @@ class Routes(Check):
         # One that fails on both sides would hide the others from the check of one side.
         if broken := next((new for old, new in judged if old.status == "pass" and new.status != "pass"), None):
             is_told_already = (pair.before.status("routes"), pair.after.status("routes")) == ("pass", "fail")
-            return None if is_told_already else fail(Code.ROUTE_NOT_AS_EXPECTED, broken.summary, excerpt=broken.excerpt)
+            return None if is_told_already else replace(broken, status="fail", code=Code.ROUTE_NOT_AS_EXPECTED)
         if not (pair.before.history.conditions.exact and pair.after.history.conditions.exact and pair.same_prompt):
             return PASS
         for index, (old, new) in enumerate(zip(was.route_answers, now.route_answers, strict=False)):
             asked = was.request.follow_ups[index]
             if judged[index][0].status != "pass" or asked.route in _OF_THE_BUILD or old.status != 200:
                 continue
-            if difference := next(differences(old.content, new.content, VARYING), None):
-                return fail(Code.OTHER_REPLY, f"{title(now, index)}, is answered otherwise", excerpt=difference)
+            summary, found = (
+                f"{title(now, index)}, is answered otherwise",
+                differences(old.content, new.content, VARYING),
+            )
+            if failure := _failure(Code.OTHER_REPLY, summary, index, old.status, found):
+                return failure
         return PASS
 
 
@@ -64,23 +74,29 @@ def each_follow_up(turn: Turn) -> list[Judgement]:
 
 
 def title(turn: Turn, index: int) -> str:
-    return f"request {index + 1} of `then`, to {turn.request.follow_ups[index].route}"
+    return f"request {index + 1} of `then`, to {turn.request.follow_ups[index].route.partition('?')[0]}"
 
 
 def _judged(turn: Turn, index: int) -> Judgement:
     asked, which = turn.request.follow_ups[index], title(turn, index)
     if index >= len(turn.route_answers):
         return unknown(f"{which}, was never sent")
-    answer = turn.route_answers[index]
+    answer, status = turn.route_answers[index], [_has_status(index, asked.status)]
     if answer.status is None:
-        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, got no whole answer")
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, got no whole answer", assertions=status)
     if answer.status not in asked.status:
         summary, quoted = f"{which}, got HTTP {answer.status} and not {asked.status[0]}", _shown(answer.content)
         if answer.status in _NOT_OFFERED:
-            return unknown(summary, excerpt=quoted)
-        return fail(Code.ROUTE_NOT_AS_EXPECTED, summary, excerpt=quoted)
-    if asked.has is not None and (lack := next(differences(asked.has, answer.content), None)):
-        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, is not answered as expected", excerpt=lack)
+            return replace(unknown(summary, excerpt=quoted), assertions=status)
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, summary, excerpt=quoted, assertions=status)
+
+    def lack(summary: str, found: Iterator[Difference]) -> Judgement | None:
+        return _failure(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, {summary}", index, answer.status, found)
+
+    if asked.has is not None and (
+        failure := lack("is not answered as expected", differences(asked.has, answer.content))
+    ):
+        return failure
     if asked.like is None:
         return PASS
     earlier = zip(turn.request.follow_ups[:index], turn.route_answers, strict=False)
@@ -91,27 +107,45 @@ def _judged(turn: Turn, index: int) -> Judgement:
         wanted = {key: wanted[key] for key in asked.keys} if is_complete else None
     if model.status != answer.status or wanted is None:
         return unknown(f"{which}, cannot be compared with the answer to `{asked.like}`")
-    if lack := next(differences(wanted, answer.content, VARYING), None):
-        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, is not answered like `{asked.like}`", excerpt=lack)
-    return PASS
+    return lack(f"is not answered like `{asked.like}`", differences(wanted, answer.content, VARYING)) or PASS
 
 
-def differences(wanted: Any, got: Any, ignored: frozenset[str] = frozenset(), path: str = "answer") -> Iterator[str]:
+class Difference(NamedTuple):
+    text: str
+    keys: Keys  # that lead to it
+    relation: Relation
+    wanted: Any
+
+
+def differences(wanted: Any, got: Any, ignored: frozenset[str] = frozenset(), keys: Keys = ()) -> Iterator[Difference]:
     """Where `got` does not hold `wanted`. A mapping may have more keys, and a list more mappings at its end."""
+    path = "answer" + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
     if isinstance(wanted, dict) and isinstance(got, dict):
         for key in (each for each in wanted if each not in ignored):
             if key not in got:
-                yield f"{path}.{key} is missing"
+                yield Difference(f"{path}.{key} is missing", keys, "contains", key)
             else:
-                yield from differences(wanted[key], got[key], ignored, f"{path}.{key}")
+                yield from differences(wanted[key], got[key], ignored, (*keys, key))
     elif isinstance(wanted, list) and isinstance(got, list):
         may_go_on = bool(wanted) and isinstance(wanted[0], dict)
         if len(got) < len(wanted) or (len(got) > len(wanted) and not may_go_on):
-            yield f"{path} has {len(got)} items and not {len(wanted)}"
+            yield Difference(f"{path} has {len(got)} items and not {len(wanted)}", keys, "of length", len(wanted))
         for index, (one, other) in enumerate(zip(wanted, got, strict=False)):
-            yield from differences(one, other, ignored, f"{path}[{index}]")
+            yield from differences(one, other, ignored, (*keys, index))
     elif wanted != got and not noise.within_rounding(wanted, got):
-        yield f"{path} is {_shown(got)} and not {_shown(wanted)}"
+        relation: Relation = "near" if isinstance(wanted, float) and isinstance(got, float) else "=="
+        yield Difference(f"{path} is {_shown(got)} and not {_shown(wanted)}", keys, relation, wanted)
+
+
+def _failure(code: Code, summary: str, index: int, status: int | None, found: Iterator[Difference]) -> Judgement | None:
+    if not (listed := list(itertools.islice(found, _MOST_ASSERTED))):
+        return None
+    assertions = [Assertion(part("then", index, "body", *each.keys), each.relation, each.wanted) for each in listed]
+    return fail(code, summary, excerpt=listed[0].text, assertions=[_has_status(index, [status or 0]), *assertions])
+
+
+def _has_status(index: int, statuses: list[int]) -> Assertion:
+    return Assertion(part("then", index, "status"), "in", [*statuses])
 
 
 def _shown(value: Any) -> str:

@@ -19,7 +19,7 @@ class Sanitizer(Check):
     gravity = 3
 
     def judge(self, evidence: Evidence) -> Judgement | None:
-        """No sanitizer reports anything."""
+        """No sanitizer reports anything. It has no assertions: on a build without one, any would hold."""
         turn = evidence.turn
         if turn.sanitizer_reports:
             return _finding(turn.sanitizer_reports)

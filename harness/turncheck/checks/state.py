@@ -1,13 +1,15 @@
 """Whether an answer from the cache equals one without it."""
 
 from turncheck.checks import noise
-from turncheck.checks.assertions import Assertion
+from turncheck.checks.assertions import Assertion, Measure, part
 from turncheck.checks.base import Check, larger_error
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, Result, fail, unknown
+from turncheck.checks.findings import Judgement, Result, fail, passed, unknown
 from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Response, Turn
+
+_TEXTS: tuple[Measure, ...] = ("reasoning", "content")
 
 
 class State(Check):
@@ -34,7 +36,7 @@ class State(Check):
         if largest.size <= noise.TOLERANCE or (
             largest.size <= limit and _equals_the_run_in_like_batches(turn, response)
         ):
-            return PASS
+            return passed(_close_to_cold(limit))
         # The earliest, since the later ones follow from it.
         return _judged(evidence, next((each for each in differences if each.size > limit), largest))
 
@@ -47,6 +49,10 @@ class State(Check):
 
     def is_unknown_by_chance(self, pair: PairEvidence) -> bool:
         return super().is_unknown_by_chance(pair) or noise.rounds_by_timing(pair)
+
+
+def _close_to_cold(limit: float) -> Assertion:
+    return Assertion("cold_distance", "<=", limit)
 
 
 def _equals_the_run_in_like_batches(turn: Turn, response: Response) -> bool:
@@ -81,7 +87,7 @@ def _judged(evidence: Evidence, difference: noise.Difference) -> Judgement:
         f"{differs} (healthy: under {limit:.2g})",
         log,
         difference.size,
-        assertions=[Assertion("cold_distance", "<=", limit)],
+        assertions=[_close_to_cold(limit)],
     )
 
 
@@ -102,7 +108,11 @@ def _wrong_draft(evidence: Evidence, response: Response) -> Judgement | None:
             shortfall = 0
         if shortfall > noise.TOLERANCE:
             message = f"with speculation, the reply's token {index + 1} is not the likeliest, though it is greedy"
-            return fail(Code.WRONG_DRAFT, f"{message}: its log-probability is lower by at least {shortfall:.2g}")
+            return fail(
+                Code.WRONG_DRAFT,
+                f"{message}: its log-probability is lower by at least {shortfall:.2g}",
+                assertions=[Assertion(each, "==", like=part("cold", each)) for each in _TEXTS],
+            )
         follows_cold = follows_cold and token == cold.generated_ids[index]
     return None
 

@@ -1,11 +1,12 @@
 """Whether the other APIs give what chat gives."""
 
 from turncheck.apis import TRANSLATED
+from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
-from turncheck.checks.reply import parting_point
+from turncheck.checks.reply import parting_point, same_reply
 from turncheck.system.printable import excerpt
 
 AROUND = 40  # characters
@@ -23,11 +24,13 @@ class Translation(Check):
             at = parting_point(prompt.made, prompt.over_chat)
             shared = excerpt(prompt.made, max(0, at - AROUND), at)
             own, chats = (excerpt(each, at, at + AROUND) for each in (prompt.made, prompt.over_chat))
+            length = turn.twin and turn.twin.counts.prompt
             return fail(
                 Code.UNLIKE_CHAT,
                 f"the prompt parts from chat's at character {at + 1:,}",
                 size=abs(len(prompt.made) - len(prompt.over_chat)) + 1,
                 excerpt=f"behind {shared!r}, here {own!r}, over chat {chats!r}",
+                assertions=[Assertion("prompt", "==", length)] if length else [],
             )
         if prompt.is_as_over_chat is None:
             return unknown("the server does not show the prompt that it made")
@@ -40,5 +43,6 @@ class Translation(Check):
                 Code.UNLIKE_CHAT,
                 f"the same prompt gets another reply than over chat, with {calls}",
                 excerpt=f"here {here!r}, over chat {there!r}",
+                assertions=same_reply(turn.twin),
             )
         return PASS
