@@ -1,0 +1,234 @@
+"""The requests, the curl commands and the test for llama.cpp's own suite, of one reproducer."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from turncheck import apis
+from turncheck.checks import noise
+from turncheck.checks.assertions import ALIVE, ANSWERED, Assertion
+from turncheck.history import History, Turn
+from turncheck.runtimes.llama_cpp import command_line, prompts
+from turncheck.runtimes.llama_cpp.reproducer import flags
+from turncheck.runtimes.reproducer import Contents, Json, Origin, Step, render
+from turncheck.settings import DEFAULT_TIMEOUT, QUICK_TIMEOUT
+from turncheck.system import digests
+
+_HERE = Path(__file__).parent
+_URL = "http://127.0.0.1:8080"
+_SMALL_CONTEXT = 16384
+_FINGERPRINT = re.compile(r'"system_fingerprint": *"([\w.-]{1,40})"')
+_SCENARIOS_BY_RELEASE = {
+    "0.3.20": "llama-21793",
+    "0.3.21": "adapters context-shift-limits draft-model-sampled llama-23206 llama-23720-window llama-24746 "
+    "llama-25070 llama-25636 llama-26207 llama-27813",
+    "0.3.26": "llama-23589 llama-24411",
+    "0.3.38": "llama-22083",
+}
+# The fields of upstream's ServerProcess, and the variables for flags that it has no field for.
+_FIELDS = {
+    "--model": "model_file",
+    "--jinja": "jinja",
+    "--threads": "n_threads",
+    "--cache-type-k": "ctk",
+    "--cache-type-v": "ctv",
+    "--flash-attn": "fa",
+    "--parallel": "n_slots",
+    "--cache-ram": "cache_ram",
+    "--ctx-size": "n_ctx",
+    "--batch-size": "n_batch",
+    "--ubatch-size": "n_ubatch",
+    "--kv-unified": "kv_unified",
+    "--swa-full": "swa_full",
+    "--lora": "lora_files",
+    "--chat-template-file": "chat_template_file",
+    "--slot-save-path": "slot_save_path",
+}
+_VARIABLES = {
+    "--device": "LLAMA_ARG_DEVICE",
+    "--cache-reuse": "LLAMA_ARG_CACHE_REUSE",
+    "--ctx-checkpoints": "LLAMA_ARG_CTX_CHECKPOINTS",
+}
+_TIMINGS = {"cached": "cache_n", "prefilled": "prompt_n"}
+
+
+class LlamaKit:
+    executable = "llama-server"
+    driver = _HERE / "driver.py"
+    known_sources: Mapping[str, str] = {
+        name: f"pypi:llama-cpp-python=={release}"
+        for release, names in _SCENARIOS_BY_RELEASE.items()
+        for name in names.split()
+    }
+
+    def can_measure(self, turn: Turn, assertion: Assertion) -> bool:
+        request = turn.request
+        if assertion.reads("then"):  # the driver leaves metrics as text
+            _, index, *within = assertion.subject.split(".")
+            return request.follow_ups[int(index)].route != "/metrics" or within == ["status"]
+        if assertion.reads("tokens"):
+            return request.api not in apis.TRANSLATED and not request.images
+        if assertion.reads("cold", "cold_distance"):
+            return request.api not in apis.TRANSLATED or turn.twin is not None
+        reads_the_reply = assertion.reads(
+            "content", "reasoning", "calls", "distinct_call_ids", "finish_reason", "logprobs", "candidates"
+        )
+        return not (reads_the_reply and request.api in apis.TRANSLATED)
+
+    def contents(self, history: History, steps: Sequence[Step], origin: Origin) -> Contents:
+        setup, bodies = flags.of_run(history, origin), Json()
+        # The other APIs give no probabilities, so the finding is that of the same conversation over chat.
+        over_chat = any(step.needs_cold_run and step.turn.twin for step in steps)
+        planned = [_planned(step, bodies, over_chat=over_chat) for step in steps]
+        if any(each.keys() & {"slot", "then"} for each in planned):
+            setup.flags.append(["--slot-save-path", "slots"])
+        words = [word for flag in setup.flags for word in flag]
+        cold = command_line.grouped(command_line.without_speculation(words))
+        plan = {
+            "flags": {"server": setup.flags, "cold": cold, "control": [*cold, ["--ubatch-size", "61"]]},
+            "older_builds": setup.older_builds,
+            "timeout": int(QUICK_TIMEOUT if (history.conditions.context or 0) <= _SMALL_CONTEXT else DEFAULT_TIMEOUT),
+        }
+        page = render(
+            _HERE,
+            "README.md.jinja",
+            command=shlex.join([self.executable, *words]),
+            files=[(name, file.stat().st_size, digests.of_file(file)) for name, file in setup.files.items()],
+            by_hand=list(_by_hand(steps, planned)),
+            test_name=origin.test_name,
+        )
+        tests = [render(_HERE, "test_script.py.jinja", test_name=origin.test_name)]
+        if plain := _plain_test(setup.flags, steps, planned):
+            tests.insert(0, render(_HERE, "test_plain.py.jinja", test_name=origin.test_name, **plain))
+        stated = (_FINGERPRINT.search(turn.response.body) for turn in history.turns if turn.response)
+        version = next((each[1] for each in stated if each), None)
+        return Contents(plan, planned, bodies, setup.files, tests, page, setup.notes, version)
+
+
+def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
+    turn, request = step.turn, step.turn.request
+    api, body = request.api, request.body
+    if over_chat and api in apis.TRANSLATED:
+        api, body = "chat", prompts.without_stamps(body) if api == "messages" else body
+    bodies[step.file] = apis.body_of(api, body)
+    follow_ups = []
+    for number, each in enumerate(request.follow_ups if step.asserts("then", "alive") else [], 1):
+        follow_ups.append({"route": each.route})
+        if each.body is not None:
+            follow_ups[-1]["file"] = f"requests/then-{number:02}.json"
+            bodies[follow_ups[-1]["file"]] = each.body
+    compares_the_end = step.needs_cold_run and turn.cold.last_logprobs is not None
+    planned: Json = {
+        "route": apis.ROUTES[api],
+        "slot": request.slot_action,
+        "hang_up": request.disconnect and ("generation" if request.while_generating else "prefill"),
+        "then": follow_ups,
+        "cold": step.needs_cold_run,
+        "tokenize": compares_the_end or step.asserts("tokens"),
+    }
+    cuts = [[each.filled, each.kept, each.tokens] for each in turn.logged("cut") if each.slot == turn.slot]
+    return {key: value for key, value in planned.items() if value} | ({"shifts": cuts} if compares_the_end else {})
+
+
+def _slot_route(step: Step) -> str:
+    return f"/slots/{step.turn.request.pinned_slot or 0}?action="
+
+
+def _by_hand(steps: Sequence[Step], planned: Sequence[Json]) -> Iterator[str]:
+    def curl(route: str, data: str | None) -> str:
+        return shlex.join(
+            ["curl", _URL + route, *(["-H", "Content-Type: application/json", "-d", data] if data else [])]
+        )
+
+    for step, own, following in zip(steps, planned, [*steps[1:], None], strict=True):
+        request, slot = step.turn.request, _slot_route(step)
+        if request.wait:
+            yield f"sleep {request.wait:g}"
+        if request.slot_action == "restore-damaged":
+            for share in ("* 2 / 3", "/ 5"):
+                yield f"head -c $(($(wc -c < slots/slot) {share})) slots/slot > slots/damaged"
+                yield curl(f"{slot}restore", '{"filename": "damaged"}')
+        elif request.slot_action:
+            yield curl(f"{slot}{request.slot_action}", '{"filename": "slot"}')
+        end = " &" if following and following.turn.request.concurrent else "; wait" if request.concurrent else ""
+        remark = f"  # the script hangs up during {own['hang_up']}" if "hang_up" in own else ""
+        yield curl(own["route"], f"@{step.file}") + end + remark
+        yield from (curl(each["route"], each.get("file") and f"@{each['file']}") for each in own.get("then", []))
+    if any(step.needs_cold_run for step in steps):
+        yield '# Compare "logprobs" with those that a new server gives for the same body.'
+
+
+def _plain_test(server_flags: Sequence[list[str]], steps: Sequence[Step], planned: Sequence[Json]) -> Json | None:
+    """One that is ready to be merged. None unless it can make all of the script's assertions."""
+    needed = [flag for flag in server_flags if flag[0] not in ("--no-warmup", "--log-verbosity")]
+    if not all(name in _FIELDS or name in _VARIABLES for name, *_ in needed):
+        return None
+    lines: list[str] = []
+    for step, own in zip(steps, planned, strict=True):
+        request, asserted = step.turn.request, [each.assertion for each in step.claims if each.check]
+        is_special = own.keys() & {"hang_up", "then", "shifts"} or request.concurrent or request.wait
+        is_answered = ANSWERED in [each.assertion for each in step.claims]
+        if is_special or request.api != "chat" or request.body.get("stream") or not is_answered:
+            return None
+        lines += _slot_lines(step)
+        lines.append(f"answer = chat(server, {step.file!r})")
+        for each in asserted:
+            if (made := _assertion_lines(each, step, is_last=step is steps[-1])) is None:
+                return None
+            lines += made
+    return {"settings": [_setting(*each) for each in needed], "lines": lines, "compares": steps[-1].needs_cold_run}
+
+
+def _slot_lines(step: Step) -> list[str]:
+    action, route = step.turn.request.slot_action, _slot_route(step)
+    if action != "restore-damaged":
+        return [f"post(server, {route + action!r}, {{'filename': 'slot'}})"] if action else []
+    return [
+        "saved = (tmp_path / 'slot').read_bytes()",
+        "for size in (len(saved) * 2 // 3, len(saved) // 5):",
+        "    (tmp_path / 'damaged').write_bytes(saved[:size])",
+        f"    server.make_request('POST', '{route}restore', data={{'filename': 'damaged'}})",
+    ]
+
+
+def _assertion_lines(assertion: Assertion, step: Step, *, is_last: bool) -> list[str] | None:
+    subject, relation, value = assertion.subject, assertion.relation, assertion.value
+    if assertion == ANSWERED:
+        return []
+    if assertion == ALIVE:
+        return ["assert server.make_request('GET', '/health').status_code == 200"]
+    if subject in _TIMINGS and relation in ("<=", ">="):
+        return [f"assert answer['timings'][{_TIMINGS[subject]!r}] {relation} {value!r}"]
+    if subject != "cold_distance" or not is_last or not isinstance(value, float) or _at_the_first_token(step) <= value:
+        return None
+    return [
+        "server.stop()",
+        "server.start()  # with nothing in its cache, it must give the same probabilities",
+        f"cold = chat(server, {step.file!r}, id_slot=-1, n=1)",
+        f"assert first_logprobs(answer) == pytest.approx(first_logprobs(cold), abs={value!r})",
+    ]
+
+
+def _at_the_first_token(step: Step) -> float:
+    """The difference from the cold run that the plain test would have seen."""
+    warm, cold = (
+        sorted((max(each, noise.UNDERFLOW) for each in ((run and run.logprobs) or {}).values()), reverse=True)
+        for run in (step.turn.response, step.turn.cold)
+    )
+    return max((abs(one - other) for one, other in zip(warm, cold, strict=False)), default=0)
+
+
+def _setting(name: str, value: str | None = None, *_: str) -> str:
+    if name in _VARIABLES:
+        return f"monkeypatch.setenv({_VARIABLES[name]!r}, {value!r})"
+    if value is None:
+        written = "True"
+    elif name == "--slot-save-path":
+        written = "str(tmp_path)"
+    elif value.startswith("models/"):
+        paths = ", ".join(f"str(FOLDER / {each!r})" for each in value.split(","))
+        written = f"[{paths}]" if name == "--lora" else paths
+    else:
+        written = str(int(value)) if value.isdecimal() else repr(value)
+    return f"server.{_FIELDS[name]} = {written}"
