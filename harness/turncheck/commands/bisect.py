@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from turncheck import __version__
-from turncheck.builds import sources
+from turncheck.builds import builder, sources
 from turncheck.builds.bisection import Bisection, Mark
 from turncheck.builds.git import Remote
 from turncheck.checks.findings import Result
@@ -68,7 +68,7 @@ def bisect(source: str, good: str, bad: str, scenarios: Sequence[str], settings:
     good, bad = remote.fetch(good), remote.fetch(bad)
     for end in (good, bad):
         if not remote.has_taken(end):
-            sides.require_container(f"commit {end[:12]}", settings)
+            builder.refuse_unless_contained(f"commit {end[:12]}", settings)
     with tempfile.TemporaryDirectory() as scratch:
         git = Bisection(remote, Path(scratch))
         if good == bad or not (git.is_ancestor(good, bad) or git.is_ancestor(bad, good)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from turncheck.builds import diffs, hunks, sources
+from turncheck.builds import builder, diffs, hunks, sources
 from turncheck.engine import cases, selection, sides, template_selection
 from turncheck.engine import plan as planning
 from turncheck.engine.cases import Case
@@ -215,7 +215,7 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
         after = sides.read(change.after, runtime, change.after_log)
     elif change.pr is not None:
         sides.recipe_for(runtime)
-        sides.require_container(f"pull request {change.pr}", runtime.settings)
+        builder.refuse_unless_contained(f"pull request {change.pr}", runtime.settings)
         base, head = sources.pull_request(change.pr, runtime.settings.repo or runtime.repository, change.pr_commits)
         if base.name == head.name:
             raise BadInput(f"pull request {change.pr} is already merged; compare commits with --before and --after")
@@ -233,7 +233,7 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
                 "--engine native to run it with your own rights"
             )
     elif change.untrusted and isinstance(after, Unbuilt) and not after.source.untrusted_against:
-        sides.require_container(after.label, runtime.settings)
+        builder.refuse_unless_contained(after.label, runtime.settings)
         trusted = before.source if isinstance(before, Unbuilt) else sources.NOTHING
         after = replace(after, source=replace(after.source, untrusted_against=trusted))
     return before, after

@@ -13,7 +13,6 @@ from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.launch import Launch
 from turncheck.runtimes.target import Target
-from turncheck.settings import Settings
 from turncheck.store.record import PatchRecord, SideRecord
 from turncheck.system import containers, digests, masked_log
 from turncheck.system.printable import without_credentials
@@ -43,20 +42,11 @@ class Ready:
 def read_source(spec: str, runtime: Runtime) -> Source:
     recipe_for(runtime)  # before a long download
     if spec.startswith("pr:"):
-        require_container(spec, runtime.settings)
+        builder.refuse_unless_contained(spec, runtime.settings)
     source = sources.read(spec, runtime.settings.repo or runtime.repository)
     if source.untrusted_against:
-        require_container(spec, runtime.settings)
+        builder.refuse_unless_contained(spec, runtime.settings)
     return source
-
-
-def require_container(what: str, settings: Settings) -> None:
-    """A stranger's code runs natively only if the user has asked for that."""
-    if settings.engine == "auto" and not containers.wanted("auto"):
-        raise BadInput(
-            f"{without_credentials(what)} is untrusted code, and no container engine answers. Start Docker or Podman; "
-            "or read the code, and give --engine native to build and run it with your own rights"
-        )
 
 
 def read(spec: str, runtime: Runtime, log: Path | None = None) -> Subject:
@@ -113,11 +103,7 @@ def recipe_for(runtime: Runtime) -> Recipe:
 def build(subject: Unbuilt, runtime: Runtime, log: Path) -> builder.Build:
     base = subject.source.untrusted_against
     tree, trusted = subject.source.tree, base.tree if base else None
-    settings = runtime.settings
-    if base and settings.engine == "auto":
-        require_container(subject.label, settings)
-        settings = replace(settings, engine="container")  # an engine that stops now must not leave a native build
-    built = builder.build(tree, recipe_for(runtime), settings, subject.label, log, trusted, subject.counted)
+    built = builder.build(tree, recipe_for(runtime), runtime.settings, subject.label, log, trusted, subject.counted)
     if lacking := _lacking_sanitizers(Target("image", built.image) if built.image else built.executable, runtime):
         raise BrokenEnvironment(
             f"the build of {subject.label} has no {lacking[0]} sanitizer; its recipe must pass CFLAGS, CXXFLAGS and "

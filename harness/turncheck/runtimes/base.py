@@ -17,6 +17,7 @@ from turncheck.http import responses
 from turncheck.http.client import Client, Raw
 from turncheck.runtimes import logs, pasted, sanitizer_log
 from turncheck.runtimes.feature import Feature
+from turncheck.runtimes.reproducer import Kit
 from turncheck.runtimes.target import Target
 from turncheck.runtimes.templates import Templates
 from turncheck.scenario.schema import Ability, Family, Scenario, Step
@@ -178,6 +179,7 @@ class Runtime(ABC):
     scenario_folder: ClassVar[str]  # its shipped scenarios, under scenarios/
     generates: ClassVar[int]  # conversations for each seed, by default
     assembler: ClassVar[type[pasted.Assembler] | None] = None  # reads its log alone
+    reproducer: ClassVar[Kit | None] = None  # None: no script can start its server
     library_prefixes: ClassVar[tuple[str, ...]] = ()  # of the shared libraries that are built from its source
     report_folder: ClassVar[str | None] = None  # its scenarios from public reports, under scenarios/
     cache_code: ClassVar[tuple[str, ...]] = ()  # patterns of the source files that decide what is cached

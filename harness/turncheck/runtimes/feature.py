@@ -68,6 +68,7 @@ class Feature:
     needs_source: ClassVar[bool] = False  # its scenarios load a file of the source under test
     depends_on_timing: ClassVar[bool] = False  # so that generated conversations for two sides leave it out
     suits_other_templates: ClassVar[bool] = True  # its scenarios still hold when one side has a template of its own
+    measures_memory: ClassVar[bool] = False  # so that its server must give freed memory back at once
     is_slow: ClassVar[bool] = False  # so that only its own files and words call for its deep scenarios
 
     # One that has the name of a general check, such as `memory`, becomes a part of that.

@@ -20,6 +20,7 @@ from turncheck.runtimes.llama_cpp.launcher import Loaded
 from turncheck.runtimes.llama_cpp.model_selection import Casting
 from turncheck.runtimes.llama_cpp.models import families, generated
 from turncheck.runtimes.llama_cpp.pasted import Assembler
+from turncheck.runtimes.llama_cpp.reproducer.kit import LlamaKit
 from turncheck.runtimes.llama_cpp.server import LlamaServer
 from turncheck.runtimes.llama_cpp.templates import reply_syntax
 from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
@@ -41,6 +42,7 @@ class LlamaCpp(Runtime):
     scenario_folder = "."
     generates = DEFAULT_GENERATE
     assembler = Assembler
+    reproducer = LlamaKit()
     library_prefixes = ("libllama", "libggml", "libmtmd")
     report_folder = "reports"
     cache_code = (

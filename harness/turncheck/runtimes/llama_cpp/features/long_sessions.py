@@ -7,6 +7,7 @@ from turncheck.runtimes.feature import Feature, ServerBuild, Written
 class LongSessions(Feature):
     name = "memory over a long session"
     needs_own_server = False
+    measures_memory = True
     quick = ("long-session",)
     deep = ("long-session@hybrid",)
     files = ("*/server/server-slot*", "*/server/server-task*", "*/server/server-queue*")

@@ -42,9 +42,11 @@ class Sleep(Feature):
     name = "sleep and wake"
     proof = "an answer after a sleep"
     server_keys = Server
-    depends_on_timing = True
+    depends_on_timing = measures_memory = True
     checks = (GivesMemoryBack(),)
-    log_patterns = (LogPattern(r"(?:server is )?(?:entering|exiting) sleeping state", "slept"),)
+    log_patterns = (
+        LogPattern(r"(?:server is )?(?:entering|exiting) sleeping state", "slept", name="slept", is_distinctive=True),
+    )
     quick = ("sleep-and-wake",)
     deep = ("sleep-gives-back",)
     words = r"sleep|destroy"
