@@ -192,6 +192,35 @@ def test_a_pull_request_has_no_rights_and_cannot_poison_the_base(pull_request, d
     assert says(turncheck.build(pull_request, [pull_request.parent / "two.patch"], **settings)) == "two"
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["verify", "--pr=1"],
+        ["verify", "--before={repo}", "--after=git+{repo}@refs/pull/1/head"],
+        ["verify", "--before={repo}", "--after={copy}", "--untrusted"],
+        ["run", "pr:1", "short-chat"],
+        ["fuzz", "pr:1"],
+        ["build", "pr:1"],
+    ],
+    ids=" ".join,
+)
+def test_untrusted_code_is_refused_without_a_container_engine(pull_request, tmp_path, command):
+    copy = write(tmp_path / "copy", PROJECT | {"Makefile": "$(info )\n"})
+    spy = f"--build-command=if grep -q info Makefile; then touch {tmp_path}/ran; fi; cp Makefile hello"
+    flags = [*(each.format(repo=pull_request, copy=copy) for each in command), spy, "--build-result=hello"]
+    env = os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/no.sock", "TURNCHECK_ENGINE": ""}
+    done = turncheck_cli(*flags, "--repo", pull_request, env=env)
+    assert (done.returncode, (tmp_path / "ran").exists()) == (2, False)
+    assert "give --engine native" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_a_cached_build_of_untrusted_code_is_refused_too(pull_request, monkeypatch):
+    turncheck.build("pr:1", **recipe("native", repo=pull_request))
+    monkeypatch.setattr(containers, "wanted", lambda engine: False)
+    with pytest.raises(turncheck.BadInput, match="untrusted code"):
+        turncheck.build("pr:1", **recipe("auto", repo=pull_request))
+
+
 def test_a_native_build_of_a_pull_request_warns(pull_request, capfd):
     turncheck.build("pr:1", **recipe("native", repo=pull_request))
     assert "is untrusted code, and is built and run natively" in capfd.readouterr().err

@@ -12,7 +12,7 @@ from turncheck.builds import counters, exports, libraries, toolchains, workspace
 from turncheck.builds.counters import Counted, Notes
 from turncheck.builds.recipe import Recipe
 from turncheck.builds.tree import Tree
-from turncheck.errors import BrokenEnvironment, BuildFailed
+from turncheck.errors import BadInput, BrokenEnvironment, BuildFailed
 from turncheck.settings import Settings
 from turncheck.system import containers, digests, paths, process, progress
 
@@ -40,6 +40,15 @@ class Build:
         return libraries.starter(folder / self.executable.relative_to(self.result.parent), folder)
 
 
+def refuse_unless_contained(label: str, settings: Settings) -> None:
+    """For untrusted code, which runs natively only where the user chose that engine. A cached build runs too."""
+    if settings.engine != "native" and not containers.wanted(settings.engine):
+        raise BadInput(
+            f"{label} is untrusted code, and no container engine answers. Start Docker or Podman; or read the code, "
+            "and give --engine native to build and run it with your rights"
+        )
+
+
 def build(
     tree: Tree,
     recipe: Recipe,
@@ -50,6 +59,8 @@ def build(
     counted: Counted | None = None,
 ) -> Build:
     """`trusted_base` marks `tree` as untrusted: the image, which is built as root, then comes from the base."""
+    if trusted_base:
+        refuse_unless_contained(label, settings)
     toolchain: toolchains.Toolchain
     if containers.wanted(settings.engine):
         toolchain = toolchains.Container(recipe, trusted_base or tree, log, afresh=settings.rebuild)
