@@ -63,6 +63,25 @@ def test_a_secret_on_the_command_line(words, value):
         "Incorrect API key provided: {}.",
         "cloning https://me:{}@host/repo",
         "got hf_{}aaaaaaaaaaaaaaaaaaaaaaa",
+        "+ TOKEN={}",
+        "+ export DEPLOY_KEY=$'{}'",
+        "+ CREDS=name:{}",
+        "cmake -DGIT_TOKEN:STRING={} .",
+        '  "token": "{}",',
+        "curl -H 'X-Auth-Token: {}'",
+        "curl -H 'Cookie: a=b; session={}'",
+        "curl -u {0}{0}: https://host",
+        "curl -x name:{}@proxy:8080",
+        "//registry.example/:_authToken={}",
+        "https://name@example.org:{}@host/repo",
+        "https://oauth2:{}/a+b@host/repo",
+        r"https:\/\/name:{}@host",
+        "https://host/file?a=1&private_token={}",
+        "https://host/file?X-Amz-Signature={}",
+        "\x1b[01;31msk-proj-{0}{0}\x1b[0m",
+        r'"a line\nsk-proj-{0}{0}"',
+        "eyJhbGciOiJub25lIn0.eyJhIjoxfQ.{}",
+        "-----BEGIN RSA PRIVATE KEY-----\nabcd\n{}\n-----END RSA PRIVATE KEY-----",
     ],
 )
 def test_a_secret_in_others_text(line):
@@ -80,6 +99,16 @@ def test_a_secret_in_others_text(line):
         'curl -fsSLu "name:two words {}" host',
         "curl -u name:'{}' host",
         "curl -uname:{} host",
+        "+ curl '--user' 'name:{}'",
+        "curl --user \\\n    name:{}",
+        'curl --user "name":"{}" host',
+        'curl -u "$USER:{}" host',
+        "curl -u ${USER}:{} host",
+        "curl -u 'DOMAIN/first last:{}' host",
+        "curl \x1b[32m--user\x1b[0m \x1b[1mname:{}\x1b[0m",
+        "file(DOWNLOAD url USERPWD name:{} )",
+        "mysql -uroot -p{} db",
+        "echo {} | docker login --password-stdin",
         "curl -u :{} host",
         "curl --proxy-user name:{} -U name:{}",
         "curl --cert mine.pem:{}",
@@ -127,7 +156,8 @@ def test_ordinary_text_stays(monkeypatch):
     redaction.learn(["--api-key-file", "keys-1.txt", "--override-kv", "tokenizer.ggml.add_bos_token=bool:false"])
     text = """restored checkpoint 1 of 8, n_past=5; EOS token = 151645; use --api-key to set one, or keys-1.txt
     ssh://git@host/repo, task-0123456789abcdef0123456789, the bearer of bool:false, api_key = params.api_key
-    docker run --user 1000:1000; date -u +%H:%M; curl -u me:$PASSWORD; pip install -U https://host/a; [-Wunused]: x"""
+    docker run --user 1000:1000; date -u +%H:%M; curl -u me:$PASSWORD; pip install -U https://host/a; [-Wunused]: x
+    http://host:8080/@scope/name, {"token": "w12345", "logprob": -1.5e-3}, llama_token token = ids_0; KEY=/a/path/1"""
     logs = [each.read_text(errors="replace") for each in sorted(FIXTURES.rglob("*.log"))[:20]]
     assert logs
     for each in (text, *logs):

@@ -19,7 +19,7 @@ class MaskedLog:
         data = self._partial + data
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         if len(data) - end > _LONGEST_LINE:
-            end = len(data)
+            end = data.rfind(b" ", end) + 1 or len(data)
         self._partial = data[end:]
         self._put(data[:end])
 

@@ -2,7 +2,7 @@
 
 import re
 
-from turncheck.system.redaction import masked, masked_slice
+from turncheck.system.redaction import COLOUR, masked, masked_slice
 
 # Control characters, line separators, direction overrides, and what XML or UTF-8 cannot carry.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -25,7 +25,7 @@ def shortened(text: str, limit: int = 400) -> str:
 
 
 def without_colours(line: str) -> str:
-    return re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", line)
+    return COLOUR.sub("", line)
 
 
 def without_credentials(text: str) -> str:

@@ -21,6 +21,7 @@ from turncheck.errors import BrokenEnvironment
 from turncheck.system import reaper
 from turncheck.system.masked_log import MaskedLog
 from turncheck.system.printable import shortened, without_colours
+from turncheck.system.redaction import masked
 
 _READ_AT_MOST = 8 << 20  # bytes, from a log's end
 _PIPE_BYTES = 1 << 20  # the most that a pipe holds
@@ -192,7 +193,7 @@ def lines_that_matter(log: Path, limit: int = 12) -> list[str]:
     with log.open(errors="replace") as file:
         file.seek(max(0, log.stat().st_size - _READ_AT_MOST))
         while line := file.readline(1 << 16):
-            line = without_colours(line).rstrip()
+            line = masked(without_colours(line)).rstrip()
             abort = _ABORT.match(line)
             if line := shortened(abort[1] if abort else line):
                 last.append(line)

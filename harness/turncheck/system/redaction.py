@@ -5,6 +5,7 @@ such as a pasted log, it is known by the words before it or by its issuer's pref
 """
 
 import base64
+import bisect
 import functools
 import json
 import os
@@ -17,7 +18,7 @@ from urllib.parse import quote, unquote
 MASK = "***"
 
 _SECRET_NAME = re.compile(
-    r"(?:token|secrets?|passw(?:or)?d|passphrase|credentials?|api_?keys?|authorization)(?:_|$)"
+    r"(?:token|secrets?|passw(?:or)?d|passphrase|cred(?:ential)?s|credential|api_?keys?|authorization)(?:_|$)"
     r"|(?:^|_)(?:key|pass|pat|auth|hft)$|_pwd$"
 )
 _OTHER_NAME = re.compile(
@@ -28,55 +29,83 @@ _OTHER_NAME = re.compile(
 _ORDINARY = re.compile(r".{0,5}|[\d.]{1,11}|[A-Z]{1,10}|(?!sk-|hf_)[A-Z]?[a-z]{1,10}(?:[-_. ][a-z]{1,10})?", re.S)
 _VALUE = r"""("[^"]*"|'[^']*'|[^\s"']+)"""
 _GIVEN = re.compile(rf"(?<![\w-])(?=(?:(-[\w-]+)(?:=|\s+)|([\w.-]+)=|([\w-]+): +(?:Bearer |Basic )?){_VALUE})")
+_ANY_FIELD = re.compile(r"(?i)(?:.*[_-])?(?:token|key|pass)")  # such names are common in source code and in responses
 _PASSED_ON = re.compile(r"--[a-z-]+-args?(?:=|$)")  # such as --server-arg, whose value holds more flags
-_USERINFO = re.compile(r"(?<=://)([^/@\s:\"']*)(?::([^/\s\"']*))?@")
+COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# A user's name may be a mail address, and a password may hold a slash. A host's port is no password.
+_USERINFO = re.compile(
+    r"""(?:(?<=://)|(?<=:\\/\\/))([^/\\@\s:"']*(?:@[\w.-]+(?=:[^\s"'@]+@))?)"""
+    r"""(?::(?!\d{1,5}[/\\?#,])([^/\s"']*|[^@\s"']{0,200}))?@"""
+)
 _KEY = r"[\w+/~@!%^*-][\w+/~@!%^*$.=-]*(?<!\.)"
 _AFTER_A_NAME = r"""(?<![\w-])(?:(-[\w-]++) +|([\w-]++)(?:=|(?: provided)?\\?"?: )|Bearer )\\?["']?"""
-_WITH_A_DIGIT = rf"(?=[\w+/~.-]{{0,200}}\d)(?={_KEY})"
+_WITH_A_DIGIT = rf"(?=[\w+/~.:-]{{0,200}}\d)(?={_KEY})"
+_QUOTE = r"""(?:\\?["'])?"""
+_WORD_START = r"(?:\b|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"  # also after an escape in JSON or in a URL
 # Each pattern is tried only on text that has one of its words, because servers log a great deal.
 _RECOGNISED = [
     (
         ("--api-key", "--hf-token", "-hft"),
         rf"((?:--api-key|--hf-token|(?<![\w-])-hft)[= ]+[\"']?)(?!-)({_KEY}(?:,{_KEY})*)",
     ),
-    (("bearer ",), rf"(?i)(\bbearer +){_WITH_A_DIGIT}({_KEY})"),
+    (("bearer ", "authtoken "), rf"(?i)(\b(?:bearer|_authtoken) +){_WITH_A_DIGIT}({_KEY})"),
     (
-        ("authorization", "-token"),
-        rf"(?i)(authorization\W{{1,5}}(?:basic|bearer|token) +|(?:private|job)-token: *)({_KEY})",
+        ("authorization", "-token", "-api"),
+        rf"(?i)(authorization\W{{1,5}}(?:basic|bearer|token) +"
+        rf"|(?:(?:private|job)-token|\bx-[\w-]{{1,40}}-api): *)({_KEY})",
+    ),
+    (("api key",), rf"(?i)(api keys?(?: provided)?{_QUOTE} ?[:=] ?{_QUOTE}){_WITH_A_DIGIT}({_KEY})"),
+    (("cookie: ",), r"""(?i)(cookie: +)([\w.-]+=[^\n"'\\]+)"""),
+    (("sig=", "signature="), rf"(?i)([?&](?:[\w-]{{1,40}}-)?sig(?:nature)?=)({_KEY})"),
+    (("anaconda.",), r"(anaconda\.\w+/t/)([\w-]+)"),
+    (("private key-",), r"(-BEGIN [A-Z ]*PRIVATE KEY-+(?:\s|\\n)+)((?:[A-Za-z0-9+/=]{4,}+(?:\s|\\n)*+)+)"),
+    (
+        ("hf_", "sk-", "sk_", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "npm_", "pypi-ag", "xox"),
+        rf"(){_WORD_START}((?:hf_|gsk_|npm_|gh[posu]_)[A-Za-z0-9]{{30,}}"
+        r"|(?:sk-|github_pat_|glpat-|pypi-Ag|xox[abps]-)(?=[\w-]{0,200}[A-Z\d])[\w-]{20,})",
     ),
     (
-        ("key", "hf_token", "access_token", "auth_token", "api_token", "hub_token", "gh_token", "secret", "passw"),
-        rf"(?i)((?:api[_ -]?keys?|access_key|(?:hf|access|auth|api|hub|gh|github)_token|secret|passw(?:or)?d)"
-        rf"(?: provided)?\\?[\"']? ?[:=] ?\\?[\"']?){_WITH_A_DIGIT}({_KEY})",
-    ),
-    (("token=", "key="), rf"(_TOKEN=[\"']?|[?&](?:token|key)=){_WITH_A_DIGIT}({_KEY})"),
-    (
-        ("hf_", "sk-", "ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-"),
-        r"()\b((?:hf_|gh[posu]_)[A-Za-z0-9]{30,}|(?:sk-|github_pat_|glpat-)(?=[\w-]{0,200}[A-Z\d])[\w-]{20,})",
+        ("akia", "asia", "aiza", ".eyj"),
+        rf"(){_WORD_START}(A[KS]IA[A-Z0-9]{{16}}\b|AIza[\w-]{{35,}}|(?<!-)eyJ[\w-]++\.eyJ[\w-]++\.[\w-]+)",
     ),
 ]
-_BETWEEN_WORDS = r"""(?:=|(?:\\?["'],)?[ \t]+)"""  # in a shell's command, or in a printed list of its words
-_AFTER_A_FLAG = re.compile(rf"""(?<![\w-])(--[\w-]++){_BETWEEN_WORDS}\\?["']?(?![-/~])({_KEY})""")
+# In a shell's command or its trace, or in a printed list of its words.
+_BETWEEN_WORDS = r"""(?:=|(?:\\?["'],?)?(?:[ \t]|\\ |\\\n)+)"""
+_AFTER_A_FLAG = re.compile(rf"""(?<![\w-])(--[\w-]++){_BETWEEN_WORDS}{_QUOTE}(?![-/~])({_KEY})""")
+_WORD = r"[\w+/~@!%^*-][\w+/~@!%^*$.-]*"
+# A variable, a CMake setting, a header, a URL's parameter, or a key of JSON or YAML. Numbers are passed over at once.
+_ASSIGNED = re.compile(
+    rf"(?<![\w-])(?P<name>[\w-]++)(?::[A-Z]{{4,8}}(?==))?{_QUOTE}(?P<sign> ?[:=] ?)"
+    rf"(?=\$?{_QUOTE}(?![-/~]|[\d.]*+(?![\w:+/-])|.{{0,5}}(?:\s|$))(?P<value>(?:{_WORD}:)?{_WORD}=*)(?<!\.))"
+)
 
 
 def _password(after: str, user: str = "") -> str:
     """A password may be any word, and within quotes it may hold spaces. A variable's name is none."""
     value = r"""(?(quote)(?:(?!\\?(?P=quote)).)+|(?:"[^"\n]+"|'[^'\n]+'|[^\s"']+))"""
-    return rf"""(?<![\w-])(?:{after})(?:\\?(?P<quote>["']))?{user}(?!\$[{{(A-Z_]|--)(?P<password>{value})"""
+    return rf"""(?<![\w-])(?:{after})(?:\$?\\?(?P<quote>["']))?{user}(?!\$[{{(A-Z_]|--)(?P<password>{value})"""
 
 
-_USER = r"(?!\d+:\d+\b)[\w.@\\+-]{0,200}:(?!//)"  # neither a user's and a group's number, nor a URL
+# Neither a user's and a group's number, nor a URL. Within quotes it may hold spaces.
+_USER = r"""(?!\d+:\d+\b)(?(quote)[\w.@\\/+${} -]{0,200}|(?:"[^"\n:]*"|'[^'\n:]*'|[\w.@\\/+${}-]{0,200})):(?!//)"""
+_USER_FLAG = rf"(?:--(?:[a-z]+-)?(?:user|creds|auth|cert)|-[A-Za-z]{{0,6}}[uU]){_BETWEEN_WORDS}|-[uU]"
+_OF_A_USER_FLAG = ("-u", "u ", "u'", 'u"', "u\\", "-cred", "-auth", "-cert")
 _PASSWORDS = [
-    (
-        ("-u", "u ", "u'", 'u"', "-cred", "-auth", "-cert"),
-        _password(rf"(?:--(?:[a-z]+-)?(?:user|creds|auth|cert)|-[A-Za-z]{{0,6}}[uU]){_BETWEEN_WORDS}|-[uU]", _USER),
-    ),
+    (_OF_A_USER_FLAG, _password(_USER_FLAG, _USER)),
+    (_OF_A_USER_FLAG, rf"(?<![\w-])(?:{_USER_FLAG}){_QUOTE}(?=[\w-]*\d)(?P<password>[\w-]{{20,}}):"),  # a token as user
+    (("userpwd", "user = ", " -a "), _password(r"USERPWD\s+|user = (?=\")|https? (?:\S+ ){0,8}?-a ", _USER)),
     (("pass",), _password(rf"--?(?:[a-z]+-){{0,3}}(?:pass(?:word|wd|phrase)?|tlspassword){_BETWEEN_WORDS}")),
-    (("pass", "_pwd"), _password(r"(?:-D)?(?:[A-Z_]{0,60}PASS(?:WORD|WD|PHRASE)|[A-Z_]{1,60}_(?:PASS|PWD))=")),
+    (
+        ("pass", "_pwd"),
+        _password(r"(?:-D)?(?:[A-Z_]{0,60}PASS(?:WORD|WD|PHRASE)|[A-Z_]{1,60}_(?:PASS|PWD))(?::STRING)?="),
+    ),
     (
         ("login", "sshpass", "twine"),
         _password(rf"(?:login|sshpass|twine)\b.{{0,200}}? (?:-p|password){_BETWEEN_WORDS}"),
     ),
+    (("mysql", "pass:", "lftp"), _password(r"mysql\w* .{0,200}? -p|-pass(?:in|out)? pass:|lftp .{0,200}?-u [\w.@-]+,")),
+    (("proxy", "-x "), rf"(?i)(?:proxy[= ]|-x ){_QUOTE}[\w.-]+:(?!//)(?P<password>[^\s@]+)@"),  # with no scheme
+    (("-stdin",), rf"""\becho (?:-n )?{_QUOTE}(?!\$)(?P<password>[^\s"']+){_QUOTE} *\|.{{0,200}}--password-stdin"""),
 ]
 
 _known: dict[str, None] = {}  # in the order of learning
@@ -112,7 +141,7 @@ def masked(text: str) -> str:
 def masked_slice(text: str, start: int, end: int | None) -> str:
     """Secrets are found in the whole text, since half of one would no longer be recognised."""
     at, end, _ = slice(start, end).indices(len(text))
-    shown = []
+    shown: list[str] = []
     for first, last, mask in sorted(_places(text), key=lambda place: (place[0], -place[1])):
         if max(first, at) < min(last, end):
             is_joined = shown and first < at
@@ -166,6 +195,22 @@ def is_secret_name(name: str) -> bool:
 
 def _places(text: str) -> Iterator[tuple[int, int, str]]:
     """Where each secret starts and ends, and what stands in for it. They may overlap."""
+    if "\x1b" not in text:
+        return _places_in_plain(text)
+    # Colour codes may stand between a name and its value.
+    starts, shifts = [0], [0]
+    for code in COLOUR.finditer(text):
+        starts.append(code.start() - shifts[-1])
+        shifts.append(shifts[-1] + len(code[0]))
+
+    def in_text(at: int) -> int:
+        return at + shifts[bisect.bisect(starts, at) - 1]
+
+    found = _places_in_plain(COLOUR.sub("", text))
+    return ((in_text(first), in_text(last - 1) + 1, mask) for first, last, mask in found)
+
+
+def _places_in_plain(text: str) -> Iterator[tuple[int, int, str]]:
     for value in _secrets():
         if value not in text:
             continue
@@ -185,10 +230,22 @@ def _places(text: str) -> Iterator[tuple[int, int, str]]:
     for found in _AFTER_A_FLAG.finditer(text) if "--" in text else ():
         if is_secret_name(found[1]) and not _ORDINARY.fullmatch(found[2]):
             yield *found.span(2), MASK
+    for found in _ASSIGNED.finditer(text):
+        if is_secret_name(found["name"]) and _looks_like_a_key(*found.group("name", "sign", "value")):
+            yield *found.span("value"), MASK
     yield from ((*found.span("password"), MASK) for found in _passwords(text))
-    for found in _USERINFO.finditer(text) if "://" in text else ():
+    for found in _USERINFO.finditer(text) if "@" in text else ():
         if found[2] or _is_token(found[1]):
             yield *found.span(), ""
+
+
+def _looks_like_a_key(name: str, sign: str, value: str) -> bool:
+    if _ORDINARY.fullmatch(value):
+        return False
+    if sign == "=" and name.isupper():  # a variable
+        return True
+    is_short = sign != "=" and len(value) < 10 and _ANY_FIELD.fullmatch(name) and "api" not in name.lower()
+    return any(map(str.isdigit, value)) and not is_short
 
 
 def _passwords(text: str) -> Iterator[re.Match[str]]:
