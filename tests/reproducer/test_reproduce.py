@@ -2,48 +2,60 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
 
 import psutil
 import pytest
-from support import FIXTURES, RECENT, eventually, turncheck_cli, turncheck_json, write
+from support import FIXTURES, PINNED, RECENT, eventually, turncheck_cli, turncheck_json, write
 
 import turncheck
 from turncheck.builds import sources
-from turncheck.commands.reproduce import reproduce
-from turncheck.errors import BadInput
-from turncheck.reproducer.standalone import replies
-from turncheck.settings import Settings
+from turncheck.engine import cases
+from turncheck.runtimes.llama_cpp.reproducer import driver
+from turncheck.runtimes.llama_cpp.reproducer.kit import LlamaKit
+from turncheck.scenario import files
 from turncheck.system import paths
 
-# Answers /props as the real server does, and every other request with the status and body in its environment.
+# Answers every POST with the status and body in its environment, for what no real server can be made to do.
 DOUBLE = """
-    import http.server, json, os, sys, time
+    import http.server, os, sys, time
     if "--help" in sys.argv:
         sys.exit()
-    given = dict(zip(sys.argv, sys.argv[1:]))
     class Handler(http.server.BaseHTTPRequestHandler):
         def answer(self, status, text):
             self.send_response(status)
             self.end_headers()
             self.wfile.write(text.encode())
         def do_GET(self):
-            self.answer(200, json.dumps({"model_alias": given["--alias"]}))
+            self.answer(200, "{}")
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             open(sys.argv[0] + ".asked", "w").close()
             time.sleep(float(os.environ.get("DELAY", 0)))
+            if "BODY" not in os.environ:
+                os._exit(1)
             self.answer(int(os.environ["STATUS"]), os.environ["BODY"])
-    print("id 0 | task 0 | stop processing\\n" * 9, flush=True)
-    http.server.HTTPServer(("127.0.0.1", int(given["--port"])), Handler).serve_forever()
+    http.server.HTTPServer(("127.0.0.1", int(sys.argv[-1])), Handler).serve_forever()
 """
-PLAIN_ANSWER = {"choices": [{"message": {"content": "a."}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 783}}
+STORED = FIXTURES / "llama/run-v1"  # whose short-chat has a `prefill` finding
+FIXES = [case for case in cases.all_shipped() if (case.file.source or "").startswith(RECENT)]
+BUGS = ["llama-window-batches", "llama-22083", "slot-file-damaged@attention", "llama-choices-window"]
+
+
+def answer(prompt, **more):
+    choices = [{"message": {"content": "a."}, "finish_reason": "stop"}]
+    return json.dumps({"choices": choices, "usage": {"prompt_tokens": prompt}, **more})
 
 
 def made(what, folder, **choices):
-    return reproduce(str(what), folder / "made", Settings(), **choices)
+    return turncheck.reproduce(what, folder / "made", **choices)
+
+
+def scenario_file(folder, text, name="own.yaml"):
+    return write(folder, {name: f"version: 1\n{textwrap.dedent(text)}"}) / name
 
 
 def command_and_environment(reproducer, *arguments, **variables):
@@ -56,7 +68,7 @@ def command_and_environment(reproducer, *arguments, **variables):
     return ["/bin/sh", reproducer / "reproduce.sh", *arguments], environment
 
 
-def played(reproducer, *arguments, **variables):
+def run_script(reproducer, *arguments, **variables):
     command, environment = command_and_environment(reproducer, *arguments, **variables)
     done = subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True, timeout=900)
     return done.returncode, done.stdout + done.stderr
@@ -64,6 +76,10 @@ def played(reproducer, *arguments, **variables):
 
 def all_text(folder):
     return "".join(each.read_text(errors="replace") for each in folder.rglob("*") if each.is_file())
+
+
+def lines_of_code(folder):
+    return sum(len(each.read_text().splitlines()) for each in folder.rglob("*") if each.suffix in (".py", ".sh"))
 
 
 @pytest.fixture
@@ -74,142 +90,187 @@ def double(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def buggy_run(recent, tmp_path_factory):
-    names = ["llama-window-batches", "llama-22083", "slot-file-damaged@attention", "llama-choices-window"]
-    return turncheck.run(recent, *names, out=tmp_path_factory.mktemp("buggy") / "run").folder
-
-
-@pytest.mark.parametrize("scenario", ["short-chat", "llama-27813", "llama-slot-restore"])
-def test_a_scenario_alone_tells_a_buggy_build_from_a_mended_one(scenario, unpatched, recent, tmp_path):
-    moved = shutil.move(made(scenario, tmp_path).folder, tmp_path / "it's $moved, é")
-    assert played(moved, unpatched)[0] == 1
-    assert played(moved, recent)[0] == 0
+def buggy_run(unpatched, tmp_path_factory):
+    return turncheck.run(unpatched, *BUGS, out=tmp_path_factory.mktemp("buggy") / "run").folder
 
 
 @pytest.mark.parametrize(
     ("scenario", "evidence"),
     [
-        ("llama-window-batches", "turn 2, state: log-probabilities differ"),
-        ("llama-22083", "turn 3, prefill: prefilled 990"),
-        ("slot-file-damaged@attention", "turn 4, alive: the server was ended by SIGABRT"),
-        ("llama-choices-window", "turn 1, errors: HTTP 500"),
+        ("llama-window-batches", "turn 2, state: difference of the log-probabilities from a cold run: 0.02"),
+        ("llama-22083", "turn 3, prefill: cached tokens"),
+        ("slot-file-damaged@attention", "turn 4, alive: the server is still running: False"),
+        ("llama-choices-window", "turn 1, errors: the request is answered: False"),
     ],
 )
-def test_each_finding_of_a_run_shows_without_a_path_of_this_machine(scenario, evidence, buggy_run, recent, tmp_path):
+def test_each_finding_of_a_run_shows_in_a_short_script_that_works_anywhere(
+    scenario, evidence, buggy_run, unpatched, tmp_path
+):
+    folder = shutil.move(made(buggy_run, tmp_path, scenario=scenario).folder, tmp_path / "it's $moved, é")
+    code, printed = run_script(folder, unpatched)
+    assert (code, evidence in printed.splitlines()[-1]) == (1, True), printed
+    assert not [each for each in (paths.cache_root(), buggy_run.parent, unpatched) if str(each) in all_text(folder)]
+    assert lines_of_code(folder) <= 400
+
+
+@pytest.mark.parametrize(("flags", "expected"), [(["--swa-full"], 0), (["--swa-full", "-fa", "on", "-ctk", "q8_0"], 3)])
+def test_a_workaround_can_be_tried_and_its_rounding_is_no_bug(flags, expected, buggy_run, unpatched, tmp_path):
+    code, printed = run_script(made(buggy_run, tmp_path, scenario=BUGS[0]).folder, unpatched, *flags)
+    assert code == expected, printed
+
+
+@pytest.fixture(scope="module")
+def with_every_fix():
+    """The build that the shipped cases' own test makes, so that it is compiled only once."""
+    patches = [patch for case in FIXES for patch in case.patches]
+    run = turncheck.verify(source=FIXES[0].file.source, patches=patches, scenarios=["short-chat"], search=0)
+    return run.cases[0].record.sides["after"].target
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bug", [name for case in FIXES for name in case.file.must_fix])
+def test_each_shipped_bug_is_there_without_its_patch_and_gone_with_it(bug, recent, with_every_fix, tmp_path):
+    folder = made(bug, tmp_path).folder
+    results = [run_script(folder, each) for each in (recent, with_every_fix)]
+    assert [code for code, _ in results] == [1, 0], results
+    assert lines_of_code(folder) <= 400
+
+
+def test_a_shipped_bug_needs_no_target(unpatched, tmp_path):
+    code, printed = turncheck_json("reproduce", "short-chat", "--out", tmp_path / "made")
+    assert (code, [each["code"] for each in printed["findings"]]) == (0, ["short-prompt"])
+    assert "llama-cpp-python==0.3.21" in (tmp_path / "made/README.md").read_text()
+    assert run_script(tmp_path / "made", unpatched)[0] == 1
+
+
+@pytest.mark.quick
+def test_each_known_source_is_of_a_shipped_scenario():
+    assert [each.name for each in files.find(LlamaKit.known_sources)] == [*LlamaKit.known_sources]
+
+
+def test_a_stored_run_of_the_first_release_opens(unpatched, tmp_path):
+    assert run_script(made(STORED, tmp_path).folder, unpatched)[0] == 1
+
+
+@pytest.mark.quick
+def test_a_case_of_a_run_is_chosen_by_its_name(tmp_path):
+    name = turncheck.report(STORED, out=tmp_path / "report").cases[0].name
+    assert turncheck.reproduce(STORED, tmp_path / "made", case=name).script.is_file()
+    with pytest.raises(turncheck.BadInput, match=f"this run has {name}"):
+        turncheck.reproduce(STORED, tmp_path / "other", case="other")
+
+
+@pytest.mark.parametrize(
+    ("flag", "undone", "check"),
+    [
+        ("--ctx-checkpoints 0", "--ctx-checkpoints 8", "cost"),
+        ("--reasoning-format none", "--reasoning-format auto", "answer"),
+        ("--reasoning-format none", "--reasoning-format auto", "protocol"),
+        ("--rope-freq-base 100", "--rope-freq-base 0", "answer"),
+        ("--chat-template chatml", "--chat-template=", "prompt"),
+        ("--ctx-size 512", "--ctx-size 8192", "answered"),
+    ],
+)
+def test_a_difference_is_held_to_what_was_before_the_change(flag, undone, check, unpatched, tmp_path):
+    steps = "model: hybrid\nthinking: true\nsteps: [{user: {filler: 900}}, {edit: {at: end}}]"
+    scenarios = [scenario_file(tmp_path, steps)]
+    run = turncheck.verify(before=unpatched, after_args=[flag], scenarios=scenarios, out=tmp_path / "run")
+    folder = made(run.folder, tmp_path, check=check).folder
+    results = [run_script(folder, unpatched, *more) for more in ([], undone.replace("=", " ").split(" "))]
+    assert [code for code, _ in results] == [1, 0], results
+
+
+def test_an_answer_of_another_route_is_asserted(unpatched, tmp_path):
+    text = "steps: [user: Hi]\nthen: [{route: /props, has: {total_slots: 2}}]"
+    folder = made(scenario_file(tmp_path, text), tmp_path, target=unpatched).folder
+    assert [run_script(folder, unpatched, *more)[0] for more in ([], ["--parallel", "2"])] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "scenario", ["tool-call-streamed", "mixed-apis@attention", "together@attention", "context-shift"]
+)
+def test_the_script_of_a_healthy_run_passes_on_that_build(scenario, unpatched, tmp_path):
+    reproducer = made(scenario, tmp_path, target=unpatched)
+    code, printed = run_script(reproducer.folder, unpatched)
+    assert (reproducer.findings, code, "ok      state" in printed) == ([], 0, True), printed
+    assert "No bug was seen" in (reproducer.folder / "README.md").read_text()
+    assert lines_of_code(reproducer.folder) <= 400
+
+
+def test_the_script_of_a_healthy_run_fails_where_less_holds(unpatched, tmp_path):
+    steps = "model: attention\nsteps: [{user: {filler: 900}}, {user: b, disconnect: true}, {user: c}, {user: d}]"
+    folder = made(scenario_file(tmp_path, steps), tmp_path, target=unpatched).folder
+    results = [run_script(folder, unpatched, *more) for more in ([], ["--no-cache-prompt"])]
+    assert [code for code, _ in results] == [0, 1], results
+
+
+def test_a_finding_with_no_plain_assertion_is_refused(buggy_run, tmp_path):
+    run = shutil.copytree(buggy_run, tmp_path / "run")
+    [file] = run.glob(f"*/{BUGS[1]}/target/history.json")
+    history = json.loads(file.read_text())
+    history["turns"][0]["response"]["malformed"] = ["the stream has no end"]
+    file.write_text(json.dumps(history))
+    with pytest.raises(turncheck.BadInput, match="no plain assertion shows protocol/malformed-response"):
+        made(run, tmp_path, check="protocol")
+    assert [each.check for each in made(run, tmp_path, scenario=BUGS[1]).findings] == ["prefill"]
+
+
+def test_the_sizes_of_n_grams_get_the_names_that_each_build_has(prebuilt, tmp_path):
+    folder = made("llama-21233", tmp_path, target=prebuilt(8224)).folder
+    assert [run_script(folder, prebuilt(each))[0] for each in (8224, 9222)] == [1, 0]
+
+
+def test_the_test_for_upstream_fails_only_with_the_bug(buggy_run, unpatched, tmp_path):
+    tree = tmp_path / "tree"
+    utils = sources.read(PINNED, "").tree.files["tools/server/tests/utils.py"].path.read_bytes()
+    write(tree, {"utils.py": utils, "wget.py": ""})  # it imports that, and nothing here is downloaded
+    for name in BUGS:
+        turncheck.reproduce(buggy_run, tree / "unit" / name, scenario=name)
+    turncheck.reproduce("tool-call", tree / "unit/healthy", target=unpatched)
+    plain = tree / "unit" / BUGS[0] / "test_llama_window_batches.py"
+    with_workaround = plain.read_text().replace(
+        "    server.start()\n", "    server.n_batch = 512\n    server.start()\n"
+    )
+    plain.with_name("test_workaround.py").write_text(with_workaround)
+    environment = os.environ | {"LLAMA_SERVER_BIN_PATH": unpatched, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest", "-rA", "-v", "--basetemp", tmp_path / "temp", "unit"]
+    printed = subprocess.run(
+        command, cwd=tree, env=environment | {"PORT": str(free_port())}, capture_output=True, text=True, timeout=900
+    ).stdout
+    assert [f"FAILED unit/{name}/" in printed for name in BUGS] == [True] * len(BUGS), printed
+    assert "PASSED unit/healthy/test_tool_call.py" in printed
+    assert f"PASSED unit/{BUGS[0]}/test_workaround.py" in printed
+    assert [
+        each for each in ("Max absolute difference", "assert 1516 >=", "assert 500 == 200") if each not in printed
+    ] == []
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.mark.parametrize("scenario", BUGS)
+def test_a_server_that_gives_no_evidence_gives_no_verdict(scenario, buggy_run, double, tmp_path):
     folder = made(buggy_run, tmp_path, scenario=scenario).folder
-    code, said = played(folder, recent)
-    assert (code, evidence in said.splitlines()[-1]) == (1, True), said
-    assert not [each for each in (paths.cache_root(), buggy_run.parent, recent) if str(each) in all_text(folder)]
-
-
-def test_the_sizes_of_n_grams_get_the_names_that_an_old_build_has(prebuilt, recent, tmp_path):
-    folder = made("llama-21233", tmp_path).folder
-    code, said = played(folder, prebuilt(8224))
-    assert (code, "idx_last_check > cur_len" in said, played(folder, recent)[0]) == (1, True, 0)
-
-
-def test_the_log_stays_in_step_after_a_hang_up_on_a_refused_request(recent, tmp_path):
-    text = "version: 1\nsteps: [{user: {filler: 200}}, {user: b, body: {tool_choice: x}, disconnect: true}, {user: c}]"
-    code, said = played(made(write(tmp_path, {"own.yaml": text}) / "own.yaml", tmp_path).folder, recent)
-    assert code == 0, said
+    responses = [(401, "who?"), (200, "{}"), (200, "[1]"), (200, answer(3)), (200, answer(783))]
+    results = [run_script(folder, double, STATUS=str(status), BODY=body) for status, body in responses]
+    results.append(run_script(folder, double))  # which dies on the first request
+    assert [code for code, _ in results] == [3] * len(results), results
 
 
 @pytest.mark.quick
 def test_an_error_that_ends_an_anthropic_stream_is_read_as_one():
     stream = 'event: error\ndata: {"code": 500, "message": "no", "type": "server_error"}\n\n'
-    reply = replies.read("/v1/messages", 200, stream)
-    assert (reply.error, reply.malformed) == ("no", [])
-
-
-def test_a_workaround_can_be_tried(buggy_run, recent, tmp_path):
-    assert played(made(buggy_run, tmp_path).folder, recent, "--swa-full")[0] == 0
-
-
-def test_a_stored_run_of_the_first_release_opens(unpatched, recent, tmp_path):
-    code, said = turncheck_json("reproduce", FIXTURES / "llama/run-v1", "--out", tmp_path / "made")
-    assert (code, [each["code"] for each in said["findings"]]) == (0, ["short-prompt"])
-    assert [played(tmp_path / "made", each)[0] for each in (unpatched, recent)] == [1, 0]
-
-
-@pytest.mark.quick
-def test_a_case_of_a_run_is_chosen_by_its_name(tmp_path):
-    run = FIXTURES / "llama/run-v1"
-    name = turncheck.report(run, out=tmp_path / "report").cases[0].name
-    assert turncheck.reproduce(run, tmp_path / "made", case=name).script.is_file()
-    with pytest.raises(turncheck.BadInput, match=f"this run has {name}"):
-        turncheck.reproduce(run, tmp_path / "other", case="other")
-
-
-def test_a_costlier_turn_is_held_to_the_figure_from_before(recent, tmp_path):
-    steps = "version: 1\nmodel: hybrid\nsteps: [{user: {filler: 900}}, {edit: {at: end}}]"
-    scenario = write(tmp_path, {"edit.yaml": steps}) / "edit.yaml"
-    run = turncheck.verify(
-        before=recent, after_args=["--ctx-checkpoints 0"], scenarios=[scenario], out=tmp_path / "run"
-    )
-    reproducer = made(run.folder, tmp_path, check="cost")
-    assert [each.code for each in reproducer.findings] == ["costlier-turn"]
-    assert played(reproducer.folder, recent)[0] == 1
-    assert played(reproducer.folder, recent, "--ctx-checkpoints", "8")[0] == 0
-
-
-def test_with_no_server_the_bodies_are_those_of_a_live_run(unpatched, tmp_path):
-    steps = """
-        version: 1
-        model: hybrid
-        tools: 2
-        thinking: true
-        steps:
-          - {user: {filler: 700}, call: lookup}
-          - {tool: "é\\n\\n\\n<think>", pad_to_batch: 1}
-          - {user: {filler: 600}}
-          - {edit: {at: batch}}
-          - {edit: {at: checkpoint, older: 1, offset: -1}}
-          - {edit: {at: last-edit, offset: 3}}
-          - {user: Go on., n: 1}
-    """
-    scenario = write(tmp_path, {"aimed.yaml": textwrap.dedent(steps)}) / "aimed.yaml"
-    live = turncheck.run(unpatched, scenario, state=False, out=tmp_path / "run").cases[0].scenarios[0]
-    folder = made(scenario, tmp_path).folder
-    plan = json.loads((folder / "plan.json").read_text())
-    plan["steps"][-1] |= {"checks": ["expected"], "expectation": {"reply": "never said"}}  # so that it keeps the bodies
-    (folder / "plan.json").write_text(json.dumps(plan))
-    assert played(folder, unpatched)[0] == 1
-    sent = [json.loads(each.read_text()) for each in sorted(tmp_path.glob("reproduce-*/sent-*.json"))]
-    assert sent == [turn.request.body for turn in live.histories["target"].turns]
-
-
-def test_the_test_for_upstream_fails_only_with_the_bug(recent, tmp_path):
-    tree = tmp_path / "tree"
-    utils = sources.read(RECENT, "").tree.files["tools/server/tests/utils.py"].path.read_bytes()
-    write(tree, {"utils.py": utils, "wget.py": ""})  # it imports that, and nothing here is downloaded
-    for name in ("llama-window-batches", "short-chat"):
-        reproduce(name, tree / "unit" / name, Settings())
-    environment = os.environ | {"LLAMA_SERVER_BIN_PATH": recent, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = [sys.executable, "-m", "pytest", "-rA", "-v", "--basetemp", tmp_path / "temp", "unit"]
-    said = subprocess.run(command, cwd=tree, env=environment, capture_output=True, text=True, timeout=900).stdout
-    for kind in ("", "_in_full"):
-        assert f"FAILED unit/llama-window-batches/test_llama_window_batches{kind}.py" in said
-        assert f"PASSED unit/short-chat/test_short_chat{kind}.py" in said
-    assert "Max absolute difference" in said
-    assert "log-probabilities differ" in said
-
-
-@pytest.mark.quick
-@pytest.mark.parametrize(
-    ("status", "body"), [(500, '{"error": "no"}'), (401, "who?"), (200, "{}"), (200, json.dumps(PLAIN_ANSWER))]
-)
-def test_a_server_that_gives_no_evidence_gives_no_verdict(status, body, double, tmp_path):
-    folder = made(write(tmp_path, {"one.yaml": "version: 1\nsteps: [user: Hi]"}) / "one.yaml", tmp_path).folder
-    code, said = played(folder, double, STATUS=str(status), BODY=body)
-    assert code == 3, said
+    assert driver.read(200, stream)["answered"] is False
 
 
 @pytest.mark.quick
 def test_a_server_that_does_not_start_and_a_damaged_folder_give_no_verdict(tmp_path):
-    folder = made("short-chat", tmp_path).folder
-    assert [played(folder, *each)[0] for each in ([], ["/no/such"], [shutil.which("true")])] == [2, 2, 3]
-    (folder / "reproducer/checks.py").write_text("cut (")
-    assert played(folder, shutil.which("true"))[0] == 3
+    folder = made(STORED, tmp_path).folder
+    assert [run_script(folder, *each)[0] for each in ([], ["/no/such"], [shutil.which("true")])] == [2, 2, 3]
+    (folder / "reproducer/driver.py").write_text("cut (")
+    assert run_script(folder, shutil.which("true"))[0] == 3
 
 
 @pytest.mark.quick
@@ -217,7 +278,7 @@ def test_a_server_that_does_not_start_and_a_damaged_folder_give_no_verdict(tmp_p
 def test_an_interruption_stops_the_server_and_its_wrapper(sign, double, tmp_path):
     wrapper = write(tmp_path, {"wrapper": f'#!/bin/sh\n"{double}" "$@"\nexit $?\n'}) / "wrapper"
     wrapper.chmod(0o755)
-    command, environment = command_and_environment(made("short-chat", tmp_path).folder, wrapper, DELAY="600")
+    command, environment = command_and_environment(made(STORED, tmp_path).folder, wrapper, DELAY="600")
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as script:
         eventually((tmp_path / "double.asked").exists)
         started = psutil.Process(script.pid).children(recursive=True)
@@ -227,25 +288,34 @@ def test_an_interruption_stops_the_server_and_its_wrapper(sign, double, tmp_path
     eventually(lambda: not [each for each in started if each.is_running() and each.status() != psutil.STATUS_ZOMBIE])
 
 
-@pytest.mark.quick
-def test_a_scenarios_text_stays_text_and_its_secrets_stay_out(tmp_path):
+def test_a_scenarios_text_stays_text_and_out_of_the_page_and_its_secrets_stay_out(unpatched, tmp_path):
     key, harm = "sk-" + "A1b2" * 8, '$(touch harmed) `touch harmed` \'""" {{ 7 * 7 }} <script>'
-    scenario = {"version": 1, "description": f"{harm} /home/me/x.log", "steps": [{"user": f"{harm} key={key} ok"}]}
+    step = {"user": f"{harm} key={key} my diagnosis", "expect": {"reply": "my diagnosis"}}
+    scenario = {"version": 1, "description": f"{harm} /home/me/x.log", "steps": [step]}
     name = "$(touch harmed)'.yaml"
-    reproducer = made(write(tmp_path, {name: json.dumps(scenario)}) / name, tmp_path)
-    body = json.loads((reproducer.folder / "requests/01.json").read_text())
-    assert body["messages"][0]["content"] == f"{harm} key={'x' * len(key)} ok"
-    assert not [each for each in (key, "/home/me") if each in all_text(reproducer.folder)]
-    assert "<script>" not in (reproducer.folder / "README.md").read_text()
-    assert "harmed)" not in "".join(each.read_text() for each in reproducer.folder.glob("*.[sp][hy]"))
+    done = turncheck_cli(
+        "reproduce",
+        write(tmp_path, {name: json.dumps(scenario)}) / name,
+        "--target",
+        unpatched,
+        "--out",
+        tmp_path / "made",
+    )
+    assert "the text of your conversation" in done.stdout, done.stderr
+    folder = tmp_path / "made"
+    body = json.loads((folder / "requests/01.json").read_text())
+    assert body["messages"][0]["content"] == f"{harm} key={'x' * len(key)} my diagnosis"
+    assert not [each for each in (key, "/home/me") if each in all_text(folder)]
+    assert not [each for each in ("<script>", "diagnosis") if each in (folder / "README.md").read_text()]
+    assert "harmed)" not in "".join(each.read_text() for each in folder.glob("*.[sp][hy]"))
 
 
 @pytest.mark.quick
 def test_no_file_of_the_user_is_overwritten(tmp_path):
     write(tmp_path, {"made/notes.txt": "mine", "other/test_short_chat.py": "mine"})
-    assert made("short-chat", tmp_path).script.exists()
+    assert made(STORED, tmp_path).script.exists()
     assert (tmp_path / "made/notes.txt").read_text() == "mine"
-    done = turncheck_cli("reproduce", "short-chat", "--out", tmp_path / "other")
+    done = turncheck_cli("reproduce", STORED, "--out", tmp_path / "other")
     assert (done.returncode, "already has test_short_chat.py" in done.stderr) == (2, True)
     assert [(each.name, each.read_text()) for each in (tmp_path / "other").iterdir()] == [
         ("test_short_chat.py", "mine")
@@ -257,7 +327,8 @@ def test_no_file_of_the_user_is_overwritten(tmp_path):
     ("what", "choices", "reason"),
     [
         (FIXTURES / "flm/run-v1", {}, "for the runtime flm"),
-        (FIXTURES / "llama/run-v1", {"scenario": "absent"}, "it has findings in short-chat"),
+        (STORED, {"scenario": "absent"}, "it has findings in short-chat"),
+        ("tool-call", {}, "give one with --target"),
         ("template-Qwen3-Coder", {}, "give one with --target"),
         ("short-chat", {"scenario": "short-chat"}, "is no run folder"),
         ("short-chat", {"target": "http://127.0.0.1:1"}, "starts its own server"),
@@ -265,12 +336,6 @@ def test_no_file_of_the_user_is_overwritten(tmp_path):
     ],
 )
 def test_what_cannot_be_reproduced_is_refused(what, choices, reason, tmp_path):
-    with pytest.raises(BadInput, match=reason):
+    with pytest.raises(turncheck.BadInput, match=reason):
         made(what, tmp_path, **choices)
     assert not (tmp_path / "made").exists()
-
-
-@pytest.mark.parametrize("scenario", ["stop-word", "slot-routes", "mixed-apis"])
-def test_a_healthy_build_passes_every_check(scenario, recent, tmp_path):
-    code, said = played(made(scenario, tmp_path).folder, recent)
-    assert code == 0, said

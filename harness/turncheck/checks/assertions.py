@@ -31,6 +31,8 @@ Measure = Literal[
     "logprobs",  # of the reply's tokens
     "candidates",  # the log-probabilities at the reply's first token, by id
     "then",  # the status and the body of each answer to a follow-up request
+    "most_checkpoints",  # this and the next are the highest figures that the log states
+    "most_in_ram_cache",  # MiB
     "cold",  # all these measures of a cold run
     "cold_distance",  # of the log-probabilities from those of a cold run
 ]

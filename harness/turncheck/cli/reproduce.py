@@ -9,10 +9,10 @@ from turncheck.settings import Settings
 from turncheck.system.printable import counted
 
 _WITH_A_TARGET = {name: options.SERVING[name] for name in ("chat_template", "server_args")}
-_PLAYING = {name: options.PLAYING[name] for name in ("api", "allowance")}
+_RUNNING = {name: options.PLAYING[name] for name in ("api", "allowance")}
 
 
-@options.with_settings(_PLAYING, _WITH_A_TARGET, options.BUILDING)
+@options.with_settings(_RUNNING, _WITH_A_TARGET, options.BUILDING)
 def reproduce(
     settings: Settings,
     what: Annotated[
@@ -29,7 +29,11 @@ def reproduce(
     case: Annotated[str | None, Option(metavar="NAME", help="Take a finding of this case of the run.")] = None,
     target: Annotated[
         str | None,
-        Option("--target", metavar="TARGET", help="First play the scenario on this executable, image or source."),
+        Option(
+            "--target",
+            metavar="TARGET",
+            help="Run the scenario on this executable, image or source. A shipped bug needs none.",
+        ),
     ] = None,
     json: options.Json = False,
 ) -> None:
@@ -38,6 +42,7 @@ def reproduce(
     \b
     Examples:
       turncheck reproduce llama-window-batches --out bug
+      turncheck reproduce my.yaml --target ./server --out bug
       turncheck reproduce my-run --scenario short-chat --out bug
       sh bug/reproduce.sh ./llama-server
     """
@@ -56,11 +61,14 @@ def reproduce(
         f"Took {each.check}/{each.code} in {each.scenario}, turn {each.turn}: {each.message}" for each in made.findings
     ]
     if not made.findings:
-        seen = "Nothing fails on this target" if target else "No server was run"
-        lines.append(f"{seen}, so the script makes every check on {made.scenario}.")
+        lines.append(f"{made.scenario} shows no bug on this target, so the script asserts what was seen to hold.")
+    if made.is_private:
+        lines.append(
+            "requests/ and plan.json hold the text of your conversation. Read them before you post the folder."
+        )
     if made.others:
         lines.append(f"The run has {counted(len(made.others), 'other finding')}; choose with --scenario and --check.")
-    command = f"sh {shlex.quote(str(made.script))} PATH/TO/llama-server"
+    command = f"sh {shlex.quote(str(made.script))} PATH/TO/SERVER"
     output.print_lines(
         *lines, f"Wrote {made.folder}. This exits with 1 while the bug is there, and 0 once it is gone:", f"  {command}"
     )

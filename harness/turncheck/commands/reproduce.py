@@ -1,4 +1,4 @@
-"""`reproduce`: writes a folder that shows a finding, or plays a scenario, without turncheck."""
+"""`reproduce`: writes a folder that shows a run's finding without turncheck."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turncheck.checks.findings import Result
-from turncheck.checks.registry import CHECKS, PAIR_CHECKS
-from turncheck.commands import run as run_job
-from turncheck.engine import template_selection
-from turncheck.engine.plan import with_api
-from turncheck.errors import BadInput, BrokenEnvironment, Unplayable
-from turncheck.reproducer import facts, imagining, launching, planning, rehearsing, writing
-from turncheck.runtimes.llama_cpp.runtime import LlamaCpp
+from turncheck.checks.registry import ALL_CHECKS
+from turncheck.commands.run import run
+from turncheck.engine import cases
+from turncheck.errors import BadInput, BrokenEnvironment
+from turncheck.reproducer import folder, plan
+from turncheck.runtimes import registry
+from turncheck.runtimes.reproducer import Kit, Origin, Step
 from turncheck.runtimes.target import is_url
 from turncheck.scenario import files
 from turncheck.scenario.files import NamedScenario
@@ -21,7 +21,7 @@ from turncheck.store.folder import RECORD, RunFolder
 from turncheck.store.judgement import judge_folder
 from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
 from turncheck.store.record import SideName
-from turncheck.system import loaders, redaction
+from turncheck.system import loaders, progress, redaction
 
 _MASKED = re.compile(rf"{re.escape(redaction.MASK)}\d+{re.escape(redaction.MASK)}")
 
@@ -30,13 +30,14 @@ _MASKED = re.compile(rf"{re.escape(redaction.MASK)}\d+{re.escape(redaction.MASK)
 class Reproducer:
     folder: Path
     scenario: str
-    findings: list[Result]  # that it shows; with none, it makes every check
+    findings: list[Result]  # that it shows; with none, it asserts what was seen to hold
     others: list[Result]  # of the same run, that it does not show
     files: list[str]  # inside the folder
+    is_private: bool  # its requests are the user's own conversation
 
     @property
     def script(self) -> Path:
-        return self.folder / writing.SCRIPT
+        return self.folder / folder.SCRIPT
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,8 @@ class _Candidate:
     @property
     def is_a_side_effect(self) -> bool:
         """A search saved its scenario for another cause."""
-        found = self.played.record.found
+        found = self.case.scenario(self.finding.scenario).record.found
         return found is not None and found != self.finding.code
-
-    @property
-    def played(self) -> ScenarioOutcome:
-        return next(each for each in self.case.scenarios if each.record.name == self.finding.scenario)
 
 
 def reproduce(
@@ -71,24 +68,38 @@ def reproduce(
     target: str | None = None,
     case: str | None = None,
 ) -> Reproducer:
-    """`what` is a scenario or a run folder. With a `target`, a scenario is first played there."""
+    """`what` is a run folder, or a scenario, which is first run on `target` or on a source known to have its bug."""
     out, path = out.expanduser().absolute(), Path(what).expanduser()
-    writing.require_room(out)
-    if check not in (None, *CHECKS, *PAIR_CHECKS):
-        raise BadInput(f"--check {check}: no such check{loaders.suggestion(check or '', [*CHECKS, *PAIR_CHECKS])}")
-    if (run := path.parent if path.name == RECORD else path).joinpath(RECORD).is_file():
+    folder.require_room(out)
+    if check not in (None, *ALL_CHECKS):
+        raise BadInput(f"--check {check}: no such check{loaders.suggestion(check or '', list(ALL_CHECKS))}")
+    if (stored := path.parent if path.name == RECORD else path).joinpath(RECORD).is_file():
         if target or settings != Settings():
             raise BadInput("a run folder has its own server and settings; these flags go with a scenario")
-        return _of_run(_only(case, judge_folder(RunFolder(run), is_live=False)), out, scenario, check)
+        outcome = _only(case, judge_folder(RunFolder(stored), is_live=False))
+        return _of_run(outcome, out, scenario, [check] if check else [])
     if scenario or case:
         flag = "--scenario" if scenario else "--case"
         raise BadInput(f"{flag} chooses among a run's findings, and {what} is no run folder: it has no {RECORD}")
-    named = _one_scenario(what)
-    if target:
-        return _of_target(named, target, out, settings, check)
-    if check or replace(settings, allowance=Settings.allowance, api=None) != Settings():
-        raise BadInput("these flags need a server to play the scenario on; give one with --target")
-    return _of_scenario(replace(named, scenario=with_api(named.scenario, settings)), out, settings.allowance)
+    named, *more = files.find([what])
+    if more:
+        raise BadInput(f"{what} holds {len(more) + 1} scenarios and no {RECORD}; name one scenario, or a run folder")
+    kit = _kit(named.scenario.runtime or settings.runtime or registry.DEFAULT)
+    if target is None:
+        source, checks = _known_bug(named, kit)
+        progress.say(f"Running {named.name} on {source.partition('#')[0]}, which is known to have its bug")
+        return _of_run(_run(named, source, settings), out, None, [check] if check else checks)
+    if is_url(target):
+        raise BadInput("--target: a reproducer starts its own server, so give an executable, an image or a source")
+    outcome = _run(named, target, settings)
+    if outcome.findings or check:
+        return _of_run(outcome, out, None, [check] if check else [])
+    [healthy] = outcome.cases
+    [played] = healthy.scenarios
+    if healthy.doubts:
+        raise BrokenEnvironment(f"{named.name} has no finding on this target, and no verdict: {healthy.doubts[0]}")
+    steps = plan.of_passes(played.histories["target"], healthy.results, kit)
+    return _written(_draft(outcome, healthy, played, "target", steps), out, [])
 
 
 def _only(case: str | None, outcome: Outcome) -> Outcome:
@@ -99,72 +110,52 @@ def _only(case: str | None, outcome: Outcome) -> Outcome:
     return replace(outcome, cases=chosen)
 
 
-def _one_scenario(what: str) -> NamedScenario:
-    found = files.find([what])
-    if len(found) > 1:
-        raise BadInput(f"{what} holds {len(found)} scenarios and no {RECORD}; name one scenario, or a run folder")
-    _require_llama_cpp(found[0].scenario.runtime or LlamaCpp.name)
-    return found[0]
+def _kit(runtime: str) -> Kit:
+    kit = registry.RUNTIMES[runtime].reproducer if runtime in registry.RUNTIMES else None
+    if kit is None:
+        raise BadInput(f"a reproducer starts its server on a generated model, and cannot for the runtime {runtime}")
+    return kit
 
 
-def _require_llama_cpp(runtime: str) -> None:
-    if runtime != LlamaCpp.name:
-        raise BadInput(f"a reproducer starts llama-server on a generated model, and this is for the runtime {runtime}")
+def _known_bug(named: NamedScenario, kit: Kit) -> tuple[str, list[str]]:
+    """A source that has a shipped scenario's bug, and the checks that show it. With none, any check will do."""
+    if named.is_shipped:
+        for case in (each.file for each in cases.all_shipped()):
+            if case.source and named.name in case.must_fix:
+                return case.source, case.must_fix[named.name]
+        if named.name in kit.known_sources:
+            return kit.known_sources[named.name], []
+    raise BadInput(f"a reproducer needs a run, and no source is known to fail {named.name}; give one with --target")
 
 
-def _of_scenario(named: NamedScenario, out: Path, allowance: int) -> Reproducer:
-    scenario = named.scenario
-    if template_selection.needs_source(scenario):
-        raise BadInput(f"{named.name} takes its template or vocabulary from a source; give one with --target")
-    try:
-        launched = launching.of_scenario(scenario)
-        history = imagining.imagined(named.name, scenario, launched.words)
-    except Unplayable as reason:
-        raise BadInput(f"{named.name}: {reason}") from None
-    planned = planning.of_every_check(history, launched.flags, allowance)
-    if aimed := imagining.aimed_edits(scenario, history):
-        planned = planning.with_aimed_edits(planned, scenario, aimed)
-    written = writing.write(out, planned, writing.Setting(launched, scenario.description), [])
-    return Reproducer(out, named.name, [], [], written)
-
-
-def _of_target(named: NamedScenario, target: str, out: Path, settings: Settings, check: str | None) -> Reproducer:
-    if is_url(target):
-        raise BadInput("--target: a reproducer starts its own server, so give an executable, an image or a source")
-    outcome = run_job.run(target, [named], settings)
+def _run(named: NamedScenario, target: str, settings: Settings) -> Outcome:
+    outcome = run(target, [named], settings)
     [case] = outcome.cases
-    if outcome.findings or check:
-        return _of_run(outcome, out, None, check)
-    if not case.scenarios or case.failures:
+    if not outcome.findings and (case.failures or not case.scenarios):
         reasons = [each.message for each in case.failures] + [each.skipped for each in case.record.scenarios]
         quoted = [line for each in case.failures for line in each.quoted]
-        raise BrokenEnvironment(f"{named.name} was not played: {next(filter(None, reasons), 'no reason')}", quoted)
-    played = case.scenarios[0]
-    setting = _recorded(case, played, "target")
-    planned = planning.of_every_check(played.histories["target"], setting.launching.flags, case.allowance)
-    return Reproducer(out, named.name, [], [], writing.write(out, planned, setting, []))
+        raise BrokenEnvironment(f"{named.name} was not run: {next(filter(None, reasons), 'no reason')}", quoted)
+    return outcome
 
 
-def _of_run(outcome: Outcome, out: Path, scenario: str | None, check: str | None) -> Reproducer:
+def _of_run(outcome: Outcome, out: Path, scenario: str | None, checks: Sequence[str]) -> Reproducer:
     candidates = [each for case in outcome.cases for each in _candidates(case)]
     candidates.sort(key=lambda each: (each.rank, each.is_a_side_effect))
-    wanted = [
-        each for each in candidates if scenario in (None, each.finding.scenario) and check in (None, each.finding.check)
-    ]
+    wanted = [each for each in candidates if scenario in (None, each.finding.scenario)]
+    wanted = [each for each in wanted if each.finding.check in checks or not checks]
     if not wanted:
-        asked = "".join([f" of the check {check}" if check else "", f" in {scenario}" if scenario else ""])
+        asked = (f" of the check {' or '.join(checks)}" if checks else "") + (f" in {scenario}" if scenario else "")
         have = ", ".join(dict.fromkeys(f"{each.finding.scenario} ({each.finding.check})" for each in candidates))
-        hint = f"it has findings in {have}" if have else "give a scenario instead, for a script that makes every check"
+        hint = f"it has findings in {have}" if have else "a scenario with --target gets a script all the same"
         raise BadInput(f"{outcome.folder}: this run has no finding{asked}; {hint}")
     refusals: list[BadInput] = []
     for place in dict.fromkeys(each.place for each in wanted):
         try:
-            planned, setting, shown = _of_one_turn([each for each in wanted if each.place == place])
+            draft = _of_one_turn(outcome, [each for each in wanted if each.place == place])
         except BadInput as refusal:
             refusals.append(refusal)
-            continue
-        others = [each.finding for each in candidates if each.finding not in shown]
-        return Reproducer(out, shown[0].scenario, shown, others, writing.write(out, planned, setting, shown))
+        else:
+            return _written(draft, out, [each.finding for each in candidates if each.finding not in draft.findings])
     raise refusals[0]
 
 
@@ -180,37 +171,38 @@ def _candidates(case: CaseOutcome) -> Iterator[_Candidate]:
     yield from (_Candidate(case, "before", each, 3) for each in sides.fixed)
 
 
-def _of_one_turn(candidates: Sequence[_Candidate]) -> tuple[planning.Planned, writing.Setting, list[Result]]:
-    first, findings = candidates[0], [each.finding for each in candidates]
-    case, played = first.case, first.played
-    setting, history = _recorded(case, played, first.side), played.histories[first.side]
-    before = played.histories["before"] if first.is_of_the_change else None
-
-    def plan(chosen: Sequence[Result]) -> planning.Planned:
-        return planning.of_findings(history, before, chosen, setting.launching.flags, case.allowance)
-
-    shown = [each for each in findings if rehearsing.can_show(plan([each]), history, each)]
+def _of_one_turn(outcome: Outcome, candidates: Sequence[_Candidate]) -> folder.Draft:
+    first, case = candidates[0], candidates[0].case
+    played, kit = case.scenario(first.finding.scenario), _kit(case.record.runtime)
+    history = played.histories[first.side]
+    shown = [each.finding for each in candidates if plan.can_show(each.finding, history, kit)]
     if not shown:
-        kind = f"{findings[0].check}/{findings[0].code} in {history.scenario}, turn {findings[0].turn}"
-        raise BadInput(f"a standalone script cannot show {kind}; share the run's folder, or its report.html")
-    if any(each.check == "state" for each in shown):  # a fix may well leave a log that cannot be followed
-        shown = [each for each in shown if each.check != "checkpoint-log"]
-    planned = plan(shown)
-    if _MASKED.search(str(planned.bodies)):
-        raise BadInput(f"secrets were masked in this run's requests; give {played.file} and a --target instead")
-    if before:
-        was = facts.build(case.record.sides["before"], Path())
-        setting.build = [*setting.build, "", "The build before the change:", *was]
-    return planned, setting, shown
+        kind = f"{first.finding.check}/{first.finding.code} in {history.scenario}, turn {first.finding.turn}"
+        raise BadInput(f"no plain assertion shows {kind}; share the run's folder, or its report.html")
+    other = next((each for side, each in played.histories.items() if side != first.side), None)
+    draft = _draft(outcome, case, played, first.side, plan.of_findings(history, other, shown))
+    return replace(draft, findings=shown, before=case.record.sides["before"] if first.is_of_the_change else None)
 
 
-def _recorded(case: CaseOutcome, played: ScenarioOutcome, side: SideName) -> writing.Setting:
-    history = played.histories[side]
-    _require_llama_cpp(case.record.runtime)
-    if case.record.inputs.get("model") != "generated":
+def _draft(
+    outcome: Outcome, case: CaseOutcome, played: ScenarioOutcome, side: SideName, steps: Sequence[Step]
+) -> folder.Draft:
+    record, history, kit = case.record, played.histories[side], _kit(case.record.runtime)
+    if record.inputs.get("model") != "generated":
         raise BadInput("a reproducer holds a generated model; run the scenario on an executable, without --model")
     if not history.conditions.command:
         raise BadInput("the server ended as it started, so there are no requests to send; its flags alone show that")
-    scenario = files.load(played.file).scenario
-    build = facts.build(case.record.sides[side], played.file.parent / side / "server.log")
-    return writing.Setting(launching.of_run(scenario, history, case.record), scenario.description, build)
+    name, scenario, sides = played.record.name, files.load(played.file).scenario, record.sides.values()
+    templates = [each.chat_template for each in sides if each.chat_template]
+    templates += [flag.partition("=")[2] for flag in record.flags if flag.startswith("--chat-template=")]
+    server_args = [word for each in sides for words in each.server_args for word in words.split()]
+    origin = Origin(scenario, folder.test_name(name), record.inputs, server_args, templates, "after" in record.sides)
+    contents = kit.contents(history, steps, origin)
+    if _MASKED.search(str(contents.bodies)):
+        raise BadInput(f"secrets were masked in this run's requests; give {played.file} and a --target instead")
+    is_private = name in case.private and not outcome.record.quote
+    return folder.Draft(name, scenario.description, kit, steps, contents, [], record.sides[side], None, is_private)
+
+
+def _written(draft: folder.Draft, out: Path, others: list[Result]) -> Reproducer:
+    return Reproducer(out, draft.name, list(draft.findings), others, folder.write(out, draft), draft.is_private)

@@ -1,1 +1,1 @@
-"""Writes a folder that shows a bug to someone who does not have turncheck. `standalone/` is copied into it."""
+"""Writes a folder that shows a bug to someone who does not have turncheck. `script.py` is copied into it."""

@@ -67,6 +67,8 @@ class LlamaKit:
         if assertion.reads("then"):  # the driver leaves metrics as text
             _, index, *within = assertion.subject.split(".")
             return request.follow_ups[int(index)].route != "/metrics" or within == ["status"]
+        if assertion.reads("most_checkpoints", "most_in_ram_cache"):
+            return False
         if assertion.reads("tokens"):
             return request.api not in apis.TRANSLATED and not request.images
         if assertion.reads("cold", "cold_distance"):
