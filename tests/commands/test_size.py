@@ -1,4 +1,5 @@
 import json
+import resource
 
 import pytest
 from hypothesis import given
@@ -84,3 +85,12 @@ def test_one_model_is_changed_in_the_users_copy_with_a_backup(tmp_path):
     latest = copy.read_text()
     refused = turncheck_cli("size", "--history=1", "--model=a:9b", *flags)
     assert (refused.returncode, "did you mean" in refused.stderr, copy.read_text()) == (2, True, latest)
+
+
+@pytest.mark.parametrize("room", [0, 150])  # for neither file, and for the backup alone
+def test_a_full_disk_leaves_the_list_as_it_was_and_no_backup(tmp_path, room):
+    copy = write(tmp_path, {"list.json": json.dumps(MODELS)}) / "list.json"
+    flags = ["--history=20000", "--model=a:8b", "--write", copy]
+    done = turncheck_cli("size", *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    assert (done.returncode, "is as it was" in done.stderr) == (3, True)
+    assert (list(tmp_path.iterdir()), copy.read_text()) == ([copy], json.dumps(MODELS))

@@ -53,7 +53,6 @@ def size(
       turncheck size --history 24000 --model qwen3.6-moe:35b-a3b --write ~/.config/flm/model_list.json
     """
     from turncheck.commands import size as job
-    from turncheck.runtimes.flm import model_list as lists
 
     if write and not settings.model:
         raise BadInput("--write changes one model only; name it with --model TAG")
@@ -69,9 +68,7 @@ def size(
         target=target,
     )
     answer = job.size(question, settings)
-    written = (
-        lists.write(write, settings.model, answer.sizing.recommended, model_list) if write and settings.model else None
-    )
+    written = job.write_model_list(write, answer.sizing.recommended, model_list, settings) if write else None
     for warning in answer.sizing.warnings:
         progress.say(f"warning: {warning}")
     if json:

@@ -8,10 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from turncheck.commands import template_server
-from turncheck.diagnosis.capture import bodies
-from turncheck.diagnosis.capture import files as saved_files
-from turncheck.diagnosis.capture.attribution import Asker
+from turncheck.commands.templates import inspector_at, required_inspector
+from turncheck.diagnosis.capture import bodies, saved_requests
 from turncheck.diagnosis.capture.bodies import ConversationApi
 from turncheck.diagnosis.capture.session import Captured, Exchange, Session
 from turncheck.errors import BadInput
@@ -19,6 +17,7 @@ from turncheck.history import Counts, Request, Response
 from turncheck.http import responses, shapes
 from turncheck.http.client import Raw
 from turncheck.runtimes.target import Target, is_url
+from turncheck.runtimes.templates import Inspector
 from turncheck.scenario.files import SUFFIXES
 from turncheck.system import progress
 from turncheck.system.printable import without_credentials
@@ -49,22 +48,22 @@ def import_requests(
     api: ConversationApi | None = None,
     server: str | None = None,
 ) -> Capture:
-    ordered = saved_files.in_order(files)
+    ordered = saved_requests.in_order(files)
     if ordered != list(files):
         progress.say("Taking the files in the order of their numbers.")
-    for _ in saved_files.read(ordered, api):  # nothing is written unless all of it can be read
+    for _ in saved_requests.read(ordered, api):  # nothing is written unless all of it can be read
         pass
-    asker = Asker(template_server.llama_server(server), allowance) if server else None
+    inspector = required_inspector(server) if server else None
     session = _session(out, redact, allowance)
     with contextlib.closing(session.writer):
-        for where, body, response in saved_files.read(ordered, api):
+        for where, body, response in saved_requests.read(ordered, api):
             try:
                 exchange = session.begin(body)
             except BadInput as error:
                 raise BadInput(f"{where}: {error}") from None
             if response:
                 session.end(exchange, _reply(body.api, response))
-            session.explain(exchange, asker)
+            session.explain(exchange, inspector)
         session.writer.save()
     return Capture(session.requests, session.writer.saved, [])
 
@@ -81,7 +80,7 @@ def record(
         raise BadInput(f"--port {port}: that is the server's own port")
     session, not_saved = _session(out, redact, allowance), list[str]()
     unwritten: list[str] = []
-    askers: dict[str, Asker] = {}  # by the client's key, which the server wants for these questions too
+    inspectors: dict[str, Inspector] = {}  # by the client's key, which the server wants for these questions too
     beside, explained = ThreadPoolExecutor(1), list[Future[None]]()  # so that the client never waits for them
 
     def save() -> None:
@@ -94,11 +93,9 @@ def record(
             progress.say(f"Warning: {unwritten[0]}")
 
     def explain(exchange: Exchange, key: str) -> None:
-        if key not in askers:
-            askers[key] = Asker(
-                template_server.client(upstream, key if key.isascii() and key.isprintable() else ""), allowance
-            )
-        session.explain(exchange, askers[key])
+        if key not in inspectors:
+            inspectors[key] = inspector_at(upstream, key if key.isascii() and key.isprintable() else "")
+        session.explain(exchange, inspectors[key])
         show(exchange.captured)
 
     def listener(path: str, headers: Mapping[str, str], body: bytes) -> Callable[[Raw], None]:

@@ -11,6 +11,7 @@ from turncheck.engine import replay, sides
 from turncheck.errors import BadInput, Unplayable
 from turncheck.history import History, Request, Turn
 from turncheck.runtimes import registry
+from turncheck.runtimes.base import WrittenList
 from turncheck.runtimes.flm.context_size import Sizing
 from turncheck.scenario import files
 from turncheck.scenario.schema import Scenario, Step
@@ -61,6 +62,12 @@ def size(question: Question, settings: Settings) -> Answer:
     counted_in = "given" if conversation is None else "tokens" if question.tokenizer else "bytes"
     tried = _try_contexts(question.target, conversation, sizing, settings) if question.target and conversation else {}
     return Answer(sizing, counted_in, tried)
+
+
+def write_model_list(target: Path, context: int, original: Path | None, settings: Settings) -> WrittenList:
+    assert settings.model
+    runtime = registry.create(settings.runtime or registry.DEFAULT_FOR_MODEL_LISTS, settings)
+    return runtime.write_model_list(target, settings.model, context, original)
 
 
 def _conversation(question: Question) -> Conversation | None:
@@ -156,7 +163,7 @@ def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, setting
         if works(sizing.recommended):
             _search(works, guess=max(lengths) + 1, enough=sizing.recommended)
     except Unplayable as reason:
-        raise BadInput(f"this scenario cannot be played there: {reason}") from None
+        raise BadInput(f"this scenario cannot run there: {reason}") from None
     return tried
 
 

@@ -43,6 +43,7 @@ class Client:
         self.url = url.rstrip("/").removesuffix("/v1")
         self.timeout = timeout
         self.was_denied = False  # a side question got HTTP 401
+        self.last_status: int | None = None  # of the last side question, if it was answered
         self._unix_socket = unix_socket
         self._headers = {"Content-Type": "application/json"}
         if key := (key or "").strip():
@@ -72,8 +73,10 @@ class Client:
         return [each for each in answer if isinstance(each, dict)] if isinstance(answer, list) else []
 
     def _ask(self, route: str, body: dict[str, Any] | None, timeout: float | None) -> Any:
+        self.last_status = None
         try:
             with self._sent(route, body, timeout or self.timeout) as connection, connection.getresponse() as response:
+                self.last_status = response.status
                 self.was_denied |= response.status == 401
                 text = response.read()
                 return json.loads(text) if response.status == 200 else None

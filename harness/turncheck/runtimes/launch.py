@@ -12,7 +12,7 @@ from typing import TypeVar
 from turncheck.errors import BrokenEnvironment, DidNotStart
 from turncheck.runtimes import sanitizer_log
 from turncheck.runtimes.target import Target
-from turncheck.system import containers, machine, paths, process
+from turncheck.system import containers, environment, machine, paths, process
 from turncheck.system.container_pool import KeptContainers
 
 Started = TypeVar("Started")
@@ -37,6 +37,14 @@ class Launch:
     def address(self) -> str:
         """A published port reaches only the container's outer interface; the host's side is loopback."""
         return "0.0.0.0" if self.in_container and containers.has_bridge() else "127.0.0.1"
+
+    def inherited(self, *patterns: str) -> dict[str, str]:
+        """The user's variables that a native program gets. `patterns` name the runtime's own.
+
+        What turncheck built may be a stranger's code, also where it is named again by its path in the cache.
+        """
+        is_built = self.target.source or Path(self.target.value).resolve().is_relative_to(paths.cache_root())
+        return environment.for_server(*patterns) if is_built else dict(os.environ)
 
     def shared(self, path: Path, *beside: Path) -> str:
         """The path by which the program can read `path`, with `beside` in the same folder."""

@@ -178,3 +178,10 @@ def test_a_recording_past_the_limits_goes_on_in_another_file(imported, monkeypat
     saved = imported(FIRST, then(), then()).saved
     last = list(replay.requests_of(files.load(saved[1]).scenario))
     assert [len(each.body["messages"]) for each in last] == [6]
+
+
+@pytest.mark.parametrize("flags", [[], ["--redact"]])
+def test_a_recording_is_readable_only_by_its_owner(tmp_path, flags):
+    body = write(tmp_path, {"body.json": json.dumps(FIRST)}) / "body.json"
+    assert turncheck_cli("import", body, *flags, "--out", tmp_path / "out.yaml", umask=0).returncode == 0
+    assert (tmp_path / "out.yaml").stat().st_mode & 0o777 == 0o600

@@ -1,19 +1,11 @@
-"""Whose doing a client's cache miss is. A live llama-server is asked how its template renders the two requests."""
+"""Whose doing a client's cache miss is."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from turncheck.diagnosis.capture import bodies
-from turncheck.diagnosis.capture.bodies import Body
 from turncheck.diagnosis.capture.changes import OUTSIDE_THE_PROMPT, Change, Difference
-from turncheck.errors import BrokenEnvironment
 from turncheck.history.causes import MEANINGS, Cause, change_outweighs
-from turncheck.http.client import Client
-from turncheck.runtimes.llama_cpp.templates import remedies
-from turncheck.runtimes.llama_cpp.templates import renderer as rendering
-from turncheck.runtimes.llama_cpp.templates.renderer import Refused, Renderer
+from turncheck.runtimes.templates import Rendered
 
 _NOT_RENDERED = (Change.MEDIA, Change.OTHER_FIELD)  # a prompt's text does not show these
 
@@ -31,45 +23,6 @@ class Blame:
         return self.own_step or MEANINGS[self.cause].step
 
 
-class Rendered(NamedTuple):
-    """Two requests as the server's template renders them."""
-
-    kept: int  # tokens that the later prompt starts with
-    changed: int  # tokens of the earlier prompt past those
-    template_step: str | None  # set if the template would have parted there had the client only appended
-
-
-class Asker:
-    def __init__(self, client: Client, allowance: int) -> None:
-        self._client, self._allowance = client, allowance
-        self._steps: dict[str | None, str] = {}  # by model, since finding one takes many requests
-
-    def rendered(self, before: Body, now: Body) -> Rendered | None:
-        """None if the server is no llama-server, or will not render them."""
-        with contextlib.suppress(Refused, BrokenEnvironment):
-            renderer = Renderer(self._client, now.model)
-            if renderer.source and before.model == now.model:
-                return self._rendered(renderer, before, now)
-        return None
-
-    def _rendered(self, renderer: Renderer, before: Body, now: Body) -> Rendered:
-        earlier, later = bodies.as_chat(before), bodies.as_chat(now)
-        old, new = renderer.prompt(earlier), renderer.prompt(later)
-        at = rendering.common_length(old, new)
-        kept = renderer.count(old[:at])
-        changed = max(0, min(renderer.count(old), renderer.count(new)) - kept)
-        added = later["messages"][len(earlier["messages"]) :]
-        appended = rendering.with_messages(earlier, added)
-        if changed <= self._allowance or not added:
-            return Rendered(kept, changed, None)
-        parts_at = rendering.common_length(old, renderer.prompt_or_none(appended) or old)
-        if parts_at > at:
-            return Rendered(kept, changed, None)
-        if now.model not in self._steps:
-            self._steps[now.model] = remedies.step_for(renderer, earlier, appended)
-        return Rendered(kept, changed, self._steps[now.model])
-
-
 def blame(
     found: Sequence[Difference], rendered: Rendered | None, cached: int | None, allowance: int, *, is_interrupted: bool
 ) -> Blame | None:
@@ -85,8 +38,8 @@ def blame(
     in_prompt = [each for each in found if each.cause not in (*OUTSIDE_THE_PROMPT, Change.ANOTHER)]
     by_server = Cause.SLOT_TAKEN if is_interrupted else Cause.CACHE_UNUSED
     if rendered:
-        if rendered.template_step:
-            return Blame(Cause.TEMPLATE_REWRITE, (), rendered.template_step)
+        if rendered.remedy:
+            return Blame(Cause.TEMPLATE_REWRITE, (), rendered.remedy)
         wasted = 0 if cached is None else max(0, rendered.kept - cached)
         if change_outweighs(rendered.changed, wasted, allowance):
             return Blame(Cause.PREFIX_CHANGED)

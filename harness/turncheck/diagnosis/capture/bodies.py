@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from turncheck.errors import BadInput
 from turncheck.system import redaction
+from turncheck.system.printable import shortened
 
 Json = dict[str, Any]
 ConversationApi = Literal["chat", "messages", "responses"]
@@ -115,12 +116,13 @@ def read(data: Any, api: ConversationApi) -> Body:
     except KeyError as error:
         raise BadInput(f"not a request body of the {api} API: a part of it has no `{error.args[0]}`") from None
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
-        raise BadInput(f"not a request body of the {api} API ({type(error).__name__}: {str(error)[:60]})") from None
+        reason = f"{type(error).__name__}: {shortened(str(error), 60)}"
+        raise BadInput(f"not a request body of the {api} API ({reason})") from None
 
 
 def _role(message: Json) -> str:
     if (role := message["role"]) not in _ROLES:
-        raise BadInput(f"a message has the role {str(role)[:40]!r}, which is none of {', '.join(_ROLES)}")
+        raise BadInput(f"a message has the role {shortened(str(role), 40)!r}, which is none of {', '.join(_ROLES)}")
     return _ROLES[role]
 
 

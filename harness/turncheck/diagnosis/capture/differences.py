@@ -7,6 +7,7 @@ from turncheck.diagnosis.capture import fields
 from turncheck.diagnosis.capture.bodies import Body, Message
 from turncheck.diagnosis.capture.changes import Change, Difference
 from turncheck.history import Response
+from turncheck.system.printable import excerpt
 
 _EXCERPT = 24
 
@@ -38,8 +39,8 @@ def differences(before: Body, now: Body, reply: Response | None = None) -> list[
 
 def _at(cause: Change, what: str, was: str, now: str) -> Difference:
     place = common_start(was, now)
-    excerpt = slice(max(0, place - _EXCERPT // 2), place + _EXCERPT)
-    return Difference(cause, f"{what}, character {place + 1:,}", was[excerpt], now[excerpt])
+    start, end = max(0, place - _EXCERPT // 2), place + _EXCERPT
+    return Difference(cause, f"{what}, character {place + 1:,}", excerpt(was, start, end), excerpt(now, start, end))
 
 
 def _in_system(before: Body, now: Body) -> Iterator[Difference]:
@@ -69,17 +70,17 @@ def _in_messages(before: Body, now: Body) -> Iterator[Difference]:
     if (
         was.role == other.role
         and was.reasoning != other.reasoning
-        and (not other.reasoning or _said(was) == _said(other))
+        and (not other.reasoning or _text(was) == _text(other))
     ):
         cause = Change.DROPPED_REASONING if was.reasoning and not other.reasoning else Change.REASONING
         yield _at(cause, f"the reasoning of {what}", was.reasoning or "", other.reasoning or "")
     elif was.calls != other.calls and _unordered(was) == _unordered(other):
-        yield _at(Change.KEY_ORDER, what, _said(was), _said(other))
+        yield _at(Change.KEY_ORDER, what, _text(was), _text(other))
     else:
-        yield _at(Change.EDITED, what, _said(was), _said(other))
+        yield _at(Change.EDITED, what, _text(was), _text(other))
 
 
-def _said(message: Message) -> str:
+def _text(message: Message) -> str:
     return message.content + "".join(f" {name}({arguments})" for name, arguments in message.calls)
 
 

@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from turncheck.diagnosis.capture import attribution, differences
+from turncheck.diagnosis.capture import attribution, bodies, differences
 from turncheck.diagnosis.capture.anonymizer import Redactor
-from turncheck.diagnosis.capture.attribution import Asker, Blame
+from turncheck.diagnosis.capture.attribution import Blame
 from turncheck.diagnosis.capture.bodies import Body, Json
 from turncheck.diagnosis.capture.changes import Change, Difference
 from turncheck.diagnosis.capture.writer import ScenarioWriter
 from turncheck.history import Counts, Response
 from turncheck.history.causes import Cause, is_miss
+from turncheck.runtimes.templates import Inspector
 
 MAX_CHATS = 16
 
@@ -98,14 +99,16 @@ class Session:
             keys = {"disconnect": "generation" if reply.body else True}
         self.writer.amend(exchange.step, keys)
 
-    def explain(self, exchange: Exchange, asker: Asker | None) -> None:
+    def explain(self, exchange: Exchange, inspector: Inspector | None) -> None:
         """Apart from `end`, because asking the server takes time."""
         captured, before = exchange.captured, exchange.earlier_body
         if before is None or captured.miss is False or (captured.error and not captured.miss):
             return
         cached = captured.counts.cached if exchange.before and exchange.before.counts.prompt else None
         is_comparable = exchange.is_interrupted or captured.cause not in (Change.ANOTHER, Change.STORED_HISTORY)
-        rendered = asker.rendered(before, exchange.body) if asker and is_comparable else None
+        now, rendered = exchange.body, None
+        if inspector and is_comparable and before.model == now.model:
+            rendered = inspector.compare(bodies.as_chat(before), bodies.as_chat(now), now.model, self._allowance)
         captured.blame = attribution.blame(
             captured.differences, rendered, cached, self._allowance, is_interrupted=exchange.is_interrupted
         )

@@ -14,6 +14,7 @@ from turncheck.scenario import files, schema
 from turncheck.system import loaders, paths, progress
 
 _PER_MESSAGE = 64  # more than the generated model's template adds
+_OWNER_ONLY = 0o600  # each save is a new file, drafted in a folder that only its owner can enter
 _ROOM = 0.9  # of a scenario's limits, which leaves room for the header and for what is added to a step
 
 
@@ -32,8 +33,13 @@ class ScenarioWriter:
 
     def __init__(self, wanted: Path, description: str) -> None:
         self._wanted, self._description = wanted, description
-        self._part = _Part(files.reserve(wanted))
+        self._part = self._new_part()
         self.saved: list[Path] = []
+
+    def _new_part(self) -> _Part:
+        path = files.reserve(self._wanted)
+        path.chmod(_OWNER_ONLY)
+        return _Part(path)
 
     @property
     def path(self) -> Path:
@@ -52,7 +58,7 @@ class ScenarioWriter:
             if not part.steps:
                 raise BadInput("it is larger than a scenario may be")
             self.save()
-            self._part = _Part(files.reserve(self._wanted))
+            self._part = self._new_part()
             progress.say(f"{part.path} is full; going on in {self.path}")
             return self.add(body, chat, None)
         part.steps.append(text)
@@ -69,7 +75,8 @@ class ScenarioWriter:
         if part.steps:
             header = {"version": 1, "description": self._description, "server": {"context": part.context}}
             # Thinking is llama-server's default, and each step says where its request differed.
-            paths.write_atomically(part.path, "".join([_yaml(header | {"thinking": True}), "steps:\n", *part.steps]))
+            text = "".join([_yaml(header | {"thinking": True}), "steps:\n", *part.steps])
+            paths.write_atomically(part.path, text, _OWNER_ONLY)
             if part.path not in self.saved:
                 self.saved.append(part.path)
 

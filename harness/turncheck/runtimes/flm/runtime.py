@@ -1,7 +1,6 @@
 """Starts `flm serve` on an NPU or on the null NPU, or attaches to one that runs."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,8 +8,8 @@ from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.history import Conditions
 from turncheck.http.client import Client
 from turncheck.runtimes import sanitizer_log
-from turncheck.runtimes.base import Runtime, Server
-from turncheck.runtimes.flm import null_npu
+from turncheck.runtimes.base import Runtime, Server, WrittenList
+from turncheck.runtimes.flm import model_list, null_npu
 from turncheck.runtimes.flm.installation import Installation, driver_libraries
 from turncheck.runtimes.flm.pasted import Assembler
 from turncheck.runtimes.flm.server import FlmServer
@@ -76,6 +75,9 @@ class Flm(Runtime):
             "null_npu_sha256": digests.of_file(self._null_npu / null_npu.LIBRARY),
         }
 
+    def write_model_list(self, target: Path, tag: str, context: int, original: Path | None) -> WrittenList:
+        return model_list.write(target, tag, context, original)
+
     def not_covered(self, played: Sequence[Scenario]) -> list[str]:
         always = ["other models", "images", "concurrent requests"]
         if self._null_npu:
@@ -108,7 +110,7 @@ class Flm(Runtime):
         if scenario.server.batch:
             command += ["--prefill-chunk-len", str(scenario.server.batch)]
         command += self.server_args
-        host_env, relay = dict(os.environ), None
+        host_env, relay = launch.inherited("FLM_*"), None
         if self._null_npu:
             private = launch.scratch(stack)
             relay, library = private / "socket", launch.shared(self._null_npu)

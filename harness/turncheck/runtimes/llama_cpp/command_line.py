@@ -1,7 +1,7 @@
 """Writes llama-server's command line for a scenario, and reads from one what the server will do."""
 
+import fnmatch
 import functools
-import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ _ONE_CACHE = ["--parallel", "1", "--cache-ram", "0"]
 _OF_SPECULATION = re.compile(r"--spec-.*|--draft.*|-md|--model-draft")
 _STEERING = ("--logit-bias", "--grammar", "--json-schema", "--reasoning-budget", "--ignore-eos")
 _FLAG = re.compile(r"--?[A-Za-z].*")
+_REMOVED = re.compile(r"^(-.*?)\s+the argument has been removed(.*(?:\n +.*)*)", re.MULTILINE)
+_FLAG_IN_HELP = re.compile(r"(?<![\w-])--?[a-z][\w*-]*")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ class Build:
             return found
         raise Unplayable(f"this build has no {names[0]}")
 
+    def current(self, flag: str) -> list[str]:
+        """A removed flag stays in the help, which names those that took its place."""
+        removed = _removed_in(self.help)
+        if flag not in removed:
+            return [flag]
+        offered = sorted(_words_of(self.help) - removed.keys())
+        if successors := [name for pattern in removed[flag] for name in fnmatch.filter(offered, pattern)]:
+            return successors
+        raise Unplayable(f"this build no longer has {flag}")
+
     def generated(self, what: str) -> str:
         if self.model is None:
             raise Unplayable(f"turncheck can generate no {what} for your own model")
@@ -64,6 +76,15 @@ def _words_of(help_text: str) -> set[str]:
     return set(re.findall(r"[\w-]+", help_text))
 
 
+@functools.lru_cache(maxsize=16)
+def _removed_in(help_text: str) -> dict[str, list[str]]:
+    return {
+        name: _FLAG_IN_HELP.findall(advice)
+        for names, advice in _REMOVED.findall(help_text)
+        for name in _FLAG_IN_HELP.findall(names)
+    }
+
+
 def cache_flags(scenario: Scenario, context: int | None, build: Build) -> list[str]:
     """The last flag wins, so that the features' own come after turncheck's defaults."""
     wanted, layout = scenario.server, slots.Server.of(scenario.server)
@@ -74,21 +95,22 @@ def cache_flags(scenario: Scenario, context: int | None, build: Build) -> list[s
     if wanted.batch:
         flags += ["--batch-size", str(wanted.batch), "--ubatch-size", str(wanted.batch)]
     flags += [word for each in features.asked_by(scenario) for word in each.server_flags(scenario, build)]
-    return _without_overridden(flags)
-
-
-def _without_overridden(words: Sequence[str]) -> list[str]:
-    """Newer builds warn of a flag that is given twice."""
-    return [word for group in {group[0]: group for group in grouped(words)}.values() for word in group]
+    last: dict[str, list[str]] = {}  # newer builds warn of a flag that is given twice
+    for flag, *values in grouped(flags):
+        for name in build.current(flag):
+            last.pop(name, None)  # so that it also comes after the flag's other spellings
+            last[name] = values
+    return [word for name, values in last.items() for word in (name, *values)]
 
 
 def grouped(words: Sequence[str]) -> list[list[str]]:
-    """Each flag with its values."""
+    """Each flag with its values. The server reads a long flag's underscores as hyphens."""
     groups: list[list[str]] = []
     for word in words:
         if _FLAG.fullmatch(word) or not groups:
-            groups.append([])
-        groups[-1].append(word)
+            groups.append([word.replace("_", "-") if word.startswith("--") else word])
+        else:
+            groups[-1].append(word)
     return groups
 
 
@@ -115,7 +137,7 @@ class CommandLine:
     words: Sequence[str]
 
     def value(self, *names: str) -> str | None:
-        given = [value for flag, value in itertools.pairwise(self.words) if flag in names]
+        given = [group[1] for group in grouped(self.words) if group[0] in names and group[1:]]
         return given[-1] if given else None
 
     @property
@@ -133,12 +155,14 @@ class CommandLine:
 
     @property
     def shifts(self) -> bool:
-        reuse = [value for flag, value in itertools.pairwise(self.words) if flag == "--cache-reuse"]
-        return "--context-shift" in self.words or any(value != "0" for value in reuse)
+        return any(
+            flag == "--context-shift" or (flag == "--cache-reuse" and values[:1] != ["0"])
+            for flag, *values in grouped(self.words)
+        )
 
     @property
     def samples_plainly(self) -> bool:
-        return not any(word.startswith(_STEERING) or word in ("-l", "-j", "-jf") for word in self.words)
+        return not any(flag.startswith(_STEERING) or flag in ("-l", "-j", "-jf") for flag, *_ in grouped(self.words))
 
     @property
     def batch(self) -> int:

@@ -5,6 +5,7 @@ import glob
 import os
 import re
 import signal
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from turncheck.http.client import Client
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.launch import Launch, on_a_free_port, wait_until_ready
-from turncheck.runtimes.llama_cpp import command_line, config_files, features
+from turncheck.runtimes.llama_cpp import command_line, config_files, features, server_args
 from turncheck.runtimes.llama_cpp.command_line import Build
 from turncheck.runtimes.llama_cpp.features import own_flags
 from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
@@ -31,6 +32,10 @@ SMALL_CONTEXT = 16384
 _CRASHES = (signal.SIGABRT, signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS)
 # Rendering a template makes a great many small allocations. This lets each thread keep more of them for reuse.
 _QUICK_MALLOC = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=4000"}
+# For a flag that downloads and that `server_args` does not know yet. The variable's name differs between builds.
+_OFFLINE = {"LLAMA_OFFLINE": "1", "LLAMA_ARG_OFFLINE": "1"}
+_LOADING = 503
+_SUSPICIOUS_AFTER = 5.0  # seconds, in which a server whose port was taken has ended
 
 
 class Loaded(NamedTuple):
@@ -66,9 +71,11 @@ class Starter:
         launch = Launch(target, self._runtime.executable, None if self._runtime.settings.model else self._runtime.kept)
         asked = {type(each) for each in features.asked_by(scenario)}
         own_env = self._own_env(asked)
-        env = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")} | own_env
+        inherited = launch.inherited("GGML_*")
+        env = {name: value for name, value in inherited.items() if not name.startswith("LLAMA_")} | own_env
         if target not in self._help:
             self._help[target] = launch.output_of(["--help"], env)
+        server_args.check_verbosity(self._runtime.server_args, self._help[target])
         flags = self._flags(launch, scenario, loaded)
         if is_cold:
             flags = self._for_cold_runs(flags, scenario, Build(self._help[target], None, str))
@@ -94,7 +101,7 @@ class Starter:
             yield Started(client, running, props, command, slot_folder)
 
     def _own_env(self, asked: set[type[Feature]]) -> dict[str, str]:
-        env = dict(config_files.WITHOUT_THE_USERS)
+        env = config_files.WITHOUT_THE_USERS | _OFFLINE
         if OtherApis in asked:
             env["LLAMA_SERVER_SLOTS_DEBUG"] = "1"
         measures_memory = bool(asked & {LongSessions, Sleep})
@@ -110,12 +117,12 @@ class Starter:
         return QUICK_TIMEOUT if is_small and is_plain and settings.timeout == DEFAULT_TIMEOUT else settings.timeout
 
     def _flags(self, launch: Launch, scenario: Scenario, loaded: Loaded) -> list[str]:
-        settings, server_args = self._runtime.settings, self._runtime.server_args
+        settings, users = self._runtime.settings, self._runtime.server_args
         offered, model = self._help[launch.target], loaded.model
         if not settings.model:
             # Both sides need the same model, also where only one of them shifts its cache.
             named = command_line.cache_flags(scenario, None, Build(offered, model, str))
-            model = command_line.model_for(scenario, model, [*named, *server_args, *self._runtime.other_sides_args])
+            model = command_line.model_for(scenario, model, [*named, *users, *self._runtime.other_sides_args])
         build = Build(offered, None if settings.model else model, launch.shared)
         flags = ["--model", launch.shared(model, *_other_parts(model)), "--jinja", "--no-warmup"]
         flags += [] if settings.model else ["--threads", "1", *([] if build.is_ik else ["--device", "none"])]
@@ -124,7 +131,7 @@ class Starter:
         flags += command_line.cache_flags(scenario, settings.context, build)
         if loaded.template:
             flags += ["--chat-template-file", launch.shared(loaded.template)]
-        return flags + [launch.shared(Path(word)) if os.path.isfile(word) else word for word in server_args]  # noqa: PTH113
+        return flags + [launch.shared(Path(word)) if os.path.isfile(word) else word for word in users]  # noqa: PTH113
 
     def _for_cold_runs(self, flags: list[str], scenario: Scenario, build: Build) -> list[str]:
         """Half of a start goes to trying out the chat template and sizing for a GPU, which cold runs do not use.
@@ -155,16 +162,35 @@ def _serving(
     with launch.start_server(lambda port: [*named, "--port", str(port)], log, env, access) as (running, port):
         client = Client(f"http://127.0.0.1:{port}", timeout)
         props: dict[str, Any] = {}
+        began = time.monotonic()
 
         def is_ready() -> bool:
             nonlocal props
             props = client.ask("/props", timeout=5)
+            # Of several aliases, /props shows only the first.
+            if props and (props.get("model_alias") == alias or alias in str(client.ask("/v1/models", timeout=5))):
+                return True
             if client.was_denied:
                 raise BrokenEnvironment("the server answers HTTP 401; let turncheck start it without an API key")
-            return props.get("model_alias") == alias
+            if time.monotonic() - began > _SUSPICIOUS_AFTER:
+                _require_reachable(client, running, port)
+            return False
 
         wait_until_ready(running, is_ready, log, max(timeout, 120))
         yield client, running, props
+
+
+def _require_reachable(client: Client, running: process.Program, port: int) -> None:
+    """A script or a configuration file can change a server so that no wait would end."""
+    arguments = running.arguments()
+    added = arguments[arguments.index(str(port)) + 1 :] if str(port) in arguments else []
+    if reason := server_args.why_unreachable(added):
+        raise BrokenEnvironment(f"the script that starts the server adds {reason}")
+    if client.last_status not in (None, _LOADING):
+        raise BrokenEnvironment(
+            f"the server answers HTTP {client.last_status}, but not at the routes or by the name that it was given; "
+            "a script or a configuration file may set --api-prefix or --alias"
+        )
 
 
 def _other_parts(model: Path) -> list[Path]:

@@ -3,12 +3,13 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from turncheck.errors import BrokenEnvironment, Unplayable
 from turncheck.history.speech import After, Cue, Language
+from turncheck.runtimes.llama_cpp import server_args
 from turncheck.runtimes.llama_cpp.features import long_replies, real_templates, real_vocabularies
 from turncheck.runtimes.llama_cpp.logit_bias import calls_of
 from turncheck.runtimes.llama_cpp.models import generated, real_vocabulary
@@ -33,7 +34,8 @@ class Cast:
 
 class Casting:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        template = server_args.template_file(settings.server_args) or settings.chat_template
+        self._settings = replace(settings, chat_template=template)
         self._languages: dict[tuple[Target, str], Language] = {}
         self._locks: defaultdict[tuple[Target, str], threading.Lock] = defaultdict(threading.Lock)
         self._vocabularies: dict[str, Path] = {}  # the first side's, since both need the same model

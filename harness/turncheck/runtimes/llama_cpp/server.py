@@ -17,6 +17,7 @@ from turncheck.runtimes.llama_cpp import cold, logit_bias, prompts
 from turncheck.runtimes.llama_cpp.features import long_replies
 from turncheck.runtimes.llama_cpp.holding import Holdings
 from turncheck.runtimes.llama_cpp.log import Reader
+from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.prompts import Tokenizer, Tokens
 from turncheck.runtimes.llama_cpp.scripted_model import Voice
 from turncheck.runtimes.llama_cpp.template_advice import TemplateAdvice
@@ -92,6 +93,8 @@ class LlamaServer(Server):
         done = action and self.client.ask(f"{route}{action}", {"filename": "slot"})
         turn = super().exchange(number, request)
         turn.resident_before = resident
+        if turn.response and request.body.get("logit_bias") == script.CALL_BIAS:
+            turn.called_while_thinking = script.calls_while_thinking(turn.response.generated_ids)
         if done and isinstance(count := done.get("n_saved", done.get("n_restored")), int):
             turn.slot_tokens = count
         if action and not done:

@@ -4,6 +4,7 @@ A scenario may come from a stranger. Only flags that are listed here reach the s
 form, so that none can name a file, a host or a port.
 """
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterator
@@ -58,6 +59,26 @@ _STAND_INS = {
     "--lora": "adapter",
 }
 _MOST_CHARACTERS = 20_000
+# As sh, `env`, `export`, docker, systemd, cmd and PowerShell set a variable.
+_ASSIGNMENT = re.compile(r"(?:-e=?|--env=|Environment=|\$[Ee]nv:)?([A-Z_][A-Z0-9_]*)=(.*)", re.DOTALL)
+_NAME_BEFORE_A_SPACE = re.compile(r"(?:\$[Ee]nv:|(?=LLAMA_|GGML_))([A-Z0-9_]+):?")
+_OF_A_FLAG = re.compile(r"LLAMA_ARG_(\w+)|LLAMA_(CHAT_TEMPLATE_KWARGS)")
+# Other variables are spelt as their flags are.
+_FLAGS_OF_VARIABLES = {
+    "BATCH": "--batch-size",
+    "UBATCH": "--ubatch-size",
+    "N_PARALLEL": "--parallel",
+    "CHECKPOINT_MIN_SPACING_NT": "--checkpoint-min-step",
+    "CHECKPOINT_EVERY_NT": "--checkpoint-every-n-tokens",
+    "ROPE_SCALING_TYPE": "--rope-scaling",
+    "ENDPOINT_METRICS": "--metrics",
+    "THINK": "--reasoning-format",
+    "THINK_BUDGET": "--reasoning-budget",
+    "SPEC_DRAFT_CACHE_TYPE_K": "--cache-type-k-draft",
+    "SPEC_DRAFT_CACHE_TYPE_V": "--cache-type-v-draft",
+}
+_ON, _OFF = ("1", "on", "true", "enabled"), ("0", "off", "false", "disabled")
+_BEFORE_NO_PROGRAM = ("--name", "-v", "--volume", "--mount", "--entrypoint", "-w", "--workdir", "cd")
 
 
 @dataclass(frozen=True)
@@ -145,11 +166,10 @@ def _words(line: str) -> list[str]:
 
 
 def _flags(line: str) -> Iterator[Flag]:
+    """Variables come first, since the server lets a flag override one."""
     words = _words(line)
-    # In `docker run -c 2 IMAGE ...` or `taskset -c 0 llama-server ...`, the first flags are another program's.
-    if words and not words[0].startswith("-"):
-        programs = (index for index, word in enumerate(words) if re.search(r"llama-server|llama\.cpp:", word))
-        words = words[next(programs, 0) :]
+    yield from (_flag_of_variable(name, value) for name, value in _variables(words))
+    words = [word for word in words[_start_of_server(words) :] if not _ASSIGNMENT.fullmatch(word)]
     starts = [index for index, word in enumerate(words) if re.match(r"--?[A-Za-z]", word)]
     for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
         name, _, attached = words[start].partition("=")
@@ -157,3 +177,42 @@ def _flags(line: str) -> Iterator[Flag]:
         if name in ("-fa", "--flash-attn") and not values:
             values = ["on"]  # it was a switch once
         yield Flag(name.replace("_", "-"), values)
+
+
+def _start_of_server(words: list[str]) -> int:
+    """In `docker run -c 2 IMAGE ...` or `taskset -c 0 llama-server ...`, the first flags are another program's."""
+    if not words or words[0].startswith("-"):
+        return 0
+    programs = (
+        index
+        for index, (before, word) in enumerate(itertools.pairwise(["", *words]))
+        if re.search(r"llama-server[^/\\]*$|llama\.cpp:", word) and before not in _BEFORE_NO_PROGRAM
+    )
+    return next(programs, 0)
+
+
+def _variables(words: list[str]) -> Iterator[tuple[str, str]]:
+    for index, word in enumerate(words):
+        following = [each for each in words[index + 1 : index + 3] if each != "="] or [""]
+        if assigned := _ASSIGNMENT.fullmatch(word):
+            name, value = assigned.groups()
+        elif named := _NAME_BEFORE_A_SPACE.fullmatch(word):  # `$env:X = 1`, Compose's `X: 1`, or docker's `-e X`
+            has_value = word.endswith(":") or words[index + 1 : index + 2] == ["="]
+            name, value = named[1], following[0] if has_value else ""
+        elif word.startswith("--env-file"):
+            name, value = "--env-file", ""
+        else:
+            continue
+        yield name, re.split("[;&]", value)[0] if not value.startswith("{") else value.rstrip(";&")
+
+
+def _flag_of_variable(variable: str, value: str) -> Flag:
+    """One that cannot be passed on keeps the variable's name, for the report."""
+    if stem := _OF_A_FLAG.fullmatch(variable):
+        key = stem[1] or stem[2]
+        name = _FLAGS_OF_VARIABLES.get(key) or f"--{key.lower().replace('_', '-')}"
+        if name in _SWITCHES and not name.startswith("--no-") and value not in _ON:
+            name = f"--no-{name[2:]}" if value in _OFF else variable
+        if (flag := Flag(name, [value])).is_passed_on:
+            return flag
+    return Flag(variable, [])

@@ -1,6 +1,8 @@
 """What a generated GGUF model says. Its last token picks the kind of the next one; its state picks which."""
 
+import itertools
 import string
+from collections.abc import Sequence
 
 from turncheck.runtimes.llama_cpp.models.vocabulary import BLANK_LINE, NEWLINE, byte_tokens
 
@@ -28,3 +30,9 @@ CHAIN = [
 RELUCTANT = (BLANK_LINE, "<tool_call>")
 CALL_BIAS = {str(TOKENS.index("<tool_call>")): 40}
 ENDLESS_BIAS = {str(TOKENS.index("a")): 100}  # a reply that lasts long enough to hang up on
+
+
+def calls_while_thinking(generated: Sequence[int]) -> bool:
+    """On a model whose signals are weak, `CALL_BIAS` can win before the reasoning has been closed."""
+    blank_line, call = map(TOKENS.index, RELUCTANT)
+    return any(now == call and last != blank_line for last, now in itertools.pairwise(generated))

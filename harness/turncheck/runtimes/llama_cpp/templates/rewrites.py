@@ -22,6 +22,7 @@ from turncheck.runtimes.llama_cpp.templates.renderer import (
 )
 from turncheck.runtimes.llama_cpp.templates.situations import Situation
 from turncheck.runtimes.templates import Body, Option, Place
+from turncheck.system.printable import excerpt
 
 _TIME_OF_DAY = re.compile(r"""strftime_now\(\s*["'][^"']*%-?[HIMSTRXcrs]""")
 _OF_THINKING = re.compile("think|thought|reason", re.IGNORECASE)
@@ -37,7 +38,6 @@ class Parting:
     was: str
     now: str
     characters_kept: int
-    tokens_kept: int
     tokens_lost: int  # from there to the end of the last reply, which an attention model processes again
 
 
@@ -101,7 +101,8 @@ def parting(renderer: Renderer, earlier: Body, later: Body) -> Parting | None:
     end = max(_end_of(_reply_in(earlier, later), new), at + 1)
     kept = renderer.count(new[:at])
     lost = max(renderer.count(new[:end]) - kept, 1)
-    return Parting(place, new[max(0, at - SHOWN) : at], held[at : at + SHOWN], new[at : at + SHOWN], at, kept, lost)
+    shared, was, now = excerpt(new, max(0, at - SHOWN), at), excerpt(held, at, at + SHOWN), excerpt(new, at, at + SHOWN)
+    return Parting(place, shared, was, now, at, lost)
 
 
 def option_for(renderer: Renderer, earlier: Body, later: Body) -> Option | None:

@@ -16,6 +16,7 @@ from turncheck.errors import BadInput
 from turncheck.http.client import Raw
 from turncheck.system import loaders, redaction
 from turncheck.system import text as texts
+from turncheck.system.printable import shortened
 
 MAX_CHARACTERS = 128 << 20
 _WRAPPERS = ("body", "request", "json")  # under which a logger, or OpenAI's batch format, keeps a body
@@ -101,7 +102,8 @@ def _entries(har: Any) -> Iterator[tuple[Any, ConversationApi, Raw | None]]:
                 hide = bodies.hiding_credentials({each["name"]: each["value"] for each in request.get("headers", [])})
                 yield json.loads(hide(text.encode(errors="replace"))), api, _response(entry.get("response") or {}, hide)
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
-        raise BadInput(f"not a whole entry of a HAR file ({type(error).__name__}: {str(error)[:60]})") from None
+        reason = f"{type(error).__name__}: {shortened(str(error), 60)}"
+        raise BadInput(f"not a whole entry of a HAR file ({reason})") from None
 
 
 def _response(response: dict[str, Any], hide: bodies.Hider) -> Raw | None:
