@@ -12,7 +12,7 @@ from turncheck.history import ColdRun, Conditions, History
 from turncheck.http.client import KEY_VARIABLE, Client
 from turncheck.runtimes import sanitizer_log
 from turncheck.runtimes.base import Runtime, Server
-from turncheck.runtimes.llama_cpp import conditions, config_files, features, launcher
+from turncheck.runtimes.llama_cpp import conditions, config_files, features, launcher, server_args
 from turncheck.runtimes.llama_cpp.features import own_flags
 from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
@@ -31,7 +31,6 @@ from turncheck.settings import DEFAULT_GENERATE, Settings
 from turncheck.system import digests, loaders, machine, progress
 
 _LOADED_BY_ALL = ("hybrid", "recurrent", "attention")
-_OWN_FLAGS = {"--port": "", "--host": "", "-m": "; use --model", "--model": "; use --model", "--api-key": ""}
 _PLAIN = Scenario(version=1, server=ServerSettings(context=launcher.SMALL_CONTEXT), steps=[Step(user="")])
 
 
@@ -78,8 +77,7 @@ class LlamaCpp(Runtime):
             return {"model": "the attached server's"}
         if self._attached and not settings.model:
             raise BadInput("one side is a URL, so give the other side the same model with --model FILE")
-        for flag in _OWN_FLAGS.keys() & set(self.server_args):
-            raise BadInput(f"--server-arg {flag}: turncheck sets this itself{_OWN_FLAGS[flag]}")
+        server_args.check(self.server_args, is_generated=not settings.model)
         if settings.model is None:
             self._models = {family: generated.path(family) for family in FAMILIES}
             inputs = {f"{name}_sha256": digests.of_file(path) for name, path in self._models.items()}
