@@ -27,7 +27,9 @@ inputs:
   args:
     description: More arguments of `verify`, one on each line. A job that only builds takes those about building.
   artifact:
-    description: The name of the uploaded run folder. Each job of a matrix needs its own.
+    description: >-
+      The name of the uploaded run folder. Each job of a matrix needs its own.
+      Your own conversations are left out of it, unless `args` has --quote.
     default: turncheck
 
 outputs:
@@ -121,13 +123,13 @@ runs:
 
         folder=$(mktemp -d "$RUNNER_TEMP/turncheck-run.XXXXXX")
         echo "folder=$folder" >> "$GITHUB_OUTPUT"
-        "$turncheck" verify --github --out "$folder" "${flags[@]}"
+        "$turncheck" verify --github --out "$folder" --artifact "$folder.artifact" "${flags[@]}"
 
     - if: ${{ !cancelled() && steps.verify.outputs.folder }}
       uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact }}
-        path: ${{ steps.verify.outputs.folder }}
+        path: ${{ steps.verify.outputs.folder }}.artifact
 
     - if: ${{ !cancelled() && steps.cache.outputs.cache-primary-key && steps.cache.outputs.cache-hit != 'true' }}
       uses: actions/cache/save@v5

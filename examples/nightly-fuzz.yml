@@ -18,8 +18,7 @@ jobs:
           SEED: ${{ github.run_number }}${{ matrix.seed }}
         run: >-
           turncheck fuzz . --seed "$SEED" --budget 1800 --github --out "$RUNNER_TEMP/run"
-          --known "prefill:the template rewrote earlier turns"
-          --known "prefill:another slot or the RAM cache took the turn"
+          --known prefill:template-rewrite --known prefill:held-elsewhere --known prefill:other-slot
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
         with:

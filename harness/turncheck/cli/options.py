@@ -12,6 +12,7 @@ from typer import Option
 
 from turncheck.apis import ConversationApi
 from turncheck.cli.output import remember_json
+from turncheck.errors import BadInput
 from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_BASE_IMAGE, DEFAULT_SEARCH, DEFAULT_TIMEOUT, Engine, Settings
 
 Command = Callable[..., None]
@@ -37,6 +38,12 @@ def _flag(section: Section, kind: Any, metavar: str, text: str, *names: str, **l
     return Annotated[kind | None, option]
 
 
+def _unused_folder(path: Path | None) -> Path | None:
+    if path and path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise BadInput(f"--artifact {path}: name a new or empty folder")
+    return path
+
+
 _everyday = functools.partial(_flag, Section.EVERYDAY)
 _scenarios = functools.partial(_flag, Section.SCENARIOS)
 _judging = functools.partial(_flag, Section.JUDGING)
@@ -54,6 +61,10 @@ Json = Annotated[
     bool, _output("--json", callback=remember_json, help="Print one JSON document; progress goes to standard error.")
 ]
 Github = Annotated[bool, _output("--github", help="Also write GitHub Actions annotations and the job summary.")]
+Artifact = Annotated[
+    Path | None,
+    _output(metavar="DIR", callback=_unused_folder, help="Copy the run there to upload it, without private text."),
+]
 Quote = Annotated[
     bool | None, _output("--quote", help="Let the files that get posted hold text of your own conversations.")
 ]

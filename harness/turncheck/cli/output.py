@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 import typer
@@ -13,7 +14,8 @@ from turncheck.system.printable import printable
 if TYPE_CHECKING:
     from turncheck.store.outcome import Outcome
 
-_ABOUT_OUTPUT = ("--out", "--json", "--github", "--verbose", "-v")
+_DESTINATIONS = ("--out", "--artifact")
+_ABOUT_OUTPUT = (*_DESTINATIONS, "--json", "--github", "--verbose", "-v")
 
 wants_json = False  # so that an error is a JSON document too
 
@@ -42,17 +44,23 @@ def command_line() -> list[str]:
     return ["turncheck"] + [
         word
         for previous, word in zip(["", *words], words, strict=False)
-        if previous != "--out" and (previous.endswith("-arg") or word.partition("=")[0] not in _ABOUT_OUTPUT)
+        if previous not in _DESTINATIONS and (previous.endswith("-arg") or word.partition("=")[0] not in _ABOUT_OUTPUT)
     ]
 
 
-def finish(outcome: "Outcome", *, for_github: bool, verbose: bool = False) -> NoReturn:
-    from turncheck.reports import github, json_document, terminal
+def finish(outcome: "Outcome", *, for_github: bool, verbose: bool = False, artifact: Path | None = None) -> NoReturn:
+    from turncheck.reports import POSTED, github, json_document, terminal
+    from turncheck.store import privacy
 
+    if artifact:
+        privacy.copy_for_posting(outcome, artifact, POSTED)
+    # On a runner, the output is the job's log, which everyone who can read its summary can read too.
+    is_posted = for_github and os.environ.get("GITHUB_ACTIONS") == "true"
+    shown = privacy.for_posting(outcome) if is_posted else outcome
     if wants_json:
-        print_json(json_document.document(outcome))
+        print_json(json_document.document(shown))
     else:
-        terminal.show(outcome, verbose=verbose)
+        terminal.show(shown, verbose=verbose)
     if for_github:
         github.append_summary(outcome)
         for line in github.annotations(outcome):

@@ -74,6 +74,7 @@ def verify(
         bool, Option("--each-hunk", help="Also show what each hunk fixes and breaks.", rich_help_panel=Section.JUDGING)
     ] = False,
     export: options.Export = None,
+    artifact: options.Artifact = None,
     verbose: options.Verbose = False,
     json: options.Json = False,
     github: options.Github = False,
@@ -113,7 +114,8 @@ def verify(
         each_hunk=each_hunk,
         export=export,
     )
-    output.finish(job.verify(change, settings, output.command_line()), for_github=github, verbose=verbose)
+    outcome = job.verify(change, settings, output.command_line())
+    output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 
 
 @options.with_settings(options.PLAYING, options.SERVING, options.BUILDING)
@@ -126,6 +128,7 @@ def run(
     ] = None,
     more: options.MoreScenarios = None,
     log: _Log = None,
+    artifact: options.Artifact = None,
     verbose: options.Verbose = False,
     json: options.Json = False,
     github: options.Github = False,
@@ -142,7 +145,8 @@ def run(
     from turncheck.scenario import files
 
     chosen = files.find([*(scenarios or ()), *(more or ())])
-    output.finish(job.run(target, chosen, settings, log, output.command_line()), for_github=github, verbose=verbose)
+    outcome = job.run(target, chosen, settings, log, output.command_line())
+    output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 
 
 @options.with_settings(_SEARCHING, options.SERVING, options.BUILDING)
@@ -166,6 +170,7 @@ def fuzz(
         _searching(metavar="DIR", help="Where conversations that reach new lines are kept. [default: in the cache]"),
     ] = None,
     log: _Log = None,
+    artifact: options.Artifact = None,
     verbose: options.Verbose = False,
     json: options.Json = False,
     github: options.Github = False,
@@ -181,7 +186,8 @@ def fuzz(
     from turncheck.commands import fuzz as job
 
     limits = job.Limits(budget=budget, requests=requests, known=known or (), first=first, learn=learn, corpus=corpus)
-    output.finish(job.fuzz(target, settings, limits, log, output.command_line()), for_github=github, verbose=verbose)
+    outcome = job.fuzz(target, settings, limits, log, output.command_line())
+    output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 
 
 @options.with_settings(_BISECTING, options.SERVING, options.BUILDING)

@@ -12,6 +12,7 @@ FILES: dict[str, Callable[[Outcome], str]] = {
     "report.html": html.render,
     "result.json": json_document.render,
 }
+POSTED = ("summary.md", "junit.xml")  # these hold no text of the user's own conversations, unless they ask
 
 
 def write_files(outcome: Outcome) -> None:

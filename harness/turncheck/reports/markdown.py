@@ -21,7 +21,7 @@ TINY_MODELS = (
     "The models are tiny generated ones, not trained ones. "
     "They show how the server treats its cache, and say nothing of a real model's answers or speed."
 )
-WITHHELD = "Text of your own conversations and logs is left out. `turncheck report RUN_FOLDER --quote` puts it in."
+WITHHELD = "Private conversations and logs are not quoted. `turncheck report RUN_FOLDER --quote` quotes them."
 
 _VERSION = re.compile(r"\bbuild(?:_info: b|:? )([1-9]\d*)(?:-| \()([0-9a-f]{7,40})\b")
 _START_OF_LOG = 1 << 16  # bytes
@@ -33,7 +33,7 @@ def render(outcome: Outcome) -> str:
     outcome = privacy.for_posting(outcome)
     shareable = partial(without_folders, known=_known_paths(outcome))
     lines = [line for case in outcome.cases for line in _case(outcome, case, shareable)]
-    if not outcome.record.quote and any(map(privacy.withholds, outcome.cases)):
+    if privacy.withholds(outcome):
         lines += [WITHHELD, ""]
     if command := text.command(outcome):
         lines += ["Reproduce:", *block([shareable(command)])]

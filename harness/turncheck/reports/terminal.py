@@ -12,7 +12,6 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from turncheck.checks.codes import OF_SANITIZERS
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS
 from turncheck.history import History
@@ -30,7 +29,7 @@ MAX_EXAMPLES = 3  # of the findings that decide the verdict; other groups get on
 MAX_ITEMS = 4  # in a list
 MAX_QUOTED = 12  # lines of a failed build's log
 MAX_TABLE_ROWS = 14
-MAX_LENGTH = 400  # characters of a line; commands and paths are never cut
+MAX_LENGTH = 400  # characters of a line; commands and paths are never shortened
 TURNS_PER_ROW = 8
 _LABEL_WIDTH = 12
 
@@ -210,8 +209,9 @@ def _group(case: CaseOutcome, group: Group, most: int) -> Iterator[_Row]:
 def _example(look: _Look, alike: list[Result]) -> Iterator[_Row]:
     first = alike[0]
     yield _heading(f"{look.word} {text.kind(first)}", shortened(text.first_place(alike), MAX_LENGTH), look.style)
-    is_a_stack = first.code in OF_SANITIZERS.values()  # which starts at the fault; other logs end there
-    yield from map(_indented, text.grounds(replace(first, log=first.log[:MAX_ITEMS] if is_a_stack else first.log[-2:])))
+    # A stack starts at the fault, and other logs end there.
+    log = first.log if len(first.log) <= MAX_ITEMS + 1 else (*first.log[: MAX_ITEMS - 1], "...", *first.log[-2:])
+    yield from map(_indented, text.grounds(replace(first, log=log)))
 
 
 def _fix(case: CaseOutcome, alike: list[Result]) -> str:

@@ -160,8 +160,6 @@ def _extent_of_run(case: CaseOutcome) -> list[str]:
     if case.is_one_build:
         has_settings = (before.server_args, before.chat_template) != (after.server_args, after.chat_template)
         parts.append("both sides are the same build" + (", with different settings" if has_settings else ""))
-    if record.same_libraries:
-        parts.append("both sides load the same libraries, so a change in those goes unseen")
     return [*parts, *_lines_that_ran(case)]
 
 

@@ -1,4 +1,4 @@
-"""Commands that play one scenario of a run again."""
+"""Commands that run one scenario of a run again."""
 
 import shlex
 from pathlib import Path
@@ -21,7 +21,7 @@ def to_verify(case: CaseRecord, scenario: str, allowance: int) -> str:
 
 
 def from_source(case: CaseRecord, folder: Path, scenario: str, allowance: int) -> str:
-    """For a scenario that a finished build cannot play. `folder` is the case's, which keeps its patches."""
+    """For a scenario that a finished build cannot run. `folder` is the case's, which keeps its patches."""
     first, last = (case.sides.get(name) or case.sides["target"] for name in ("before", "after"))
     if "target" in case.sides:
         words = ["run", str(first.source), scenario]

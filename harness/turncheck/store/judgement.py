@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from turncheck.checks import floor
 from turncheck.checks.registry import judge
 from turncheck.checks.verdict import Comparison, compare
-from turncheck.store import privacy
 from turncheck.store.folder import RunFolder
 from turncheck.store.hunks import HunkOutcome, credit
 from turncheck.store.outcome import CaseOutcome, Outcome, Remark, ScenarioOutcome
 from turncheck.store.record import CaseRecord, RunRecord, SideName
 from turncheck.system import progress
 from turncheck.system.local_paths import without_paths
-from turncheck.system.printable import shape
+from turncheck.system.printable import counted, shape
 
 
 def judge_folder(folder: RunFolder, *, is_live: bool) -> Outcome:
@@ -48,10 +47,14 @@ def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_o
         histories = {side: found for side in sides if (found := folder.history(case, scenario, side))}
         if len(histories) == len(sides) and case.sides.keys() >= set(sides):
             outcome.scenarios.append(ScenarioOutcome(scenario, folder.scenario_file(case, scenario), histories))
-    outcome.private = _private(folder, outcome)
     outcome.notes, outcome.new_log_lines = _notes(outcome.scenarios), new_log_lines(outcome.scenarios)
     due = [*(case.own_share if own_share_only else case.planned), *case.searched]
     outcome.doubts = _doubts(outcome, due, own_share_only)
+    if case.same_libraries:
+        outcome.doubts.append(
+            f"both sides load {', '.join(case.same_libraries)} from the same files, so a change in those goes unseen; "
+            "give each side a build folder of its own"
+        )
     if run.kind == "verify":
         pairs = [(each.histories["before"], each.histories["after"]) for each in outcome.scenarios]
         must_fix = {name: checks for name, checks in case.must_fix.items() if name in due and not outcome.failures}
@@ -62,17 +65,11 @@ def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_o
         outcome.doubts = outcome.comparison.doubts
     else:
         outcome.results = [
-            each for played in outcome.scenarios for each in judge(played.histories["target"], run.allowance)
+            result for each in outcome.scenarios for result in judge(each.histories["target"], run.allowance)
         ]
         if not outcome.doubts and (shortfall := floor.of_one_side(outcome.results)):
             outcome.doubts.append(shortfall)
     return outcome
-
-
-def _private(folder: RunFolder, outcome: CaseOutcome) -> set[str]:
-    case, ran = outcome.record, {each.record.name for each in outcome.scenarios}
-    tried = [each for each in case.scenarios if each.name in ran or each.skipped or each.failure]
-    return {each.name for each in tried if privacy.is_private(each, folder.scenario_file(case, each))}
 
 
 def _notes(scenarios: Sequence[ScenarioOutcome]) -> list[Remark]:
@@ -103,6 +100,8 @@ def _doubts(outcome: CaseOutcome, due: list[str], own_share_only: bool) -> list[
         return [f"shard {', '.join(absent)} of {case.shard_count} is missing"]
     seen = {each.record.name for each in outcome.scenarios} | {each.name for each in case.scenarios if each.skipped}
     missing = [name for name in due if name not in seen]
+    if withheld := [each.name for each in case.scenarios if each.withheld and each.name in missing]:
+        return [f"this copy of the run leaves out {', '.join(withheld)} as private; run with --quote to keep them"]
     if missing and case.stopped:
-        return [f"{len(missing)} scenarios were not played, because {case.stopped}"]
+        return [f"{counted(len(missing), 'scenario')} did not run, because {case.stopped}"]
     return [f"there is no whole record of {', '.join(missing)}"] if missing else []

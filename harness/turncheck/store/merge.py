@@ -7,7 +7,7 @@ from pathlib import Path
 
 from turncheck.builds.coverage.record import Coverage
 from turncheck.checks.registry import judge
-from turncheck.runtimes.llama_cpp.features import FEATURES
+from turncheck.runtimes.feature_registry import FEATURES
 from turncheck.store.folder import RunFolder, copy_file, folder_name
 from turncheck.store.record import CaseRecord, RunRecord, ScenarioRecord
 
@@ -66,14 +66,14 @@ def _merge_case(parts: list[Part], number: int, into: RunFolder) -> CaseRecord:
     first_folder, first = parts[0]
     _copy(first_folder.case(first), into.case(merged), skip=[each.folder for each in first.scenarios])
     order = {name: index for index, name in enumerate(merged.planned)}
-    played = [(folder, case, scenario) for folder, case in parts for scenario in case.scenarios]
+    recorded = [(folder, case, scenario) for folder, case in parts for scenario in case.scenarios]
     seen: dict[str, list[object]] = {}
-    for folder, case, scenario in sorted(played, key=lambda each: order.get(each[2].name, len(order))):
-        # A scenario that two runs played is kept twice only if they disagree.
-        story, earlier = _story(folder, case, scenario), seen.setdefault(scenario.name, [])
-        if story in earlier:
+    for folder, case, scenario in sorted(recorded, key=lambda each: order.get(each[2].name, len(order))):
+        # A scenario that is in two runs is kept twice only if they disagree.
+        judged, earlier = _judged(folder, case, scenario), seen.setdefault(scenario.name, [])
+        if judged in earlier:
             continue
-        earlier.append(story)
+        earlier.append(judged)
         kept = scenario.model_copy(update={"folder": folder_name(len(merged.scenarios) + 1, scenario.name)})
         if len(earlier) > 1:
             kept.name, kept.shipped = f"{scenario.name} ({len(earlier)})", False
@@ -88,14 +88,14 @@ def _is_left_open(gap: str, cases: Sequence[CaseRecord]) -> bool:
     return not is_feature or all(gap in each.not_covered or not each.scenarios for each in cases)
 
 
-def _story(folder: RunFolder, case: CaseRecord, scenario: ScenarioRecord) -> object:
+def _judged(folder: RunFolder, case: CaseRecord, scenario: ScenarioRecord) -> object:
     histories = [folder.history(case, scenario, side) for side in case.sides]
-    judged = [
+    results = [
         ([(result.key, result.status) for result in judge(each)], [turn.prefilled for turn in each.turns])
         for each in histories
         if each
     ]
-    return judged, scenario.skipped, scenario.failure
+    return results, scenario.skipped, scenario.failure
 
 
 def _copy(source: Path, target: Path, skip: Sequence[str] = ()) -> None:

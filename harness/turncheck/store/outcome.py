@@ -40,7 +40,6 @@ class CaseOutcome:
     is_partial: bool = False
     hunks: list[HunkOutcome] = field(default_factory=list)
     has_siblings: bool = False  # its run has other cases
-    private: set[str] = field(default_factory=set)  # the scenarios that are the user's own
     notes: list[Remark] = field(default_factory=list)  # on turns that could not be sent as they were written
     new_log_lines: list[Remark] = field(default_factory=list)  # kinds that only the changed build prints, unread
 
@@ -103,7 +102,9 @@ class CaseOutcome:
         sides = self.comparison
         judged = [*self.findings, *([*sides.passed, *sides.fixed] if sides else self.results)]
         is_judged = any(ALL_CHECKS[each.check].judges_correctness and each.status != "unknown" for each in judged)
-        if is_judged or self.record.exercised.get("state comparisons"):  # a search keeps few of its histories
+        # A search keeps few of its histories, and counts what it judged.
+        counts = [f"{name} comparisons" for name, check in ALL_CHECKS.items() if check.judges_correctness]
+        if is_judged or any(map(self.record.exercised.get, counts)):
             return None
         unknown = [*self.unknown, *(sides.lost + sides.accepted if sides else ())]
         reasons = Counter((each.check, each.message) for each in unknown if ALL_CHECKS[each.check].judges_correctness)
@@ -126,7 +127,8 @@ class CaseOutcome:
     @property
     def is_one_build(self) -> bool:
         before, after = self.record.sides["before"], self.record.sides["after"]
-        return self.record.same_build or (before.target == after.target and not self.record.changed_files)
+        is_same = self.record.same_build or (before.target == after.target and not self.record.changed_files)
+        return is_same and not self.record.same_libraries
 
     @property
     def exit_code(self) -> int | None:
@@ -170,7 +172,7 @@ class CaseOutcome:
         name = scenario.record.name if scenario.record.shipped else str(scenario.file)
         if scenario.record.needs_source and all(each.source for each in self.record.sides.values()):
             return commands.from_source(self.record, scenario.file.parent.parent, name, self.allowance)
-        # Played alone, the changed build would aim its edits at its own checkpoints, and see no growth in waste.
+        # Run alone, the changed build would aim its edits at its own checkpoints, and see no growth in waste.
         regressed = self.comparison is not None and result in (*self.comparison.regressed, *self.comparison.accepted)
         needs_both = scenario.record.aims_at_checkpoints or (regressed and ALL_CHECKS[result.check].judges_work)
         if side == "after" and (result.check in PAIR_CHECKS or needs_both):

@@ -4,61 +4,50 @@ A server repeats what it was sent, in its replies, its errors and its log, so it
 """
 
 import functools
-from collections.abc import Callable
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Collection
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from turncheck.builds import git
 from turncheck.checks.codes import ADVICE
 from turncheck.checks.findings import Result
 from turncheck.checks.verdict import Comparison
 from turncheck.errors import BadInput
-from turncheck.scenario import files
-from turncheck.scenario.schema import Scenario
+from turncheck.store import contents
+from turncheck.store.folder import RECORD, RunFolder
 from turncheck.store.hunks import HunkOutcome
 from turncheck.store.outcome import CaseOutcome, Outcome, Remark
-from turncheck.store.record import Failure, ScenarioRecord
+from turncheck.store.record import CaseRecord, Failure, ScenarioRecord
 from turncheck.system.paths import shipped
 from turncheck.system.printable import counted
-
-_VARIED = {"description", "model", "api", "template", "vocabulary"}  # by turncheck; none of them is sent as text
 
 Judged = TypeVar("Judged", Comparison, HunkOutcome)
 
 
-def is_private(record: ScenarioRecord, file: Path) -> bool:
-    """Unless turncheck generated the conversation, or ships it. Anyone can give a file a shipped one's name."""
+def is_private(record: ScenarioRecord) -> bool:
+    """Unless turncheck generated the conversation, or ships it."""
     if record.generated or record.found:
         return False
-    if (scenario := _load(file)) is None:
-        return True
-    # A clone ships whatever its scenarios/ holds, and someone may have saved a recording there.
-    if any(step.messages is not None for step in scenario.steps):
-        return True
-    namesake_first = sorted(_shipped_files(), key=lambda each: each.stem != record.name.partition("@")[0])
-    return _conversation(scenario) not in map(_shipped_conversation, namesake_first)
-
-
-def _load(file: Path) -> Scenario | None:
-    try:
-        return files.load(file).scenario if file.is_file() else None
-    except BadInput:
-        return None
-
-
-def _conversation(scenario: Scenario) -> object:
-    return scenario.model_dump(mode="json", exclude=_VARIED)
+    return not record.shipped or any(
+        re.fullmatch(rf"{re.escape(name)}(?:[@+].*)?", record.name) for name in _added_to_checkout()
+    )
 
 
 @functools.cache
-def _shipped_files() -> list[Path]:
-    return list(shipped("scenarios").rglob("*.yaml"))
-
-
-@functools.cache
-def _shipped_conversation(file: Path) -> object:
-    scenario = _load(file)
-    return scenario and _conversation(scenario)
+def _added_to_checkout() -> list[str]:
+    """A checkout takes all that its scenarios/ holds for shipped, and someone may have saved a recording there."""
+    folder = shipped("scenarios")
+    if not (folder.parent / ".git").exists():
+        return []
+    command = ["git", "ls-files", "--others", "-z"]
+    listed = subprocess.run(command, cwd=folder, env=git.environment(), capture_output=True, check=False)
+    names = folder.rglob("*") if listed.returncode else map(Path, os.fsdecode(listed.stdout).split("\0"))
+    return [each.stem for each in names if each.stem]
 
 
 def for_posting(outcome: Outcome) -> Outcome:
@@ -66,45 +55,76 @@ def for_posting(outcome: Outcome) -> Outcome:
     return outcome if outcome.record.quote else replace(outcome, cases=list(map(_without_text, outcome.cases)))
 
 
-def withholds(case: CaseOutcome) -> bool:
-    return bool(case.private) or _has_outside_log(case)
+def withholds(outcome: Outcome) -> bool:
+    return not outcome.record.quote and any(_is_sensitive(each) for each in outcome.record.cases)
 
 
-def _has_outside_log(case: CaseOutcome) -> bool:
+def copy_for_posting(outcome: Outcome, target: Path, posted_files: Collection[str]) -> None:
+    """The run's folder without what holds that text. Of its reports, only the `posted_files` are known not to."""
+    source, record, left_out = RunFolder(outcome.folder), outcome.record.model_copy(deep=True), []
+    if target.resolve() == source.path:
+        raise BadInput(f"--artifact {target}: this is the run's own folder; name another")
+    is_whole = not withholds(outcome)
+    for case in () if is_whole else record.cases:
+        case.scenarios = [_scenario(each, case) for each in case.scenarios]
+        for scenario in case.scenarios:
+            if is_private(scenario) or _has_outside_log(case):
+                scenario.withheld = True
+                left_out.append(source.case(case) if _has_outside_log(case) else source.scenario(case, scenario))
+    for file in contents.written_by_run(source.path):
+        is_local_report = file.parent == source.path and not is_whole and file.name not in posted_files
+        if file.name != RECORD and not is_local_report and not any(map(file.is_relative_to, left_out)):
+            copy = target / file.relative_to(source.path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    RunFolder(target).save(record)
+
+
+def _is_sensitive(case: CaseRecord) -> bool:
+    return _has_outside_log(case) or any(map(is_private, case.scenarios))
+
+
+def _has_outside_log(case: CaseRecord) -> bool:
     """A server at a URL has had other conversations, and may log what its cache still holds of them."""
-    return any(side.log for side in case.record.sides.values())
+    return any(side.log for side in case.sides.values())
+
+
+def _scenario(scenario: ScenarioRecord, case: CaseRecord) -> ScenarioRecord:
+    failure, skipped = scenario.failure, scenario.skipped
+    if scenario.withheld:
+        return scenario
+    if is_private(scenario):
+        skipped = skipped and _length(skipped)
+        if failure:
+            message = f"{scenario.name} could not be run: {_length(failure.message)}"
+            failure = Failure(message=message, quoted=_lines(len(failure.quoted)))
+    elif failure and _has_outside_log(case):
+        failure = Failure(message=failure.message, quoted=_lines(len(failure.quoted)))
+    return scenario.model_copy(update={"failure": failure, "skipped": skipped})
 
 
 def _without_text(case: CaseOutcome) -> CaseOutcome:
-    if not withholds(case):
+    if not _is_sensitive(case.record):
         return case
-    has_outside_log = _has_outside_log(case)
+    has_outside_log = _has_outside_log(case.record)
+    private = {each.name for each in case.record.scenarios if is_private(each)}
 
     def result(each: Result) -> Result:
-        if each.scenario in case.private:
+        if each.scenario in private:
             advice = ADVICE.get(each.code) if each.code else None
             excerpt = each.excerpt and _length(each.excerpt)
             return replace(each, excerpt=excerpt, log=tuple(_lines(len(each.log))), advice=advice)
         return replace(each, log=tuple(_lines(len(each.log)))) if has_outside_log else each
 
-    def scenario(each: ScenarioRecord) -> ScenarioRecord:
-        failure, skipped = each.failure, each.skipped
-        if each.name in case.private:
-            skipped = skipped and _length(skipped)
-            if failure:
-                message = f"{each.name} could not be run: {_length(failure.message)}"
-                failure = Failure(message=message, quoted=_lines(len(failure.quoted)))
-        elif failure and has_outside_log:
-            failure = Failure(message=failure.message, quoted=_lines(len(failure.quoted)))
-        return each.model_copy(update={"failure": failure, "skipped": skipped})
-
     def remarks(listed: list[Remark], *, all_of_them: bool = False) -> list[Remark]:
         return [
-            each._replace(text=_length(each.text)) if all_of_them or each.scenario in case.private else each
+            each._replace(text=_length(each.text)) if all_of_them or each.scenario in private else each
             for each in listed
         ]
 
-    record = case.record.model_copy(update={"scenarios": list(map(scenario, case.record.scenarios))})
+    record = case.record.model_copy(
+        update={"scenarios": [_scenario(each, case.record) for each in case.record.scenarios]}
+    )
     posted = replace(
         case,
         record=record,

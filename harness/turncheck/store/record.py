@@ -57,6 +57,7 @@ class ScenarioRecord(BaseModel):
     aims_at_checkpoints: bool = False
     needs_source: bool = False  # for its template or its vocabulary
     found: str | None = None  # the cause, where a search saved it
+    withheld: bool = False  # its folder is left out of this copy, which was made for posting
     skipped: str | None = None
     failure: Failure | None = None
 
@@ -90,14 +91,14 @@ class CaseRecord(BaseModel):
     scenarios: list[ScenarioRecord] = []
     exercised: dict[str, int] = {}  # by a search, most of whose histories are not kept
     not_covered: list[str] = []
-    stopped: str | None = None  # why some planned scenarios were not played
+    stopped: str | None = None  # why some planned scenarios were not run
     same_build: bool = False
     same_libraries: list[str] = []  # that two different programs load from the same files
     changed_files: list[str] = []
     coverage: Coverage | None = None
     unmeasured: str | None = None  # why there is no coverage, though turncheck built the change
     conversations_tried: int = 0  # in the search for the changed lines
-    searched: list[str] = []  # those of them that were kept, and played beside the planned ones
+    searched: list[str] = []  # those of them that were kept, and run beside the planned ones
 
     @property
     def own_share(self) -> list[str]:

@@ -1,0 +1,167 @@
+"""What gets posted holds no text of the user's conversations, and no report holds a secret."""
+
+import json
+import os
+import re
+
+import pytest
+from small_templates import APPENDS, template
+from support import commit, git, serving, turncheck_cli, turncheck_json, write
+
+import turncheck
+from turncheck.reports import FILES, POSTED
+from turncheck.store import privacy
+from turncheck.store.record import ScenarioRecord
+
+# Each text is one word over and over, so that any excerpt of it has that word.
+CANARIES = {
+    "system": "zebra",
+    "user": "quokka",
+    "tool": "walrus",
+    "argument": "ocelot",
+    "result": "narwhal",
+    "reply": "ibex",
+}
+TEXTS = {part: f"{word} " * 30 for part, word in CANARIES.items()}
+CALL = {"name": "walrus_walrus_walrus", "arguments": json.dumps({"ocelot": TEXTS["argument"]})}
+REQUEST = {
+    "max_tokens": 4,
+    "tools": [{"type": "function", "function": {"name": CALL["name"], "parameters": {"type": "object"}}}],
+    "messages": [
+        {"role": "system", "content": TEXTS["system"]},
+        {"role": "user", "content": TEXTS["user"]},
+        {"role": "assistant", "content": "", "tool_calls": [{"id": "a", "type": "function", "function": CALL}]},
+        {"role": "tool", "tool_call_id": "a", "content": TEXTS["result"]},
+        {"role": "assistant", "content": TEXTS["reply"]},
+        {"role": "user", "content": TEXTS["user"]},
+    ],
+}
+RAISES = "{% if 'quokka' in message.content %}{{ raise_exception('cannot take ' + message.content) }}{% endif %}"
+# A changed template for each part, which makes the evidence quote that part.
+TEMPLATES = {
+    "system": template(messages="messages if message.role != 'system'"),
+    "user": template(thought=RAISES),
+    "tool": APPENDS.replace("{{ call.function.name }}", "f"),
+    "argument": APPENDS.replace("{{ call.function.arguments | tojson }}", "{}"),
+    "result": template(content="{% if message.role != 'tool' %}{{ message.content }}{% endif %}"),
+    "reply": template(content="{% if message.role != 'assistant' %}{{ message.content }}{% endif %}"),
+}
+
+
+def canaries_in(text):
+    return {word for word in CANARIES.values() if word in text}
+
+
+def all_text_of(folder):
+    return "".join(each.read_text(errors="replace") for each in folder.rglob("*") if each.is_file())
+
+
+@pytest.fixture
+def private(tmp_path):
+    """Under the name of a shipped scenario, which must not make it pass for one."""
+    write(tmp_path, {"request.json": json.dumps(REQUEST)})
+    assert turncheck_cli("import", tmp_path / "request.json", "--out", tmp_path / "short-chat.yaml").returncode == 0
+    return tmp_path / "short-chat.yaml"
+
+
+@pytest.fixture
+def verify(unpatched, tmp_path):
+    def run(changed, *flags, **env):
+        write(tmp_path, {"before.jinja": APPENDS, "after.jinja": changed})
+        sides = ["--before", unpatched, "--before-template=before.jinja", "--after-template=after.jinja"]
+        outputs = ["--out=run", "--artifact=artifact", "--github"]
+        env = os.environ | {"GITHUB_STEP_SUMMARY": str(tmp_path / "job.md"), "GITHUB_ACTIONS": ""} | env
+        return turncheck_cli("verify", *sides, *outputs, *flags, cwd=tmp_path, env=env)
+
+    return run
+
+
+def posted(done, folder):
+    annotations = re.findall("^::.*", done.stdout, re.MULTILINE)
+    assert annotations
+    texts = {name: (folder / "run" / name).read_text() for name in POSTED}
+    return texts | {"annotations": "\n".join(annotations), "job": (folder / "job.md").read_text()}
+
+
+@pytest.mark.parametrize("part", TEMPLATES)
+def test_private_text_is_shown_locally_and_never_posted(verify, private, tmp_path, part):
+    done = verify(TEMPLATES[part], "--scenario", private)
+    assert done.returncode in (1, 3), done.stderr
+    for local in (done.stdout, *((tmp_path / "run" / name).read_text() for name in FILES.keys() - POSTED)):
+        assert CANARIES[part] in local
+    for name, text in posted(done, tmp_path).items():
+        assert not canaries_in(text), name
+        assert re.search(r"short-chat.*turn 1(?s:.*)\d+ characters left out", text), name
+    assert not canaries_in(all_text_of(tmp_path / "artifact"))
+
+
+def test_it_is_posted_when_the_user_asks(verify, private, tmp_path):
+    done = verify(TEMPLATES["system"], "--scenario", private, "--quote")
+    assert all("zebra" in text for text in [*posted(done, tmp_path).values(), all_text_of(tmp_path / "artifact")])
+    # Whoever judges the run again has to ask too.
+    for flags in ([], ["--quote"]):
+        turncheck_cli("report", tmp_path / "run", "--out", tmp_path / "again", *flags)
+        assert ("zebra" in (tmp_path / "again/summary.md").read_text()) == bool(flags)
+
+
+@pytest.mark.parametrize("form", ["--verbose", "--json"])
+def test_a_runners_log_counts_as_posted(verify, private, form):
+    done = verify(TEMPLATES["system"], "--scenario", private, form, GITHUB_ACTIONS="true")
+    assert ("characters left out" in done.stdout, canaries_in(done.stdout + done.stderr)) == (True, set())
+
+
+def test_shipped_and_generated_scenarios_are_quoted_and_uploaded_whole(verify, tmp_path):
+    done = verify(TEMPLATES["system"], "--scenario=tool-call", "--generate=1", "--seed=1")
+    assert all("left out" not in text for text in posted(done, tmp_path).values())
+    assert "is gone" in (tmp_path / "job.md").read_text()
+    run, artifact = (
+        {each.relative_to(folder): each.read_bytes() for each in folder.rglob("[!.]*") if each.is_file()}
+        for folder in (tmp_path / "run", tmp_path / "artifact")
+    )
+    assert run == artifact
+
+
+def test_a_copy_without_the_private_scenarios_is_no_pass(verify, private, tmp_path):
+    assert verify(APPENDS, "--scenario", private.rename(tmp_path / "mine.yaml"), "--scenario=tool-call").returncode == 0
+    code, result = turncheck_json("report", tmp_path / "artifact")
+    (case,) = result["cases"]
+    assert (code, list(case["turns"])) == (3, ["tool-call"])
+    assert "leaves out mine as private; run with --quote" in case["doubts"][0]
+
+
+def test_the_log_of_a_server_at_a_url_is_private(unpatched, tmp_path):
+    with serving(unpatched, tmp_path, "version: 1\nsteps: [{user: a}]") as server:
+        flags = ["--log", tmp_path / "server.log", "--out", tmp_path / "run", "--artifact", tmp_path / "artifact"]
+        turncheck_cli("run", server.url, "short-chat", *flags)
+    assert {each.name for each in (tmp_path / "artifact").rglob("*")} == {"run.json", *POSTED}
+    assert "log: slot" not in all_text_of(tmp_path / "artifact")
+
+
+@pytest.mark.quick
+def test_a_scenario_added_to_a_checkout_is_private(tmp_path, monkeypatch):
+    git(tmp_path, "init")
+    commit(tmp_path, {"scenarios/ours.yaml": ""})
+    write(tmp_path, {"scenarios/mine.yaml": ""})
+    monkeypatch.setattr(privacy, "shipped", tmp_path.joinpath)
+    monkeypatch.setattr(privacy, "_added_to_checkout", privacy._added_to_checkout.__wrapped__)
+    records = [ScenarioRecord(name=name, folder="01", shipped=True) for name in ("ours", "mine", "mine@sliding")]
+    assert list(map(privacy.is_private, records)) == [False, True, True]
+
+
+def test_a_key_whose_prefix_an_excerpt_cuts_off_reaches_no_report(verify, tmp_path):
+    key = "Zq8Lm0pWx4Tn7Rb2Vc5Yd9Kf3Hg6Js1A"
+    write(tmp_path, {"key.yaml": f"version: 1\nsteps: [{{user: my key is sk-proj-{key}}}, {{user: more}}]"})
+    added = "{{ message.content }}{% if message.role == 'user' %}!{% endif %}"
+    done = verify(template(content=added), "--scenario=key.yaml", "--quote", "--verbose")
+    for text in (done.stdout, *((tmp_path / "run" / name).read_text() for name in FILES)):
+        assert "behind " in text
+        assert not [start for start in range(len(key) - 5) if key[start : start + 6] in text]
+
+
+def test_a_password_in_a_failed_builds_log_reaches_no_report(tmp_path, own_cache):
+    script = "echo 'error: curl --user deploy:Tr0ub4dor3xyz https://example.invalid/a failed'; exit 1"
+    source = write(tmp_path / "source", {"build.sh": script})
+    outcome = turncheck.run(source, "short-chat", build_command="sh build.sh", build_result="server")
+    for name in FILES:
+        text = (outcome.folder / name).read_text()
+        assert ("curl --user deploy:" in text, "Tr0ub4dor" in text) == (True, False), name
