@@ -17,7 +17,7 @@ jobs:
       - env:
           SEED: ${{ github.run_number }}${{ matrix.seed }}
         run: >-
-          turncheck fuzz . --seed "$SEED" --budget 1800 --github --out "$RUNNER_TEMP/run"
+          turncheck fuzz . --seed "$SEED" --budget 1800 --github --artifact "$RUNNER_TEMP/run"
           --known prefill:template-rewrite --known prefill:held-elsewhere --known prefill:other-slot
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6

@@ -1,4 +1,5 @@
 # Three machines share the scenarios, and a last job gives the verdict.
+# Scenarios of your own reach that job only with `args: --quote`, which uploads their text.
 name: turncheck
 on: pull_request
 permissions: {contents: read}

@@ -75,7 +75,7 @@ def test_a_waiver_is_visible(action, tmp_path):
     done = action(pull_request="1", accept="state:*\ncheckpoint-log:*", allowance="200")
     assert done.returncode == 0, done.stderr
     assert "::warning title=Waived" in done.stdout
-    assert all(said in (tmp_path / "summary").read_text() for said in ("Waivers: state:*", "Allowance: 200"))
+    assert all(line in (tmp_path / "summary").read_text() for line in ("Waivers: state:*", "Allowance: 200"))
 
 
 def test_two_builds_from_earlier_steps(action, unpatched, tmp_path):
@@ -116,6 +116,15 @@ def test_a_push_takes_just_the_arguments_that_build_has(arguments_for, separator
 
 
 @pytest.mark.quick
+def test_only_the_copy_that_was_made_for_posting_is_uploaded(arguments_for, tmp_path):
+    passed = arguments_for({"inputs.pull-request": "7"})
+    (upload,) = (step for step in ACTION["runs"]["steps"] if "upload-artifact" in step.get("uses", ""))
+    folder = (tmp_path / "output").read_text().strip().removeprefix("folder=")
+    uploaded = upload["with"]["path"].replace("${{ steps.verify.outputs.folder }}", folder)
+    assert uploaded == passed[passed.index("--artifact") + 1] != passed[passed.index("--out") + 1]
+
+
+@pytest.mark.quick
 def test_the_events_commits_are_judged_unless_another_pull_request_is_named(arguments_for):
     event = {
         f"github.event.pull_request.{key}": value
@@ -142,6 +151,6 @@ def test_pinned_commits_give_their_merge_base_whatever_was_pushed_since(tmp_path
 
 
 def test_an_input_is_never_a_shell_word(action, runner):
-    assert action(before="$(touch planted)", after="`touch planted`; touch planted").returncode == 2
-    assert not (runner / "planted").exists()
+    assert action(before="$(touch injected)", after="`touch injected`; touch injected").returncode == 2
+    assert not (runner / "injected").exists()
     assert not any("${{" in step["run"] for step in (INSTALL, VERIFY))

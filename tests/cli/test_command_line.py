@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -18,10 +19,24 @@ def test_every_help_has_examples(command):
     assert "Examples:\n    turncheck " in turncheck_cli(*command, "--help").stdout
 
 
-def test_help_imports_no_job():
+def test_help_imports_no_heavy_library():
     imported = turncheck_cli("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "typer" in imported
     assert [name for name in ("pydantic", "httpx", "docker", "numpy", "hypothesis") if name in imported] == []
+
+
+@pytest.mark.quick
+def test_each_command_has_a_whole_summary():
+    listing = turncheck_cli("--help").stdout.partition("Commands:")[2]
+    assert (listing.count("..."), len(re.findall(r"\.$", listing, re.MULTILINE)) >= len(COMMANDS)) == (0, True)
+
+
+@pytest.mark.quick
+def test_the_everyday_flags_of_verify_come_first_and_the_others_in_groups():
+    sections = re.split(r"^(?=[A-Z].*:$)", turncheck_cli("verify", "--help").stdout, flags=re.MULTILINE)
+    everyday, *others = filter(None, (re.findall(r"^  (?:-\w, )?(--[\w-]+)", each, re.MULTILINE) for each in sections))
+    assert {"--source", "--patch", "--before", "--after", "--pr", "--scenario"} <= set(everyday)
+    assert max(map(len, [everyday, *others])) <= 12
 
 
 def test_version_and_completion():
@@ -42,6 +57,7 @@ def test_version_and_completion():
         ("verify --before sh --after sh --export x", "nothing is built"),
         ("verify --shard 4/3", "expected I/N"),
         ("verify --accept prefil:x", "did you mean `prefill`?"),
+        ("run sh --artifact /", "name a new or empty folder"),
         ("run absent-server", "absent-server: not found"),
         ("run http://", "expected http://host:port"),
         ("run sh shortchat", "did you mean `short-chat`?"),
@@ -75,8 +91,35 @@ def test_no_color_on_a_terminal(no_color, coloured):
     assert (b"32m" in shown) == coloured
 
 
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        pytest.param(["--version"], 0, marks=pytest.mark.quick),
+        pytest.param(["--no-such-flag"], 2, marks=pytest.mark.quick),
+        (["report", FIXTURES / "flm/run-v1"], 0),
+        (["diagnose", FIXTURES / "flm/before/server.log"], 1),
+    ],
+)
+def test_a_reader_that_leaves_does_not_change_the_exit_code(arguments, code, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([*COMMAND, *arguments], cwd=tmp_path, stdout=writing, stderr=writing)
+    os.close(writing)
+    assert done.returncode == code
+
+
+def test_each_mistake_in_a_file_gets_a_line(tmp_path):
+    write(tmp_path, {"s.yaml": 'version: 1\nsteps:\n  - usr: a\n  - "b\\nc": d\n'})
+    done = subprocess.run([*COMMAND, "size", "--scenario", "s.yaml"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.splitlines() == [
+        "error: s.yaml:3: steps[1].usr: unknown key; did you mean `user`?",
+        "error: s.yaml:4: steps[2].b\\nc: unknown key",
+    ]
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_installed_outside_the_checkout_it_runs_the_main_job(way, tmp_path):
+def test_installed_outside_the_checkout_it_verifies_the_shipped_cases(way, tmp_path):
     ignored = shutil.ignore_patterns(".*", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
     pip = [sys.executable, "-m", "pip"]

@@ -35,11 +35,11 @@ def test_a_project_with_its_own_harness_package_pays_nothing(project, own_harnes
     assert " 2 passed, 1 skipped in " in project()
 
 
-def test_it_works_in_such_a_project_when_asked(project, own_harness, prebuilt, tmp_path):
+def test_it_works_in_such_a_project_when_asked(project, own_harness, unpatched, tmp_path):
     (tmp_path / "scenarios/short-chat.yaml").unlink()
     api = "import turncheck\n\ndef test_api(turncheck_settings):\n"
     write(tmp_path, {"test_api.py": api + "    assert isinstance(turncheck_settings, turncheck.Settings)\n"})
-    assert " 4 passed" in project("--turncheck-target", prebuilt(9222))
+    assert " 4 passed" in project("--turncheck-target", unpatched)
 
 
 def test_the_api_works_beside_a_projects_own_harness_package(tmp_path):
@@ -54,9 +54,9 @@ def test_it_does_nothing_unless_asked(project):
 
 
 def test_scenario_files_are_tests(project, unpatched):
-    said = project("--turncheck-target", unpatched)
-    assert " 1 failed, 2 passed in " in said
-    assert "FAIL prefill  short-chat, turn 2" in said
+    printed = project("--turncheck-target", unpatched)
+    assert " 1 failed, 2 passed in " in printed
+    assert "FAIL prefill  short-chat, turn 2" in printed
 
 
 def test_scenarios_and_seeds_spread_over_workers(project, unpatched, tmp_path):
@@ -64,9 +64,27 @@ def test_scenarios_and_seeds_spread_over_workers(project, unpatched, tmp_path):
     # This seed's fifth conversation restores a slot, which this build gets wrong.
     settings += "turncheck_known_failures = prefill:short-chat *:generated-1-5\n"
     write(tmp_path, {"pytest.ini": settings})
-    said = project("-n", "2", "-v")
-    assert re.search(r" 7 passed, 2 xfailed(, \d+ warnings?)? in ", said)
-    assert all(f"[gw{worker}]" in said for worker in (0, 1))
+    printed = project("-n", "2", "-v")
+    assert re.search(r" 7 passed, 2 xfailed(, \d+ warnings?)? in ", printed)
+    assert all(f"[gw{worker}]" in printed for worker in (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("entry", "summary", "message"),
+    [
+        ("prefill:short-chat", "1 xfailed", ""),
+        ("prefill/short-prompt:short-chat", "1 xfailed", ""),
+        ("prefill/other-slot:short-chat", "1 failed", "FAIL prefill  short-chat, turn 2 (prefill/short-prompt)"),
+        ("prefill:short-chat state:short-chat", "1 failed", "state:short-chat is in turncheck_known_failures"),
+        ("prefill:tool-call", "1 failed", "prefill:tool-call is in turncheck_known_failures, and was not found"),
+        ("*:tool-call", "1 failed", "*:tool-call is in turncheck_known_failures"),
+        ("prefill:tool-*", "1 passed", ""),
+    ],
+)
+def test_a_known_failure_must_show_with_its_code(project, unpatched, entry, summary, message):
+    scenario = f"scenarios/{'tool-call' if 'tool' in entry else 'short-chat'}.yaml"
+    printed = project(scenario, f"--turncheck-target={unpatched}", "-o", f"turncheck_known_failures={entry}")
+    assert (f" {summary}" in printed.splitlines()[-1], message in printed) == (True, True), printed
 
 
 def test_a_bad_scenario_names_its_line(project, tmp_path):

@@ -1,7 +1,7 @@
 """Every format says what a good result does not stand on."""
 
 import pytest
-from support import FIXTURES, serving, turncheck_cli, write
+from support import FIXTURES, turncheck_cli, write
 
 NOT_JUDGED = "correctness was not judged"
 
@@ -32,22 +32,10 @@ def test_a_run_without_cold_runs_says_that_correctness_was_not_judged(unpatched,
     assert ('"correctness_not_judged": null' in (tmp_path / "result.json").read_text()) == (not flags)
 
 
-def test_so_does_a_run_on_a_server_whose_cache_cannot_be_turned_off(unpatched, tmp_path):
-    with serving(unpatched, tmp_path, "version: 1\nsteps: [{user: a}]") as server:
-        done = turncheck_cli("run", server.url, "tool-call", "--runtime=openai", "--github", "--out", tmp_path / "run")
-    for name, text in headlines(done, tmp_path / "run").items():
-        assert (NOT_JUDGED in text, "state is unknown on every turn: " in text) == (True, True), name
-
-
 def test_a_users_recipe_says_that_the_changed_lines_were_not_counted(unpatched, tmp_path, own_cache):
-    source = write(tmp_path / "source", {"server.sh": f'#!/bin/sh\nexec "{unpatched}" "$@"\n'})
-    write(
-        tmp_path,
-        {
-            "a.patch": "--- a/server.sh\n+++ b/server.sh\n@@ -1,2 +1,3 @@\n #!/bin/sh\n+:\n"
-            + f' exec "{unpatched}" "$@"\n'
-        },
-    )
+    line = f'exec "{unpatched}" "$@"\n'
+    source = write(tmp_path / "source", {"server.sh": f"#!/bin/sh\n{line}"})
+    write(tmp_path, {"a.patch": f"--- a/server.sh\n+++ b/server.sh\n@@ -1,2 +1,3 @@\n #!/bin/sh\n+:\n {line}"})
     recipe = ["--build-command", "cp server.sh server && chmod +x server", "--build-result=server"]
     change = ["--source", source, "--patch", tmp_path / "a.patch", "--scenario=tool-call"]
     done = turncheck_cli("verify", *change, *recipe, "--github", "--out", tmp_path / "run")
@@ -56,7 +44,8 @@ def test_a_users_recipe_says_that_the_changed_lines_were_not_counted(unpatched, 
         assert "changed lines were not counted, since the builds use your own recipe" in text, name
 
 
-def test_so_does_a_recording_of_flm(tmp_path):
+def test_a_recording_of_flm_says_both(tmp_path):
     done = turncheck_cli("report", FIXTURES / "flm/stale-checkpoint", "--github", "--out", tmp_path)
     for name, text in headlines(done, tmp_path).items():
         assert "changed lines were not counted" in text, name
+        assert f"{NOT_JUDGED}, since state is unknown on every turn: " in text, name

@@ -113,7 +113,7 @@ def test_a_runners_log_counts_as_posted(verify, private, form):
 def test_shipped_and_generated_scenarios_are_quoted_and_uploaded_whole(verify, tmp_path):
     done = verify(TEMPLATES["system"], "--scenario=tool-call", "--generate=1", "--seed=1")
     assert all("left out" not in text for text in posted(done, tmp_path).values())
-    assert "is gone" in (tmp_path / "job.md").read_text()
+    assert "behind '" in (tmp_path / "job.md").read_text()
     run, artifact = (
         {each.relative_to(folder): each.read_bytes() for each in folder.rglob("[!.]*") if each.is_file()}
         for folder in (tmp_path / "run", tmp_path / "artifact")

@@ -2,12 +2,13 @@ import json
 import os
 import shlex
 import shutil
+from xml.etree import ElementTree
 
 import junitparser
 import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
-from support import FAULTS, PINNED, addresses, turncheck_cli, turncheck_json
+from support import FAULTS, FIXTURES, PINNED, addresses, turncheck_cli, turncheck_json
 
 import turncheck
 
@@ -70,6 +71,23 @@ def test_junit_fails_only_what_counts_and_skips_what_is_unknown(tmp_path):
     assert kinds["alive", "verdict"] == kinds["alive.tool-call", "alive"] == ["Failure"]
     assert kinds["alive.tool-call", "state"] == kinds["alive.short-chat", "prefill"] == ["Skipped"]
     assert (suite.tests, suite.failures) == (len(kinds), list(kinds.values()).count(["Failure"]))
+
+
+@pytest.mark.parametrize("run", ["flm/run-v1", "releases/f48d934/verify", "releases/352ee25/run"])
+def test_junit_has_only_what_jenkins_schema_allows(run, tmp_path):
+    """By junit-10.xsd of jenkinsci/xunit-plugin: each element's required and optional attributes, and its children."""
+    outcomes = {"failure", "error", "skipped"}
+    schema = {
+        "testsuites": (set(), {"name", "time", "tests", "failures", "errors"}, {"testsuite"}),
+        "testsuite": ({"name", "tests", "failures", "errors"}, {"time", "skipped"}, {"testcase", "system-out"}),
+        "testcase": ({"name"}, {"classname", "time"}, outcomes),
+        "system-out": (set(), set(), set()),
+    } | dict.fromkeys(outcomes, (set(), {"type", "message"}, set()))
+    turncheck.report(FIXTURES / run, out=tmp_path)
+    for element in ElementTree.parse(tmp_path / "junit.xml").iter():
+        required, optional, children = schema[element.tag]
+        assert required <= element.attrib.keys() <= required | optional
+        assert {each.tag for each in element} <= children
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 360)])

@@ -1,4 +1,4 @@
-"""The command line. Each command parses, calls and prints, and imports its job only when it runs."""
+"""The command line. Each command parses, calls and prints, and imports its module only when it runs."""
 
 import contextlib
 import errno
@@ -22,7 +22,6 @@ from turncheck.cli import (
     output,
     reproduce,
     runs,
-    schema,
     size,
     templates,
 )
@@ -43,18 +42,37 @@ class _Commands(TyperGroup):
 
 
 class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """An argument stands as its metavar is written, to which typer would add more brackets and dots."""
+        return ["[OPTIONS]", *(each.metavar or "" for each in self.params if each.param_type_name == "argument")]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         """By section, which typer does only in the boxes that it draws with rich."""
         sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Arguments", *Section)}
         for each in self.get_params(ctx):
-            usual = Section.OUTPUT if each.name == "help" else Section.EVERYDAY
-            title = "Arguments" if each.param_type_name == "argument" else getattr(each, "rich_help_panel", None)
-            if record := each.get_help_record(ctx):
-                sections[title or usual].append(record)
+            if not (record := each.get_help_record(ctx)):
+                continue
+            if each.param_type_name == "argument":
+                sections["Arguments"].append((each.metavar or record[0], record[1]))
+            else:
+                usual = Section.OUTPUT if each.name == "help" else Section.EVERYDAY
+                sections[getattr(each, "rich_help_panel", None) or usual].append(record)
         for title, records in sections.items():
             if records:
                 with formatter.section(title):
                     formatter.write_dl(records)
+
+
+def schema() -> None:
+    """Print the JSON Schema of scenario files, for editors.
+
+    \b
+    Examples:
+      turncheck schema > scenario.schema.json
+    """
+    from turncheck.scenario.schema import Scenario
+
+    output.print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **Scenario.model_json_schema()})
 
 
 app = typer.Typer(
@@ -78,7 +96,7 @@ for command in (
     build.build,
     runs.report,
     size.size,
-    schema.schema,
+    schema,
     doctor.doctor,
     clean.clean,
 ):

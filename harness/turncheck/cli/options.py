@@ -103,7 +103,7 @@ BUILDING = {
     "jobs": _building(int, "N", "Compile jobs. [default: by cores and memory]", min=1),
     "rebuild": _building(bool, "", "Build from scratch, whatever the cache holds.", "--rebuild"),
     "sanitize": _building(str, "NAMES", "Use sanitizers, such as address,undefined. Their reports are findings."),
-    "recipe": _recipe(Path, "FILE", "A YAML file with the next five settings."),
+    "recipe": _recipe(Path, "FILE", "A YAML file with the settings below."),
     "containerfile": _recipe(Path, "FILE", "The toolchain. [default: the source's Dockerfile]"),
     "build_args": _recipe(
         list[str],

@@ -10,6 +10,7 @@ from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS, PAIR_CHECKS
 from turncheck.checks.verdict import Comparison, Verdict
 from turncheck.history import History
+from turncheck.runtimes.registry import RUNTIMES
 from turncheck.store import commands
 from turncheck.store.hunks import HunkOutcome
 from turncheck.store.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
@@ -160,7 +161,8 @@ class CaseOutcome:
         """The command that writes a finding's stand-alone script, if it can have one."""
         scenario = self.scenario(result.scenario)
         # The script starts the server on a generated model, with the flags that the run recorded.
-        is_scriptable = self.record.inputs.get("model") == "generated"
+        runtime = RUNTIMES.get(self.record.runtime)
+        is_scriptable = runtime and runtime.reproducer and self.record.inputs.get("model") == "generated"
         has_started = all(each.conditions.command for each in scenario.histories.values())
         if not (is_scriptable and has_started and result.status == "fail" and result.assertions):
             return None
