@@ -24,6 +24,7 @@ from measuring import PINNED, TURNCHECK, call, main, row, timed
 
 import turncheck
 from turncheck.builds import sources
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.system import containers, machine
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -49,7 +50,7 @@ def release_build():
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
     source, path = folder / "source", os.pathsep.join([cmake.CMAKE_BIN_DIR, ninja.BIN_DIR, os.environ["PATH"]])
-    sources.read(PINNED, "").tree.copy_to(source)
+    sources.read(PINNED, UPSTREAM).tree.copy_to(source)
     options = {"cwd": source, "env": os.environ | {"PATH": path}}
     # Not every machine has OpenSSL's headers, and ccache would skip the work.
     settings = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF", "-DGGML_CCACHE=OFF"]

@@ -11,7 +11,8 @@ from pathlib import Path
 from mutants import SOURCE
 from mutating import CACHE_FILES, lines_for_conversations
 
-from turncheck.builds.coverage import gcov, instrumentation
+from turncheck.builds.counters import line_counts
+from turncheck.builds.coverage import instrumentation
 from turncheck.builds.coverage.changes import ChangedFile, text_of
 from turncheck.engine import plan, reach, replay, selection, sides
 from turncheck.engine.contenders import Contender
@@ -50,7 +51,7 @@ def main(unreached=None):
                     pass
 
             for_each(play, len(scenarios), runtime.workers())
-            counts = gcov.line_counts(ready.notes, counters, None)
+            counts = line_counts(ready.notes, counters, None)
 
     lines = [(name, line, count) for name in CACHE_FILES for line, count in sorted(counts[name].items())]
     of_conversations = {name: lines_for_conversations(name, texts[name]) for name in CACHE_FILES}

@@ -146,7 +146,7 @@ build_result: out
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"build_command": "echo '#error planted' >> main.c; make"}, "#error planted"),
+        ({"build_command": "echo '#error seeded' >> main.c; make"}, "#error seeded"),
         ({"build_command": "true"}, "left no file at hello"),
         ({"build_command": "ln -s /etc/passwd hello"}, "left no file at hello"),
     ],
@@ -168,13 +168,13 @@ def test_without_an_engine_the_default_is_native_and_says_so(project):
 
 @pytest.fixture
 def pull_request(project):
-    """Its Makefile records its rights, and plants a file for later builds to pick up."""
+    """Its Makefile records its rights, and leaves a file for later builds to pick up."""
     git(project, "init", "--initial-branch=main")
-    commit(project, {"Makefile": "-include ../planted.mk\n" + PROJECT["Makefile"]})
+    commit(project, {"Makefile": "-include ../left.mk\n" + PROJECT["Makefile"]})
     git(project, "checkout", "--detach")
     spy = "$(info $(shell id -u; env; grep -E 'CapEff|NoNewPrivs' /proc/self/status; cat /proc/mounts))\n"
-    plant = "$(shell echo '$$(error poisoned)' > ../planted.mk)\n"
-    files = {"Makefile": spy + plant + PROJECT["Makefile"], "Dockerfile": DOCKERFILE + "RUN false\n"}
+    poison = "$(shell echo '$$(error poisoned)' > ../left.mk)\n"
+    files = {"Makefile": spy + poison + PROJECT["Makefile"], "Dockerfile": DOCKERFILE + "RUN false\n"}
     git(project, "update-ref", "refs/pull/1/head", commit(project, files))
     git(project, "checkout", "main")
     return project

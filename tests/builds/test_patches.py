@@ -11,6 +11,7 @@ from turncheck.builds import diffs, patches, sources
 from turncheck.builds.tree import Tree
 from turncheck.engine import cases
 from turncheck.errors import AlreadyApplied, BadInput
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 
 OLD = "".join(f"line {number}\n" if number != 4 else "\n" for number in range(1, 31))
 NEW = OLD.replace("line 3\n", "three é\n").replace("line 25\n", "twenty-five\n")
@@ -60,6 +61,7 @@ def apply(repository, tmp_path_factory):
         lambda text: text,
         lambda text: text.replace("\n", "\r\n"),
         lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.rstrip("\n"),
         lambda text: text.replace("\n \n", "\n\n"),
         lambda text: f"Try this:\n\n```diff\n{text}```\n",
@@ -108,7 +110,6 @@ def test_a_format_patch_series_that_adds_renames_and_deletes(apply, repository):
         (lambda text: text + "+a line past the count\n", "does not have the lines that its header counts"),
         (lambda text: text[:-20], "does not have the lines that its header counts"),
         (lambda text: text.replace("\n ", "\n\xa0"), "no-break spaces"),
-        (lambda text: text.encode("utf-16"), "saved as UTF-16"),
         (lambda text: text.replace("\n", "  \n"), "end in added spaces"),
         (lambda text: text.replace("\n@@", "\n\x1b[36m@@"), "colour codes"),
         (lambda _: "<html>not a patch</html>", "no diff in it"),
@@ -188,7 +189,7 @@ def test_a_file_that_a_source_leaves_out_can_be_added_but_not_changed(apply, rep
 def test_shipped_patches_apply_with_plain_git(case, tmp_path):
     if case.file.source:
         names = re.findall(r"^--- a/(.+)", "".join(patch.read_text() for patch in case.patches), re.MULTILINE)
-        tree = sources.read(case.file.source, "").tree
+        tree = sources.read(case.file.source, UPSTREAM).tree
         for name in names:
             tree.files[name].copy_to(tmp_path / name)
     else:

@@ -9,8 +9,8 @@ from support import FIXTURES, turncheck_cli, write
 
 import turncheck
 from turncheck.system import redaction
-from turncheck.system.masked_log import MaskedLog
 from turncheck.system.printable import excerpt, shortened
+from turncheck.system.redaction import MaskedLog
 
 quick = pytest.mark.quick
 SECRET = "zq81Lm0pWx4"

@@ -61,16 +61,11 @@ def test_an_export_follows_no_link(tmp_path):
 
 
 DATED = "runs/20260101-120000-abcd_123"
-UNSTAMPED = [
-    f"builds/{'a' * 24}/digest",
-    f"git/{'b' * 16}/.git/HEAD",
-    f"git/{'b' * 16}.lock",
-    f"work/{'c' * 16}/0/manifest.json",
-    f"sources/{'d' * 40}/digest",
-    "pypi/0.3.21/archive-sha256",
-    "pypi/.draft-abcd_123/entry/half",
-    f"models/hybrid-{'e' * 12}/digest",
-    "logs/build-0123abcd.log",
+OURS = [
+    "builds/entry/digest",
+    "builds/entry.lock",
+    "builds/entry.turncheck-entry",
+    "pypi/.draft-turncheck-abcd_123/entry/half",
     f"{DATED}/run.json",
     f"{DATED}/01-run/01-chat/target/server.log",
 ]
@@ -86,10 +81,19 @@ OTHERS = [
 
 
 @quick
-def test_clean_tells_an_earlier_releases_entries_from_others_files(own_cache):
-    write(own_cache, dict.fromkeys([".turncheck", *UNSTAMPED, *OTHERS], ""))
+def test_clean_tells_its_own_entries_from_others_files(own_cache):
+    write(own_cache, dict.fromkeys([".turncheck", *OURS, *OTHERS], ""))
     clean.clean(runs=True, images=False)
     assert contents(own_cache).keys() == set(OTHERS)
+
+
+def test_clean_removes_a_failed_builds_log(tmp_path, own_cache):
+    with pytest.raises(turncheck.BrokenEnvironment):
+        turncheck.build(write(tmp_path / "a", {"b": ""}), engine="native", build_command="false", build_result="c")
+    assert list(own_cache.glob("logs/*.log"))
+    copy = shutil.copytree(own_cache, tmp_path / "copy")  # this process still holds the lock of the original
+    turncheck_cli("clean", env=os.environ | {"TURNCHECK_CACHE": str(copy)})
+    assert contents(copy) == {}
 
 
 @quick

@@ -1,8 +1,11 @@
-"""Asks the shipped recipe for a build that counts its lines, and keeps what reading the counts will take."""
+"""Line counters: what a build is asked to count, what its cache entry keeps of that, and the counts of a run."""
 
+import json
 import os
+import posixpath
 import re
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,10 +14,14 @@ from pydantic import BaseModel
 
 from turncheck.builds.tree import Tree
 from turncheck.errors import BrokenEnvironment
+from turncheck.system import containers, environment, process
 
 UNITS = (".c", ".cc", ".cpp", ".cxx")
 _REQUEST, _DEPENDENCIES, _GCOV = "counted.txt", "dependencies.txt", "build/gcov.txt"  # as the recipe names them
 _KEPT, _DIGEST = "counting", "counting-digest"  # in a cache entry
+
+# It complains of each object that has no counters, and those lines would break into its JSON.
+_RUN_GCOV = 'find . -name "*.gcno" -exec "$0" --json-format --stdout {} + 2> /dev/null'
 
 
 @dataclass(frozen=True)
@@ -88,3 +95,24 @@ def _objects(listing: Path, source_root: str, build_root: str) -> Iterator[tuple
         target = PurePosixPath(heading.rpartition(": #deps")[0])
         if not target.is_absolute() and ".." not in target.parts:
             yield target, own
+
+
+def line_counts(notes: Notes, counters: Path, image: str | None) -> dict[str, dict[int, int]]:
+    """By file and line. `image` is the one that the servers ran in, and has the gcov of their compiler."""
+    shutil.copytree(notes.graphs, counters, dirs_exist_ok=True)
+    if image:
+        containers.hand_over(counters)
+        access = containers.Access(read_only={"/counters": counters})
+        code, output = containers.output_of(image, ["sh", "-c", f"cd /counters && {_RUN_GCOV}", notes.gcov], access)
+    else:
+        code, output = process.output_of(["sh", "-c", _RUN_GCOV, notes.gcov], environment.for_server(), counters)
+    if code:
+        raise BrokenEnvironment(f"{notes.gcov} {process.describe_exit(code)} while it read which lines ran")
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
+    for document in map(json.loads, output.splitlines()):
+        for file in document["files"]:
+            path = posixpath.normpath(posixpath.join(document["current_working_directory"], file["file"]))
+            of_file = counts[posixpath.relpath(path, notes.source_root)]
+            for line in file["lines"]:  # once for each instance of a template
+                of_file[line["line_number"]] += max(0, line["count"])  # threads that race can leave it negative
+    return {name: dict(lines) for name, lines in counts.items()}

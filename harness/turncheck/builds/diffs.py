@@ -1,15 +1,19 @@
-"""Reads a patch file as people save it. A part that git would pass over without a word is refused."""
+"""Reads a patch file, as people save it, into commits, their changes to single files, and hunks.
 
-import codecs
+git applies the result. It would pass over a malformed part without a word, so such a part is refused here.
+"""
+
+import os
 import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from email.parser import BytesHeaderParser
 from pathlib import Path
 
-from turncheck.builds import diff_names, mails
-from turncheck.builds.changes import Commit, FileChange, Hunk, Patch
+from turncheck.builds import git
 from turncheck.errors import BadInput
 from turncheck.system import loaders
-
-__all__ = ["Patch", "parse", "read"]
 
 _HUNK = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
 _GIT_FACT = re.compile(
@@ -41,20 +45,99 @@ _NOT_APPLICABLE = [
     }.items()
 ]
 
+_NEXT_MAIL = re.compile(rb"^(?=From \S+ .{0,40}\d\d:\d\d:\d\d .{0,20}\d{4})", re.M)
+
+_QUOTED = re.compile(rb'"((?:[^"\\]|\\[abfnrtv"\\]|\\[0-3][0-7]{2})*)"')
+_DATE_AFTER_SPACES = re.compile(rb"(?<! ) +\d{4}-\d\d-\d\d \d\d:\d\d:\d\d.*")
+_MOST_SPACES = 200  # in one heading; each is a place where the two names may part
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Hunk:
+    file: str  # as the patch names it
+    number: int  # within that file
+    start: int
+    new_start: int
+    growth: int  # lines added, less lines removed
+    header: str
+    body: tuple[bytes, ...]
+
+    @property
+    def has_context(self) -> bool:
+        return any(line[:1] in (b" ", b"") for line in self.body)
+
+    @property
+    def anchored(self) -> bool:
+        """Something shows where it belongs: a line that must match, or the start of the file."""
+        return self.start == 0 or self.has_context or any(line.startswith(b"-") for line in self.body)
+
+    @property
+    def lines(self) -> list[bytes]:
+        return [re.sub(r"\+\d+", f"+{self.new_start}", self.header).encode(), *self.body]
+
+    def __str__(self) -> str:
+        return f"hunk {self.number} ({self.header})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileChange:
+    old: str | None  # with its leading folders, such as a/; None for /dev/null
+    new: str | None
+    heading: tuple[bytes, ...]  # all that is no hunk, binary data included
+    hunks: tuple[Hunk, ...] = ()
+    by_git: bool = False
+    adds: bool = False
+    deletes: bool = False
+    moved: tuple[str, str] | None = None  # the names in the lines that announce a rename or a copy
+    copies: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.new or self.old or ""
+
+    @property
+    def needs_its_file(self) -> bool:
+        """A plain diff that starts from no lines makes the file if it is missing, as svn writes a new one."""
+        from_nothing = len(self.hunks) == 1 and self.hunks[0].start == 0
+        return not self.adds and (self.by_git or not from_nothing)
+
+    @property
+    def text(self) -> bytes:
+        return b"\n".join([*self.heading, *(line for hunk in self.hunks for line in hunk.lines), b""])
+
+
+@dataclass(frozen=True)
+class Commit:
+    """Changes that are applied together: one mail, or a whole plain diff."""
+
+    changes: tuple[FileChange, ...]
+    whole: tuple[FileChange, ...]  # before any hunk was left out
+
+
+@dataclass(frozen=True)
+class Patch:
+    path: Path
+    saved: bytes
+    commits: tuple[Commit, ...]
+
+    @property
+    def hunks(self) -> list[Hunk]:
+        return [hunk for commit in self.commits for change in commit.changes for hunk in change.hunks]
+
 
 def read(path: Path) -> Patch:
     return parse(path, loaders.read_bytes(path))
 
 
 def parse(path: Path, saved: bytes) -> Patch:
-    if saved.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise BadInput(f"{path}: saved as UTF-16, as PowerShell's `>` does; save it as UTF-8")
-    if re.search(rb"^\x1b\[[0-9;]*m(?:---|@@|diff) ", saved, re.M):
+    # Bytes that are no UTF-8 pass through, since a source file may be in any encoding.
+    text = loaders.decode(saved, path, "surrogateescape").encode(errors="surrogateescape")
+    if re.search(rb"^\x1b\[[0-9;]*m(?:---|@@|diff) ", text, re.M):
         raise BadInput(f"{path}: it has a terminal's colour codes; make it with `git diff --no-color`")
-    if b"\r" in saved and b"\n" not in saved:
+    if b"\r" in text and b"\n" not in text:
         raise BadInput(f"{path}: its lines end in CR alone; save it with LF line ends")
     commits, lines_before = [], 0
-    for piece in mails.split(saved.removeprefix(codecs.BOM_UTF8)):
+    for piece in filter(None, _NEXT_MAIL.split(text)):
         if changes := _changes_in(path, _with_plain_line_ends(piece), lines_before):
             commits.append(Commit(changes, changes))
         lines_before += piece.count(b"\n")
@@ -71,9 +154,9 @@ def _with_plain_line_ends(text: bytes) -> bytes:
 
 
 def _changes_in(path: Path, piece: bytes, lines_before: int) -> tuple[FileChange, ...]:
-    if not mails.is_mail(piece):
+    if not _is_mail(piece):
         return _Reader(path, piece, lines_before, is_mail=False).changes()
-    message, diff = mails.message_and_diff(path, piece)
+    message, diff = _message_and_diff(path, piece)
     message_lines = max(0, piece.count(b"\n") - diff.count(b"\n"))
     changes = _Reader(path, _with_plain_line_ends(diff), lines_before + message_lines, is_mail=True).changes()
     if not changes and any(map(_INDENTED.match, message.split(b"\n"))):
@@ -129,7 +212,7 @@ class _Reader:
         if self._peek(1).endswith(b" ") and b"\t" not in self._peek(1):
             raise self._error("its lines end in added spaces, as text copied from a terminal does")
         self._index += 2
-        return diff_names.of_side(self._peek(-2)), diff_names.of_side(self._peek(-1))
+        return _name_in_side(self._peek(-2)), _name_in_side(self._peek(-1))
 
     def _plain_change(self) -> FileChange:
         heading = (self._peek(), self._peek(1))
@@ -139,8 +222,8 @@ class _Reader:
             new=new,
             heading=heading,
             hunks=self._hunks(new or old or ""),
-            adds=old is None or diff_names.is_dated_1970(heading[0]),
-            deletes=new is None or diff_names.is_dated_1970(heading[1]),
+            adds=old is None or _is_dated_1970(heading[0]),
+            deletes=new is None or _is_dated_1970(heading[1]),
         )
 
     def _git_change(self) -> FileChange:
@@ -152,10 +235,10 @@ class _Reader:
         if any(value.endswith(b"160000") for name, value in facts.items() if name == "index" or "mode" in name):
             raise self._error("a patch cannot change a submodule")
         verb = "copy" if "copy from" in facts else "rename"
-        source, target = (diff_names.unquoted(facts.get(f"{verb} {end}", b"")) for end in ("from", "to"))
+        source, target = (_unquoted(facts.get(f"{verb} {end}", b"")) for end in ("from", "to"))
         has_sides, is_binary = self._at_sides(), self._peek() == b"GIT binary patch"
         sides = self._sides() if has_sides else (source, target)
-        old, new = diff_names.of_git_heading(self._lines[first], sides[0] or "", sides[1] or "")
+        old, new = _names_in_git_heading(self._lines[first], sides[0] or "", sides[1] or "")
         if is_binary:
             self._pass_binary_data()
         elif not has_sides and not _needs_no_content(facts):
@@ -237,3 +320,59 @@ def _needs_no_content(facts: dict[str, bytes]) -> bool:
     blobs = facts.get("index", b"").split(b" ")[0].split(b"..")
     is_empty = all(not blob.strip(b"0") or any(each.startswith(blob[:16]) for each in _EMPTY_BLOBS) for blob in blobs)
     return is_empty and bool(facts.keys() - {"index"})
+
+
+def _is_mail(piece: bytes) -> bool:
+    headers = BytesHeaderParser().parsebytes(piece)
+    return any(name in headers for name in ("From", "Subject", "Content-Transfer-Encoding"))
+
+
+def _message_and_diff(path: Path, mail: bytes) -> tuple[bytes, bytes]:
+    """As `git am` takes them: both are decoded, and the diff may have been an attachment."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        done = git.run_alone(["mailinfo", "-n", "message", "diff"], mail, folder)
+        if done.returncode:
+            raise BadInput(f"{path}: git cannot read this mail", done.stderr.decode(errors="replace").splitlines()[:6])
+        return (folder / "message").read_bytes(), (folder / "diff").read_bytes()
+
+
+def _unquoted(written: bytes) -> str:
+    """git quotes a name as C does, and Python reads those escapes."""
+    quoted = _QUOTED.fullmatch(written)
+    return os.fsdecode(quoted[1].decode("unicode_escape").encode("latin-1") if quoted else written)
+
+
+def _name_in_side(line: bytes) -> str | None:
+    """The name in a `---` or `+++` line. None for /dev/null."""
+    name = _unquoted(_DATE_AFTER_SPACES.sub(b"", line[4:].split(b"\t")[0]))
+    return None if name == "/dev/null" else name
+
+
+def _is_dated_1970(line: bytes) -> bool:
+    """`diff -N` gives a missing file the first moment of 1970, in the local time zone."""
+    date = re.search(rb"\t(1969-12-31|1970-01-01) (\d\d):(\d\d):00(?:\.0+)? ([-+])(\d\d):?(\d\d)$", line)
+    if not date:
+        return False
+    minutes = int(date[2]) * 60 + int(date[3]) - (24 * 60 if date[1] == b"1969-12-31" else 0)
+    offset = int(date[5]) * 60 + int(date[6])
+    return minutes == (offset if date[4] == b"+" else -offset)
+
+
+def _names_in_git_heading(line: bytes, old_ending: str, new_ending: str) -> tuple[str, str]:
+    """Names may hold spaces, so they part where they agree best with the other lines and with each other."""
+    both = line.removeprefix(b"diff --git ")
+    spaces = [space.start() for space in re.finditer(b" ", both)][:_MOST_SPACES]
+    pairs = [(_unquoted(both[:space]), _unquoted(both[space + 1 :])) for space in spaces]
+
+    def agreement(pair: tuple[str, str]) -> tuple[bool, int]:
+        old, new = pair
+        return old.endswith(old_ending) and new.endswith(new_ending), shared_ending(old, new)
+
+    return max(pairs, key=agreement, default=("", ""))
+
+
+def shared_ending(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many items the two have in common at their ends."""
+    pairs = enumerate(zip(reversed(one), reversed(other), strict=False))
+    return next((count for count, (left, right) in pairs if left != right), min(len(one), len(other)))

@@ -1,11 +1,13 @@
-"""Commits of a remote repository, as plain folders in the cache."""
+"""Runs git: a remote repository's commits as plain folders in the cache, and a bisection among them."""
 
 import os
 import re
+import shutil
+import subprocess
 from pathlib import Path
+from typing import Literal
 
-from turncheck.builds import vocabularies
-from turncheck.builds.tree import Tree, seal_tree, stored_tree
+from turncheck.builds.tree import VOCABULARIES, Tree, seal_tree, stored_tree
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.system import digests, paths, process, progress, redaction
 from turncheck.system.printable import without_credentials
@@ -15,6 +17,8 @@ _FETCH_BRANCHES = ("fetch", "--quiet", "--force", "--tags", "--update-head-ok", 
 _REF = re.compile(r"^refs/\S+$", re.M)
 _OF_A_PULL_REQUEST = re.compile(r"refs/(remotes/([^/]+/)?)?(pull|pr|pull-requests|merge-requests|changes)/")
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # set inside git's hooks
+
+Mark = Literal["old", "new", "skip"]
 
 
 def environment() -> dict[str, str]:
@@ -73,7 +77,12 @@ class Remote:
                 self._git(*_FETCH_BRANCHES, "--filter=blob:none")
             return bool(_REF.search(self._try(*holders, "refs/heads", "refs/tags") or ""))
 
-    def export(self, commit: str) -> Tree:
+    def merge_base(self, one: str, other: str) -> str | None:
+        with paths.locked(self.clone):
+            return self._try("merge-base", one, other)
+
+    def export(self, commit: str, vocabularies: str | None) -> tuple[Tree, Path]:
+        """Its tree, and the folder with its files that match the pattern `vocabularies`."""
         entry = _export_of(commit)
         with paths.locked(self.clone):
             paths.claim(entry)
@@ -87,10 +96,13 @@ class Remote:
                 self._git("clean", "-ffdxq")
                 with paths.replacing_folder(entry) as draft:
                     Tree.read(self.clone).copy_to(draft / "tree")
-                    vocabularies.copy(self.clone, draft)
+                    (draft / VOCABULARIES).mkdir()
+                    for file in self.clone.glob(vocabularies) if vocabularies else ():
+                        if file.resolve() == file:  # a link could lead to any file of the user's
+                            shutil.copyfile(file, draft / VOCABULARIES / file.name)
                     seal_tree(draft)
                 found = Tree.read(entry / "tree")
-        return found
+        return found, entry / VOCABULARIES
 
     def _prepare(self) -> None:
         self.clone.mkdir(exist_ok=True)
@@ -125,15 +137,82 @@ class Remote:
         code, output = self._run(arguments)
         if code:
             raise BrokenEnvironment(
-                f"git {arguments[0]} failed for {self.shown}; if its copy is damaged, `turncheck clean` mends that",
+                f"git {arguments[0]} failed for {self.shown}; if its copy is damaged, `turncheck clean` fixes that",
                 output.splitlines()[-6:],
             )
         return output
 
 
-def vocabularies_of(commit: str) -> dict[str, Path]:
-    return vocabularies.in_folder(_export_of(commit) / vocabularies.KEPT_IN)
+def head_of(folder: Path) -> str | None:
+    if not (folder / ".git").exists():  # a repository further up is another project's
+        return None
+    code, output = process.output_of(["git", "-C", str(folder), "rev-parse", "--verify", "HEAD"], environment())
+    found = re.search("^[0-9a-f]{40,64}$", output, re.MULTILINE)
+    return found[0] if found and not code else None
 
 
 def _export_of(commit: str) -> Path:
     return paths.cache_folder("sources") / commit
+
+
+class Bisection:
+    """git's own bisect, in a scratch repository that only borrows a clone's commits."""
+
+    def __init__(self, remote: Remote, folder: Path) -> None:
+        self._folder = folder
+        self._git("init", "--bare", "--quiet")
+        (folder / "objects/info/alternates").write_text(f"{remote.clone / '.git/objects'}\n", encoding="utf-8")
+        self.found: list[str] = []  # at the end: the first new commit, or those that it may be
+
+    def is_ancestor(self, one: str, other: str) -> bool:
+        return self._git("merge-base", "--is-ancestor", one, other, may_exit=1)[0] == 0
+
+    def count(self, old: str, new: str) -> int:
+        return int(self._git("rev-list", "--count", f"{old}..{new}")[1])
+
+    def subject(self, commit: str) -> str:
+        return self._git("log", "-1", "--no-show-signature", "--format=%s", commit)[1].strip()
+
+    def start(self, old: str, new: str) -> str | None:
+        """This and `mark` return the commit to judge next."""
+        self._git("update-ref", "--no-deref", "HEAD", new)
+        return self._step("start", "--no-checkout", "--term-old=old", "--term-new=new", new, old)
+
+    def mark(self, commit: str, mark: Mark) -> str | None:
+        return self._step(mark, commit)
+
+    def _step(self, *arguments: str) -> str | None:
+        code, output = self._git("bisect", *arguments, may_exit=2)
+        if code or re.search(r"^[0-9a-f]{40,} is the first '?new'? commit", output, re.M):
+            self.found = self._git("rev-list", "refs/bisect/new", "--not", "--glob=refs/bisect/old-*")[1].split()
+            self.found = self.found if code else self.found[:1]
+            return None
+        return self._git("rev-parse", "BISECT_HEAD")[1].strip()
+
+    def _git(self, *arguments: str, may_exit: int = 0) -> tuple[int, str]:
+        code, output = process.output_of(["git", "--git-dir", str(self._folder), *arguments], environment())
+        # At its end bisect shows the commit's changes, for which a clone without old contents has too little.
+        if code not in (0, may_exit) and " is the first " not in output:
+            raise BrokenEnvironment(f"git {arguments[0]} failed", output.splitlines()[-6:])
+        return code if code == may_exit else 0, output
+
+
+def run_alone(arguments: list[str], text: bytes, folder: Path) -> subprocess.CompletedProcess[bytes]:
+    """For commands that need no repository.
+
+    Neither the user's settings nor a repository around `folder` may loosen or redirect the command.
+    """
+    alone = {
+        "GIT_CEILING_DIRECTORIES": str(folder.parent),
+        "GIT_CONFIG_GLOBAL": os.devnull,
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_CONFIG_COUNT": "0",
+        "GIT_CONFIG_PARAMETERS": "",
+        "GIT_DIFF_OPTS": "",
+        "GIT_ATTR_NOSYSTEM": "1",
+    }
+    command = ["git", "-c", f"core.attributesFile={os.devnull}", *arguments]
+    try:
+        return subprocess.run(command, input=text, cwd=folder, env=environment() | alone, capture_output=True)
+    except FileNotFoundError:
+        raise BrokenEnvironment("git applies the patches, and is not installed") from None

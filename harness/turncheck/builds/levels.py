@@ -5,14 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from turncheck.builds.changes import FileChange
-from turncheck.builds.diff_names import shared_ending
+from turncheck.builds.diffs import FileChange, shared_ending
 
 _DEEPEST = 32
 
 
 @dataclass(frozen=True)
-class Reading:
+class Names:
     """A diff's names at one level."""
 
     level: int
@@ -32,7 +31,7 @@ def files_of(change: FileChange, level: int) -> tuple[str, str] | None:
     return (name, name) if name else None
 
 
-def reading(changes: Sequence[FileChange], level: int) -> Reading | None:
+def names_at(changes: Sequence[FileChange], level: int) -> Names | None:
     needed: list[str] = []
     named: dict[str, None] = {}
     for change in changes:
@@ -41,7 +40,7 @@ def reading(changes: Sequence[FileChange], level: int) -> Reading | None:
         if change.needs_its_file and files[0] not in named:
             needed.append(files[0])
         named |= dict.fromkeys(files)
-    return Reading(level, tuple(needed), tuple(named))
+    return Names(level, tuple(needed), tuple(named))
 
 
 def plausible(changes: Sequence[FileChange], source: Collection[str]) -> list[int]:
@@ -52,13 +51,13 @@ def plausible(changes: Sequence[FileChange], source: Collection[str]) -> list[in
         return []
     if stated is not None and _is_certain(changes, stated):
         return [stated]
-    readings = [each for level in range(_DEEPEST) if (each := reading(changes, level))]
-    if not any(each.needed for each in readings):
-        return _for_new_files(readings, stated, source)
+    candidates = [each for level in range(_DEEPEST) if (each := names_at(changes, level))]
+    if not any(each.needed for each in candidates):
+        return _for_new_files(candidates, stated, source)
     is_absolute = all(change.name.startswith(("/", "../")) for change in changes)
     fitting = [
         each.level
-        for each in readings
+        for each in candidates
         if all(name in source for name in each.needed)
         # A bare name that is left after further folders were dropped is likely a namesake.
         and (is_absolute or each.level <= max(1, stated or 0) or any("/" in name for name in each.needed))
@@ -105,13 +104,13 @@ def _is_certain(changes: Sequence[FileChange], level: int) -> bool:
     return all(re.fullmatch(r"\w", prefix) for change in changes for prefix in _prefixes(change, level))
 
 
-def _for_new_files(readings: list[Reading], stated: int | None, source: Collection[str]) -> list[int]:
+def _for_new_files(candidates: list[Names], stated: int | None, source: Collection[str]) -> list[int]:
     """Only the folders that new files go into can show the level."""
     folders = {str(folder) for name in source for folder in PurePosixPath(name).parents} - {"."}
-    fitting = [each.level for each in readings if any(name.split("/")[0] in folders for name in each.named)]
+    fitting = [each.level for each in candidates if any(name.split("/")[0] in folders for name in each.named)]
     if stated:
         return [stated] if not fitting or stated in fitting else []
-    return fitting or ([readings[0].level] if len(readings) == 1 else [])
+    return fitting or ([candidates[0].level] if len(candidates) == 1 else [])
 
 
 def _old_name_is_another_file(change: FileChange, level: int, source: Collection[str]) -> bool:

@@ -1,18 +1,21 @@
-"""Applies a patch series exactly, or refuses it. The source's own files are never written."""
+"""Applies a patch series exactly, whole or some of its hunks, or refuses it. The source's files are never written."""
 
 import bisect
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from turncheck.builds import git_tools, levels
-from turncheck.builds.changes import Commit, FileChange, Patch
+from turncheck.builds import git, levels
+from turncheck.builds.diffs import Commit, FileChange, Hunk, Patch
 from turncheck.builds.tree import Tree
 from turncheck.errors import AlreadyApplied, BadInput
 
 _FROM_THE_ROOT = "make the patch with `git diff` in the source's root"
+
+_Gaps = list[tuple[int, int]]  # each hunk that is left out of a file: its line there, and its growth
+_NOT_OF_THE_CONTENT = (b"diff --git ", b"old mode ", b"new mode ", b"rename ", b"copy ")
 
 
 class _Refused(BadInput):
@@ -46,29 +49,29 @@ class _Workbench:
 
     tree: Tree
     commit: Commit
-    reading: levels.Reading
+    names: levels.Names
     folder: Path
 
     @classmethod
     def set_up(cls, tree: Tree, commit: Commit, level: int, scratch: Path) -> "_Workbench":
-        if not (reading := levels.reading(commit.changes, level)):
+        if not (names := levels.names_at(commit.changes, level)):
             raise _Refused(f"its file names do not agree with each other; {_FROM_THE_ROOT}")
         folder = Path(tempfile.mkdtemp(dir=scratch))
-        Tree({name: tree.files[name] for name in reading.named if name in tree.files}).copy_to(folder)
-        return cls(tree, commit, reading, folder)
+        Tree({name: tree.files[name] for name in names.named if name in tree.files}).copy_to(folder)
+        return cls(tree, commit, names, folder)
 
     def git_apply(self, changes: Sequence[FileChange], *options: str) -> subprocess.CompletedProcess[bytes]:
-        arguments = ["apply", "--whitespace=nowarn", f"-p{self.reading.level}", *options]
+        arguments = ["apply", "--whitespace=nowarn", f"-p{self.names.level}", *options]
         if _was_made_without_context(self.commit):
             arguments.append("--unidiff-zero")
-        return git_tools.run(arguments, b"".join(change.text for change in changes), self.folder)
+        return git.run_alone(arguments, b"".join(change.text for change in changes), self.folder)
 
     def accepts(self, changes: Sequence[FileChange]) -> bool:
         return self.git_apply(changes, "--check").returncode == 0
 
     def result(self) -> Tree:
         """git saw only a part of the source, so this checks what it would have checked of the rest."""
-        named = set(self.reading.named)
+        named = set(self.names.named)
         untouched = {name: file for name, file in self.tree.files.items() if name not in named}
         written = Tree.read(self.folder, everything=True).files
         for name in sorted(named - written.keys()):
@@ -95,12 +98,12 @@ def _apply(tree: Tree, commit: Commit, scratch: Path) -> Tree:
     if not plausible:
         raise _Refused(f"nothing shows which of the leading folders in its names are the source's; {_FROM_THE_ROOT}")
     bench, *others = (_Workbench.set_up(tree, commit, level, scratch) for level in plausible)
-    if missing := [name for name in bench.reading.needed if name not in tree.files]:
+    if missing := [name for name in bench.names.needed if name not in tree.files]:
         raise _Refused(f"this source has no file {missing[0]}, or leaves it out as no part of a build")
-    _refuse_joined_diffs(commit, bench.reading.level)
+    _refuse_joined_diffs(commit, bench.names.level)
     for other in others:
         if other.accepts(commit.changes) and bench.accepts(commit.changes):
-            raise _Refused(f"it fits both {bench.reading.named[0]} and {other.reading.named[0]}; {_FROM_THE_ROOT}")
+            raise _Refused(f"it fits both {bench.names.named[0]} and {other.names.named[0]}; {_FROM_THE_ROOT}")
     done = bench.git_apply(commit.changes)
     if done.returncode:
         raise _Refused(_first_misfit(bench), done.stderr.decode(errors="replace").splitlines()[:6])
@@ -132,7 +135,7 @@ def _first_misfit(bench: _Workbench) -> str:
         return "git cannot write its files"
     index, count = ends[place]
     change = changes[index]
-    old, new = levels.files_of(change, bench.reading.level) or ("", "")
+    old, new = levels.files_of(change, bench.names.level) or ("", "")
     if (change.adds or old != new) and new in bench.tree.files:
         return f"this source already has {new}"
     if change.adds or not change.hunks:
@@ -158,3 +161,45 @@ def _can_be_undone(tree: Tree, patch: Patch, scratch: Path) -> bool:
     except _Refused:
         return False
     return True
+
+
+def with_only(patch: Patch, wanted: Collection[Hunk]) -> Patch:
+    """Renames, copies and changes of mode stay in, because later hunks may need them."""
+    gaps: dict[str, _Gaps] = {}
+    never_added: set[str] = set()
+    commits = []
+    for commit in patch.commits:
+        kept = []
+        earlier = dict(gaps)
+        for change in commit.changes:
+            old, new = change.moved or (_own_name(change), _own_name(change))
+            inherited = [] if change.adds else (earlier if change.moved else gaps).get(old, [])
+            hunks, gaps[new] = _renumbered(change, wanted, inherited)
+            if not hunks and (old in never_added or (change.adds and change.hunks)):
+                never_added.add(new)
+            elif hunks or not change.hunks:
+                never_added.discard(new)
+                kept.append(replace(change, hunks=hunks))
+            elif len(heading := tuple(line for line in change.heading if line.startswith(_NOT_OF_THE_CONTENT))) > 1:
+                kept.append(replace(change, heading=heading, hunks=()))
+        if kept:
+            commits.append(replace(commit, changes=tuple(kept)))
+    return replace(patch, commits=tuple(commits))
+
+
+def _own_name(change: FileChange) -> str:
+    """Without git's prefix, as the lines that announce a rename have it."""
+    return change.name if change.old == change.new else change.name.partition("/")[2] or change.name
+
+
+def _renumbered(change: FileChange, wanted: Collection[Hunk], inherited: _Gaps) -> tuple[tuple[Hunk, ...], _Gaps]:
+    """git starts its search at a hunk's new line number, which counted the hunks that are now left out."""
+    gaps = [(line + sum(hunk.growth for hunk in change.hunks if hunk.start < line), size) for line, size in inherited]
+    kept = []
+    for hunk in change.hunks:
+        if hunk in wanted:
+            shift = sum(growth for line, growth in gaps if line < hunk.new_start)
+            kept.append(replace(hunk, new_start=max(0, hunk.new_start - shift)))
+        else:
+            gaps.append((hunk.new_start, hunk.growth))
+    return tuple(kept), gaps

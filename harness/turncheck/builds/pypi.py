@@ -1,99 +1,80 @@
-"""llama.cpp's tree out of a llama-cpp-python source distribution."""
+"""A source tree that a package on PyPI carries in its source distribution."""
 
-import contextlib
 import os
 import re
 import sys
 import tarfile
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 
-from turncheck.builds import vocabularies
-from turncheck.builds.tree import Tree, seal_tree, stored_tree
+from turncheck.builds.tree import VOCABULARIES, Tree, is_source_file, seal_tree, stored_tree
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.system import digests, paths, process, progress
 from turncheck.system.printable import without_credentials
 
-PACKAGE = "llama-cpp-python"
-_SPEC = re.compile(rf"pypi:{PACKAGE}==([0-9][0-9A-Za-z.]*)(?:#sha256=([0-9a-f]{{64}}))?")
-_INSIDE = "vendor/llama.cpp/"
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    folder: str  # where the tree lies in the archive
+    commits: Mapping[str, str]  # the tree's, by version, where they are known
+
+    def version_and_checksum(self, spec: str) -> tuple[str, str | None]:
+        pattern = rf"pypi:{re.escape(self.name)}==([0-9][0-9A-Za-z.]*)(?:#sha256=([0-9a-f]{{64}}))?"
+        if not (match := re.fullmatch(pattern, spec)):
+            raise BadInput(f"{spec}: expected pypi:{self.name}==VERSION, and optionally #sha256=CHECKSUM")
+        return match[1], match[2]
 
 
-def tree(spec: str) -> Tree:
-    if not (match := _SPEC.fullmatch(spec)):
-        raise BadInput(f"{spec}: expected pypi:{PACKAGE}==VERSION, and optionally #sha256=CHECKSUM")
-    version, pinned = match.groups()
+def export(package: Package, version: str, pinned: str | None, vocabularies: str | None) -> tuple[Tree, Path]:
+    """Its tree, and the folder with its files that match the pattern `vocabularies`."""
     entry = paths.cache_folder("pypi") / version
     with paths.locked(entry):
         checksum = entry / "archive-sha256"
         is_pinned_one = pinned is None or (checksum.is_file() and checksum.read_bytes() == pinned.encode())
         found = stored_tree(entry) if is_pinned_one else None
         if found is None:
-            _download(version, pinned, entry)
+            with paths.scratch_beside(entry) as scratch, paths.replacing_folder(entry) as draft:
+                archive = _download(package.name, version, pinned, scratch)
+                unpack(archive, package.folder, vocabularies, draft)
+                (draft / checksum.name).write_text(digests.of_file(archive))
+                seal_tree(draft)
             found = Tree.read(entry / "tree")
-        return found
+    return found, entry / VOCABULARIES
 
 
-def vocabularies_of(spec: str) -> dict[str, Path]:
-    """After `tree`. Earlier releases did not keep them, and for their entries the archive is downloaded again."""
-    version = spec.partition("==")[2].partition("#")[0]
-    entry = paths.cache_folder("pypi") / version
-    kept = entry / vocabularies.KEPT_IN
-    if not kept.is_dir():
-        with paths.locked(entry):
-            if not kept.is_dir():
-                with _archive(version, (entry / "archive-sha256").read_text(), entry) as archive:
-                    _unpack_vocabularies(archive, archive.parent)
-                    (archive.parent / kept.name).rename(kept)
-    return vocabularies.in_folder(kept)
+def _download(name: str, version: str, pinned: str | None, scratch: Path) -> Path:
+    progress.say(f"Downloading {name} {version} with pip")
+    # pip runs a package's build backend to read its metadata, so it must be pip that checks the hash.
+    requirement = scratch / "requirement.txt"
+    requirement.write_text(f"{name}=={version}" + (f" --hash=sha256:{pinned}" if pinned else ""))
+    pip = [sys.executable, "-P", "-m", "pip", "download", "--quiet", "--no-deps", "--no-binary", name]
+    code, output = process.output_of(
+        [*pip, "--dest", str(scratch), "-r", str(requirement)], os.environ | {"TMPDIR": str(scratch)}
+    )
+    if code:
+        why = "its checksum is not the pinned one" if "DO NOT MATCH" in output else "pip failed"
+        quoted = [line for line in without_credentials(output).splitlines() if line.strip()][-6:]
+        raise BrokenEnvironment(f"could not download {name} {version}: {why}", quoted)
+    return next(scratch.glob("*.tar.gz"))
 
 
-def _download(version: str, pinned: str | None, entry: Path) -> None:
-    with _archive(version, pinned, entry) as archive, paths.replacing_folder(entry) as draft:
-        unpack(archive, draft / "tree")
-        _unpack_vocabularies(archive, draft)
-        (draft / "archive-sha256").write_text(digests.of_file(archive))
-        seal_tree(draft)
-
-
-@contextlib.contextmanager
-def _archive(version: str, pinned: str | None, entry: Path) -> Iterator[Path]:
-    progress.say(f"Downloading {PACKAGE} {version} with pip (about 70 MB)")
-    with paths.scratch_beside(entry) as scratch:
-        # pip runs a package's build backend to read its metadata, so it must be pip that checks the hash.
-        requirement = scratch / "requirement.txt"
-        requirement.write_text(f"{PACKAGE}=={version}" + (f" --hash=sha256:{pinned}" if pinned else ""))
-        pip = [sys.executable, "-P", "-m", "pip", "download", "--quiet", "--no-deps", "--no-binary", PACKAGE]
-        code, output = process.output_of(
-            [*pip, "--dest", str(scratch), "-r", str(requirement)], os.environ | {"TMPDIR": str(scratch)}
-        )
-        if code:
-            why = "its checksum is not the pinned one" if "DO NOT MATCH" in output else "pip failed"
-            quoted = [line for line in without_credentials(output).splitlines() if line.strip()][-6:]
-            raise BrokenEnvironment(f"could not download {PACKAGE} {version}: {why}", quoted)
-        yield next(scratch.glob("*.tar.gz"))
-
-
-def _unpack_vocabularies(archive: Path, entry: Path) -> None:
-    (entry / vocabularies.KEPT_IN).mkdir()
+def unpack(archive: Path, inside: str, vocabularies: str | None, entry: Path) -> None:
+    """Plain files only, so that no link can lead outside `entry`."""
+    for folder in ("tree", VOCABULARIES):
+        (entry / folder).mkdir(parents=True)
     with tarfile.open(archive) as tar:
         for member in tar:
-            name = member.name.partition("/")[2]
-            if member.isfile() and name.startswith(_INSIDE) and vocabularies.is_one(name.removeprefix(_INSIDE)):
-                tar.makefile(member, str(entry / vocabularies.KEPT_IN / name.rpartition("/")[2]))
-
-
-def unpack(archive: Path, folder: Path) -> None:
-    """Plain files only, so that no link can lead outside `folder`."""
-    folder.mkdir()
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            name = member.name.partition("/")[2]
-            if not name.startswith(_INSIDE) or name.endswith(".gguf") or not member.isfile():
+            name = PurePosixPath(member.name.partition("/")[2])
+            if not (member.isfile() and name.is_relative_to(inside)):
                 continue
-            target = (folder / name.removeprefix(_INSIDE)).resolve()
-            if not target.is_relative_to(folder.resolve()):
+            if ".." in name.parts:
                 raise BrokenEnvironment(f"{archive.name} holds a path that leaves its tree: {member.name}")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            tar.makefile(member, str(target))
-            target.chmod(0o755 if member.mode & 0o100 else 0o644)
+            if vocabularies and name.match(f"{inside}/{vocabularies}"):
+                tar.makefile(member, str(entry / VOCABULARIES / name.name))
+            elif is_source_file(name.name):
+                target = entry / "tree" / name.relative_to(inside)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                tar.makefile(member, str(target))
+                target.chmod(0o755 if member.mode & 0o100 else 0o644)

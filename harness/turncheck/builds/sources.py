@@ -1,27 +1,41 @@
 """Turns what a user calls a source into a tree."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from turncheck.builds import git, pypi, vocabularies
+from turncheck.builds import git, pypi
 from turncheck.builds.git import Remote
 from turncheck.builds.tree import Tree
 from turncheck.errors import BadInput
-from turncheck.system import paths, process
 
-FORMS = "a directory, git+URL@REF, pr:NUMBER or pypi:llama-cpp-python==VERSION"
 # The `@` of `ssh://git@host` and `git@host:path` belongs to the URL.
 _GIT = re.compile(r"git\+((?:\w+://[^/]*|[^/@:]+@[^/@:]+:)?[^@]+)(?:@(.+))?")
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """Where a runtime's source is published."""
+
+    repository: str = ""  # has its pull requests
+    package: pypi.Package | None = None
+    # A pattern of its real tokenizers. They are model files, and so no part of a tree or of a build's key.
+    vocabularies: str | None = None
+
+    @property
+    def forms(self) -> str:
+        if self.package is None:
+            return "a directory, git+URL@REF or pr:NUMBER"
+        return f"a directory, git+URL@REF, pr:NUMBER or pypi:{self.package.name}==VERSION"
 
 
 @dataclass(frozen=True)
 class Source:
     name: str  # pinned to a commit where there is one, so that it names the same tree later
     tree: Tree
+    commit: str | None = None  # that it stands on; a directory may hold changes on top
+    vocabularies: tuple[Path, ...] = ()
     untrusted_against: "Source | None" = None  # for a pull request's head: the base, which may be trusted
-    vocabularies: Callable[[], dict[str, Path]] = field(default=dict, compare=False)  # by name
 
 
 NOTHING = Source("nothing", Tree({}))
@@ -31,29 +45,31 @@ def is_source(spec: str) -> bool:
     return spec.startswith(("git+", "pr:", "pypi:")) or Path(spec).expanduser().is_dir()
 
 
-def read(spec: str, repo: str) -> Source:
-    if spec.startswith("pypi:"):
-        return Source(spec, pypi.tree(spec), vocabularies=lambda: pypi.vocabularies_of(spec))
+def read(spec: str, upstream: Upstream) -> Source:
+    if spec.startswith("pypi:") and (package := upstream.package):
+        version, checksum = package.version_and_checksum(spec)
+        tree, vocabularies = pypi.export(package, version, checksum, upstream.vocabularies)
+        return Source(spec, tree, package.commits.get(version), tuple(sorted(vocabularies.iterdir())))
     if spec.startswith("pr:"):
         if not re.fullmatch("pr:[0-9]{1,9}", spec):
             raise BadInput(f"{spec}: expected pr:NUMBER")
-        return pull_request(int(spec[3:]), repo)[1]
+        return pull_request(int(spec[3:]), upstream)[1]
     if match := _GIT.fullmatch(spec):
         remote = Remote(match[1])
-        return of_commit(remote, remote.commit(match[2] or "HEAD"))
+        return of_commit(remote, remote.commit(match[2] or "HEAD"), upstream)
     folder = Path(spec).expanduser()
     if not spec or not folder.is_dir():
-        raise BadInput(f"{spec}: not a source; expected {FORMS}")
-    return Source(
-        str(folder.resolve()), Tree.read(folder), vocabularies=lambda: vocabularies.in_folder(folder / "models")
-    )
+        raise BadInput(f"{spec}: not a source; expected {upstream.forms}")
+    found = sorted(folder.glob(upstream.vocabularies)) if upstream.vocabularies else []
+    plain_files = tuple(each for each in found if not each.is_symlink())
+    return Source(str(folder.resolve()), Tree.read(folder), git.head_of(folder), plain_files)
 
 
-def pull_request(number: int, repo: str, commits: str | None = None) -> tuple[Source, Source]:
+def pull_request(number: int, upstream: Upstream, commits: str | None = None) -> tuple[Source, Source]:
     """Its merge base and its head: as they are now, or as `commits`, BASE...HEAD, had them."""
-    remote = Remote(repo.removeprefix("git+"))
+    remote = Remote(upstream.repository.removeprefix("git+"))
     ends = remote.pull_request(number) if commits is None else _merge_base_and_head(remote, commits)
-    base, head = (at(remote, commit) for commit in ends)
+    base, head = (_exported(remote, commit, upstream) for commit in ends)
     return base, replace(head, untrusted_against=base)
 
 
@@ -62,20 +78,19 @@ def _merge_base_and_head(remote: Remote, commits: str) -> tuple[str, str]:
     if not (base and head):
         raise BadInput(f"--pr-commits {commits}: expected BASE...HEAD")
     base, head = remote.fetch(base), remote.fetch(head)
-    with paths.locked(remote.clone):
-        code, found = process.output_of(["git", "merge-base", base, head], git.environment(), remote.clone)
-    if code:
+    if not (found := remote.merge_base(base, head)):
         raise BadInput(f"--pr-commits {commits}: the two have no commit in common")
     return found.split()[-1], head
 
 
-def of_commit(remote: Remote, commit: str) -> Source:
+def of_commit(remote: Remote, commit: str, upstream: Upstream) -> Source:
     """It is untrusted, however it was named, unless the repository's owners have taken it."""
-    source = at(remote, commit)
-    return source if remote.has_taken(commit) else replace(source, untrusted_against=at(remote, remote.commit("HEAD")))
+    source = _exported(remote, commit, upstream)
+    if remote.has_taken(commit):
+        return source
+    return replace(source, untrusted_against=_exported(remote, remote.commit("HEAD"), upstream))
 
 
-def at(remote: Remote, commit: str) -> Source:
-    return Source(
-        f"git+{remote.shown}@{commit}", remote.export(commit), vocabularies=lambda: git.vocabularies_of(commit)
-    )
+def _exported(remote: Remote, commit: str, upstream: Upstream) -> Source:
+    tree, vocabularies = remote.export(commit, upstream.vocabularies)
+    return Source(f"git+{remote.shown}@{commit}", tree, commit, tuple(sorted(vocabularies.iterdir())))

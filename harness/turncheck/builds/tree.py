@@ -10,6 +10,7 @@ from turncheck.errors import BrokenEnvironment
 from turncheck.system import digests
 from turncheck.system.paths import MARKER
 
+VOCABULARIES = "vocabularies"  # the folder beside a cache entry's `tree`
 # What people keep in a checkout that is no source: history, earlier builds, environments, models.
 _SKIPPED_NAMES = {".git", "node_modules", "__pycache__"}
 _SKIPPED_SUFFIXES = (".gguf", ".safetensors", ".o")
@@ -83,13 +84,17 @@ def seal_tree(entry: Path) -> None:
 
 def stored_tree(entry: Path) -> Tree | None:
     """None if it is missing or damaged."""
-    if not ((entry / "digest").is_file() and (entry / "tree").is_dir()):
+    if not ((entry / "digest").is_file() and (entry / "tree").is_dir() and (entry / VOCABULARIES).is_dir()):
         return None
     found = Tree.read(entry / "tree")
     return found if (entry / "digest").read_bytes() == found.digest.encode() else None
 
 
+def is_source_file(name: str) -> bool:
+    return not (name in _SKIPPED_NAMES or name.endswith(_SKIPPED_SUFFIXES))
+
+
 def _is_skipped(path: Path) -> bool:
-    if path.name in _SKIPPED_NAMES or path.name.endswith(_SKIPPED_SUFFIXES):
+    if not is_source_file(path.name):
         return True
     return path.is_dir() and any((path / name).exists() for name in _SKIPPED_FOLDERS_HOLD)

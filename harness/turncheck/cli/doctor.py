@@ -4,7 +4,7 @@ from turncheck.cli import options, output
 
 
 def doctor(json: options.Json = False) -> None:
-    """Say what this machine can do, and how to mend what it cannot.
+    """Say what this machine can do, and how to fix what it cannot.
 
     \b
     Examples:
@@ -13,7 +13,7 @@ def doctor(json: options.Json = False) -> None:
     from turncheck.commands import doctor as job
     from turncheck.commands.clean import cache_size
 
-    found = list(job.abilities())
+    found = list(job.requirements())
     ready = job.can_verify(found)
     if json:
         listed = {each.name: vars(each) | {"remedy": None if each.ok else each.remedy} for each in found}
@@ -23,5 +23,5 @@ def doctor(json: options.Json = False) -> None:
             output.print_lines(f"{'yes' if each.ok else 'no':<4}{each.name:<9}{each.found}")
             if not each.ok or each.name == "cache":
                 output.print_lines(f"{'':<13}{each.remedy}")
-        output.print_lines(f"This machine {'can' if ready else 'cannot yet'} build and verify llama.cpp.")
+        output.print_lines(f"This machine {'can' if ready else 'cannot yet'} build and verify a server.")
     raise typer.Exit(0 if ready else 3)

@@ -1,7 +1,6 @@
 """`build`: one build, outside any run."""
 
 import tempfile
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,14 +9,14 @@ from turncheck.builds.builder import Build
 from turncheck.engine import sides
 from turncheck.runtimes import registry
 from turncheck.settings import Settings
-from turncheck.system import paths
+from turncheck.system import cache, paths
 
 
 def build(source: str, patches: Sequence[Path], settings: Settings) -> Build:
     runtime = registry.create(settings.runtime, settings)
     series = [diffs.read(each) for each in patches]
-    log = paths.cache_folder("logs") / f"build-{uuid.uuid4().hex[:8]}.log"
+    log = paths.new_entry("logs", "build-{}.log")
     with tempfile.TemporaryDirectory() as scratch:
         built = sides.build(sides.patched(sides.read_source(source, runtime), series, Path(scratch)), runtime, log)
-    log.unlink(missing_ok=True)  # a build that worked keeps its log beside its result
+    cache.remove(log)  # a build that worked keeps its log beside its result
     return built

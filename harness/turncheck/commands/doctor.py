@@ -1,53 +1,37 @@
-"""`doctor`: what this machine can do, and how to mend what it cannot."""
+"""`doctor`: what this machine can do, and how to fix what it cannot."""
 
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from turncheck.commands.clean import cache_size
 from turncheck.errors import BrokenEnvironment
+from turncheck.runtimes import registry
 from turncheck.system import cache, containers, machine, paths, process
+from turncheck.system.machine import Requirement
 
 ROOM_FOR_A_BUILD = 3 << 30
 
 
-@dataclass(frozen=True)
-class Ability:
-    name: str
-    ok: bool
-    found: str
-    remedy: str
-
-
-def abilities() -> Iterator[Ability]:
+def requirements() -> Iterator[Requirement]:
     git = _version(["git"])
-    yield Ability("git", bool(git), git or "not found", "install git, which applies patches")
+    yield Requirement("git", bool(git), git or "not found", "install git, which applies patches")
     compiler = _version(["sh", "-c", '${CXX:-c++} "$0"'])
     remedy = "install g++ or clang++, or use a container engine"
-    yield Ability("compiler", bool(compiler), compiler or "no C++ compiler answers", remedy)
+    yield Requirement("compiler", bool(compiler), compiler or "no C++ compiler answers", remedy)
     try:
         engine = containers.info()
         network = "a bridge" if containers.has_bridge() else "host networking"
-        yield Ability("engine", True, f"version {engine.get('ServerVersion')}, with {network}", "")
+        yield Requirement("engine", True, f"version {engine.get('ServerVersion')}, with {network}", "")
     except BrokenEnvironment as error:
         denied = "Permission denied" in "".join(error.quoted)
         remedy = "join the docker group" if denied else "start Docker or Podman, or set DOCKER_HOST"
-        yield Ability("engine", False, "none answers, so builds are native", remedy)
+        yield Requirement("engine", False, "none answers, so builds are native, and refused for pull requests", remedy)
     memory, cores = machine.available_memory(), machine.cores()
     found = f"{size_in_words(memory)} free and {cores} cores, for {machine.compile_jobs(cores, memory)} compile jobs"
-    yield Ability("memory", memory >= machine.BYTES_PER_COMPILER, found, "free 1.5 GiB for the compiler")
-    devices = machine.npu_devices()
-    usable = bool(devices) and all(os.access(each, os.R_OK | os.W_OK) for each in devices)
-    remedy = (
-        "join the group that owns it"
-        if devices
-        else "load the amdxdna driver; without an NPU, FLM runs on the null one"
-    )
-    yield Ability("npu", usable, ", ".join(map(str, devices)) or "no AMD NPU", remedy)
-    has_avx512 = machine.has_avx512()
-    remedy = "FLM's engine needs it, so judge FLM on another machine; llama.cpp does not"
-    yield Ability("avx512", has_avx512, "present" if has_avx512 else "this CPU lacks it", remedy)
+    yield Requirement("memory", memory >= machine.BYTES_PER_COMPILER, found, "free 1.5 GiB for the compiler")
+    for runtime in registry.RUNTIMES.values():
+        yield from runtime.requirements()
     root = paths.cache_root()
     existing = next(each for each in (root, *root.parents) if each.exists())
     free = shutil.disk_usage(existing).free
@@ -55,10 +39,10 @@ def abilities() -> Iterator[Ability]:
     found = f"{size_in_words(cache_size())} in {root}, {size_in_words(free) + ' free' if writable else 'not writable'}"
     limit = size_in_words(cache.limit())
     remedy = f"`turncheck clean` empties it, TURNCHECK_CACHE moves it, and TURNCHECK_CACHE_SIZE limits it ({limit})"
-    yield Ability("cache", writable and free >= ROOM_FOR_A_BUILD, found, remedy)
+    yield Requirement("cache", writable and free >= ROOM_FOR_A_BUILD, found, remedy)
 
 
-def can_verify(found: list[Ability]) -> bool:
+def can_verify(found: list[Requirement]) -> bool:
     ok = {each.name for each in found if each.ok}
     return {"git", "cache"} <= ok and bool({"compiler", "engine"} & ok)
 

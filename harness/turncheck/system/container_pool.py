@@ -19,7 +19,7 @@ from typing import Any
 from docker.utils.socket import SocketError, frames_iter
 
 from turncheck.system import containers, digests, paths, process
-from turncheck.system.masked_log import MaskedLog
+from turncheck.system.redaction import MaskedLog
 
 _COPIES = "/copies"
 # For a shell that reads its commands from turncheck. Each program gets an empty home, and what it leaves running is

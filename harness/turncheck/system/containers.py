@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import docker
 import psutil
@@ -22,9 +22,8 @@ from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.types import LogConfig, Mount, Ulimit
 
 from turncheck.errors import BrokenEnvironment
-from turncheck.settings import Engine
 from turncheck.system import paths, process, progress, reaper
-from turncheck.system.masked_log import MaskedLog
+from turncheck.system.redaction import MaskedLog
 
 NOBODY = 65534
 FAILURES = (DockerException, OSError)  # requests' errors are OSErrors
@@ -66,7 +65,7 @@ def client() -> docker.DockerClient:
     return engine
 
 
-def wanted(engine: Engine) -> bool:
+def wanted(engine: Literal["auto", "container", "native"]) -> bool:
     if engine == "native":
         return False
     try:
@@ -84,7 +83,7 @@ def explained(doing: str) -> Iterator[None]:
         yield
     except (StoreError, json.JSONDecodeError) as error:
         raise BrokenEnvironment(
-            f"a Docker credential helper failed when turncheck tried to {doing}; mend or remove `credsStore` or "
+            f"a Docker credential helper failed when turncheck tried to {doing}; fix or remove `credsStore` or "
             "`credHelpers` in Docker's config.json, or build with --engine native",
             [str(error)],
         ) from None

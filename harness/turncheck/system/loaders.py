@@ -1,21 +1,26 @@
-"""Reads the YAML files that users write, and names the file, line and field of each mistake."""
+"""Reads users' text, JSON and YAML files, and names the file, line and field of each mistake."""
 
 import difflib
 import json
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
+import webencodings
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
+from xopen import xopen
 
 from turncheck.errors import BadInput, Mistakes
-from turncheck.system.strict import FieldError, Strict, Where
+from turncheck.system.strict import FieldError, Strict, Where, as_list
 
 MAX_BYTES = 16 << 20
+PIECE_BYTES = 1 << 18
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # counted with aliases expanded
 MAX_MISTAKES = 50  # that are listed
@@ -41,11 +46,31 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
     return data
 
 
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES, errors: str = "strict") -> str:
+    return decode(read_bytes(path, limit), path, errors)
+
+
+def decode(data: bytes, path: Path, errors: str = "strict") -> str:
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
+        return "".join(_decoded([data], errors))
     except UnicodeDecodeError as error:
         raise BadInput(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+
+
+def pieces(file: str, errors: str = "replace") -> Iterator[str]:
+    """The text of a file of any size, compressed or not. `file` may be - for standard input."""
+    try:
+        with xopen(file, "rb", threads=0) as opened:
+            yield from _decoded(iter(partial(opened.read, PIECE_BYTES), b""), errors)
+    except UnicodeDecodeError:
+        raise BadInput(f"{file}: not UTF-8 text; save it as UTF-8") from None
+    except Exception as error:  # each decompressor has error types of its own
+        raise BadInput(f"{file}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _decoded(chunks: Iterable[bytes], errors: str) -> Iterator[str]:
+    """UTF-8, unless a byte-order mark says UTF-16."""
+    return map(str, webencodings.iter_decode(chunks, "utf-8", errors)[0])
 
 
 def read_json(path: Path) -> Any:
@@ -144,8 +169,8 @@ class _Reader:
             if isinstance(node, yaml.MappingNode) and node.flow_style and _is_unquoted(value) and not value.value:
                 self._bare_keys.add(place)
             content = self._value(loader, value, place, types if merges else _types_inside(types, key.value))
-            if merges and isinstance(content, dict):
-                merged = content
+            if merges and all(isinstance(each, dict) for each in as_list(content)):
+                merged = dict(ChainMap(*as_list(content)))
             else:
                 own[key.value] = content
         return merged | own

@@ -2,11 +2,20 @@
 
 import os
 import socket
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 BYTES_PER_COMPILER = 1536 << 20
+
+
+@dataclass(frozen=True)
+class Requirement:
+    name: str
+    ok: bool
+    found: str
+    remedy: str
 
 
 def cores() -> int:
@@ -39,17 +48,3 @@ def is_free(port: int) -> bool:
         except OSError:
             return False
     return True
-
-
-def has_avx512() -> bool:
-    cpuinfo = Path("/proc/cpuinfo")
-    return cpuinfo.exists() and "avx512f" in cpuinfo.read_text().split()
-
-
-def npu_devices() -> list[Path]:
-    """AMD's only: Intel's NPUs appear under /dev/accel too."""
-    return [
-        Path("/dev/accel") / each.name
-        for each in sorted(Path("/sys/class/accel").glob("accel*"))
-        if (each / "device/driver").resolve().name == "amdxdna"
-    ]

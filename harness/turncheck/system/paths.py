@@ -6,6 +6,7 @@ import functools
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -43,7 +44,7 @@ def _enter(root: Path) -> BinaryIO:
     root.mkdir(parents=True, exist_ok=True)
     marker = (root / MARKER).open("ab")
     if _is_alone(marker):
-        for left in list(cache.drafts(root)):
+        for left in cache.drafts(root):
             shutil.rmtree(left, ignore_errors=True)
     fcntl.flock(marker, fcntl.LOCK_SH)
     atexit.register(_leave, root, marker, limit)
@@ -77,6 +78,13 @@ def claim(entry: Path) -> None:
     """Marks a cache entry as turncheck's, and as just used."""
     cache.claim(entry)
     _used.add(entry)
+
+
+def new_entry(kind: str, name: str) -> Path:
+    """A claimed path in the cache that no other run has. `name` holds {} for its random part."""
+    entry = cache_folder(kind) / name.format(uuid.uuid4().hex[:8])
+    claim(entry)
+    return entry
 
 
 def shipped(name: str) -> Path:

@@ -1,11 +1,18 @@
-"""Makes anyone's text safe to show on one line of a terminal or a CI log."""
+"""Makes anyone's text safe to show: on one line of a terminal or a CI log, and without this machine's paths."""
 
 import re
+from collections.abc import Iterable
 
 from turncheck.system.redaction import COLOUR, masked, masked_slice
 
 # Control characters, line separators, direction overrides, and what XML or UTF-8 cannot carry.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+_ROUTE = r"(?:v1|api|slots|chat)/"  # of a server's API
+_QUOTED = rf"""(?<=')/(?!{_ROUTE})[^'\n]*(?=')|(?<=")/(?!{_ROUTE})[^"\n]*(?=")"""
+# A slash inside a word or a web address starts no path.
+_BARE = rf"""(?:(?<![\w.:/<~)\]-])|(?<=file://)|(?<=\w:))/(?!{_ROUTE})(?:[^\s/'"]+/)+[^\s/'",;)]*"""
+_PATH = re.compile(f"{_QUOTED}|{_BARE}")
 
 
 def printable(text: str) -> str:
@@ -40,3 +47,21 @@ def shape(line: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def without_paths(text: str) -> str:
+    return _PATH.sub("", text)
+
+
+def without_folders(text: str, known: Iterable[str] = ()) -> str:
+    """Keeps only the last name of each path. A path with a space in it must be quoted, or among the `known`."""
+    text = masked(text)  # a secret with a slash in it would not be recognised once it is cut
+    for path in sorted(known, key=len, reverse=True):
+        if " " in path and path.startswith("/"):
+            text = text.replace(path, f"/folder/{path.rpartition('/')[2]}")
+    return _PATH.sub(lambda found: _last_name(found[0]), text)
+
+
+def _last_name(path: str) -> str:
+    folder, _, name = path.rstrip("/").rpartition("/")
+    return f".../{name}" if folder else path

@@ -19,9 +19,8 @@ import psutil
 
 from turncheck.errors import BrokenEnvironment
 from turncheck.system import reaper
-from turncheck.system.masked_log import MaskedLog
 from turncheck.system.printable import shortened, without_colours
-from turncheck.system.redaction import masked
+from turncheck.system.redaction import MaskedLog, masked
 
 _READ_AT_MOST = 8 << 20  # bytes, from a log's end
 _PIPE_BYTES = 1 << 20  # the most that a pipe holds
@@ -29,7 +28,7 @@ _TRICKLE_BYTES, _TRICKLE_PAUSE = 4096, 0.05
 _TROUBLE = re.compile(
     r"(?i)\berror\b|\bfatal\b|FAILED|undefined reference|not found|n.t bind|Killed|assert|abort|No space left"
 )
-# An abort of ggml's may use none of those words. Its folders would push its message off the screen.
+# An abort that names its file and line may use none of those words. Its folders would push its message off the screen.
 _ABORT = re.compile(r"(?:\S*/)?([^\s/]+\.(?:c|cpp|h):\d+: .*)")
 _STACK_FRAME = re.compile(r"#\d+ +0x|\S*\(\S*\) ?\[0x")  # as gdb and glibc print one
 

@@ -10,8 +10,11 @@ import functools
 import json
 import os
 import re
+import shutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -79,6 +82,8 @@ _ASSIGNED = re.compile(
     rf"(?=\$?{_QUOTE}(?![-/~]|[\d.]*+(?![\w:+/-])|.{{0,5}}(?:\s|$))(?P<value>(?:{_WORD}:)?{_WORD}=*)(?<!\.))"
 )
 
+_LONGEST_LINE = 1 << 20  # bytes that wait for the end of their line
+
 
 def _password(after: str, user: str = "") -> str:
     """A password may be any word, and within quotes it may hold spaces. A variable's name is none."""
@@ -130,7 +135,7 @@ def learn_named(name: str, value: str) -> None:
     is_reference = value.startswith(("$", "--")) or (value.startswith("/") and os.path.lexists(value))
     is_switch = value.lower() in ("0", "1", "true", "false", "on", "off", "yes", "no")
     if is_secret_name(name) and not is_reference and not is_switch:
-        # llama-server takes a list of keys, and a private key has many lines.
+        # A server may take a list of keys, and a private key has many lines.
         _add(value, *re.split(r"\s*[,\n]\s*", value), re.sub("^(?:Bearer|Basic) ", "", value))
 
 
@@ -168,7 +173,7 @@ def numbered(text: str) -> str:
 
 
 def blanked(text: str, also: Collection[str] = ()) -> str:
-    """For a conversation that will be played, whose lengths must stay."""
+    """For a conversation that will be replayed, whose lengths must stay."""
     for value in also:
         text = text.replace(value, "x" * len(value))
     return _replace_known(text, lambda value: "x" * len(value.encode(errors="replace")))
@@ -296,3 +301,40 @@ def _replace_known(text: str, mask: Callable[[str], str]) -> str:
         if value in text:
             text = text.replace(value, mask(value))
     return text
+
+
+class MaskedLog:
+    """A log file that gets a program's output line by line, with secrets masked."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("ab")
+        self._partial = b""
+
+    def write(self, data: bytes) -> None:
+        """An unfinished line waits, because a secret may arrive in two pieces."""
+        data = self._partial + data
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        if len(data) - end > _LONGEST_LINE:
+            end = data.rfind(b" ", end) + 1 or len(data)
+        self._partial = data[end:]
+        self._put(data[:end])
+
+    def end_line(self) -> None:
+        partial, self._partial = self._partial, b""
+        self._put(partial)
+
+    def close(self) -> None:
+        with self._file:
+            self.end_line()
+
+    def _put(self, data: bytes) -> None:
+        if data:
+            self._file.write(in_bytes(data))
+            self._file.flush()
+
+
+def copy_log(source: Path, target: Path) -> None:
+    """For a log that was written before its secrets were known."""
+    target.write_bytes(b"")
+    with source.open("rb") as file, closing(MaskedLog(target)) as log:
+        shutil.copyfileobj(file, log)

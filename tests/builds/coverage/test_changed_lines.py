@@ -120,7 +120,9 @@ def expected(word):
 
 
 def test_each_kind_of_changed_line(tmp_path, own_cache, engine):
-    before, after = (sources.read(str(write(tmp_path / name, side(mark))), "") for name, mark in ("b+", "a-"))
+    before, after = (
+        sources.read(str(write(tmp_path / name, side(mark))), sources.Upstream()) for name, mark in ("b+", "a-")
+    )
     changed = changes.changed_files(before.tree, after.tree)
     counted = instrumentation.counted_for(changed, after.tree)
     runtime = registry.create(None, Settings(engine=engine))
@@ -165,7 +167,9 @@ def test_only_code_counts_as_changed(old, new, written, removals):
 
 @pytest.mark.quick
 def test_a_file_that_only_moved_has_no_changed_line(tmp_path):
-    before, after = (sources.read(str(write(tmp_path / name, {name: "int a = 1;\n"})), "") for name in ("a.h", "b.h"))
+    before, after = (
+        sources.read(str(write(tmp_path / name, {name: "int a = 1;\n"})), sources.Upstream()) for name in ("a.h", "b.h")
+    )
     assert changes.changed_names(before.tree, after.tree) == ["a.h", "b.h"]
     assert instrumentation.counted_for(changes.changed_files(before.tree, after.tree), after.tree) is None
 

@@ -8,8 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from turncheck.builds.counters import UNITS, Counted, Notes
-from turncheck.builds.coverage import gcov
+from turncheck.builds.counters import UNITS, Counted, Notes, line_counts
 from turncheck.builds.coverage.changes import text_of
 from turncheck.builds.tree import Tree
 
@@ -29,7 +28,7 @@ class CacheLines:
     image: str | None
 
     def that_ran(self, counters: Path) -> frozenset[str]:
-        counts = gcov.line_counts(self.notes, counters, self.image)
+        counts = line_counts(self.notes, counters, self.image)
         return frozenset(
             names[line - 1]
             for file, names in self._names.items()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from turncheck.builds import git_tools
+from turncheck.builds import git
 from turncheck.builds.coverage import c_text
 from turncheck.builds.coverage.c_text import CText
 from turncheck.builds.coverage.record import DiffRow
@@ -105,7 +105,7 @@ def _hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
         for name, lines in (("old", old), ("new", new)):
             Path(scratch, name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         arguments = ["diff", "--no-index", "--no-ext-diff", "--text", "--unified=0", "old", "new"]
-        done = git_tools.run(arguments, b"", Path(scratch))
+        done = git.run_alone(arguments, b"", Path(scratch))
     if done.returncode not in (0, 1):
         raise BrokenEnvironment(
             "git could not compare the two trees", done.stderr.decode(errors="replace").splitlines()
