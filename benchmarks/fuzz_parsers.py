@@ -16,7 +16,7 @@ import atheris
 with atheris.instrument_imports(include=["turncheck"]):
     import turncheck
     from turncheck import apis
-    from turncheck.builds import diffs, hunks
+    from turncheck.builds import diffs, patches
     from turncheck.engine import replay
     from turncheck.history import Request
     from turncheck.http import responses
@@ -35,7 +35,7 @@ def log(path):
 def patch(path):
     read = diffs.read(path)
     for hunk in read.hunks:
-        hunks.only(read, [hunk])
+        patches.with_only(read, [hunk])
 
 
 def scenario(path):

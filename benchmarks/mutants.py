@@ -27,6 +27,7 @@ from turncheck.engine.contenders import Contender
 from turncheck.engine.pool import in_order
 from turncheck.engine.runner import play_changed_side
 from turncheck.errors import TurncheckError, Unplayable
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.runtimes.target import Target
 from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_SEARCH, Settings
 
@@ -101,7 +102,7 @@ class Bench:
 
 
 def main(seed, count, *only):
-    tree = sources.read(SOURCE, "").tree
+    tree = sources.read(SOURCE, UPSTREAM).tree
     texts = {name: text_of(tree.files[name]) for name in mutating.CACHE_FILES}
     mutants, verdicts = mutating.sample(texts, seed, count), collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:

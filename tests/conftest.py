@@ -9,6 +9,7 @@ from support import HARMFUL, PINNED, RECENT, commit, git, turncheck_json
 
 import turncheck
 from turncheck.builds import sources
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.system import containers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -97,7 +98,7 @@ def harmful_run(tmp_path_factory):
 def llama_repository(tmp_path_factory):
     """llama.cpp as a git repository. Pull request 1 carries the harmful hunk, and 2 a harmless one."""
     folder = tmp_path_factory.mktemp("llama-repository")
-    sources.read(PINNED, "").tree.copy_to(folder)
+    sources.read(PINNED, UPSTREAM).tree.copy_to(folder)
     git(folder, "init", "--initial-branch=master")
     base = commit(folder)
     for number, patch in enumerate([HARMFUL, HARMFUL.parents[2] / "tests/faults/harmless.patch"], 1):

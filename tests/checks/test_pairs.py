@@ -9,6 +9,7 @@ from support import FIXTURES, RECENT, addresses, turncheck_cli, turncheck_json, 
 import turncheck
 from turncheck.builds import sources
 from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 
 TEMPLATE = CHAT_TEMPLATE.read_text()
 TEMPLATES = {
@@ -145,7 +146,7 @@ def test_what_the_ram_cache_holds_could_have_been_reused(recent, name, turn, nee
 
 
 def test_a_release_that_rewrites_a_real_templates_history(recent, prebuilt):
-    template = sources.read(RECENT, "").tree.files["models/templates/GLM-4.7-Flash.jinja"].path
+    template = sources.read(RECENT, UPSTREAM).tree.files["models/templates/GLM-4.7-Flash.jinja"].path
     outcome = turncheck.verify(
         before=recent, after=prebuilt(9222), chat_template=template, scenarios=[FIXTURES / "reasoning-loop.yaml"]
     )

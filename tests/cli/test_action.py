@@ -143,11 +143,11 @@ def test_pinned_commits_give_their_merge_base_whatever_was_pushed_since(tmp_path
     git(repository, "checkout", "-b", "topic", fork_point)
     head = commit(repository, {"f": "the event"})
     git(repository, "update-ref", "refs/pull/7/head", commit(repository, {"f": "pushed since"}))
-    before, after = sources.pull_request(7, str(repository), f"{base}...{head}")
+    before, after = sources.pull_request(7, sources.Upstream(str(repository)), f"{base}...{head}")
     assert [each.tree.files["f"].path.read_text() for each in (before, after)] == ["fork point", "the event"]
     assert after.untrusted_against == before
     with pytest.raises(BadInput, match="expected BASE"):
-        sources.pull_request(7, str(repository), head)
+        sources.pull_request(7, sources.Upstream(str(repository)), head)
 
 
 def test_an_input_is_never_a_shell_word(action, runner):

@@ -8,12 +8,13 @@ from support import COMMAND, FAULTS, PINNED, commit, git, turncheck_json, write
 import turncheck
 from turncheck.builds import sources
 from turncheck.builds.tree import Tree
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 
 
 @pytest.mark.slow
 def test_a_fault_in_16_commits_of_the_real_source_with_an_interruption(tmp_path):
     repository = tmp_path / "llama é"
-    sources.read(PINNED, "").tree.copy_to(repository)
+    sources.read(PINNED, UPSTREAM).tree.copy_to(repository)
     git(repository, "init")
     commits, small_file = [commit(repository)], repository / "common/log.cpp"
     sound = small_file.read_text()

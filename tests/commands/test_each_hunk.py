@@ -3,7 +3,7 @@ import itertools
 import pytest
 from support import addresses, commit, git, made_up_history, turncheck_json, write
 
-from turncheck.builds import diffs, hunks, patches
+from turncheck.builds import diffs, patches
 from turncheck.builds.tree import Tree
 from turncheck.checks.verdict import compare
 from turncheck.store.hunks import credit
@@ -38,7 +38,7 @@ def test_any_choice_of_hunks_lands_where_it_would_in_the_whole(tmp_path):
     patch = diffs.parse(tmp_path / "p", git(repository, "format-patch", "--stdout", "-1").encode())
     git(repository, "checkout", base)
     for chosen in (each for size in (1, 2, 3) for each in itertools.combinations(range(4), size)):
-        part = hunks.only(patch, [patch.hunks[number] for number in chosen])
+        part = patches.with_only(patch, [patch.hunks[number] for number in chosen])
         tree = patches.patched(Tree.read(repository), [part], tmp_path / str(chosen))
         assert {name: file.path.read_text() for name, file in tree.files.items()} == texts(chosen)
 
@@ -58,7 +58,7 @@ def test_a_hunk_of_a_series_lands_in_place_without_the_commits_before_it(tmp_pat
     patch = diffs.parse(tmp_path / "p", git(repository, "format-patch", "--stdout", base).encode())
     git(repository, "checkout", base)
     for chosen in (each for size in (1, 2) for each in itertools.combinations(range(3), size)):
-        part = hunks.only(patch, [patch.hunks[number] for number in chosen])
+        part = patches.with_only(patch, [patch.hunks[number] for number in chosen])
         tree = patches.patched(Tree.read(repository), [part], tmp_path / "out")
         assert {name: file.path.read_text() for name, file in tree.files.items()} == {"b": text(chosen)}
 

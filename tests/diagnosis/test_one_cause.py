@@ -9,6 +9,7 @@ from support import RECENT, recording, serving, write
 import turncheck
 from turncheck.builds import sources
 from turncheck.reports import capture, diagnosis, json_document
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 
 TOOLS = [{"type": "function", "function": {"name": "lookup", "parameters": {"type": "object", "properties": {}}}}]
 SETTINGS = "version: 1\nsteps: [{user: x}]"
@@ -34,7 +35,7 @@ def tool_loop(system_text, **fields):
 @pytest.fixture(scope="module")
 def qwen3(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
-    sources.read(RECENT, "").tree.copy_to(folder)
+    sources.read(RECENT, UPSTREAM).tree.copy_to(folder)
     return folder / "models/templates/Qwen-Qwen3-0.6B.jinja"
 
 

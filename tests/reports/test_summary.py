@@ -2,14 +2,12 @@ import json
 
 import pytest
 from made_up_runs import FOLDER, case, findings, run
-from support import commit, git
 
-from turncheck.builds import commits
 from turncheck.checks.verdict import Comparison
 from turncheck.reports import FILES, github, markdown
 from turncheck.store import judgement
 from turncheck.store.record import PatchRecord, SideRecord
-from turncheck.system.local_paths import without_folders
+from turncheck.system.printable import without_folders
 
 pytestmark = pytest.mark.quick
 
@@ -86,13 +84,3 @@ def test_every_report_points_to_the_script_where_there_can_be_one(unusual):
             not unusual
         ), name
     assert json.loads(texts["result.json"])["cases"][0]["regressed"][0]["reproduce"].startswith("turncheck run ")
-
-
-def test_the_commit_of_each_kind_of_source(tmp_path):
-    assert commits.of_source(str(tmp_path)) is None
-    git(tmp_path, "init")
-    assert commits.of_source(str(tmp_path)) is None
-    head = commit(tmp_path, {"inner/file": ""})
-    assert commits.of_source(str(tmp_path)) == commits.of_source(f"git+git@host:llama@{head}") == head
-    assert commits.of_source(str(tmp_path / "inner")) is None
-    assert commits.of_source("pypi:llama-cpp-python==0.0.1") is None

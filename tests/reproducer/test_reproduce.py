@@ -16,6 +16,7 @@ from turncheck.builds import sources
 from turncheck.engine import cases
 from turncheck.runtimes.llama_cpp.reproducer import driver
 from turncheck.runtimes.llama_cpp.reproducer.kit import LlamaKit
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.scenario import files
 from turncheck.system import paths
 
@@ -222,7 +223,7 @@ def test_the_sizes_of_n_grams_get_the_names_that_each_build_has(prebuilt, tmp_pa
 
 def test_the_test_for_upstream_fails_only_with_the_bug(buggy_run, unpatched, tmp_path):
     tree = tmp_path / "tree"
-    utils = sources.read(PINNED, "").tree.files["tools/server/tests/utils.py"].path.read_bytes()
+    utils = sources.read(PINNED, UPSTREAM).tree.files["tools/server/tests/utils.py"].path.read_bytes()
     write(tree, {"utils.py": utils, "wget.py": ""})  # it imports that, and nothing here is downloaded
     for name in BUGS:
         turncheck.reproduce(buggy_run, tree / "unit" / name, scenario=name)

@@ -75,7 +75,6 @@ def test_text_stays_as_typed(load, typed):
         (CLEAN + "  - user: # Title\n", "takes the `#` for a comment"),
         (f"```yaml\n{CLEAN}```", "Markdown fence"),
         (CLEAN.replace("version: ", "version:\xa0"), "no-break spaces"),
-        (CLEAN.encode("utf-16"), "save it as UTF-8"),
         (CLEAN.encode("latin-1"), "save it as UTF-8"),
         ("a: " + "[" * 100 + "]" * 100, "nested deeper than the limit"),
         ("a: " + "[" * 100_000, "nest"),

@@ -13,8 +13,7 @@ from typing import Literal
 
 from turncheck import __version__
 from turncheck.builds import builder, sources
-from turncheck.builds.bisection import Bisection, Mark
-from turncheck.builds.git import Remote
+from turncheck.builds.git import Bisection, Mark, Remote
 from turncheck.checks.findings import Result
 from turncheck.commands import verify
 from turncheck.engine import sides
@@ -86,6 +85,7 @@ def bisect(source: str, good: str, bad: str, scenarios: Sequence[str], settings:
             repr(replace(settings, out=None)),
         ]
         notes = paths.cache_folder("bisect") / f"{digests.of_data(identity, judge.fingerprint)[:24]}.json"
+        paths.claim(notes)
         earlier = _read_notes(notes)
         commit = git.start(old, new)
         while commit:
@@ -158,7 +158,7 @@ class _Judge:
     def _build(self, commit: str) -> str:
         runtime = registry.create(self._settings.runtime, self._settings)
         log = self._logs[commit] = files.reserve(self._out / f"{commit[:12]}-build.log")
-        built = sides.build(sides.Unbuilt(sources.of_commit(self._remote, commit)), runtime, log)
+        built = sides.build(sides.Unbuilt(sources.of_commit(self._remote, commit, runtime.upstream)), runtime, log)
         if not log.stat().st_size:  # the build came from the cache
             log.unlink()
         return built.target

@@ -1,7 +1,6 @@
 """`size`: measures a conversation, and finds by trying the least context in which a server answers it."""
 
 import json
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -133,7 +132,8 @@ def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, setting
     subject = sides.read(spec, runtime)
     if sides.is_attached(subject):
         raise BadInput("trying contexts restarts the server, so --target must be an executable, an image or a source")
-    logs = Path(tempfile.mkdtemp(dir=paths.cache_folder("logs"), prefix="size-"))
+    logs = paths.new_entry("logs", "size-{}")
+    logs.mkdir()
     runtime.prepare([False], logs)
     target = sides.make_ready(subject, runtime, logs, "target").target
     scenario = conversation if isinstance(conversation, Scenario) else Scenario(version=1, steps=[Step(user="")])

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from turncheck.builds import builder, diffs, hunks, sources
+from turncheck.builds import builder, diffs, sources
+from turncheck.builds.patches import with_only
 from turncheck.engine import cases, selection, sides, template_selection
 from turncheck.engine import plan as planning
 from turncheck.engine.cases import Case
@@ -123,7 +124,7 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     if change.cases:
         return [cases.find(name) for name in dict.fromkeys(change.cases)]
     if change.patches and not change.source:
-        raise BadInput(f"--patch needs --source: {sources.FORMS}")
+        raise BadInput(f"--patch needs --source: {registry.create(settings.runtime, settings).upstream.forms}")
     if targets or change.patches or change.pr is not None:
         return [None]
     runtime = registry.create(settings.runtime, settings).name
@@ -216,7 +217,7 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
     elif change.pr is not None:
         sides.recipe_for(runtime)
         builder.refuse_unless_contained(f"pull request {change.pr}", runtime.settings)
-        base, head = sources.pull_request(change.pr, runtime.settings.repo or runtime.repository, change.pr_commits)
+        base, head = sources.pull_request(change.pr, runtime.upstream, change.pr_commits)
         if base.name == head.name:
             raise BadInput(f"pull request {change.pr} is already merged; compare commits with --before and --after")
         before, after = Unbuilt(base), Unbuilt(head)
@@ -262,7 +263,7 @@ def _parts(whole: Plan, first_number: int, scratch: Path) -> Iterator[Plan]:
             for each in after.patches
         ]
         try:
-            series = [hunks.only(patch, own) for patch, own in wanted]
+            series = [with_only(patch, own) for patch, own in wanted]
             plan.sides = {
                 "before": before,
                 "after": sides.patched(before.source, series, scratch / f"part-{number}"),

@@ -8,7 +8,7 @@ from turncheck.diagnosis import foreign, layout, lines
 from turncheck.errors import TurncheckError
 from turncheck.history.logged import LoggedRequest
 from turncheck.runtimes.pasted import Assembler, Block
-from turncheck.system import text as texts
+from turncheck.system import loaders
 
 _SEARCHED_FOR_OTHERS = 8  # blocks
 
@@ -29,7 +29,7 @@ class Log:
 
 def open_log(file: str, name: str, assemblers: Mapping[str, Assembler]) -> Log:
     """The runtime is the one with the most lines in the first block that has any."""
-    blocks, other, is_binary = lines.blocks(texts.pieces(file)), None, False
+    blocks, other, is_binary = lines.blocks(loaders.pieces(file)), None, False
     for index, block in enumerate(blocks):
         if index < _SEARCHED_FOR_OTHERS:
             text = "\n".join(block.lines)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from turncheck.builds import builder, commits, diffs, sanitizers, sources
+from turncheck.builds import builder, diffs, sanitizers, sources
 from turncheck.builds import patches as patching
 from turncheck.builds.counters import Counted, Notes
 from turncheck.builds.recipe import Recipe, users_recipe
@@ -14,7 +14,7 @@ from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.launch import Launch
 from turncheck.runtimes.target import Target
 from turncheck.store.record import PatchRecord, SideRecord
-from turncheck.system import containers, digests, masked_log
+from turncheck.system import containers, digests, redaction
 from turncheck.system.printable import without_credentials
 
 
@@ -43,7 +43,7 @@ def read_source(spec: str, runtime: Runtime) -> Source:
     recipe_for(runtime)  # before a long download
     if spec.startswith("pr:"):
         builder.refuse_unless_contained(spec, runtime.settings)
-    source = sources.read(spec, runtime.settings.repo or runtime.repository)
+    source = sources.read(spec, runtime.upstream)
     if source.untrusted_against:
         builder.refuse_unless_contained(spec, runtime.settings)
     return source
@@ -123,7 +123,7 @@ def make_ready(subject: Subject, runtime: Runtime, folder: Path, name: str, expo
     # What is exported is for use, and so has no line counters.
     exported = build(replace(subject, counted=None), runtime, build_log) if export and subject.counted else None
     built = build(subject, runtime, build_log)
-    masked_log.copy(built.log, build_log)
+    redaction.copy_log(built.log, build_log)
     side = SideRecord(
         target=built.target,
         sha256=built.sha256,
@@ -131,7 +131,7 @@ def make_ready(subject: Subject, runtime: Runtime, folder: Path, name: str, expo
         path=str(built.executable),
         exported=str((exported or built).export(export.resolve())) if export else None,
         source=subject.source.name,
-        commit=commits.of_source(subject.source.name),
+        commit=subject.source.commit,
         source_sha256=subject.source.tree.digest,
         patches=[PatchRecord(name=each.path.name, sha256=digests.of_bytes(each.saved)) for each in subject.patches],
     )

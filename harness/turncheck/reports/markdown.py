@@ -11,8 +11,7 @@ from turncheck.store import privacy
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import SideName
 from turncheck.system import paths
-from turncheck.system.local_paths import without_folders
-from turncheck.system.printable import counted, printable, shortened
+from turncheck.system.printable import counted, printable, shortened, without_folders
 
 MAX_ROWS = 20
 MAX_PER_GROUP = 8  # kinds

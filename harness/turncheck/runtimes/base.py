@@ -7,10 +7,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from turncheck.builds.recipe import Recipe
+from turncheck.builds.sources import Upstream
 from turncheck.errors import BadInput
 from turncheck.history import Conditions, History, Request, Turn
 from turncheck.http import responses
@@ -24,6 +26,7 @@ from turncheck.scenario.schema import Ability, Family, Scenario, Step
 from turncheck.settings import Settings
 from turncheck.system import process
 from turncheck.system.container_pool import KeptContainers
+from turncheck.system.machine import Requirement
 
 
 class Prompter:
@@ -175,7 +178,7 @@ class WrittenList(NamedTuple):
 class Runtime(ABC):
     name: ClassVar[str]
     executable: ClassVar[str]
-    repository: ClassVar[str]  # where its pull requests are
+    published: ClassVar[Upstream] = Upstream()
     scenario_folder: ClassVar[str]  # its shipped scenarios, under scenarios/
     generates: ClassVar[int]  # conversations for each seed, by default
     assembler: ClassVar[type[pasted.Assembler] | None] = None  # reads its log alone
@@ -209,6 +212,15 @@ class Runtime(ABC):
                 yield
             finally:
                 self.kept = None
+
+    @property
+    def upstream(self) -> Upstream:
+        return replace(self.published, repository=self.settings.repo or self.published.repository)
+
+    @staticmethod
+    def requirements() -> Iterator[Requirement]:
+        """What it needs of this machine, for `doctor`."""
+        return iter(())
 
     def recipe(self) -> Recipe | None:
         """None where users must bring their own."""

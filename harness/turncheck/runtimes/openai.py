@@ -54,7 +54,7 @@ class OpenAiServer(Server):
 
 class OpenAi(Runtime):
     name = "openai"
-    executable = repository = ""
+    executable = ""
     scenario_folder = "."
     generates = 2
 

@@ -11,8 +11,7 @@ import jinja2
 from turncheck.checks.assertions import Assertion, Measure
 from turncheck.history import History, Turn
 from turncheck.scenario.schema import Scenario
-from turncheck.system.local_paths import without_folders
-from turncheck.system.printable import printable
+from turncheck.system.printable import printable, without_folders
 
 Json = dict[str, Any]
 _MARKUP = re.compile(r"([\\`*_\[\]<>&|~#!@]|^[-+=])")

@@ -19,7 +19,7 @@ from turncheck.errors import BadInput
 from turncheck.history import History
 from turncheck.store import contents, migrations, secrets
 from turncheck.store.record import CaseRecord, RunRecord, ScenarioRecord, SideName
-from turncheck.system import masked_log, paths
+from turncheck.system import paths, redaction
 
 RECORD = "run.json"
 EARLIER = "earlier"
@@ -133,7 +133,7 @@ def copy_file(source: str, target: str) -> None:
     if Path(source).name == "history.json":
         save_history(_read(Path(source), History), Path(target).parent)
     elif Path(source).suffix == ".log":
-        masked_log.copy(Path(source), Path(target))
+        redaction.copy_log(Path(source), Path(target))
     else:
         shutil.copy2(source, target)
 

@@ -10,8 +10,7 @@ from turncheck.store.hunks import HunkOutcome, credit
 from turncheck.store.outcome import CaseOutcome, Outcome, Remark, ScenarioOutcome
 from turncheck.store.record import CaseRecord, RunRecord, SideName
 from turncheck.system import progress
-from turncheck.system.local_paths import without_paths
-from turncheck.system.printable import counted, shape
+from turncheck.system.printable import counted, shape, without_paths
 
 
 def judge_folder(folder: RunFolder, *, is_live: bool) -> Outcome:

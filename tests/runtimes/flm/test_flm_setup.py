@@ -16,7 +16,7 @@ from turncheck.builds import diffs
 from turncheck.engine import cases, sides
 from turncheck.errors import BadInput
 from turncheck.http.client import Client
-from turncheck.runtimes.flm import model_folder, null_npu, runtime
+from turncheck.runtimes.flm import hardware, model_folder, null_npu, runtime
 from turncheck.runtimes.flm.installation import Installation
 from turncheck.runtimes.launch import wait_until_ready
 from turncheck.settings import Settings
@@ -97,7 +97,7 @@ def test_a_model_that_is_not_generated_is_refused_with_those_that_are(tmp_path):
 
 
 def test_without_avx512_it_says_so(monkeypatch):
-    monkeypatch.setattr(machine, "has_avx512", lambda: False)
+    monkeypatch.setattr(hardware, "has_avx512", lambda: False)
     outcome = turncheck.run(sys.executable, runtime="flm", null_npu=True)
     assert outcome.exit_code == 3
     assert "AVX-512" in outcome.cases[0].failures[0].message
@@ -123,7 +123,7 @@ def test_a_missing_model_is_reported_before_anything_is_built(installed):
 
 @pytest.mark.quick
 def test_on_an_npu_a_container_gets_the_device_and_reads_only(installed, monkeypatch):
-    monkeypatch.setattr(machine, "npu_devices", lambda: [Path("/dev/zero")])  # no NPU is at hand
+    monkeypatch.setattr(hardware, "npu_devices", lambda: [Path("/dev/zero")])  # no NPU is at hand
     assert Installation.find().require("own") == "own:1b"
     access = runtime.npu_access(Installation.find(), machine.free_port())
     assert {installed / "home", installed / "list.json", installed / "share/xclbins"} <= set(access.read_only.values())

@@ -11,6 +11,7 @@ from turncheck.builds.coverage.changes import ChangedFile, text_of
 from turncheck.engine import selection
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.features import FEATURES
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.settings import Settings
 
 # Real behaviours of that build: see docs/upstream-bugs.md.
@@ -138,7 +139,7 @@ steps:
 
 
 def test_an_error_in_a_stream_of_anthropics_api_is_read_as_one(recent, tmp_path):
-    sources.read(RECENT, "").tree.copy_to(tmp_path / "source")
+    sources.read(RECENT, UPSTREAM).tree.copy_to(tmp_path / "source")
     template = tmp_path / "source/models/templates/openai-gpt-oss-120b.jinja"  # its parser refuses mere letters
     text = "api: messages\nstream: true\nlong_replies: true\nsteps: [{user: a}]"
     outcome = turncheck.run(recent, scenario(tmp_path, text), chat_template=template)
@@ -211,7 +212,7 @@ def test_a_healthy_cache_reuse_is_no_finding_though_the_log_hides_it(prebuilt, t
 def test_a_change_that_stops_the_server_from_starting_is_a_regression(tmp_path):
     name = "src/llama-memory-hybrid-iswa.cpp"
     line = "llama_memory_context_ptr llama_memory_hybrid_iswa::init_full() {"
-    lines = text_of(sources.read(RECENT, "").tree.files[name]).split("\n")
+    lines = text_of(sources.read(RECENT, UPSTREAM).tree.files[name]).split("\n")
     number = lines.index(line) + 1
     after = lines[number]
     patch = (

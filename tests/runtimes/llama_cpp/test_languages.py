@@ -16,11 +16,12 @@ from turncheck.engine import template_selection
 from turncheck.engine.sides import Unbuilt
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.templates import files
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.settings import Settings
 
 
 def real(name):
-    return files.in_tree(sources.read(RECENT, "").tree)[name]
+    return files.in_tree(sources.read(RECENT, UPSTREAM).tree)[name]
 
 
 def histories(outcome):

@@ -14,6 +14,7 @@ from turncheck.errors import Unplayable
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp import command_line
 from turncheck.runtimes.llama_cpp.features import own_flags
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Scenario, Step
 from turncheck.settings import Settings
@@ -151,7 +152,7 @@ def test_a_server_that_turncheck_built_does_not_get_the_users_variables(unpatche
     target = Target.parse(unpatched)
     if not by_path:
         wrapper = script(tmp_path, f'exec {shlex.quote(unpatched)} "$@"')
-        target = replace(Target.parse(str(wrapper)), source=sources.read(PINNED, ""))
+        target = replace(Target.parse(str(wrapper)), source=sources.read(PINNED, UPSTREAM))
     runtime = registry.create(None, Settings())
     runtime.prepare([False], tmp_path)
     with runtime.serve(target, Scenario(version=1, steps=[Step(user="")]), tmp_path) as server:

@@ -59,7 +59,7 @@ def test_named_variants_each_get_a_row(tmp_path):
     [
         ("empty.jinja", "", "no Jinja template"),
         ("word.jinja", "chatml", "no Jinja template"),
-        ("wide.jinja", APPENDS.encode("utf-16"), "not UTF-8"),
+        ("latin.jinja", (APPENDS + "é").encode("latin-1"), "not UTF-8"),
         ("huge.jinja", "{{ x }}" * 200_000, "limit of 1 MiB"),
         ("config.json", '{"model_type": "llama"}', "no `chat_template`"),
         ("config.json", '{"chat_template": [7]}', "no Jinja template"),

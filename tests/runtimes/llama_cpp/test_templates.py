@@ -9,6 +9,7 @@ from support import RECENT, serving, turncheck_cli, turncheck_json, write
 import turncheck
 from turncheck.builds import sources
 from turncheck.runtimes.llama_cpp.templates import files
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 
 HOSTILE = "<img src=x onerror=alert(1)>|`\x1b[31m"
 
@@ -73,7 +74,7 @@ def test_every_format_has_the_table_and_a_templates_text_stays_text(own):
 
 
 def test_real_templates(recent):
-    found = files.in_tree(sources.read(RECENT, "").tree)
+    found = files.in_tree(sources.read(RECENT, UPSTREAM).tree)
     rewriting = ["Qwen-Qwen3-0.6B", "Qwen3.5-4B", "openai-gpt-oss-120b", "google-gemma-4-31B-it"]
     names = [*rewriting, "Qwen3-Coder", "GLM-4.7-Flash", "Mistral-Small-3.2-24B-Instruct-2506"]
     *rows, mistral = turncheck.templates(recent, *(found[name] for name in names)).templates
@@ -83,7 +84,9 @@ def test_real_templates(recent):
 
 
 def test_an_older_build_needs_an_option_that_a_newer_one_sets(prebuilt):
-    done = turncheck_cli("templates", prebuilt(9222), files.in_tree(sources.read(RECENT, "").tree)["GLM-4.7-Flash"])
+    done = turncheck_cli(
+        "templates", prebuilt(9222), files.in_tree(sources.read(RECENT, UPSTREAM).tree)["GLM-4.7-Flash"]
+    )
     assert done.returncode == 0
     assert """--chat-template-kwargs '{"clear_thinking": false}'""" in done.stdout
 

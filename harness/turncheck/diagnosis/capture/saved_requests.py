@@ -15,7 +15,6 @@ from turncheck.diagnosis.capture.bodies import Body, ConversationApi
 from turncheck.errors import BadInput
 from turncheck.http.client import Raw
 from turncheck.system import loaders, redaction
-from turncheck.system import text as texts
 from turncheck.system.printable import shortened
 
 MAX_CHARACTERS = 128 << 20
@@ -72,7 +71,7 @@ def _values(path: Path) -> Iterator[tuple[int, Any]]:
 
 def _text(path: Path) -> str:
     pieces, size = [], 0
-    for piece in texts.pieces(str(path.absolute() if str(path) == "-" else path), errors="strict"):
+    for piece in loaders.pieces(str(path.absolute() if str(path) == "-" else path), errors="strict"):
         pieces.append(piece)
         if (size := size + len(piece)) > MAX_CHARACTERS:
             raise BadInput(f"{path}: larger than the limit of {MAX_CHARACTERS >> 20} MiB")

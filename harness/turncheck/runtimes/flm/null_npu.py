@@ -6,8 +6,9 @@ from turncheck.builds import builder
 from turncheck.builds.recipe import shipped_recipe
 from turncheck.builds.tree import Tree
 from turncheck.errors import BrokenEnvironment
+from turncheck.runtimes.flm import hardware
 from turncheck.settings import Settings
-from turncheck.system import containers, machine
+from turncheck.system import containers
 
 LIBRARY = "libxrt_coreutil.so.2"
 NO_ANSWERS = "the null NPU computes nothing, so the model's words mean nothing"
@@ -15,7 +16,7 @@ _HEADERS = [Path("/usr/include/xrt/xrt_bo.h"), Path("/opt/xilinx/xrt/include/xrt
 
 
 def require_avx512() -> None:
-    if not machine.has_avx512():
+    if not hardware.has_avx512():
         raise BrokenEnvironment(
             "FLM's engine needs Linux on a CPU with AVX-512, even on the null NPU, and this machine is not one; "
             "attach to an FLM on another machine by its URL"

@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from turncheck.builds.sources import Upstream
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.history import Conditions
 from turncheck.http.client import Client
 from turncheck.runtimes import sanitizer_log
 from turncheck.runtimes.base import Runtime, Server, WrittenList
-from turncheck.runtimes.flm import model_list, null_npu
+from turncheck.runtimes.flm import hardware, model_list, null_npu
 from turncheck.runtimes.flm.installation import Installation, driver_libraries
 from turncheck.runtimes.flm.pasted import Assembler
 from turncheck.runtimes.flm.server import FlmServer
@@ -25,7 +26,8 @@ LEAST_CONTEXT = 512  # FLM raises anything smaller to this
 class Flm(Runtime):
     name = "flm"
     executable = "flm"
-    repository = "https://github.com/ROCm/FastFlowLM"
+    published = Upstream("https://github.com/ROCm/FastFlowLM")
+    requirements = staticmethod(hardware.requirements)
     scenario_folder = "flm"
     assembler = Assembler
     generates = 1
@@ -47,7 +49,7 @@ class Flm(Runtime):
                 raise BadInput("attaching to FLM needs --model with the full tag of a model that it has installed")
             if all(attached):
                 return {"model": self._tag, "npu": "the attached server's"}
-        if settings.null_npu or (settings.null_npu is None and not machine.npu_devices() and not any(attached)):
+        if settings.null_npu or (settings.null_npu is None and not hardware.npu_devices() and not any(attached)):
             return self._prepare_null_npu(log_folder)
         if not settings.model:
             raise BadInput("on an NPU, name one of your installed models with --model TAG; or use --null-npu")
@@ -151,5 +153,5 @@ def npu_access(installation: Installation, port: int) -> containers.Access:
         read_only={str(each): each.resolve() for each in (*installation.files, *driver_libraries())},
         env=installation.env,
         port=port,
-        devices=machine.npu_devices(),
+        devices=hardware.npu_devices(),
     )

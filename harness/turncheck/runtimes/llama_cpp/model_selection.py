@@ -17,6 +17,7 @@ from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
 from turncheck.runtimes.llama_cpp.scripted_model import Babble, InLanguage, Voice, WithVocabulary
 from turncheck.runtimes.llama_cpp.templates import cues, files, reply_syntax, rewrites
 from turncheck.runtimes.llama_cpp.templates.reply_drafts import Drafter
+from turncheck.runtimes.llama_cpp.upstream import vocabularies_in
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Scenario, Tool, Tools, tool_list
 from turncheck.scenario.text import expand
@@ -126,10 +127,7 @@ def _template_file(target: Target, name: str) -> Path:
 def _vocabulary_file(target: Target, name: str) -> Path:
     if target.source is None:
         raise Unplayable(f"the vocabulary {name} comes from a source; give one as the target")
-    try:
-        found = target.source.vocabularies()
-    except BrokenEnvironment as error:
-        raise Unplayable(f"the source's vocabularies are not at hand: {error}") from None
+    found = vocabularies_in(target.source)
     if name not in found:
         raise Unplayable(f"this source has no models/ggml-vocab-{name}.gguf{loaders.suggestion(name, list(found))}")
     return found[name]

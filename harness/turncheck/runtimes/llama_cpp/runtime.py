@@ -25,6 +25,7 @@ from turncheck.runtimes.llama_cpp.server import LlamaServer
 from turncheck.runtimes.llama_cpp.templates import reply_syntax
 from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
 from turncheck.runtimes.llama_cpp.templates.survey import LlamaTemplates
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import FAMILIES, Ability, Family, Scenario, ServerSettings, Step
 from turncheck.settings import DEFAULT_GENERATE, Settings
@@ -37,7 +38,7 @@ _PLAIN = Scenario(version=1, server=ServerSettings(context=launcher.SMALL_CONTEX
 class LlamaCpp(Runtime):
     name = "llama.cpp"
     executable = "llama-server"
-    repository = "https://github.com/ggml-org/llama.cpp"
+    published = UPSTREAM
     scenario_folder = "."
     generates = DEFAULT_GENERATE
     assembler = Assembler
