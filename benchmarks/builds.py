@@ -96,7 +96,7 @@ def seconds_to_first_regression(patch):
     command = [*TURNCHECK, "verify", "--source", source, "--patch", patch, "--engine=native", "--seed=1", "--fail-fast"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         lines = [(line, time.perf_counter()) for line in process.stderr]
-    began, found = ([at for line, at in lines if line.startswith(start)] for start in ("Playing", "First regression"))
+    began, found = ([at for line, at in lines if line.startswith(start)] for start in ("Running", "First regression"))
     return found[0] - began[0] if found else math.inf
 
 

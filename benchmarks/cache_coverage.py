@@ -14,12 +14,11 @@ from mutating import CACHE_FILES, lines_for_conversations
 from turncheck.builds.counters import line_counts
 from turncheck.builds.coverage import instrumentation
 from turncheck.builds.coverage.changes import ChangedFile, text_of
-from turncheck.engine import plan, reach, replay, selection, sides
-from turncheck.engine.contenders import Contender
+from turncheck.engine import replay, selection, sides
 from turncheck.engine.pool import for_each
 from turncheck.errors import Unplayable
-from turncheck.fuzzer import strategies
 from turncheck.runtimes import registry
+from turncheck.scenario import generator
 from turncheck.scenario.schema import FAMILIES
 from turncheck.settings import DEFAULT_SEARCH, Settings
 
@@ -30,23 +29,23 @@ def main(unreached=None):
     tree = subject.source.tree
     texts = {name: text_of(tree.files[name]) for name in CACHE_FILES}
     counted = instrumentation.counted_for([ChangedFile(name, "", text) for name, text in texts.items()], tree)
-    short = [each for each in plan.shipped_scenarios(runtime) if not plan.is_long(each)]
+    short = [each for each in selection.shipped_scenarios(runtime) if not selection.is_long(each)]
     scenarios = [
-        *selection.for_change(runtime, None).chosen,
-        *plan.on_families(short, FAMILIES, runtime.settings),
-        *plan.report_scenarios(runtime),
-        *strategies.sample(1, DEFAULT_SEARCH, plan.space(runtime, False, FAMILIES, with_features=True)),
+        *selection.of_features(runtime, None).chosen,
+        *selection.on_families(short, FAMILIES, runtime.settings),
+        *selection.report_scenarios(runtime),
+        *generator.sample(1, DEFAULT_SEARCH, selection.space(runtime, False, FAMILIES, with_features=True)),
     ]
     with tempfile.TemporaryDirectory() as scratch:
         runtime.prepare([False], Path(scratch))
         ready = sides.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
-        with reach.counting(Contender(runtime, ready.target)) as (side, counters):
+        with ready.counting() as (side, counters):
 
             def play(index):
                 named = scenarios[index]
                 try:
                     with runtime.serve(side.target, named.scenario, Path(tempfile.mkdtemp(dir=scratch))) as server:
-                        replay.play(named.name, named.scenario, runtime.name, server, cold=False)
+                        replay.run(named.name, named.scenario, runtime.name, server, cold=False)
                 except Unplayable:
                     pass
 

@@ -17,27 +17,26 @@ from mutants import SOURCE
 from pydantic import ValidationError
 
 from turncheck.checks.registry import judge
-from turncheck.engine import plan, replay, sides
+from turncheck.engine import replay, selection, sides
 from turncheck.errors import Unplayable
-from turncheck.fuzzer import strategies
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.models.families import FAMILIES
 from turncheck.runtimes.llama_cpp.templates import files as template_files
 from turncheck.runtimes.target import Target
-from turncheck.scenario import files
+from turncheck.scenario import files, generator
 from turncheck.settings import Settings
 
 TEMPLATE_SHARE = 0.08
 
 
 def widened(seed, space):
-    for number, outline in enumerate(strategies.outlines(seed)):
-        dice, more = strategies.Dice(f"wide {seed} {number}"), {}
+    for number, outline in enumerate(generator.outlines(seed)):
+        dice, more = generator.Dice(f"wide {seed} {number}"), {}
         if dice(False, True, True):
             more["themes"] = outline.themes + [dice.new_seed()] * dice(0, 1)
             more["features"] = outline.features + [dice.new_seed() for _ in range(dice(1, 2))]
         try:
-            yield strategies.written(outline.model_copy(update=more), space)
+            yield generator.written(outline.model_copy(update=more), space)
         except ValidationError:
             continue
 
@@ -49,7 +48,7 @@ def main(target, seed, most, root, families):
     source = sides.read_source(SOURCE, runtime)
     target, templates = replace(Target.parse(target), source=source), sorted(template_files.in_tree(source.tree))
     requests = 0
-    for number, drawn in enumerate(widened(seed, plan.space(runtime, False, families, with_features=True))):
+    for number, drawn in enumerate(widened(seed, selection.space(runtime, False, families, with_features=True))):
         dice, folder = random.Random(f"{seed} {number}"), root / str(number)
         template = dice.choice(templates) if dice.random() < TEMPLATE_SHARE else None
         scenario = drawn.model_copy(update={"template": template})
@@ -58,7 +57,7 @@ def main(target, seed, most, root, families):
         failed = set()
         try:
             with runtime.serve(target, scenario, folder) as server:
-                history = replay.play(str(number), scenario, runtime.name, server)
+                history = replay.run(str(number), scenario, runtime.name, server)
         except Unplayable:
             pass
         else:

@@ -14,13 +14,12 @@ from pathlib import Path
 from mutants import SOURCE
 
 from turncheck.builds.coverage import cache_lines
-from turncheck.engine import plan, reach, replay, sides
-from turncheck.engine.contenders import Contender
+from turncheck.engine import replay, selection, sides
 from turncheck.errors import Unplayable
-from turncheck.fuzzer import strategies
 from turncheck.fuzzer.corpus import Corpus
-from turncheck.fuzzer.guidance import Candidate, Learner
+from turncheck.fuzzer.guidance import Candidate, Guide
 from turncheck.runtimes import registry
+from turncheck.scenario import generator
 from turncheck.scenario.schema import FAMILIES
 from turncheck.settings import Settings
 
@@ -31,10 +30,10 @@ def search(side, lines, candidates, learn, most, scratch):
     """Yields the requests so far, and the lines that they reached."""
     reached, requests, next_row = set(), 0, ROW_EVERY
     for candidate in candidates:
-        with reach.counting(side) as (counted, counters), tempfile.TemporaryDirectory(dir=scratch) as logs:
+        with side.counting() as (counted, counters), tempfile.TemporaryDirectory(dir=scratch) as logs:
             try:
                 with side.runtime.serve(counted.target, candidate.scenario, Path(logs)) as server:
-                    history = replay.play("example", candidate.scenario, side.runtime.name, server, cold=False)
+                    history = replay.run("example", candidate.scenario, side.runtime.name, server, cold=False)
             except Unplayable:
                 continue
             ran = lines.that_ran(counters)
@@ -52,20 +51,20 @@ def main(most, seeds, kinds):
     runtime = registry.create(None, Settings(engine="native", timeout=900))
     subject = sides.read(SOURCE, runtime)
     tree = subject.source.tree
-    write = partial(strategies.written, space=plan.space(runtime, False, FAMILIES, with_features=True))
+    write = partial(generator.written, space=selection.space(runtime, False, FAMILIES, with_features=True))
     with tempfile.TemporaryDirectory() as scratch:
         runtime.prepare([False], Path(scratch))
         counted = cache_lines.counted_in(tree, runtime.cache_code)
         ready = sides.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
         side, lines = (
-            Contender(runtime, ready.target),
+            ready,
             cache_lines.CacheLines(tree, runtime.cache_code, ready.notes, None),
         )
         for seed in seeds:
-            learner = Learner(lines, Corpus(Path(scratch, f"corpus-{seed}"), runtime.name), write, [seed])
+            guide = Guide(lines, Corpus(Path(scratch, f"corpus-{seed}"), runtime.name), write, [seed])
             searches = {
-                "blind": ((Candidate(each, write(each)) for each in strategies.outlines(seed)), lambda *_: None),
-                "learning": (learner.candidates(strategies.outlines(seed)), learner.learn),
+                "blind": ((Candidate(each, write(each)) for each in generator.outlines(seed)), lambda *_: None),
+                "learning": (guide.candidates(generator.outlines(seed)), guide.update),
             }
             for kind in kinds:
                 for requests, reached in search(side, lines, *searches[kind], most, scratch):

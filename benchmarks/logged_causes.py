@@ -18,7 +18,7 @@ import httpx
 import turncheck
 from turncheck.history.causes import WHOSE, Cause
 from turncheck.runtimes.llama_cpp.models import generated
-from turncheck.scenario.text import filler
+from turncheck.scenario.schema import filler
 
 FAMILIES = ("hybrid", "attention")
 PLAYS = {}

@@ -22,14 +22,16 @@ from turncheck.builds import sources
 from turncheck.builds.coverage.changes import ChangedFile, text_of
 from turncheck.checks.verdict import compare
 from turncheck.commands import verify
-from turncheck.engine import plan, replay, selection
-from turncheck.engine.contenders import Contender
+from turncheck.engine import replay, selection
 from turncheck.engine.pool import in_order
-from turncheck.engine.runner import play_changed_side
+from turncheck.engine.relevance import Relevance
+from turncheck.engine.runner import run_changed_side
+from turncheck.engine.sides import Side
 from turncheck.errors import TurncheckError, Unplayable
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.runtimes.target import Target
 from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_SEARCH, Settings
+from turncheck.store.record import SideRecord
 
 SOURCE = "pypi:llama-cpp-python==0.3.38"
 TIMEOUT = 30
@@ -45,11 +47,11 @@ class Bench:
         self.plan = verify.plan_case(1, None, change, Settings(seeds=[1], timeout=TIMEOUT), scratch / "tree")
         self.runtime = self.plan.runtime
         self.runtime.prepare([False], scratch)
-        drawn = plan.candidates(self.plan.search, self.runtime.settings)
+        drawn = selection.candidates(self.plan.search, self.runtime.settings)
         self.drawn = list(itertools.islice(drawn, len(self.plan.search.reserve) + DEFAULT_SEARCH))
         every = {
             each.name: each
-            for each in [*selection.for_change(self.runtime, None).chosen, *self.plan.scenarios, *self.drawn]
+            for each in [*selection.of_features(self.runtime, None).chosen, *self.plan.scenarios, *self.drawn]
         }
         self.unchanged = dict(zip(every, in_order(self.play_unchanged, every.values(), 3, 6), strict=True))
 
@@ -58,7 +60,7 @@ class Bench:
         folder, start = Path(tempfile.mkdtemp(dir=self.scratch)), time.monotonic()
         try:
             with self.runtime.serve(Target.parse(self.server), named.scenario, folder) as server:
-                history = replay.play(named.name, named.scenario, self.runtime.name, server)
+                history = replay.run(named.name, named.scenario, self.runtime.name, server)
         except Unplayable:
             return None, set(), 0
         reached = set(map(int, (folder / "reached").read_text().split())) if (folder / "reached").exists() else set()
@@ -68,9 +70,8 @@ class Bench:
         mutant = self.mutants[number]
         lines = self.texts[mutant.file].split("\n")
         lines[mutant.line - 1] = mutant.faulty
-        chosen = selection.for_change(
-            self.runtime, [ChangedFile(mutant.file, self.texts[mutant.file], "\n".join(lines))]
-        )
+        changed = ChangedFile(mutant.file, self.texts[mutant.file], "\n".join(lines))
+        chosen = selection.of_features(self.runtime, Relevance(self.runtime, [changed]))
 
         def reaching(scenarios):
             return list({each.name: each for each in scenarios if number in self.unchanged[each.name][1]}.values())
@@ -82,14 +83,14 @@ class Bench:
         script = self.scratch / f"mutant-{number}"
         script.write_text(f'#!/bin/sh\nMUTANT={number} exec "{self.server}" "$@"\n')
         script.chmod(0o755)
-        side = Contender(self.runtime, Target.parse(str(script)), only_code_differs=True)
+        side = Side(self.runtime, Target.parse(str(script)), SideRecord(target=str(script)), only_code_differs=True)
         scenarios = self.scenarios_for(number)
         said = ("unaffected", f"in {len(scenarios)} scenarios") if scenarios else ("inconclusive", "its line never ran")
         for named in scenarios:
             before = self.unchanged[named.name][0]
             with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
                 try:
-                    after = play_changed_side(before, side, named.scenario, Path(folder))
+                    after = run_changed_side(before, side, named.scenario, Path(folder))
                 except TurncheckError as error:
                     said = "inconclusive", f"{named.name}: {error}"
                     continue

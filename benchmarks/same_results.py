@@ -29,7 +29,7 @@ def facts(folder):
                     found[case.name, each.scenario, each.turn, f"{each.check} is {group.name}"] = each.status, each.code
         for scenario in case.scenarios:
             place = case.name, scenario.record.name
-            pairs = each_turn_of_both(scenario.histories["before"], scenario.histories["after"], case.allowance)
+            pairs = each_turn_of_both([(scenario.histories["before"], scenario.histories["after"])], case.allowance)
             by_timing |= {(*place, each.after.turn.number) for each in pairs if each.depends_on_timing}
             for side, history in scenario.histories.items():
                 for each in judge(history, case.allowance):

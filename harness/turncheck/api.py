@@ -19,12 +19,12 @@ from turncheck.commands import templates as _templates
 from turncheck.commands import verify as _verify
 from turncheck.diagnosis.capture.bodies import ConversationApi
 from turncheck.diagnosis.record import Diagnosis
-from turncheck.engine import plan as _planning
-from turncheck.fuzzer import strategies as _strategies
+from turncheck.engine import selection as _selection
 from turncheck.runtimes import registry as _runtimes
 from turncheck.runtimes.flm.context_size import Sizing
 from turncheck.runtimes.llama_cpp.templates.record import Survey
 from turncheck.scenario import files as _files
+from turncheck.scenario import generator as _generator
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_BUDGET, Settings
 from turncheck.store.outcome import Outcome
@@ -100,9 +100,9 @@ def conversations(
     """
     chosen = _settings(settings)
     runtime = _runtimes.create(chosen.runtime, chosen)
-    families = _planning.families(runtime, attached, all_by_default=True)
-    space = _planning.space(runtime, attached, families, with_features=features)
-    return _strategies.conversations(space if timing else space.without_timing())
+    families = _selection.families(runtime, attached, all_by_default=True)
+    space = _selection.space(runtime, attached, families, with_features=features)
+    return _generator.conversations(space if timing else space.without_timing())
 
 
 def fuzz(

@@ -10,7 +10,7 @@ import pytest
 
 from turncheck.checks.findings import Result, is_waived
 from turncheck.commands import run
-from turncheck.engine import plan, sides
+from turncheck.engine import selection, sides
 from turncheck.errors import BadInput, TurncheckError
 from turncheck.reports import text
 from turncheck.runtimes import registry
@@ -36,7 +36,7 @@ def load(path: Path) -> NamedScenario:
 
 def generated(runtime_name: str | None, target: str | None, seeds: list[int]) -> Sequence[NamedScenario]:
     runtime = registry.create(runtime_name, Settings(seeds=seeds))
-    return plan.generated(runtime, is_url(target or ""), (), None, by_default=True, with_features=False)[1]
+    return selection.generated(runtime, is_url(target or ""), (), None, by_default=True, with_features=False)[1]
 
 
 def judge(
@@ -82,7 +82,7 @@ def _names(entry: str, finding: Result) -> bool:
 def serving(spec: str, settings: Settings, folder: Path) -> Iterator[Server]:
     runtime = registry.create(settings.runtime, settings)
     subject = sides.read(spec, runtime)
-    runtime.prepare([sides.is_attached(subject)], folder)
+    runtime.prepare([subject.is_attached], folder)
     target = sides.make_ready(subject, runtime, folder, "target").target
     with runtime.serve(target, Scenario(version=1, steps=[Step(user="")]), folder) as server:
         yield server

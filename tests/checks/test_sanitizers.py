@@ -7,9 +7,9 @@ import pytest
 from support import FIXTURES, commit, git, made_up_history, turncheck_cli, turncheck_json, write
 
 import turncheck
-from turncheck.checks.causes import is_known
 from turncheck.checks.registry import judge
 from turncheck.checks.verdict import compare
+from turncheck.fuzzer.known import new_kinds
 from turncheck.history.sanitizers import SanitizerReport
 from turncheck.runtimes import sanitizer_log
 from turncheck.runtimes.launch import Launch
@@ -201,4 +201,4 @@ def test_a_report_is_known_by_its_code_or_its_name():
     history = played("ab")
     (finding,) = [each for each in judge(history) if each.status == "fail"]
     patterns = [["sanitizer:undefined-behaviour"], ["sanitizer:a in f"], ["sanitizer:a in f", "sanitizer:b *"]]
-    assert [is_known(finding, history, each) for each in patterns] == [True, False, True]
+    assert [not new_kinds(finding, history, each) for each in patterns] == [True, False, True]

@@ -7,7 +7,7 @@ import pytest
 from support import serving, turncheck_json
 
 import turncheck
-from turncheck.engine import plan
+from turncheck.engine import selection
 from turncheck.runtimes.registry import RUNTIMES
 
 
@@ -35,7 +35,7 @@ def test_identical_builds_are_unaffected(recent, tmp_path):
 @pytest.mark.parametrize("name", RUNTIMES)
 def test_a_runtimes_default_scenarios_suit_it(name):
     runtime = RUNTIMES[name](turncheck.Settings())
-    suited = {each.scenario.runtime for each in plan.shipped_scenarios(runtime)}
+    suited = {each.scenario.runtime for each in selection.shipped_scenarios(runtime)}
     assert suited
     assert suited <= {None, name}
 

@@ -8,33 +8,32 @@ import pytest
 from hypothesis import given
 
 import turncheck
-from turncheck.engine import plan
-from turncheck.fuzzer import strategies
+from turncheck.engine import selection
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.features import asked_by
-from turncheck.scenario import files
+from turncheck.scenario import files, generator
 from turncheck.scenario.schema import FAMILIES
 from turncheck.system import digests
 
-SPACE = plan.space(registry.create(None, turncheck.Settings()), False, FAMILIES, with_features=True)
+SPACE = selection.space(registry.create(None, turncheck.Settings()), False, FAMILIES, with_features=True)
 
 
 @pytest.mark.quick
 def test_a_seed_draws_what_it_drew():
     """If this changes on purpose, judge the cases that pin a seed again."""
-    drawn = strategies.sample(1, 20, strategies.Space(SPACE.abilities, FAMILIES))
+    drawn = generator.sample(1, 20, generator.Space(SPACE.abilities, FAMILIES))
     assert digests.of_data([each.scenario.model_dump(exclude_defaults=True) for each in drawn])[:12] == "734673b1178c"
 
 
 @pytest.mark.quick
 def test_a_seed_needs_no_hypothesis():
-    code = "import sys; from turncheck.fuzzer import strategies as s; s.sample(1, 1, s.Space()); "
+    code = "import sys; from turncheck.scenario import generator as s; s.sample(1, 1, s.Space()); "
     assert subprocess.run([sys.executable, "-c", code + "sys.exit('hypothesis' in sys.modules)"]).returncode == 0
 
 
 @pytest.mark.quick
 def test_seeds_reach_every_feature_that_has_moves():
-    asked = {feature for each in strategies.sample(2, 300, SPACE) for feature in asked_by(each.scenario)}
+    asked = {feature for each in generator.sample(2, 300, SPACE) for feature in asked_by(each.scenario)}
     assert asked >= set(SPACE.features)
 
 

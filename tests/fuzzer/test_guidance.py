@@ -11,15 +11,15 @@ from support import turncheck_cli, write
 import turncheck
 from turncheck.builds.coverage.cache_lines import _names_of_lines
 from turncheck.commands import clean
-from turncheck.engine import plan
-from turncheck.fuzzer import strategies
+from turncheck.engine import selection
 from turncheck.fuzzer.corpus import Corpus
-from turncheck.fuzzer.guidance import Learner
+from turncheck.fuzzer.guidance import Guide
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.features import asked_by
+from turncheck.scenario import generator
 from turncheck.scenario.schema import FAMILIES
 
-SPACE = plan.space(registry.create(None, turncheck.Settings()), False, FAMILIES, with_features=True)
+SPACE = selection.space(registry.create(None, turncheck.Settings()), False, FAMILIES, with_features=True)
 HOOKS = """
 volatile int sink;
 void on_request(int number, char ** words) {
@@ -49,8 +49,8 @@ def test_a_source_keeps_its_corpus_between_runs(recent, own_cache, tmp_path, cap
     assert (second["conversations added to the corpus"], second["lines of the cache code"] > 10) == (0, True)
 
 
-def learner(folder, space=SPACE, seed=1):
-    return Learner(None, Corpus(folder, "llama.cpp"), lambda outline: strategies.written(outline, space), [seed])
+def guide(folder, space=SPACE, seed=1):
+    return Guide(None, Corpus(folder, "llama.cpp"), lambda outline: generator.written(outline, space), [seed])
 
 
 def features_of(candidate):
@@ -59,9 +59,9 @@ def features_of(candidate):
 
 def taught(folder, count=40, seed=1):
     """Each feature stands for a line."""
-    pupil, played = learner(folder, seed=seed), []
-    for candidate in itertools.islice(pupil.candidates(strategies.outlines(seed)), count):
-        pupil.learn(candidate, features_of(candidate))
+    pupil, played = guide(folder, seed=seed), []
+    for candidate in itertools.islice(pupil.candidates(generator.outlines(seed)), count):
+        pupil.update(candidate, features_of(candidate))
         played.append(candidate)
     return played
 
@@ -90,10 +90,10 @@ def test_a_later_run_plays_the_corpus_again(tmp_path):
 @pytest.mark.quick
 def test_a_corpus_stays_within_the_settings_of_the_run(tmp_path):
     taught(tmp_path)
-    narrow = learner(tmp_path, strategies.Space(frozenset(), ["mla"]))
-    drawn = list(itertools.islice(narrow.candidates(strategies.outlines(1)), 30))
+    narrow = guide(tmp_path, generator.Space(frozenset(), ["mla"]))
+    drawn = list(itertools.islice(narrow.candidates(generator.outlines(1)), 30))
     assert {(each.scenario.model, features_of(each)) for each in drawn} == {("mla", frozenset())}
-    narrow.learn(drawn[0], frozenset(Corpus(tmp_path, "").entries()[0].lines))  # other conversations reached these
+    narrow.update(drawn[0], frozenset(Corpus(tmp_path, "").entries()[0].lines))  # other conversations reached these
     assert narrow.exercised()["conversations added to the corpus"] == 1
 
 

@@ -12,12 +12,10 @@ from support import ROOT, turncheck_cli
 
 from turncheck.engine import replay
 from turncheck.errors import BadInput
-from turncheck.fuzzer import strategies
-from turncheck.fuzzer.strategies import Space
 from turncheck.runtimes.llama_cpp.features import FEATURES
-from turncheck.scenario import files
-from turncheck.scenario.schema import FAMILIES, Ability, Scenario, Step
-from turncheck.scenario.text import expand, filler
+from turncheck.scenario import files, generator
+from turncheck.scenario.generator import Space
+from turncheck.scenario.schema import FAMILIES, Ability, Scenario, Step, expand, filler
 
 EVERYTHING = Space(frozenset(get_args(Ability)), FAMILIES, [each for each in FEATURES if each.has_moves])
 CLEAN = "version: 1\nsteps:\n  - user: Grüße\n  - user: {filler: 20}\n"
@@ -121,7 +119,7 @@ def test_system_fillers_are_equal_unless_their_seeds_differ(load):
 
 
 @given(
-    strategies.conversations(EVERYTHING)
+    generator.conversations(EVERYTHING)
     | st.builds(lambda text: Scenario(version=1, steps=[Step(user=text)]), st.text())
 )
 def test_a_saved_scenario_loads_unchanged(tmp_path_factory, scenario):
@@ -142,12 +140,12 @@ def test_filler_never_changes():
 
 
 def test_a_seed_means_the_same_whatever_is_imported():
-    code = "from turncheck.scenario import files; from turncheck.fuzzer import strategies as s; "
+    code = "from turncheck.scenario import files; from turncheck.scenario import generator as s; "
     code += "print([files.dump(e.scenario) for e in s.sample(5, 4, s.Space())])"
     alone = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    here = [files.dump(each.scenario) for each in strategies.sample(5, 4, Space())]
+    here = [files.dump(each.scenario) for each in generator.sample(5, 4, Space())]
     assert alone.strip() == str(here)
-    assert len({*here, *(files.dump(each.scenario) for each in strategies.sample(6, 4, Space()))}) == 8
+    assert len({*here, *(files.dump(each.scenario) for each in generator.sample(6, 4, Space()))}) == 8
 
 
 @pytest.mark.quick

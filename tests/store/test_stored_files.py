@@ -9,11 +9,10 @@ from support import FIXTURES, turncheck_json
 
 import turncheck
 from turncheck.builds.recipe import users_recipe
-from turncheck.engine import cases, plan
-from turncheck.fuzzer import strategies
+from turncheck.engine import cases, selection
 from turncheck.fuzzer.corpus import Corpus, digest_of
 from turncheck.runtimes import registry
-from turncheck.scenario import files
+from turncheck.scenario import files, generator
 from turncheck.store.folder import RunFolder
 
 pytestmark = pytest.mark.quick
@@ -90,9 +89,9 @@ def test_a_run_is_judged_as_its_release_judged_it(run, key, groups, tmp_path):
 def test_each_entry_of_a_corpus_stands_for_the_conversation_that_it_did(tmp_path):
     entries = Corpus(shutil.copytree(RELEASES / "f48d934/corpus", tmp_path / "corpus"), "llama.cpp").entries()
     runtime = registry.create(None, turncheck.Settings())
-    space = plan.space(runtime, False, plan.families(runtime, False, all_by_default=True), with_features=True)
+    space = selection.space(runtime, False, selection.families(runtime, False, all_by_default=True), with_features=True)
     assert len(entries) == 6
-    assert [digest_of(strategies.written(each.outline, space)) for each in entries] == [
+    assert [digest_of(generator.written(each.outline, space)) for each in entries] == [
         each.conversation for each in entries
     ]
 

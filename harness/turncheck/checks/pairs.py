@@ -116,11 +116,12 @@ class PairEvidence:
     def depends_on_timing(self) -> bool:
         """What a disconnect or simultaneous requests leave in a cache differs between two runs of one build."""
         return any(
-            each.after.turn.request.disconnect or each.after.turn.overlapped or each.dozed_off for each in self.so_far
+            each.after.turn.request.disconnect or each.after.turn.overlapped or each.slept_by_chance
+            for each in self.so_far
         )
 
     @property
-    def dozed_off(self) -> bool:
+    def slept_by_chance(self) -> bool:
         """A busy machine can leave one side idle for long enough to sleep, where the scenario does not wait."""
         slept = [bool(side.turn.logged("slept")) for side in (self.before, self.after)]
         return slept[0] != slept[1] and not self.after.turn.request.wait

@@ -158,7 +158,7 @@ class _Judge:
     def _build(self, commit: str) -> str:
         runtime = registry.create(self._settings.runtime, self._settings)
         log = self._logs[commit] = files.reserve(self._out / f"{commit[:12]}-build.log")
-        built = sides.build(sides.Unbuilt(sources.of_commit(self._remote, commit, runtime.upstream)), runtime, log)
+        built = sides.build(sides.SideSpec(sources.of_commit(self._remote, commit, runtime.upstream)), runtime, log)
         if not log.stat().st_size:  # the build came from the cache
             log.unlink()
         return built.target

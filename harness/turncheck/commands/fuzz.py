@@ -7,17 +7,17 @@ from pathlib import Path
 
 from turncheck.builds import sources
 from turncheck.builds.coverage.cache_lines import CacheLines
-from turncheck.engine import plan, sides
-from turncheck.engine.contenders import Contender
-from turncheck.engine.target import OneTarget
+from turncheck.engine import runs, selection, sides
+from turncheck.engine.sides import Side
 from turncheck.errors import BadInput
-from turncheck.fuzzer import known, strategies
+from turncheck.fuzzer import known
 from turncheck.fuzzer.corpus import Corpus
-from turncheck.fuzzer.guidance import Candidate, Learner
-from turncheck.fuzzer.moves import Outline
+from turncheck.fuzzer.guidance import Candidate, Guide
 from turncheck.fuzzer.search import Limits as Limits
 from turncheck.fuzzer.search import Search
 from turncheck.runtimes.base import Runtime
+from turncheck.scenario import generator
+from turncheck.scenario.generator import Outline
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import Settings
 from turncheck.store.folder import RunFolder
@@ -29,38 +29,39 @@ from turncheck.system.printable import counted
 def fuzz(
     target: str, settings: Settings, limits: Limits, log: Path | None = None, command: Sequence[str] = ()
 ) -> Outcome:
-    plan.check_waivers(limits.known, "--known", "CODE")
+    runs.check_waivers(limits.known, "--known", "CODE")
     known.require_codes(limits.known)
-    job = OneTarget("fuzz", target, settings, log, command)
+    job = runs.OneSideRun("fuzz", target, settings, log, command)
     runtime, case = job.runtime, job.case
-    case.seeds = plan.seeds(settings, None)
+    case.seeds = selection.seeds(settings, None)
     progress.say(f"Seed {', '.join(map(str, case.seeds))}")
-    plan.fill_in(case, runtime, [])
-    families = plan.families(runtime, job.is_attached, all_by_default=True)
-    space = plan.space(runtime, job.is_attached, families, with_features=True)
+    selection.own_share(case, runtime, [])
+    families = selection.families(runtime, job.is_attached, all_by_default=True)
+    space = selection.space(runtime, job.is_attached, families, with_features=True)
     corpus = _corpus(target, runtime, limits, log)
 
     def write(outline: Outline) -> Scenario:
-        return plan.with_api(strategies.written(outline, space), settings)
+        return selection.with_api(generator.written(outline, space), settings)
 
-    def search(folder: RunFolder, side: Contender) -> None:
+    def search(folder: RunFolder, side: Side) -> None:
         if job.is_attached:
             progress.say("A server at a URL cannot be restarted, so examples do not start from a clean cache.")
-        fresh = itertools.chain.from_iterable(zip(*map(strategies.outlines, case.seeds), strict=False))
-        learner = None
-        if corpus and job.notes:
+        fresh = itertools.chain.from_iterable(zip(*map(generator.outlines, case.seeds), strict=False))
+        guide = None
+        if corpus and side.notes:
             assert side.target.source
-            image = side.target.value if side.target.kind == "image" else None
-            lines = CacheLines(side.target.source.tree, runtime.cache_code, job.notes, image)
-            learner = Learner(lines, corpus, write, case.seeds)
-            progress.say(f"Starting from {counted(learner.inherited, 'conversation')} in {corpus.folder}")
+            lines = CacheLines(side.target.source.tree, runtime.cache_code, side.notes, side.image)
+            guide = Guide(lines, corpus, write, case.seeds)
+            progress.say(f"Starting from {counted(guide.inherited, 'conversation')} in {corpus.folder}")
         elif corpus:
-            progress.say("This search will not learn: it needs GCC with its gcov, and a source with known cache files.")
-        candidates = learner.candidates(fresh) if learner else (Candidate(each, write(each)) for each in fresh)
+            progress.say(
+                "This search is not coverage-guided: that needs GCC with its gcov, and a source with known cache files."
+            )
+        candidates = guide.candidates(fresh) if guide else (Candidate(each, write(each)) for each in fresh)
         with tempfile.TemporaryDirectory() as scratch, progress.meter("searching", seconds=limits.budget):
-            Search(side, limits, Path(scratch), folder, case, learner).run(candidates)
-        if learner:
-            progress.say(f"Added {counted(learner.added, 'conversation')} to the corpus")
+            Search(side, limits, Path(scratch), folder, case, guide).run(candidates)
+        if guide:
+            progress.say(f"Added {counted(guide.added, 'conversation')} to the corpus")
 
     return job.carry_out(search, counts_cache_code=corpus is not None)
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from turncheck.engine import plan
-from turncheck.engine.session import conclude
+from turncheck.engine.runs import check_waivers, conclude
 from turncheck.errors import BadInput
 from turncheck.store import merge
 from turncheck.store.folder import RECORD, RunFolder
@@ -17,7 +16,7 @@ def report(
     runs: Sequence[Path], out: Path | None, allowance: int | None, accept: Sequence[str], quote: bool = False
 ) -> Outcome:
     """The runs are left as they are. Their allowance and waivers hold unless others are given."""
-    plan.check_waivers(accept)
+    check_waivers(accept)
     if not runs:
         raise BadInput("give at least one run folder")
     paths = dict.fromkeys((each.parent if each.name == RECORD else each).expanduser().resolve() for each in runs)

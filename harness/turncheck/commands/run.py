@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from turncheck.engine import plan
-from turncheck.engine.runner import Player
-from turncheck.engine.target import OneTarget
+from turncheck.engine import selection
+from turncheck.engine.runner import Runner
+from turncheck.engine.runs import OneSideRun
 from turncheck.scenario.files import NamedScenario
 from turncheck.settings import Settings
 from turncheck.store.outcome import Outcome
@@ -20,13 +20,7 @@ def run(
     log: Path | None = None,
     command: Sequence[str] = (),
 ) -> Outcome:
-    """With no scenarios, plays the runtime's shipped ones."""
-    job = OneTarget("run", target, settings, log, command)
-    runtime, case = job.runtime, job.case
-    families = plan.families(runtime, job.is_attached, all_by_default=False)
-    case.seeds, generated = plan.generated(
-        runtime, job.is_attached, families, None, by_default=False, with_features=False
-    )
-    chosen = [*plan.on_families(scenarios or plan.shipped_scenarios(runtime), families, settings), *generated]
-    own_share = plan.fill_in(case, runtime, chosen)
-    return job.carry_out(lambda folder, side: Player(folder).play(case, {"target": side}, own_share))
+    """With no scenarios, runs the runtime's shipped ones."""
+    job = OneSideRun("run", target, settings, log, command)
+    chosen = selection.for_one_side(job.case, job.runtime, job.is_attached, scenarios)
+    return job.carry_out(lambda folder, side: Runner(folder).run(job.case, {"target": side}, chosen))

@@ -130,7 +130,7 @@ def _measure(conversation: Conversation, count: Callable[[str], int]) -> dict[st
 def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, settings: Settings) -> dict[int, bool]:
     runtime = registry.create(settings.runtime, settings)
     subject = sides.read(spec, runtime)
-    if sides.is_attached(subject):
+    if subject.is_attached:
         raise BadInput("trying contexts restarts the server, so --target must be an executable, an image or a source")
     logs = paths.new_entry("logs", "size-{}")
     logs.mkdir()
@@ -145,13 +145,13 @@ def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, setting
         runtime.settings = replace(settings, context=context)
         with runtime.serve(target, scenario, logs) as server:
             if isinstance(conversation, Scenario):
-                history = replay.play("size", scenario, runtime.name, server, cold=False)
+                history = replay.run("size", scenario, runtime.name, server, cold=False)
             else:
                 request = server.adapted(
                     Request(body=conversation.body | {"max_tokens": 1}), scenario.steps[0], scenario
                 )
                 recorded = History(scenario="size", runtime=runtime.name, turns=[Turn(number=1, request=request)])
-                history = replay.play_again(recorded, server, cold=False)
+                history = replay.repeat(recorded, server, cold=False)
         lengths.extend(
             turn.length or max([0, *(each.tokens or 0 for each in turn.logged("created"))]) for turn in history.turns
         )

@@ -28,13 +28,13 @@ def templates(target: str, given: Sequence[Path], settings: Settings, command: S
     runtime = registry.create(settings.runtime, settings)
     chosen = runtime.templates().read(given)
     subject = sides.read(target, runtime)
-    is_attached = sides.is_attached(subject)
+    is_attached = subject.is_attached
     if is_attached and given:
         raise BadInput("a server that already runs cannot load another template; give an executable with the FILE")
     if settings.model and not is_attached:
         raise BadInput("--model picks a model of a server at a URL; give a GGUF file as a FILE")
     if not (is_attached or chosen):
-        if isinstance(subject, Target):
+        if subject.source is None:
             raise BadInput(f"{target}: a finished build has no templates; name a FILE, or give a source as the TARGET")
         chosen = runtime.templates().of_source(subject.source)
     folder = _folder(settings.out)

@@ -7,26 +7,19 @@ from pathlib import Path, PurePosixPath
 
 from turncheck.builds import builder, diffs, sources
 from turncheck.builds.patches import with_only
-from turncheck.engine import cases, selection, sides, template_selection
-from turncheck.engine import plan as planning
+from turncheck.engine import cases, runs, selection, sides
 from turncheck.engine.cases import Case
 from turncheck.engine.comparison import Plan, carry_out
-from turncheck.engine.contenders import OwnSettings
-from turncheck.engine.early_stop import Stopping
-from turncheck.engine.runner import Player
-from turncheck.engine.session import conclude, recording
-from turncheck.engine.sides import Subject, Unbuilt
+from turncheck.engine.runner import EarlyStop, Runner
+from turncheck.engine.sides import SideSpec
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.runtimes import registry
 from turncheck.runtimes.base import Runtime
-from turncheck.runtimes.target import Target, is_url
-from turncheck.scenario import files
-from turncheck.scenario.files import NamedScenario
-from turncheck.scenario.schema import Family
+from turncheck.runtimes.target import is_url
 from turncheck.settings import Settings
 from turncheck.store.folder import RunFolder, folder_name
 from turncheck.store.outcome import Outcome
-from turncheck.store.record import CaseRecord, Failure, HunkRecord, SideName
+from turncheck.store.record import CaseRecord, Failure, HunkRecord
 from turncheck.system import progress, redaction
 
 MAX_HUNKS = 40
@@ -57,17 +50,14 @@ class Change:
     each_hunk: bool = False
 
     @property
-    def own_settings(self) -> dict[SideName, OwnSettings]:
-        return {
-            "before": OwnSettings(self.before_args, self.before_template),
-            "after": OwnSettings(self.after_args, self.after_template),
-        }
+    def has_own_settings(self) -> bool:
+        return bool(self.before_args or self.after_args or self.before_template or self.after_template)
 
 
 @progress.watching()
 def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> Outcome:
     redaction.learn([*change.before_args, *change.after_args])
-    run = planning.new_record("verify", settings, command)
+    run = runs.new_record("verify", settings, command)
     change = _with_both_sides(change)
     chosen = _chosen_cases(change, settings)
     with tempfile.TemporaryDirectory() as scratch:
@@ -77,7 +67,7 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
             for number, case in enumerate(chosen, 1)
         ]
         if change.export and not any(
-            isinstance(plan.sides.get("after"), Unbuilt) or plan.record.failure for plan in plans
+            plan.record.failure or (plan.sides and plan.sides["after"].source) for plan in plans
         ):
             raise BadInput("--export copies out a build, and nothing is built here")
         wholes = sum(bool(plan.sides) for plan in plans)
@@ -86,17 +76,17 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
         run.cases = [plan.record for plan in plans]
         folder = RunFolder.create(settings.out)
         folder.save(run)
-        player = Player(folder, Stopping(settings))
+        runner = Runner(folder, EarlyStop(settings))
         for plan in (plan for plan in plans if plan.sides):
             export = change.export / plan.record.name if change.export and wholes > 1 else change.export
-            with recording(folder, run, plan.record):
-                carry_out(plan, folder.case(plan.record), player, None if plan.record.hunk else export)
-    return conclude(folder)
+            with runs.recording(folder, run, plan.record):
+                carry_out(plan, folder.case(plan.record), runner, None if plan.record.hunk else export)
+    return runs.conclude(folder)
 
 
 def _with_both_sides(change: Change) -> Change:
     """A setting is judged on one target, which may be named in any of the ways that a target can be."""
-    if not any(change.own_settings.values()) or change.patches or change.pr is not None:
+    if not change.has_own_settings or change.patches or change.pr is not None:
         return change
     targets = [each for each in (change.before, change.after, change.source) if each]
     if not targets and len(change.cases) == 1 and not cases.exists(change.cases[0]):
@@ -143,7 +133,7 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
     runtime = registry.create(case.file.runtime if case else settings.runtime, settings)
     name = case.name if case else _name_of(change)
     record = CaseRecord(name=name, folder=folder_name(number, name), runtime=runtime.name)
-    plan = Plan(record, runtime, own_settings=change.own_settings)
+    plan = Plan(record, runtime)
     if case and not change.patches:
         record.description, record.expected = case.file.description, case.file.expected
     if case and not (case.file.source or change.source or change.before or change.pr is not None):
@@ -152,31 +142,21 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
             "or --before TARGET --after TARGET"
         )
         return plan
-    attached = any(map(is_url, (change.before or "", change.after or "")))
-    families = planning.families(runtime, attached, all_by_default=not case and not change.scenarios)
-    pinned = case.file.seed if case else None
-    is_own = not case or bool(change.patches)
-    is_broad = is_own and not change.scenarios and planning.has_features(runtime, attached)
-    written = _written_scenarios(record, case, change, runtime, families, is_broad)
+    wanted = selection.ForTwoSides(
+        record,
+        runtime,
+        case,
+        change.scenarios,
+        change.fixes,
+        attached=any(map(is_url, (change.before or "", change.after or ""))),
+        is_users_change=not case or bool(change.patches),
+    )
     try:
         plan.sides["before"], plan.sides["after"] = _sides(case, change, runtime, scratch)
     except BrokenEnvironment as error:
         record.failure = Failure.of(error)
-    record.seeds, generated = planning.generated(
-        runtime, attached, families, pinned, by_default=not change.scenarios, with_features=is_own
-    )
     has_own_template = bool(change.before_template or change.after_template)
-    of_features = selection.Selection([], [])
-    if is_broad:
-        of_features = selection.for_change(runtime, plan.changed_files, has_own_template=has_own_template)
-    with_sources = list(plan.sides.values()) if is_broad and not has_own_template else []
-    called_for, usual = template_selection.for_change(runtime, with_sources, plan.changed_files)
-    # A user's scenario may have the name of a feature's.
-    own_names = {each.name for each in written if not each.is_shipped}
-    chosen = [each for each in (*called_for, *of_features.chosen, *usual) if each.name not in own_names]
-    reserve = [each for each in of_features.reserve if each.name not in own_names]
-    plan.scenarios = planning.fill_in(record, runtime, [*chosen, *written, *generated])
-    plan.search = planning.search(record, runtime, families, pinned, reserve)
+    plan.scenarios, plan.search = wanted.choose(plan.trees, plan.relevance, has_own_template=has_own_template)
     return plan
 
 
@@ -186,31 +166,7 @@ def _name_of(change: Change) -> str:
     return "+".join(each.stem for each in change.patches) or "before-after"
 
 
-def _written_scenarios(
-    record: CaseRecord, case: Case | None, change: Change, runtime: Runtime, families: Sequence[Family], is_broad: bool
-) -> list[NamedScenario]:
-    fixes = files.find(change.fixes)
-    record.narrowed = bool(change.scenarios)
-    chosen = files.find(change.scenarios) if change.scenarios else planning.shipped_scenarios(runtime)
-    if is_broad and not runtime.settings.families:  # the long ones are a feature's, and chosen by the diff
-        chosen = [each for each in chosen if not planning.is_long(each)]
-    if not change.scenarios and (not case or change.patches):
-        chosen += planning.report_scenarios(runtime)
-    if case:
-        if not change.scenarios:
-            chosen += files.find(map(case.located, case.file.scenarios))
-        for name, checks in case.file.must_fix.items():
-            for each in [each for each in chosen if each.name == name] or files.find([case.located(name)]):
-                record.must_fix[each.name] = checks
-                chosen += [] if change.scenarios else [each]
-    record.must_fix |= {each.name: [] for each in fixes}
-    must_play = [each for each in chosen if each.name in record.must_fix]
-    return [*planning.on_families(chosen, families, runtime.settings), *must_play, *fixes]
-
-
-def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -> tuple[Subject, Subject]:
-    before: Subject
-    after: Subject
+def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -> tuple[SideSpec, SideSpec]:
     if change.before and change.after:
         before = sides.read(change.before, runtime, change.before_log)
         after = sides.read(change.after, runtime, change.after_log)
@@ -220,30 +176,25 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
         base, head = sources.pull_request(change.pr, runtime.upstream, change.pr_commits)
         if base.name == head.name:
             raise BadInput(f"pull request {change.pr} is already merged; compare commits with --before and --after")
-        before, after = Unbuilt(base), Unbuilt(head)
+        before, after = SideSpec(base), SideSpec(head)
     else:
         patches = [diffs.read(each) for each in change.patches or (case.patches if case else [])]
         source = sides.read_source(change.source or (case.located(case.file.source or "") if case else ""), runtime)
         if case and not change.patches:
             case.refuse_if_fixed(source.tree)
-        before, after = Unbuilt(source), sides.patched(source, patches, scratch)
-    if change.untrusted and isinstance(after, Target) and after.kind == "executable":
-        if runtime.settings.engine != "native":
-            raise BadInput(
-                f"--untrusted: {after} would run outside a container. Give its source or an image; or give "
-                "--engine native to run it with your own rights"
-            )
-    elif change.untrusted and isinstance(after, Unbuilt) and not after.source.untrusted_against:
-        builder.refuse_unless_contained(after.label, runtime.settings)
-        trusted = before.source if isinstance(before, Unbuilt) else sources.NOTHING
-        after = replace(after, source=replace(after.source, untrusted_against=trusted))
-    return before, after
+        before, after = SideSpec(source), sides.patched(source, patches, scratch)
+    if change.untrusted:
+        after = sides.as_untrusted(after, before, runtime.settings)
+    return (
+        replace(before, server_args=change.before_args, chat_template=change.before_template),
+        replace(after, server_args=change.after_args, chat_template=change.after_template),
+    )
 
 
 def _parts(whole: Plan, first_number: int, scratch: Path) -> Iterator[Plan]:
-    """The change with each hunk alone, and with all but it. Those that come to the same are played once."""
+    """The change with each hunk alone, and with all but it. Those that come to the same are run once."""
     before, after = whole.sides["before"], whole.sides["after"]
-    if not (isinstance(before, Unbuilt) and isinstance(after, Unbuilt) and after.patches):
+    if not (before.source and after.source and after.patches):
         raise BadInput("--each-hunk needs patches: give --source with --patch, or a case")
     units = [(patch, hunk) for patch in after.patches for hunk in patch.hunks]
     if len(units) > MAX_HUNKS:
@@ -264,10 +215,9 @@ def _parts(whole: Plan, first_number: int, scratch: Path) -> Iterator[Plan]:
         ]
         try:
             series = [with_only(patch, own) for patch, own in wanted]
-            plan.sides = {
-                "before": before,
-                "after": sides.patched(before.source, series, scratch / f"part-{number}"),
-            }
+            partly = sides.patched(replace(after.source, tree=before.source.tree), series, scratch / f"part-{number}")
+            # A part keeps the whole change's settings, and is trusted no more.
+            plan.sides = {"before": before, "after": replace(after, origin=partly.origin, patches=series)}
         except BadInput:
             plan.record.failure = Failure(message="the hunks left do not apply")
         yield plan

@@ -34,7 +34,7 @@ class CaseFile(Strict):
     source: str | None = None
     patches: list[str] = Field(min_length=1)
     already_fixed: AlreadyFixed | None = None
-    scenarios: list[str] = []  # played beside the runtime's shipped ones
+    scenarios: list[str] = []  # run beside the runtime's shipped ones
     must_fix: dict[str, list[str]] = {}
     seed: int | None = Field(None, ge=0)
     expected: Verdict | None = None

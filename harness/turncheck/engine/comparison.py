@@ -1,24 +1,30 @@
-"""Builds the two sides of one case, plays both, and measures which of the changed lines ran."""
+"""Builds the two sides of one case, runs both, and measures which of the changed lines ran."""
 
 import contextlib
+import itertools
+import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from turncheck.builds.coverage import changes, instrumentation
-from turncheck.builds.coverage.meter import Meter
-from turncheck.engine import contenders, reach
-from turncheck.engine import order as ordering
-from turncheck.engine import plan as planning
-from turncheck.engine import sides as subjects
-from turncheck.engine.contenders import Contender, OwnSettings
-from turncheck.engine.runner import Player
-from turncheck.engine.sides import Ready, Subject, Unbuilt
+from turncheck.builds.coverage.meter import Meter, Reading
+from turncheck.builds.tree import Tree
+from turncheck.engine import replay, selection, sides
+from turncheck.engine.pool import in_order
+from turncheck.engine.relevance import Relevance
+from turncheck.engine.runner import Runner
+from turncheck.engine.sides import Side, SideSpec
+from turncheck.errors import Unplayable
 from turncheck.runtimes.base import Runtime
 from turncheck.scenario.files import NamedScenario
 from turncheck.store.record import CaseRecord, SideName
+from turncheck.system import progress
 
 NO_GCC = "counting lines takes GCC and its gcov"
+MOST_NEAR_MISSES = 6  # conversations that reach new lines of the changed files, and no changed one
+MOST_CRASHES = 2
 
 
 @dataclass
@@ -26,71 +32,70 @@ class Plan:
     record: CaseRecord
     runtime: Runtime
     scenarios: list[NamedScenario] = field(default_factory=list)
-    sides: dict[SideName, Subject] = field(default_factory=dict)
-    own_settings: dict[SideName, OwnSettings] = field(default_factory=dict)
-    search: planning.Search | None = None
+    sides: dict[SideName, SideSpec] = field(default_factory=dict)
+    search: selection.Search | None = None
+
+    @property
+    def trees(self) -> list[Tree]:
+        """Of the sides that have a source, the unchanged one first."""
+        return [each.source.tree for each in self.sides.values() if each.source]
+
+    @property
+    def only_code_differs(self) -> bool:
+        return len(self.trees) == 2 and not any(each.has_own_settings for each in self.sides.values())
 
     @cached_property
-    def changed_files(self) -> list[changes.ChangedFile] | None:
-        """None where it is not known what changed."""
-        before, after = self.sides.get("before"), self.sides.get("after")
-        if not (isinstance(before, Unbuilt) and isinstance(after, Unbuilt)) or any(self.own_settings.values()):
-            return None
-        return changes.changed_files(before.source.tree, after.source.tree)
+    def changed_files(self) -> list[changes.ChangedFile]:
+        return changes.changed_files(*self.trees)
 
-    def playing_order(self) -> list[int]:
+    @cached_property
+    def relevance(self) -> Relevance | None:
+        """None where no diff holds the whole change."""
+        return Relevance(self.runtime, self.changed_files) if self.only_code_differs else None
+
+    def order(self) -> list[int]:
         """As planned, where the user has named the scenarios or there is no diff to go by."""
-        if self.record.narrowed or self.changed_files is None:
+        if self.record.narrowed or self.relevance is None:
             return list(range(len(self.scenarios)))
-        return ordering.for_change(self.scenarios, self.runtime.features, self.changed_files)
+        return self.relevance.order(self.scenarios)
 
 
-def carry_out(plan: Plan, folder: Path, player: Player, export: Path | None) -> None:
+def carry_out(plan: Plan, folder: Path, runner: Runner, export: Path | None) -> None:
     runtimes = _prepare(plan, folder)
     with contextlib.ExitStack() as stack:
         for runtime in set(runtimes.values()):
             stack.enter_context(runtime.keeping_containers())
-        _build_and_play(plan, runtimes, folder, player, export)
+        _build_and_run(plan, runtimes, folder, runner, export)
 
 
-def _build_and_play(
-    plan: Plan, runtimes: dict[SideName, Runtime], folder: Path, player: Player, export: Path | None
+def _build_and_run(
+    plan: Plan, runtimes: dict[SideName, Runtime], folder: Path, runner: Runner, export: Path | None
 ) -> None:
     record, meter = plan.record, _meter(plan)
 
-    def make_ready(name: SideName, subject: Subject, export: Path | None = None) -> tuple[Contender, Ready]:
-        ready = subjects.make_ready(subject, runtimes[name], folder, name, export)
-        record.sides[name] = plan.own_settings[name].noted_in(ready.side)
-        only_code_differs = plan.changed_files is not None
-        return Contender(runtimes[name], ready.target, only_code_differs), ready
+    def make_ready(name: SideName, spec: SideSpec, export: Path | None = None) -> Side:
+        side = sides.make_ready(spec, runtimes[name], folder, name, export)
+        record.sides[name] = side.record
+        return replace(side, only_code_differs=plan.only_code_differs)
 
-    before, _ = make_ready("before", plan.sides["before"])
-    subject = plan.sides["after"]
-    order = plan.playing_order()
-    with player.head_start(record, before, plan.scenarios, order if isinstance(subject, Unbuilt) else []) as begun:
-        if meter and isinstance(subject, Unbuilt):
-            subject = replace(subject, counted=meter.counted)
-        after, ready = make_ready("after", subject, export)
-        if meter and meter.counted and not ready.notes:
+    before, spec, order = make_ready("before", plan.sides["before"]), plan.sides["after"], plan.order()
+    with runner.head_start(record, before, plan.scenarios, order if spec.source else []) as begun:
+        after = make_ready("after", replace(spec, counted=meter.counted if meter else None), export)
+        if meter and meter.counted and not after.notes:
             meter, record.unmeasured = None, NO_GCC
         if meter is None:
-            player.play(record, {"before": before, "after": after}, plan.scenarios, begun, order)
+            runner.run(record, {"before": before, "after": after}, plan.scenarios, begun, order)
         else:
-            meter = replace(
-                meter, notes=ready.notes, image=after.target.value if after.target.kind == "image" else None
-            )
-            with reach.counting(after) as (counted, counters):
-                sides: dict[SideName, Contender] = {"before": before, "after": counted}
-                player.play(record, sides, plan.scenarios, begun, order)
-                _measure(plan, meter, counters, sides, player)
-    contenders.note_what_is_shared(record, before, after)
+            with after.counting() as (counted, counters):
+                both: dict[SideName, Side] = {"before": before, "after": counted}
+                runner.run(record, both, plan.scenarios, begun, order)
+                _measure(plan, replace(meter, notes=after.notes, image=after.image), counters, both, runner)
+    sides.note_what_is_shared(record, before, after)
 
 
 def _prepare(plan: Plan, folder: Path) -> dict[SideName, Runtime]:
-    attached = [subjects.is_attached(each) for each in plan.sides.values()]
-    runtimes = {
-        name: plan.own_settings[name].runtime_from(plan.runtime, subject, name) for name, subject in plan.sides.items()
-    }
+    attached = [each.is_attached for each in plan.sides.values()]
+    runtimes = {name: sides.runtime_of(spec, plan.runtime, name) for name, spec in plan.sides.items()}
     shared = plan.runtime.prepare(attached, folder)
     plan.record.inputs = dict(shared)
     for name, runtime in runtimes.items():
@@ -103,27 +108,71 @@ def _prepare(plan: Plan, folder: Path) -> dict[SideName, Runtime]:
 
 def _meter(plan: Plan) -> Meter | None:
     """None where it is not known what changed, or the recipe is not turncheck's own."""
-    before, after = plan.sides["before"], plan.sides["after"]
-    if not (isinstance(before, Unbuilt) and isinstance(after, Unbuilt)):
+    if len(plan.trees) < 2:
         return None
-    plan.record.changed_files = changes.changed_names(before.source.tree, after.source.tree)
-    if not (plan.record.changed_files and subjects.recipe_for(plan.runtime).shipped_folder):
+    before, after = plan.trees
+    plan.record.changed_files = changes.changed_names(before, after)
+    if not (plan.record.changed_files and sides.recipe_for(plan.runtime).shipped_folder):
         return None
-    tree = after.source.tree
-    changed = plan.changed_files or changes.changed_files(before.source.tree, tree)
-    return Meter(tree, changed, plan.runtime.cache_code, instrumentation.counted_for(changed, tree))
+    changed = plan.changed_files
+    return Meter(after, changed, plan.runtime.cache_code, instrumentation.counted_for(changed, after))
 
 
-def _measure(plan: Plan, meter: Meter, counters: Path, sides: dict[SideName, Contender], player: Player) -> None:
+def _measure(plan: Plan, meter: Meter, counters: Path, both: dict[SideName, Side], runner: Runner) -> None:
     record, reading = plan.record, meter.read(counters)
     is_broken = any(each.failure for each in record.scenarios)
     if plan.search and reading.coverage.unreached and not is_broken and not record.stopped:
-        candidates = planning.candidates(plan.search, plan.runtime.settings)
+        candidates = selection.candidates(plan.search, plan.runtime.settings)
         budget = plan.search.budget_for(len(meter.counted.units) if meter.counted else 0)
-        found, record.conversations_tried = reach.search(meter, reading, sides["after"], candidates, budget)
+        found, record.conversations_tried = _search(meter, reading, both["after"], candidates, budget)
         if found:
             record.searched = [each.name for each in found]
-            player.play(record, sides, found)
-            # Only what was played on both sides counts as having run.
+            runner.run(record, both, found)
+            # Only what was run on both sides counts as having run.
             reading = meter.read(counters)
     record.coverage = meter.with_diffs(reading.coverage)
+
+
+def _search(
+    meter: Meter, so_far: Reading, side: Side, candidates: Iterator[NamedScenario], budget: int
+) -> tuple[list[NamedScenario], int]:
+    """Tries candidates on the changed side alone. Returns those worth running on both, and how many it tried."""
+    coverage, seen = so_far.coverage, set(so_far.lines_that_ran)
+    kept: list[NamedScenario] = []
+    tried = near_misses = crashes = 0
+
+    def is_done() -> bool:
+        return not coverage.unreached or crashes >= MOST_CRASHES
+
+    def attempt(candidate: NamedScenario) -> tuple[NamedScenario, Reading | None]:
+        """A server that crashed wrote no counts."""
+        with side.counting() as (counted, counters), tempfile.TemporaryDirectory() as logs:
+            try:
+                with side.runtime.serve(counted.target, candidate.scenario, Path(logs)) as server:
+                    history = replay.run(candidate.name, candidate.scenario, side.runtime.name, server, cold=False)
+            except Unplayable:
+                return candidate, so_far
+            return candidate, None if any(turn.ends_the_server for turn in history.turns) else meter.read(counters)
+
+    progress.say(f"Some changed lines have not run. Trying up to {budget} more conversations")
+    drawn = itertools.takewhile(lambda _: not is_done(), itertools.islice(candidates, budget))
+    workers = side.runtime.workers()
+    with progress.meter("conversations") as show:
+        for candidate, reading in in_order(attempt, drawn, workers, workers):
+            if is_done():  # it was under way already; to keep it would make the result depend on the workers
+                continue
+            tried += 1
+            show(tried, budget)
+            if reading is None:
+                crashes += 1
+                kept.append(candidate)
+                continue
+            merged = coverage.with_that_of(reading.coverage)
+            if merged.ran > coverage.ran:
+                kept.append(candidate)
+            elif reading.lines_that_ran - seen and near_misses < MOST_NEAR_MISSES:
+                near_misses += 1
+                kept.append(candidate)
+            coverage = merged
+            seen |= reading.lines_that_ran
+    return kept, tried

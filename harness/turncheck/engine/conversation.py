@@ -1,21 +1,22 @@
-"""Plays the client's part: turns a scenario's steps into request bodies."""
+"""The client's part: turns a scenario's steps into request bodies."""
 
 import json
+import string
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from turncheck.engine import edits
 from turncheck.errors import Unplayable
 from turncheck.history import Request, Response, Turn
+from turncheck.history.cache_model import Ledger
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter
 from turncheck.scenario import schema
-from turncheck.scenario.schema import Call, Scenario, Step, Text, Tools, tool_list
-from turncheck.scenario.text import expand, filler
+from turncheck.scenario.schema import Call, Edit, Scenario, Step, Text, Tools, expand, filler, tool_list
 
 Message = dict[str, Any]
 Item = TypeVar("Item")
+Place = tuple[int, int]  # message, character
 STAND_IN_REPLY = "Done."
 Prepared = tuple[Request, list[str]]  # with notes on where it departs from its step
 
@@ -27,9 +28,9 @@ class _State:
     messages: list[Message]
     tools: list[dict[str, Any]]
     reply: list[Message] = field(default_factory=list)
-    said: Response | None = None
+    response: Response | None = None
     request: Request | None = None
-    last_edit: edits.Place | None = None
+    last_edit: Place | None = None
 
 
 class Conversation:
@@ -58,22 +59,22 @@ class Conversation:
                     kept.append((number, step, chat, state))
             yield prepared
             for number, step, chat, state in kept:
-                reply, said = [self._assistant(step, number)], self._turns[number - 1].response
-                self._chats[step.chat] = [*chat, replace(state, reply=reply, said=said)]
+                reply, response = [self._assistant(step, number)], self._turns[number - 1].response
+                self._chats[step.chat] = [*chat, replace(state, reply=reply, response=response)]
 
     def _next(self, last: _State, step: Step, number: int, notes: list[str]) -> _State:
         messages, place = last.messages, last.last_edit
         if step.edit:
             assert last.request, "the schema puts a request before every edit"
-            place = edits.aim(step.edit, last.request, messages, place, self._turns, self._live_server(), notes)
-            messages = edits.changed(messages, place)
+            place = _aim(step.edit, last.request, messages, place, self._turns, self._live_server(), notes)
+            messages = _edited(messages, place)
         elif step.compact is not None:
             summary = {"role": "user", "content": expand(step.compact, f"{number} compact")}
             messages = [*(each for each in messages if each["role"] == "system"), summary]
         elif step.messages is not None:
             messages = messages[: step.after + (bool(messages) and messages[0]["role"] == "system")]
             for written in step.messages:
-                messages = [*messages, _recorded(written, messages, last.said)]
+                messages = [*messages, _recorded(written, messages, last.response)]
         elif not step.resend:
             messages = [*messages, *last.reply, *self._added(step, number, last)]
         if step.drop_reasoning:
@@ -101,15 +102,15 @@ class Conversation:
     def _assistant(self, step: Step, number: int) -> Message:
         turn = self._turns[number - 1]
         real = turn.response if turn.answered and not self._server.conditions.no_answers else None
-        said = real or Response(content="" if step.call else STAND_IN_REPLY)
+        response = real or Response(content="" if step.call else STAND_IN_REPLY)
 
         def text(written: Text | None, live: str, what: str) -> str:
             return live if written is None else expand(written, f"{number} {what}")
 
         # Words that stood in place of a call would not have come with one.
-        content = "" if step.call and not said.tool_calls else said.content
+        content = "" if step.call and not response.tool_calls else response.content
         message: Message = {"role": "assistant", "content": text(step.reply, content, "reply")}
-        if self._scenario.send_reasoning and (reasoning := text(step.reasoning, said.reasoning, "reasoning")):
+        if self._scenario.send_reasoning and (reasoning := text(step.reasoning, response.reasoning, "reasoning")):
             message["reasoning_content"] = reasoning
         if step.call:
             message["tool_calls"] = _tool_calls(step.call, str(number))
@@ -199,17 +200,17 @@ def _tool_calls(calls: Sequence[Call], place: str) -> list[dict[str, Any]]:
     ]
 
 
-def _recorded(written: schema.Message, earlier: list[Message], said: Response | None) -> Message:
+def _recorded(written: schema.Message, earlier: list[Message], response: Response | None) -> Message:
     place = f"m{sum(each['role'] != 'system' for each in earlier)}"
 
     def text(recorded: Text, live: str, what: str) -> str:
         expanded = expand(recorded, f"{place} {what}")
         return live if written.as_said and len(live.encode()) == len(expanded.encode()) else expanded
 
-    said = said or Response()
-    message: Message = {"role": written.role, "content": text(written.content, said.content, "content")}
+    response = response or Response()
+    message: Message = {"role": written.role, "content": text(written.content, response.content, "content")}
     if written.reasoning is not None:
-        message["reasoning_content"] = text(written.reasoning, said.reasoning, "reasoning")
+        message["reasoning_content"] = text(written.reasoning, response.reasoning, "reasoning")
     if written.calls:
         message["tool_calls"] = _tool_calls(written.calls, place)
     if written.role == "tool":
@@ -235,3 +236,69 @@ def _definitions(tools: Tools) -> list[dict[str, Any]]:
         }
         for tool in tool_list(tools)
     ]
+
+
+def _aim(
+    edit: Edit,
+    request: Request,
+    messages: Sequence[dict[str, Any]],
+    last: Place | None,
+    turns: Sequence[Turn],
+    server: Prompter | None,
+    notes: list[str],
+) -> Place:
+    """One token either side of a checkpoint's end decides whether a faulty restore shows."""
+    contents: list[str] = [message["content"] for message in messages]
+    if edit.at in ("checkpoint", "batch", "window"):
+        if server and (place := _at_boundary(edit, request, turns, server)):
+            return place
+        notes.append(f"no {edit.at} is known to end inside a message, so the edit is in the middle of the longest")
+        message = max(range(len(contents)), key=lambda index: len(contents[index]))
+        character = len(contents[message]) // 2
+    elif edit.at == "last-edit":
+        assert last, "the schema puts an edit before this one"
+        message, character = min(last[0], len(contents) - 1), last[1]
+    elif edit.message > len(contents):
+        raise Unplayable(f"an edit names message {edit.message}, and the request has {len(contents)}")
+    else:
+        message = edit.message - 1
+        character = 0 if edit.at == "start" else len(contents[message]) - 1
+    inside = max(0, min(character + edit.offset, len(contents[message]) - 1))
+    if inside != character + edit.offset:
+        notes.append("the edit's offset leaves the message, so the edit is at its edge")
+    return message, inside
+
+
+def _at_boundary(edit: Edit, request: Request, turns: Sequence[Turn], server: Prompter) -> Place | None:
+    ends = [count - 1 for count in _boundaries(edit, request, turns, server)]
+    places = server.places_of(request, [token for end in ends for token in (end, end + edit.offset)])
+    inside = [aimed for at_end, aimed in zip(places[::2], places[1::2], strict=True) if at_end and aimed]
+    return inside[min(edit.older, len(inside) - 1)] if inside else None
+
+
+def _boundaries(edit: Edit, request: Request, turns: Sequence[Turn], server: Prompter) -> list[int]:
+    """Each as the count of tokens before it, the newest first."""
+    if edit.at == "checkpoint":
+        return checkpoints_after(turns)
+    length, batch, window = server.length(request) or 0, server.conditions.batch, server.conditions.window
+    if edit.at == "window":
+        return [length - window] if window else []
+    return list(range(length // batch * batch, 0, -batch)) if batch else []
+
+
+def checkpoints_after(turns: Sequence[Turn]) -> list[int]:
+    """Each as its count of tokens, the newest first."""
+    ledger = Ledger()
+    for turn in turns:
+        ledger = ledger.after_turn(turn)
+    return [each.tokens for each in reversed(ledger.live)]
+
+
+def _edited(messages: list[dict[str, Any]], place: Place) -> list[dict[str, Any]]:
+    index, character = place
+    content = messages[index]["content"]
+    # The next letter, so that editing one place again never brings back an earlier prompt.
+    letters = string.ascii_lowercase
+    letter = letters[(letters.find(content[character : character + 1]) + 1) % len(letters)]
+    edited = messages[index] | {"content": content[:character] + letter + content[character + 1 :]}
+    return [*messages[:index], edited, *messages[index + 1 :]]

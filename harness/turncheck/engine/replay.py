@@ -1,4 +1,4 @@
-"""Plays a conversation on a server and records it. Nothing here judges."""
+"""Runs a conversation on a server and records it. Nothing here judges."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ from turncheck.runtimes.base import Prompter, Server
 from turncheck.scenario.schema import Scenario
 
 
-def play(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: bool = True) -> History:
+def run(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: bool = True) -> History:
     """Replies and edit positions come from this server as the conversation goes."""
     history = History(scenario=name, runtime=runtime, conditions=server.conditions)
     asked = feature_registry.asked_by(scenario)
@@ -22,7 +22,7 @@ def play(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: b
     return _record(history, Conversation(scenario, server, history.turns).requests(), server, cold)
 
 
-def play_again(first: History, server: Server, *, cold: bool = True) -> History:
+def repeat(first: History, server: Server, *, cold: bool = True) -> History:
     """Sends the very bodies of an earlier run."""
     history = History(scenario=first.scenario, runtime=first.runtime, conditions=server.conditions)
     history.features = first.features if server.has_features else []

@@ -1,4 +1,4 @@
-"""Plays a case's scenarios on its sides, each on a server of its own, and saves the histories."""
+"""Runs a case's scenarios on its sides, each on a server of its own, and saves the histories."""
 
 import contextlib
 import shutil
@@ -7,133 +7,163 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 
+from turncheck.checks.codes import Code
 from turncheck.checks.pairs import AIMED_AT_AFTER
-from turncheck.engine import edits, replay, template_selection
-from turncheck.engine.contenders import Contender
-from turncheck.engine.early_stop import Stopping
+from turncheck.checks.verdict import compare
+from turncheck.engine import conversation, replay
 from turncheck.engine.pool import for_each, in_background
+from turncheck.engine.sides import Side
 from turncheck.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unplayable
 from turncheck.history import History
 from turncheck.runtimes.target import Target
 from turncheck.scenario import files
 from turncheck.scenario.files import NamedScenario
 from turncheck.scenario.schema import Scenario
+from turncheck.settings import Settings
 from turncheck.store.folder import RunFolder, folder_name, save_history
 from turncheck.store.record import CaseRecord, Failure, ScenarioRecord, SideName
 from turncheck.system import process, progress
 from turncheck.system.printable import counted
 
 HeadStart = Mapping[int, futures.Future[None]]  # by the scenario's index
+MOST_HANGS = 3  # each takes the whole timeout
 
 
-class Player:
-    def __init__(self, folder: RunFolder, stopping: Stopping | None = None) -> None:
-        self._folder, self._stopping = folder, stopping
+class EarlyStop:
+    """Tells of a regression as soon as a scenario shows it, and decides whether the rest is worth running."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._told: set[str] = set()
+        self._hangs: dict[str, int] = {}
+
+    def look_at(self, case: CaseRecord, pairs: Sequence[tuple[History, History]]) -> None:
+        """The verdict is still worked out from the saved run."""
+        settings = self._settings
+        if not (regressed := compare(pairs, settings.allowance, {}, waivers=settings.accept).regressed):
+            return
+        first = regressed[0]
+        with self._lock:
+            if case.folder not in self._told:
+                self._told.add(case.folder)
+                progress.say(f"First regression: {first.check}/{first.code} in {first.scenario}, turn {first.turn}")
+            if any(each.code == Code.HANG for each in regressed):
+                self._hangs[case.folder] = self._hangs.get(case.folder, 0) + 1
+            if settings.fail_fast:
+                case.stopped = "--fail-fast stops at the first regression"
+            elif self._hangs.get(case.folder, 0) >= MOST_HANGS:
+                case.stopped = f"the changed side had hung in {MOST_HANGS} others"
+
+
+class Runner:
+    def __init__(self, folder: RunFolder, early_stop: EarlyStop | None = None) -> None:
+        self._folder, self._early_stop = folder, early_stop
         self._lock = threading.Lock()
         # Cases of one source share their `before`. Its saved requests are masked, and so must not be sent again.
         self._first_sides: dict[tuple[Target, str, str], tuple[Path, History]] = {}
-        self._played: dict[str, list[Scenario]] = {}  # by case
-        self._ran: dict[str, set[str]] = {}  # by case: the features that its last side is seen to have used
+        self._scenarios: dict[str, list[Scenario]] = {}  # by case
+        self._features_run: dict[str, set[str]] = {}  # by case: the features that its last side is seen to have used
 
     @contextlib.contextmanager
     def head_start(
-        self, case: CaseRecord, before: Contender, scenarios: Sequence[NamedScenario], order: Sequence[int]
+        self, case: CaseRecord, before: Side, scenarios: Sequence[NamedScenario], order: Sequence[int]
     ) -> Iterator[HeadStart]:
-        """Plays `before` on the cores that compiling one file leaves idle. Give what this yields to `play`."""
+        """Runs `before` on the cores that compiling one file leaves idle. Give what this yields to `run`."""
         if (spare := before.runtime.workers() - 1) < 1:
             yield {}
             return
         records = _records(scenarios, 1)
 
-        def play_before(place: int) -> None:
+        def run_before(place: int) -> None:
             index = order[place]
-            self._play_scenario(case, records[index], scenarios[index], {"before": before})
+            self._run_scenario(case, records[index], scenarios[index], {"before": before})
 
-        with in_background(play_before, len(order), spare) as begun:
+        with in_background(run_before, len(order), spare) as begun:
             yield dict(zip(order, begun, strict=True))
 
-    def play(
+    def run(
         self,
         case: CaseRecord,
-        sides: Mapping[SideName, Contender],
+        sides: Mapping[SideName, Side],
         scenarios: Sequence[NamedScenario],
         head_start: HeadStart | None = None,
         order: Sequence[int] = (),
     ) -> None:
-        """Adds to what the case has played. `order` changes when each is played, and not its place in the record."""
+        """Adds to what the case has run. `order` changes when each is run, and not its place in the record."""
         records = _records(scenarios, len(case.scenarios) + 1)
         case.scenarios += records
         begun = {index: each for index, each in (head_start or {}).items() if not each.cancel()}
         broken = threading.Event()
 
-        def play_one(place: int) -> None:
+        def run_one(place: int) -> None:
             index = order[place] if order else place
             record = records[index]
             try:
                 if index in begun:
-                    begun[index].result()  # raises what playing it here would have
+                    begun[index].result()  # raises what running it here would have
                 if not broken.is_set() and not case.stopped:
-                    self._play_scenario(case, record, scenarios[index], sides)
+                    self._run_scenario(case, record, scenarios[index], sides)
             except Unplayable as reason:
                 if self._folder.history(case, record, next(iter(sides))) is None:
                     record.skipped = str(reason)
                 else:  # the change took something away, which must not pass unseen
-                    record.failure = Failure(message=f"{record.name} plays only before the change: {reason}")
+                    record.failure = Failure(message=f"{record.name} runs only before the change: {reason}")
             except BrokenEnvironment as error:
                 record.failure = None if broken.is_set() else Failure.of(error)
                 broken.set()
 
         on = " on both sides" if len(sides) > 1 else ""
-        progress.say(f"Playing {counted(len(scenarios), 'scenario')}{on} ({case.name})")
+        progress.say(f"Running {counted(len(scenarios), 'scenario')}{on} ({case.name})")
         with progress.meter("scenarios") as show:
-            for_each(play_one, len(scenarios), min(each.runtime.workers() for each in sides.values()), show)
-        played = self._played.setdefault(case.folder, [])
-        played += [each.scenario for each, record in zip(scenarios, records, strict=True) if not record.skipped]
-        ran = self._ran.get(case.folder, set())
-        gaps = (gap for each in sides.values() for gap in each.runtime.gaps(played, ran))
+            for_each(run_one, len(scenarios), min(each.runtime.workers() for each in sides.values()), show)
+        scenarios_run = self._scenarios.setdefault(case.folder, [])
+        scenarios_run += [each.scenario for each, record in zip(scenarios, records, strict=True) if not record.skipped]
+        ran = self._features_run.get(case.folder, set())
+        gaps = (gap for each in sides.values() for gap in each.runtime.gaps(scenarios_run, ran))
         case.not_covered = list(dict.fromkeys(gaps))
 
-    def _play_scenario(
+    def _run_scenario(
         self,
         case: CaseRecord,
         record: ScenarioRecord,
         named: NamedScenario,
-        sides: Mapping[SideName, Contender],
+        sides: Mapping[SideName, Side],
     ) -> None:
         text = files.dump(named.scenario)
         self._folder.scenario(case, record).mkdir(parents=True, exist_ok=True)
         self._folder.scenario_file(case, record).write_text(text, encoding="utf-8")
         first: History | None = None
-        for side, contender in sides.items():
-            runtime, target, cold = contender.runtime, contender.target, contender.runtime.wants_cold_runs
-            folder = self._folder.side(case, record, side)
-            if first is None and (played := self._first_sides.get((target, named.name, text))):
-                played_in, first = played
+        for name, side in sides.items():
+            runtime, target, cold = side.runtime, side.target, side.runtime.wants_cold_runs
+            folder = self._folder.side(case, record, name)
+            if first is None and (earlier := self._first_sides.get((target, named.name, text))):
+                earlier_folder, first = earlier
                 if not (folder / "history.json").exists():  # a head start has put it there
-                    shutil.copytree(played_in, folder, dirs_exist_ok=True)
+                    shutil.copytree(earlier_folder, folder, dirs_exist_ok=True)
                 continue
             folder.mkdir(exist_ok=True)
             if first is None:
                 with runtime.serve(target, named.scenario, folder) as server:
-                    history = first = replay.play(named.name, named.scenario, runtime.name, server, cold=cold)
+                    history = first = replay.run(named.name, named.scenario, runtime.name, server, cold=cold)
             else:
-                history = play_changed_side(first, contender, named.scenario, folder)
+                history = run_changed_side(first, side, named.scenario, folder)
             save_history(history, folder)
             if history is first:
                 self._first_sides[target, named.name, text] = folder, history
             else:
                 pairs = [(first, history), *self._aim_at_after(case, record, named, sides, first, history)]
-                if self._stopping:
-                    self._stopping.look_at(case, pairs)
-            if side != "before":
-                self._ran.setdefault(case.folder, set()).update(runtime.features_in(history))
+                if self._early_stop:
+                    self._early_stop.look_at(case, pairs)
+            if name != "before":
+                self._features_run.setdefault(case.folder, set()).update(runtime.features_in(history))
 
     def _aim_at_after(
         self,
         case: CaseRecord,
         original: ScenarioRecord,
         named: NamedScenario,
-        sides: Mapping[SideName, Contender],
+        sides: Mapping[SideName, Side],
         before: History,
         after: History,
     ) -> list[tuple[History, History]]:
@@ -147,12 +177,12 @@ class Player:
             folder.mkdir(parents=True)
         leader, follower = sides["after"], sides["before"]
         with leader.runtime.serve(leader.target, named.scenario, folders["after"]) as server:
-            led = replay.play(name, named.scenario, leader.runtime.name, server, cold=leader.runtime.wants_cold_runs)
+            led = replay.run(name, named.scenario, leader.runtime.name, server, cold=leader.runtime.wants_cold_runs)
         if [turn.request.unsteered for turn in led.turns] == [turn.request.unsteered for turn in after.turns]:
             shutil.rmtree(self._folder.scenario(case, record))
             return []
         with follower.runtime.serve(follower.target, named.scenario, folders["before"]) as server:
-            followed = replay.play_again(led, server, cold=follower.runtime.wants_cold_runs)
+            followed = replay.repeat(led, server, cold=follower.runtime.wants_cold_runs)
         shutil.copyfile(self._folder.scenario_file(case, original), self._folder.scenario_file(case, record))
         save_history(followed, folders["before"])
         save_history(led, folders["after"])
@@ -164,18 +194,18 @@ class Player:
 def _has_other_checkpoints(scenario: Scenario, before: History, after: History) -> bool:
     if any(turn.ends_the_server for turn in (*before.turns, *after.turns)):
         return False
-    aimed = [index for index, step in enumerate(scenario.steps) if step.edit and step.edit.at == "checkpoint"]
     return any(
-        set(edits.checkpoints_after(after.turns[:index])) - set(edits.checkpoints_after(before.turns[:index]))
-        for index in aimed
+        set(conversation.checkpoints_after(after.turns[:index]))
+        - set(conversation.checkpoints_after(before.turns[:index]))
+        for index in scenario.edits_at_checkpoints
     )
 
 
-def play_changed_side(first: History, side: Contender, scenario: Scenario, folder: Path) -> History:
+def run_changed_side(first: History, side: Side, scenario: Scenario, folder: Path) -> History:
     side.runtime.follow(side.target, first)
     try:
         with side.runtime.serve(side.target, scenario, folder) as server:
-            return replay.play_again(first, server, cold=side.runtime.wants_cold_runs)
+            return replay.repeat(first, server, cold=side.runtime.wants_cold_runs)
     except (DidNotStart, CannotLoad) as error:
         death = error.cause if isinstance(error, CannotLoad) else error
         if not (side.only_code_differs and death.while_loading):
@@ -191,8 +221,8 @@ def _records(scenarios: Sequence[NamedScenario], first_number: int) -> list[Scen
             folder=folder_name(number, each.name),
             shipped=each.is_shipped,
             generated=each.is_generated,
-            needs_source=template_selection.needs_source(each.scenario),
-            aims_at_checkpoints=any(step.edit and step.edit.at == "checkpoint" for step in each.scenario.steps),
+            needs_source=each.scenario.needs_source,
+            aims_at_checkpoints=bool(each.scenario.edits_at_checkpoints),
         )
         for number, each in enumerate(scenarios, first_number)
     ]

@@ -1,1 +1,1 @@
-"""Generates conversations, searches them for findings, and shrinks what it finds."""
+"""Searches generated conversations for findings, and shrinks what it finds."""

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from turncheck.errors import BadInput
-from turncheck.fuzzer.moves import Outline
+from turncheck.scenario.generator import Outline
 from turncheck.scenario.schema import Scenario
 from turncheck.system import digests, paths, progress
 from turncheck.system.printable import counted

@@ -1,21 +1,20 @@
-"""Chooses a search's next conversations from those that reached new lines of the cache code."""
+"""Coverage guidance: chooses a search's next conversations from those that reached new lines of the cache code."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from turncheck.builds.coverage.cache_lines import CacheLines
 from turncheck.fuzzer.corpus import Corpus, Entry, digest_of
-from turncheck.fuzzer.moves import Outline
-from turncheck.fuzzer.mutations import mutated
-from turncheck.fuzzer.strategies import Dice
+from turncheck.scenario.generator import MOST_FEATURES, MOST_STEPS, MOST_THEMES, Dice, Outline
 from turncheck.scenario.schema import Scenario
 
 Origin = Literal["fresh", "mutant", "corpus"]
 
+_LIMITS = {"steps": (2, MOST_STEPS), "features": (0, MOST_FEATURES), "themes": (1, MOST_THEMES)}
 _REPLAY_SHARE = 0.25
 _MEMORY = 0.8  # how much of an origin's rate of success outlasts its next conversation
 _LEAST_RATE = 0.05  # so that neither origin is given up
@@ -28,7 +27,7 @@ class Candidate:
     origin: Origin = "fresh"
 
 
-class Learner:
+class Guide:
     def __init__(
         self, lines: CacheLines, corpus: Corpus, write: Callable[[Outline], Scenario], seeds: Sequence[int]
     ) -> None:
@@ -51,7 +50,7 @@ class Learner:
         self.inherited = len(self._parents)
 
     def candidates(self, fresh: Iterator[Outline]) -> Iterator[Candidate]:
-        """Endless. The earlier runs' conversations are played again, since the source may have changed."""
+        """Endless. The earlier runs' conversations are run again, since the source may have changed."""
         dice = self._dice
         while True:
             fresh_rate, mutant_rate = self._rates["fresh"] + _LEAST_RATE, self._rates["mutant"] + _LEAST_RATE
@@ -66,7 +65,7 @@ class Learner:
                 self._offered.add(digest)
                 yield candidate
 
-    def learn(self, candidate: Candidate, lines: frozenset[str]) -> None:
+    def update(self, candidate: Candidate, lines: frozenset[str]) -> None:
         self._reached |= lines
         new = lines - self._known
         self._rates[candidate.origin] = _MEMORY * self._rates[candidate.origin] + (1 - _MEMORY) * bool(new)
@@ -84,3 +83,31 @@ class Learner:
         with contextlib.suppress(ValidationError):
             return Candidate(outline, self._write(outline), origin)
         return None
+
+
+def mutated(outline: Outline, other: Outline, dice: Dice) -> Outline:
+    """Changes a few parts, and may borrow them from `other`. It may grow past what a seed alone would draw."""
+    parts: dict[str, Any] = outline.model_dump()
+    for _ in range(dice(2, 3, 4)):
+        name = dice("features", "features", "features", "steps", "steps", "themes", "model", "server", "client")
+        theirs = getattr(other, name)
+        if name in _LIMITS:
+            seed = dice(dice.new_seed(), dice(*theirs) if theirs else dice.new_seed())
+            parts[name] = _changed(parts[name], seed, *_LIMITS[name], dice)
+        else:
+            parts[name] = dice(dice.new_seed(), theirs)
+    return Outline(**parts)
+
+
+def _changed(seeds: list[int], seed: int, least: int, most: int, dice: Dice) -> list[int]:
+    places = list(range(len(seeds)))
+    options = []
+    if len(seeds) < most:
+        place = dice(*places, len(seeds))
+        options += 2 * [[*seeds[:place], seed, *seeds[place:]]]
+    if seeds:
+        place = dice(*places)
+        options.append([*seeds[:place], seed, *seeds[place + 1 :]])
+        if len(seeds) > least:
+            options.append([*seeds[:place], *seeds[place + 1 :]])
+    return dice(*options)

@@ -1,4 +1,4 @@
-"""Plays drawn conversations until the budget is spent, and keeps one shrunk example of each cause."""
+"""Runs generated conversations until the budget is spent, and keeps one shrunk example of each kind of finding."""
 
 import contextlib
 import functools
@@ -10,17 +10,19 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from turncheck.checks.findings import Result
 from turncheck.checks.registry import CHECKS, judge
-from turncheck.engine import reach, replay
-from turncheck.engine.contenders import Contender
+from turncheck.engine import replay
 from turncheck.engine.pool import for_each, in_order
+from turncheck.engine.sides import Side
 from turncheck.errors import Unplayable
-from turncheck.fuzzer.examples import Example, Key
-from turncheck.fuzzer.guidance import Candidate, Learner
+from turncheck.fuzzer.guidance import Candidate, Guide
 from turncheck.fuzzer.known import new_kinds
 from turncheck.fuzzer.shrinker import shrink
+from turncheck.history import History
 from turncheck.runtimes.target import Target
 from turncheck.scenario import files
 from turncheck.scenario.schema import Scenario
@@ -31,6 +33,52 @@ from turncheck.store.record import CaseRecord, ScenarioRecord
 from turncheck.system import progress
 
 SEARCH_SHARE = 0.6  # of the budget, once there is something to shrink
+Key = tuple[str, str]  # check and code, or the name of a sanitizer's report
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One conversation of a search, with its results."""
+
+    scenario: Scenario
+    history: History
+    results: list[Result]
+    folder: Path
+    known: Sequence[str]
+
+    @cached_property
+    def failed(self) -> list[Result]:
+        return [each for each in self.results if each.status == "fail"]
+
+    @cached_property
+    def findings(self) -> dict[Key, int]:
+        """The first failing turn of each kind that is not known."""
+        return {
+            (each.check, kind): each.turn
+            for each in reversed(self.failed)
+            for kind in new_kinds(each, self.history, self.known)
+        }
+
+    def exercised(self) -> Counter[str]:
+        turns = [turn for turn in self.history.turns if turn.response]
+        lines = [line for turn in turns for line in turn.lines("erased")]
+        pairs = itertools.pairwise(turns)
+        return Counter(
+            {
+                "conversations": 1,
+                "requests": len(turns),
+                "restores": sum(len(turn.logged("restored")) for turn in turns),
+                "rewinds": sum(not later.request.continues(earlier.request) for earlier, later in pairs),
+                "evictions": sum("invalidated" not in line for line in lines),
+                "cache swaps": sum(bool(turn.logged("swapped")) for turn in turns),
+                "slot restores": sum(turn.request.slot_action == "restore" for turn in turns),
+                "concurrent requests": sum(turn.overlapped for turn in turns),
+                "disconnects": sum(turn.request.disconnect for turn in turns),
+                "overflows": sum(bool(turn.response and turn.response.too_long) for turn in turns),
+                "state comparisons": sum(each.check == "state" and each.status != "unknown" for each in self.results),
+                "unknown results": sum(each.status == "unknown" for each in self.results),
+            }
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,20 +94,20 @@ class Limits:
 class Search:
     def __init__(
         self,
-        side: Contender,
+        side: Side,
         limits: Limits,
         scratch: Path,
         folder: RunFolder,
         case: CaseRecord,
-        learner: Learner | None,
+        guide: Guide | None,
     ) -> None:
-        self._side, self._runtime, self._limits, self._learner = side, side.runtime, limits, learner
+        self._side, self._runtime, self._limits, self._guide = side, side.runtime, limits, guide
         self._scratch, self._folder, self._case = scratch, folder, case
         self._found: dict[Key, Example] = {}
         self._records: dict[Key | None, ScenarioRecord] = {}
         self._searched: Counter[str] = Counter()
         self._shrinking: list[int] = []  # requests of each try
-        self._played: list[Scenario] = []
+        self._scenarios: list[Scenario] = []
         self._ran: set[str] = set()
 
     def run(self, candidates: Iterator[Candidate]) -> None:
@@ -80,31 +128,31 @@ class Search:
                 drawn = itertools.takewhile(may_search, candidates)
                 with contextlib.closing(in_order(self._try, drawn, workers, 2 * workers)) as tried:
                     for candidate, example, lines in tried:
-                        if self._learner:
-                            self._learner.learn(candidate, lines)
+                        if self._guide:
+                            self._guide.update(candidate, lines)
                         self._count(example)
                 if waiting := [key for key in self._found if key not in shrunk]:
                     self._shrink_all(waiting, start + limits.budget)
                     shrunk.update(waiting)
         finally:
-            self._case.not_covered = self._runtime.gaps(self._played, self._ran)
-            learnt = self._learner.exercised() if self._learner else {}
-            self._case.exercised = dict(self._searched) | learnt | {"requests to shrink": sum(self._shrinking)}
+            self._case.not_covered = self._runtime.gaps(self._scenarios, self._ran)
+            guided = self._guide.exercised() if self._guide else {}
+            self._case.exercised = dict(self._searched) | guided | {"requests to shrink": sum(self._shrinking)}
 
     def _try(self, candidate: Candidate) -> tuple[Candidate, Example | None, frozenset[str]]:
         """With the lines of the cache code that it ran. A server that crashed wrote no counts."""
-        if self._learner is None:
-            return candidate, self._play(candidate.scenario, self._side.target), frozenset()
-        with reach.counting(self._side) as (counted, counters):
-            example = self._play(candidate.scenario, counted.target)
+        if self._guide is None:
+            return candidate, self._run_example(candidate.scenario, self._side.target), frozenset()
+        with self._side.counting() as (counted, counters):
+            example = self._run_example(candidate.scenario, counted.target)
             survived = example is not None and not any(turn.ends_the_server for turn in example.history.turns)
-            return candidate, example, self._learner.lines.that_ran(counters) if survived else frozenset()
+            return candidate, example, self._guide.lines.that_ran(counters) if survived else frozenset()
 
     def _count(self, example: Example | None) -> None:
         self._searched.update(example.exercised() if example else {"conversations not playable": 1})
         if example is None:
             return
-        self._played.append(example.scenario)
+        self._scenarios.append(example.scenario)
         self._ran |= (used := self._runtime.features_in(example.history))
         self._searched.update(f"conversations with {each}" for each in sorted(used))
         if None not in self._records and not example.failed:
@@ -129,7 +177,7 @@ class Search:
 
     def _shrink(self, key: Key, deadline: float) -> None:
         def still_fails(candidate: Scenario, *, cold: bool) -> bool:
-            if (example := self._play(candidate, self._side.target, cold=cold)) is None:
+            if (example := self._run_example(candidate, self._side.target, cold=cold)) is None:
                 return False
             self._shrinking.append(len(example.history.turns))
             if key in example.findings:
@@ -150,13 +198,13 @@ class Search:
             still_fails(self._found[key].scenario, cold=True)
         self._keep(key, self._found[key])
 
-    def _play(self, scenario: Scenario, target: Target, *, cold: bool = True) -> Example | None:
+    def _run_example(self, scenario: Scenario, target: Target, *, cold: bool = True) -> Example | None:
         cold = cold and self._runtime.wants_cold_runs
         # Inside the run's folder, so that the log of a server that will not start is kept.
         folder = Path(tempfile.mkdtemp(dir=self._folder.case(self._case), prefix="example-"))
         try:
             with self._runtime.serve(target, scenario, folder) as server:
-                history = replay.play("example", scenario, self._runtime.name, server, cold=cold)
+                history = replay.run("example", scenario, self._runtime.name, server, cold=cold)
         except Unplayable:
             shutil.rmtree(folder)
             return None

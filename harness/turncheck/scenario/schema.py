@@ -1,5 +1,6 @@
 """The scenario format, version 1. `docs/scenarios.md` is its manual."""
 
+import random
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
@@ -14,6 +15,12 @@ MAX_CHARACTERS = 8_000_000
 MAX_TOOLS = 512
 LONGEST_WAIT = 600  # seconds
 FAMILIES = ("hybrid", "recurrent", "sliding", "attention")  # that ordinary scenarios are run on
+DEFAULT_FAMILY = FAMILIES[0]
+# Of fillers. Stored scenarios depend on these exact words, so they never change.
+_WORDS = (
+    "agent buffer cache diff error file graph hash index job key line merge node output path query "
+    "result slot token user value window yield zone build check draft entry frame group"
+).split()
 
 Kind = TypeVar("Kind")
 
@@ -203,7 +210,17 @@ class Scenario(ScenarioKeys):
 
     @property
     def family(self) -> Family:
-        return self.model or "hybrid"
+        return self.model or DEFAULT_FAMILY
+
+    @property
+    def needs_source(self) -> bool:
+        """Whether it loads a file of the source under test."""
+        return any(each.needs_source for each in feature_registry.asked_by(self))
+
+    @property
+    def edits_at_checkpoints(self) -> list[int]:
+        """The indexes of those steps."""
+        return [index for index, step in enumerate(self.steps) if step.edit and step.edit.at == "checkpoint"]
 
     def part(self, keys: type[Kind]) -> Kind:
         assert isinstance(self, keys)
@@ -291,3 +308,20 @@ def text_length(text: Text | None) -> int:
     if isinstance(text, list):
         return sum(map(text_length, text))
     return text.filler if isinstance(text, Filler) else len(text or "")
+
+
+def filler(length: int, seed: str) -> str:
+    # `random()` is the one method whose sequence Python promises to keep.
+    draw = random.Random(seed).random
+    words = " ".join(_WORDS[int(draw() * len(_WORDS))] for _ in range(length // 4 + 1))
+    # No space at the end, which a chat template might trim.
+    return words[: length - 1] + "." if length else ""
+
+
+def expand(text: Text, place: str) -> str:
+    """`place` tells the fillers of a scenario apart."""
+    if isinstance(text, list):
+        return "".join(expand(part, f"{place}.{index}") for index, part in enumerate(text))
+    if isinstance(text, Filler):
+        return filler(text.filler, place if text.seed is None else str(text.seed))
+    return text

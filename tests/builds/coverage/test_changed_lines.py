@@ -9,8 +9,7 @@ from support import write
 from turncheck.builds import sources
 from turncheck.builds.coverage import c_text, changes, instrumentation
 from turncheck.builds.coverage.meter import Meter
-from turncheck.engine import reach, sides
-from turncheck.engine.contenders import Contender
+from turncheck.engine import sides
 from turncheck.runtimes import registry
 from turncheck.runtimes.launch import Launch
 from turncheck.settings import Settings
@@ -126,14 +125,14 @@ def test_each_kind_of_changed_line(tmp_path, own_cache, engine):
     changed = changes.changed_files(before.tree, after.tree)
     counted = instrumentation.counted_for(changed, after.tree)
     runtime = registry.create(None, Settings(engine=engine))
-    subject = sides.Unbuilt(after, counted=counted)
+    subject = sides.SideSpec(after, counted=counted)
     ready = sides.make_ready(subject, runtime, tmp_path, "after", tmp_path / "exported")
     image = ready.target.value if engine == "container" else None
     meter = Meter(after.tree, changed, runtime.cache_code, counted, ready.notes, image)
 
-    with reach.counting(Contender(runtime, ready.target)) as (contender, counters):
+    with ready.counting() as (counting, counters):
         assert meter.read(counters).coverage.ran == 0
-        launch = Launch(contender.target, "llama-server")
+        launch = Launch(counting.target, "llama-server")
         with launch.start(launch.entry_point(), tmp_path / "log", os.environ, containers.Access()) as running:
             assert process.wait_for(running) == 0
         coverage = meter.read(counters).coverage

@@ -9,6 +9,7 @@ import turncheck
 from turncheck.builds import sources
 from turncheck.builds.coverage.changes import ChangedFile, text_of
 from turncheck.engine import selection
+from turncheck.engine.relevance import Relevance
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.features import FEATURES
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
@@ -39,7 +40,7 @@ def wrapped(folder, server, flags):
 
 
 def test_every_feature_runs_and_a_healthy_server_passes(recent):
-    chosen = selection.for_change(registry.create(None, Settings()), None).chosen
+    chosen = selection.of_features(registry.create(None, Settings()), None).chosen
     names = [each.name for each in chosen if not each.name.startswith(("agent", "long-chat", "long-tool-loop-"))]
     (case,) = turncheck.run(recent, *names).cases
     assert {(each.scenario, *kinds([each])) for each in case.results if each.status == "fail"} == KNOWN
@@ -286,7 +287,8 @@ def test_a_mistake_in_a_features_key_is_named(tmp_path, text, said):
     ],
 )
 def test_the_diff_chooses_the_depth(name, line, wanted, unwanted):
-    chosen = selection.for_change(registry.create(None, Settings()), [ChangedFile(name, "", f"{line}\n")])
+    runtime = registry.create(None, Settings())
+    chosen = selection.of_features(runtime, Relevance(runtime, [ChangedFile(name, "", f"{line}\n")]))
     names, reserve = ({each.name for each in part} for part in (chosen.chosen, chosen.reserve))
     assert names >= wanted | {name for each in FEATURES for name in each.quick}
     assert not names & unwanted

@@ -1,7 +1,6 @@
 """The generated model in a real template's language and on a real tokenizer, and what `verify` then catches."""
 
 import shlex
-from dataclasses import replace
 
 import pytest
 import small_templates as small
@@ -9,15 +8,8 @@ from support import FAULTS, RECENT, turncheck_json, write
 
 import turncheck
 from turncheck.builds import sources
-from turncheck.builds.coverage import changes
-from turncheck.builds.sources import Source
-from turncheck.builds.tree import Tree
-from turncheck.engine import template_selection
-from turncheck.engine.sides import Unbuilt
-from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.templates import files
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
-from turncheck.settings import Settings
 
 
 def real(name):
@@ -111,26 +103,3 @@ def test_a_finished_build_skips_what_needs_a_source(recent):
     outcome = turncheck.run(recent, "real-template", "real-vocabulary")
     assert outcome.exit_code == 3
     assert all("comes from a source" in each.record.skipped for each in outcome.cases[0].scenarios)
-
-
-@pytest.mark.quick
-@pytest.mark.parametrize(
-    ("changed", "called_for"),
-    [
-        ("README.md", []),
-        ("models/templates/rare.jinja", ["template-rare"]),
-        ("common/jinja/value.cpp", ["template-Qwen3-Coder", "template-kimi", "template-rare"]),
-        ("common/parsers/kimi-k2.cpp", ["template-kimi", "template-Qwen3-Coder", "template-rare"]),
-        ("src/unicode.cpp", [f"vocabulary-{name}" for name in template_selection.MORE_VOCABULARIES]),
-    ],
-)
-def test_the_diff_chooses_the_templates(tmp_path, changed, called_for):
-    names = [*(f"models/templates/{each}.jinja" for each in ("rare", "kimi", "Qwen3-Coder")), "src/llama-vocab.cpp"]
-    before = Source("before", Tree.read(write(tmp_path / "before", dict.fromkeys(names, "old"))))
-    tree = Tree.read(write(tmp_path / "after", dict.fromkeys(names, "old") | {changed: "new"}))
-    sides = [Unbuilt(before), Unbuilt(replace(before, tree=tree))]
-    deep, quick = template_selection.for_change(
-        registry.create(None, Settings()), sides, changes.changed_files(before.tree, tree)
-    )
-    assert [each.name for each in deep] == called_for
-    assert {"template-Qwen3-Coder", "vocabulary-llama-spm"} <= {each.name for each in (*deep, *quick)}

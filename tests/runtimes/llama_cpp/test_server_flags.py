@@ -121,7 +121,7 @@ def test_a_removed_flag_becomes_its_successors():
 def test_a_variable_is_passed_on_or_named(start):
     line = start.format(name="LLAMA_ARG_CTX_CHECKPOINTS", other="LLAMA_ATTN_ROT_DISABLE") + " -c 512"
     assert passed_on(line) == "--ctx-size 1 --ctx-checkpoints 8 -c 512"
-    assert own_flags.Server.of(with_flags(line).server).left_out == ["LLAMA_ATTN_ROT_DISABLE"]
+    assert own_flags.ServerKeys.of(with_flags(line).server).left_out == ["LLAMA_ATTN_ROT_DISABLE"]
 
 
 @pytest.mark.quick
@@ -130,7 +130,7 @@ def test_variables_have_the_limits_and_the_order_of_flags():
     assert passed_on(line) == "--ctx-size 1 --ctx-checkpoints 8 --no-cache-prompt --swa-full -ctxcp 2"
     line = "LLAMA_ARG_HF_REPO=a/b LLAMA_ARG_N_PARALLEL=9999 LD_PRELOAD=a.so llama-server"
     assert passed_on(line) == "--ctx-size 1"
-    left_out = own_flags.Server.of(with_flags(line).server).left_out
+    left_out = own_flags.ServerKeys.of(with_flags(line).server).left_out
     assert left_out == ["LLAMA_ARG_HF_REPO", "LLAMA_ARG_N_PARALLEL", "LD_PRELOAD"]
 
 

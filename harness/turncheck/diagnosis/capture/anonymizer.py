@@ -14,7 +14,7 @@ from typing import Any
 from turncheck.diagnosis.capture.bodies import Body, Json, Message
 from turncheck.diagnosis.capture.differences import common_start
 from turncheck.runtimes.llama_cpp.models import script
-from turncheck.scenario.text import filler
+from turncheck.scenario.schema import filler
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-."
 _CHARACTERS = _NAME_CHARACTERS + "!#$%&'()*+,:;=>?@[]^`{|}~"  # none that JSON escapes, or that starts a tag

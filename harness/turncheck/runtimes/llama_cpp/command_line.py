@@ -87,8 +87,8 @@ def _removed_in(help_text: str) -> dict[str, list[str]]:
 
 def cache_flags(scenario: Scenario, context: int | None, build: Build) -> list[str]:
     """The last flag wins, so that the features' own come after turncheck's defaults."""
-    wanted, layout = scenario.server, slots.Server.of(scenario.server)
-    flags = [] if own_flags.Server.of(wanted).has_upstreams_defaults else [*_REPEATABLE, *_ONE_CACHE]
+    wanted, layout = scenario.server, slots.ServerKeys.of(scenario.server)
+    flags = [] if own_flags.ServerKeys.of(wanted).has_upstreams_defaults else [*_REPEATABLE, *_ONE_CACHE]
     if flags and build.is_ik:
         flags += ["--cache-type-k", "f16", "--cache-type-v", "f16"]
     flags += ["--ctx-size", str((context or wanted.context) * (1 if layout.unified else layout.slots))]
@@ -120,7 +120,7 @@ def without_speculation(words: Sequence[str]) -> list[str]:
 
 def model_for(scenario: Scenario, plain: Path, words: Sequence[str]) -> Path:
     """The version of a generated model that suits a scenario, given all flags that either side has."""
-    changes = [accessories.talkative] if scenario.part(long_replies.Scenario).long_replies else []
+    changes = [accessories.talkative] if scenario.part(long_replies.ScenarioKeys).long_replies else []
     family = FAMILIES[scenario.model or "hybrid"]
     if CommandLine(words).shifts and (not family.needs_checkpoints or family.window or "--swa-full" in words):
         changes.append(accessories.shiftable)

@@ -16,7 +16,7 @@ def of_own_server(
     runtime: Runtime, scenario: Scenario, cast: Cast, started: Started, *, is_configured: bool
 ) -> Conditions:
     """`is_configured`: it took settings from a file."""
-    line, own = CommandLine(started.command), own_flags.Server.of(scenario.server)
+    line, own = CommandLine(started.command), own_flags.ServerKeys.of(scenario.server)
     real = CommandLine([*started.command, *started.running.arguments()])  # a script that starts it may add flags
     family = None if runtime.settings.model else families.FAMILIES[scenario.model or "hybrid"]
     is_as_written = not runtime.server_args and not is_configured

@@ -140,7 +140,7 @@ class Starter:
         """
         flags = command_line.without_speculation(flags)
         has_others = (
-            self._runtime.settings.model or self._runtime.server_args or own_flags.Server.of(scenario.server).flags
+            self._runtime.settings.model or self._runtime.server_args or own_flags.ServerKeys.of(scenario.server).flags
         )
         if has_others or build.is_ik:
             return flags

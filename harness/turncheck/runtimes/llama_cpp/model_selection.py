@@ -19,8 +19,7 @@ from turncheck.runtimes.llama_cpp.templates import cues, files, reply_syntax, re
 from turncheck.runtimes.llama_cpp.templates.reply_drafts import Drafter
 from turncheck.runtimes.llama_cpp.upstream import vocabularies_in
 from turncheck.runtimes.target import Target
-from turncheck.scenario.schema import Scenario, Tool, Tools, tool_list
-from turncheck.scenario.text import expand
+from turncheck.scenario.schema import Scenario, Tool, Tools, expand, tool_list
 from turncheck.settings import Settings
 from turncheck.system import digests, loaders
 
@@ -46,8 +45,8 @@ class Casting:
         self._languages[target, language.key] = language
 
     def cast(self, target: Target, scenario: Scenario, starter: Callable[[Path], reply_syntax.Start]) -> Cast:
-        settings, named = self._settings, scenario.part(real_templates.Scenario).template
-        if vocabulary := scenario.part(real_vocabularies.Scenario).vocabulary:
+        settings, named = self._settings, scenario.part(real_templates.ScenarioKeys).template
+        if vocabulary := scenario.part(real_vocabularies.ScenarioKeys).vocabulary:
             if settings.model or settings.chat_template:
                 raise Unplayable("a `vocabulary` needs turncheck's own model and template")
             if vocabulary not in self._vocabularies:
@@ -64,7 +63,7 @@ class Casting:
             raise Unplayable(f"this build cannot serve the template {named}: {error}") from None
 
     def _voice(self, target: Target, scenario: Scenario, template: Path, start: reply_syntax.Start) -> Voice:
-        digest, named = digests.of_file(template), scenario.part(real_templates.Scenario).template
+        digest, named = digests.of_file(template), scenario.part(real_templates.ScenarioKeys).template
         wanted = _own_cues(scenario) if named else cues.usual((False, True), with_tools=True)
         tools = [_definition(each) for each in tool_list(scenario.tools)] if named else []
         key = digests.of_data(digest if self._settings.chat_template else named, repr(wanted), tools)
@@ -73,7 +72,7 @@ class Casting:
                 language = self._languages[target, key] = _learn(start, wanted, tools, Language(key, digest))
         if language.is_built_in:
             voice = Voice()
-        elif scenario.part(long_replies.Scenario).long_replies:
+        elif scenario.part(long_replies.ScenarioKeys).long_replies:
             voice = Babble()
         else:
             voice = InLanguage(language, is_same_template=language.template_sha256 == digest)

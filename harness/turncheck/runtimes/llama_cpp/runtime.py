@@ -108,7 +108,7 @@ class LlamaCpp(Runtime):
         if rare := [each for each in unused if each not in FAMILIES and not self.settings.model]:
             gaps.append(f"rarer kinds of cache ({', '.join(rare)})")
         gaps += [f"the server's own defaults, since it read {each}" for each in sorted(self._config_files)]
-        if left_out := [flag for each in played for flag in own_flags.Server.of(each.server).left_out]:
+        if left_out := [flag for each in played for flag in own_flags.ServerKeys.of(each.server).left_out]:
             gaps.append(f"the scenarios' {', '.join(dict.fromkeys(left_out))}, which turncheck does not pass on")
         return [*gaps, "GPUs"]
 

@@ -65,7 +65,7 @@ class LlamaServer(Server):
             raise Unplayable("llama-server has neither model tags nor Ollama's routes")
         if request.slot_action and self.cold_server is None:
             raise Unplayable("slots are saved and restored only on a server that turncheck starts")
-        is_long = scenario.part(long_replies.Scenario).long_replies
+        is_long = scenario.part(long_replies.ScenarioKeys).long_replies
         body = request.body
         body |= {key: body.get(key, 0) for key in ("temperature", "seed")}
         for key in ("logprobs", "top_logprobs", "post_sampling_probs", "response_fields"):

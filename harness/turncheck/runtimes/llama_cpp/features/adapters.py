@@ -11,43 +11,43 @@ from turncheck.system.strict import Strict, Where
 MAX_ADAPTERS = 4
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     adapters: int = Field(0, ge=0, le=MAX_ADAPTERS, description="How many generated LoRA adapters to load.")
     activated: bool = Field(False, description="They apply only from the last @@ of a prompt on.")
 
 
-class Step(Keys):
+class StepKeys(Keys):
     scales: list[float] | None = Field(None, min_length=1, description="Of each adapter. By default, 1 for all.")
 
 
 class Adapters(Feature):
     name = "LoRA adapters"
-    server_keys, step_keys = Server, Step
+    server_keys, step_keys = ServerKeys, StepKeys
     quick = ("adapters", "adapters-travel")
     deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together", "adapters-queued")
     files = ("src/llama-adapter*", "*/server/server-slot*", "*/server/server-common*")
     words = r"lora|can_batch_with"
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
-        count = Server.of(scenario.server).adapters
-        is_activated = Server.of(scenario.server).activated
+        count = ServerKeys.of(scenario.server).adapters
+        is_activated = ServerKeys.of(scenario.server).activated
         if is_activated and not count:
             yield ("server", "activated"), "this needs `adapters`"
-        for index, step in enumerate(map(Step.of, scenario.steps)):
+        for index, step in enumerate(map(StepKeys.of, scenario.steps)):
             if is_activated and (step.scales is None or any(step.scales)):
                 yield ("steps", index, "scales"), "only a request in `then` can use an activated adapter; give 0 here"
             if step.scales and len(step.scales) != count:
                 yield ("steps", index, "scales"), f"expected one for each of the server's {count} `adapters`"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        wanted = Server.of(scenario.server)
+        wanted = ServerKeys.of(scenario.server)
         kind = "activated-adapter" if wanted.activated else "adapter"
         files = [build.generated(f"{kind}-{number}") for number in range(wanted.adapters)]
         return [build.flag("--lora"), ",".join(files)]
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         # With no field the server's default applies, which is a path of its own.
-        if (scales := Step.of(step).scales) and set(scales) != {1}:
+        if (scales := StepKeys.of(step).scales) and set(scales) != {1}:
             request.body["lora"] = [{"id": number, "scale": scale} for number, scale in enumerate(scales)]
 
     def vary(self, scenario: Json, pick: Pick) -> None:

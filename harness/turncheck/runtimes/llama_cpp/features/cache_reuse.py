@@ -6,14 +6,14 @@ from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     cache_reuse: int = Field(0, ge=0, description="The shortest run of tokens that is worth moving. 0 moves none.")
 
 
 class CacheReuse(Feature):
     name = "--cache-reuse"
     proof = "a prompt that reuses more than its unchanged start"
-    server_keys = Server
+    server_keys = ServerKeys
     quick = ("cache-reuse", "cache-reuse-undone")
     deep = (
         *("cache-reuse@mla", "cache-reuse@recurrent", "cache-reuse-window", "cache-reuse-quantised"),
@@ -23,7 +23,7 @@ class CacheReuse(Feature):
     words = r"cache_reuse|head_[cp]|n_match|kv_shift|seq_add"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        return [build.flag("--cache-reuse"), str(Server.of(scenario.server).cache_reuse)]
+        return [build.flag("--cache-reuse"), str(ServerKeys.of(scenario.server).cache_reuse)]
 
     def vary(self, scenario: Json, pick: Pick) -> None:
         scenario["server"]["cache_reuse"] = pick(32, 8, 256)

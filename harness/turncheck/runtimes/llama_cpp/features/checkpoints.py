@@ -6,7 +6,7 @@ from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Keys, ServerBuild, Written, logged
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     checkpoints: int | None = Field(None, ge=0, description="How many checkpoints the server keeps.")
     spacing: int | None = Field(None, ge=1, description="Tokens between checkpoints.")
     full_window: bool = Field(False, description="A sliding-window model keeps all tokens, and needs none.")
@@ -14,7 +14,7 @@ class Server(Keys):
 
 class Checkpoints(Feature):
     name = "checkpoints"
-    server_keys = Server
+    server_keys = ServerKeys
     needs_own_server = False
     quick = ("checkpoint-places", "checkpoint-limit", "window-edge")
     deep = (
@@ -25,7 +25,7 @@ class Checkpoints(Feature):
     words = r"checkpoint|ckpt|n_swa|pos_min"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        wanted = Server.of(scenario.server)
+        wanted = ServerKeys.of(scenario.server)
         flags = [build.flag("--swa-full")] if wanted.full_window else []
         if wanted.checkpoints is not None:
             flags += [build.flag("--ctx-checkpoints"), str(wanted.checkpoints)]

@@ -8,14 +8,14 @@ from turncheck.runtimes.llama_cpp.features import slots
 from turncheck.system.strict import Strict
 
 
-class Step(Keys):
+class StepKeys(Keys):
     n: int = Field(1, ge=1, le=slots.MAX_SLOTS, description="How many answers to ask for. Each needs a slot.")
 
 
 class Choices(Feature):
     name = "several answers to one request"
     proof = "a response with several answers"
-    step_keys = Step
+    step_keys = StepKeys
     quick = ("choices", "choices-unified@attention")
     deep = (
         *("choices@attention", "choices@sliding", "choices@recurrent"),
@@ -25,7 +25,7 @@ class Choices(Feature):
     words = r"child|parent|seq_cp|n_cmpl|copy_\w+_to"
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
-        if (count := Step.of(step).n) > 1:
+        if (count := StepKeys.of(step).n) > 1:
             request.body["n"] = count
 
     def vary(self, scenario: Json, pick: Pick) -> None:

@@ -6,14 +6,14 @@ from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, logged
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     context_shift: bool = Field(False, description="A reply may go on past the context's end.")
 
 
 class ContextShift(Feature):
     name = "context shift"
     proof = "a context shift in the log"
-    server_keys = Server
+    server_keys = ServerKeys
     quick = ("context-shift",)
     deep = ("context-shift@mla", "context-shift-window", "context-shift-slots", "context-shift-limits")
     files = ("src/llama-kv-*",)

@@ -21,11 +21,11 @@ _MARK = re.compile(f"([{chr(_FIRST_MARK)}-{chr(_FIRST_MARK + LAST_IMAGE)}])")
 _Number = Annotated[int, Field(ge=0, le=LAST_IMAGE)]
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     image_grid: bool = Field(False, description="An image's tokens have rows and columns for positions, as Qwen's do.")
 
 
-class Step(Keys):
+class StepKeys(Keys):
     image: Annotated[list[_Number], BeforeValidator(as_list, json_schema_input_type=list[int] | int)] = Field(
         [], max_length=16, description="Ends the user message with these made-up images. Each number is another one."
     )
@@ -34,7 +34,7 @@ class Step(Keys):
 class Images(Feature):
     name = "images"
     proof = "an image that was processed"
-    server_keys, step_keys = Server, Step
+    server_keys, step_keys = ServerKeys, StepKeys
     quick = ("images", "images@attention", "image-grid")
     deep = (
         *("images@sliding", "images@recurrent", "images-travel", "images-travel@hybrid"),
@@ -49,17 +49,17 @@ class Images(Feature):
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         for index, step in enumerate(scenario.steps):
-            if Step.of(step).image and vars(step)["user"] is None:
+            if StepKeys.of(step).image and vars(step)["user"] is None:
                 yield ("steps", index), "an `image` goes with a `user` message"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        if Server.of(scenario.server).image_grid:
+        if ServerKeys.of(scenario.server).image_grid:
             sizes = [build.flag("--image-min-tokens"), str(IMAGE_TOKENS), "--image-max-tokens", str(IMAGE_TOKENS)]
             return [build.flag("--mmproj"), build.generated(GRID_PROJECTOR), *sizes]
         return [build.flag("--mmproj"), build.generated("projector")]
 
     def user_text(self, text: str, step: Strict) -> str:
-        return text + "".join(chr(_FIRST_MARK + number) for number in Step.of(step).image)
+        return text + "".join(chr(_FIRST_MARK + number) for number in StepKeys.of(step).image)
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         if "messages" in request.body:

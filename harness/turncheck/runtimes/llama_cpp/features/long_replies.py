@@ -8,13 +8,13 @@ from turncheck.history import LONG_REPLY, History
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, answered
 
 
-class Scenario(Keys):
+class ScenarioKeys(Keys):
     long_replies: bool = Field(False, description="The generated model writes letters until max_tokens.")
 
 
 class LongReplies(Feature):
     name = "long replies"
-    scenario_keys = Scenario
+    scenario_keys = ScenarioKeys
     quick = ("long-replies", "long-replies@sliding", "reply-to-the-limit")
     deep = ("long-replies@recurrent", "long-replies@attention", "stop-word")
     files = ("src/llama-kv-*", "src/llama-memory*", "src/llama-context*", "common/sampling*")

@@ -8,7 +8,7 @@ from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, reused
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     flash_attention: bool = False
     cache_type: Literal["f32", "f16", "bf16", "q8_0", "q4_0"] = Field(
         "f32", description="Of keys and values. The quantised ones turn flash attention on."
@@ -17,7 +17,7 @@ class Server(Keys):
 
 class LossyCache(Feature):
     name = "flash attention and 16-bit or quantised caches"
-    server_keys = Server
+    server_keys = ServerKeys
     quick = ("flash-attention", "flash-attention-together", "quantised-cache@attention")
     deep = (
         *("flash-attention@sliding", "flash-attention@attention", "quantised-cache", "quantised-cache@sliding"),
@@ -27,7 +27,7 @@ class LossyCache(Feature):
     words = r"flash|type_[kv]"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        wanted = Server.of(scenario.server)
+        wanted = ServerKeys.of(scenario.server)
         flash = "on" if wanted.flash_attention or wanted.cache_type.startswith("q") else "off"
         return ["--cache-type-k", wanted.cache_type, "--cache-type-v", wanted.cache_type, "--flash-attn", flash]
 

@@ -29,7 +29,7 @@ _INFILL_TOKENS = ",".join(
 )
 
 
-class Scenario(Keys):
+class ScenarioKeys(Keys):
     then: list[FollowUp] = Field(
         [], max_length=MAX_FOLLOW_UPS, description="Requests to other routes, which follow the last step."
     )
@@ -37,7 +37,7 @@ class Scenario(Keys):
 
 class OtherRoutes(Feature):
     name = "other routes"
-    scenario_keys = Scenario
+    scenario_keys = ScenarioKeys
     suits_other_templates = False  # the generated model is then another, of which the scenarios know nothing
     quick = ("completion-routes", "slot-routes")
     deep = (
@@ -53,7 +53,7 @@ class OtherRoutes(Feature):
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         names = set()
-        for index, each in enumerate(scenario.part(Scenario).then):
+        for index, each in enumerate(scenario.part(ScenarioKeys).then):
             if each.route not in _PLAIN_ROUTES and not _SLOT_ROUTE.fullmatch(each.route):
                 yield ("then", index, "route"), f"expected one of {', '.join(_PLAIN_ROUTES)} or /slots/N?action=save"
             if _ADDRESS.search(json.dumps(each.body)):
@@ -65,9 +65,9 @@ class OtherRoutes(Feature):
             names.add(each.name)
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        answered = {each.route for each in scenario.part(Scenario).then if each.status == [200]}
+        answered = {each.route for each in scenario.part(ScenarioKeys).then if each.status == [200]}
         # Without a seed, a request that samples would be answered otherwise on the other side.
-        flags = [build.flag("--seed"), "1"] if scenario.part(Scenario).then else []
+        flags = [build.flag("--seed"), "1"] if scenario.part(ScenarioKeys).then else []
         flags += [build.flag("--metrics")] if "/metrics" in answered else []
         flags += [build.flag("--override-kv"), _INFILL_TOKENS] if "/infill" in answered else []
         flags += [build.flag("--reranking")] if "/rerank" in answered else []
@@ -75,7 +75,7 @@ class OtherRoutes(Feature):
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         if step is scenario.steps[-1]:
-            request.follow_ups = scenario.part(Scenario).then
+            request.follow_ups = scenario.part(ScenarioKeys).then
 
     def ran(self, history: History) -> bool:
         return any(each.status == 200 for turn in history.turns for each in turn.route_answers)

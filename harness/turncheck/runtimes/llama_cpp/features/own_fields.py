@@ -8,18 +8,18 @@ from turncheck.scenario.bodies import Fields
 from turncheck.system.strict import Strict
 
 
-class Scenario(Keys):
+class ScenarioKeys(Keys):
     body: Fields = Field({}, description="More fields for every request, such as cache_prompt or temperature.")
 
 
-class Step(Keys):
+class StepKeys(Keys):
     body: Fields = Field({}, description="More fields for this request.")
     expect: Expectation | None = None
 
 
 class OwnFields(Feature):
     name = "sampling and cache_prompt"
-    scenario_keys, step_keys = Scenario, Step
+    scenario_keys, step_keys = ScenarioKeys, StepKeys
     needs_own_server = False
     quick = ("request-fields",)
     deep = ("request-fields@attention", "whole-requests")
@@ -27,8 +27,8 @@ class OwnFields(Feature):
     words = r"cache_prompt"
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
-        request.expectation = Step.of(step).expect
-        if fields := scenario.part(Scenario).body | Step.of(step).body:
+        request.expectation = StepKeys.of(step).expect
+        if fields := scenario.part(ScenarioKeys).body | StepKeys.of(step).body:
             request.body |= fields
             request.own_fields = sorted({*request.own_fields, *fields})
             request.expects = "anything"

@@ -104,7 +104,7 @@ class Flag:
         return [self.name] if self.name in _SWITCHES else [self.name, self.values[0]]
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     flags: str = Field("", max_length=_MOST_CHARACTERS, description="llama-server's flags, or a whole command line.")
     defaults: bool = Field(False, description="Upstream's defaults for slots, RAM cache, attention and cache types.")
 
@@ -134,13 +134,13 @@ class Server(Keys):
 
 class OwnFlags(Feature):
     name = "upstream's default settings"
-    server_keys = Server
+    server_keys = ServerKeys
     quick = ("upstream-defaults",)
     deep = ("upstream-defaults@sliding", "upstream-defaults@attention")
     files = ("common/arg*", "common/common*", "*/server/server.cpp", "src/llama-kv-*")
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        kept = [each for each in _flags(Server.of(scenario.server).flags) if each.is_passed_on]
+        kept = [each for each in _flags(ServerKeys.of(scenario.server).flags) if each.is_passed_on]
         for each in kept:
             build.flag(each.name)
         return [word for each in kept for word in each.words(build)]

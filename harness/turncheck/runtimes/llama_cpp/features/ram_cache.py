@@ -8,14 +8,14 @@ from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, W
 ROOMY = 256  # MiB
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     ram_cache: bool = Field(False, description="Prompts that leave a slot are kept in memory.")
     ram_limit: int | None = Field(None, ge=1, le=1 << 16, description=f"Turns that on, with so many MiB, not {ROOMY}.")
 
 
 class RamCache(Feature):
     name = "the RAM prompt cache"
-    server_keys = Server
+    server_keys = ServerKeys
     needs_own_server = False
     quick = ("ram-eviction", "ram-checkpoints", "ram-branches", "idle-slots")
     deep = (
@@ -35,7 +35,7 @@ class RamCache(Feature):
     words = r"prompt_cache|prompt_save|prompt_load|cache_ram|update_cache|cache_idle"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        return ["--cache-ram", str(Server.of(scenario.server).ram_limit or ROOMY)]
+        return ["--cache-ram", str(ServerKeys.of(scenario.server).ram_limit or ROOMY)]
 
     def vary(self, scenario: Json, pick: Pick) -> None:
         scenario["server"] |= {"ram_cache": True, "ram_limit": pick(None, 1, 2)}

@@ -14,7 +14,7 @@ from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
 POPULAR = (("Qwen3.5-4B", "Qwen3-Coder"), ("openai-gpt-oss-120b",), ("google-gemma-4-31B-it", "Qwen-Qwen3-0.6B"))
 
 
-class Scenario(Keys):
+class ScenarioKeys(Keys):
     template: str | None = Field(
         None, pattern=r"^[^/\x00]{1,200}$", description="A file in the source's models/templates, without .jinja."
     )
@@ -23,7 +23,7 @@ class Scenario(Keys):
 class RealTemplates(Feature):
     name = "real chat templates"
     proof = "a reply in the template's own syntax that the server's parser read"
-    scenario_keys = Scenario
+    scenario_keys = ScenarioKeys
     needs_source = True
     files = (
         *("common/chat*", "common/parsers/*", "common/peg-parser*", "common/jinja/*", "vendor/minja/*"),

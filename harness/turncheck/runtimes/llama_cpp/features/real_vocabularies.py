@@ -14,7 +14,7 @@ QUICK_VOCABULARY = "llama-spm"  # the others take several times as long to load
 MORE_VOCABULARIES = ("gpt-2", "llama-bpe", "qwen35", "gemma-4")
 
 
-class Scenario(Keys):
+class ScenarioKeys(Keys):
     vocabulary: str | None = Field(
         None, pattern=r"^[\w.-]{1,100}$", description="NAME of the source's models/ggml-vocab-NAME.gguf."
     )
@@ -23,7 +23,7 @@ class Scenario(Keys):
 class RealVocabularies(Feature):
     name = "real tokenizers"
     proof = "a reply that became other tokens when it was sent back"
-    scenario_keys = Scenario
+    scenario_keys = ScenarioKeys
     needs_source = True
     files = ("src/llama-vocab*", "src/unicode*")
 
@@ -33,7 +33,7 @@ class RealVocabularies(Feature):
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         has_others = (
-            scenario.part(real_templates.Scenario).template or scenario.part(long_replies.Scenario).long_replies
+            scenario.part(real_templates.ScenarioKeys).template or scenario.part(long_replies.ScenarioKeys).long_replies
         )
         if self.is_asked(scenario) and has_others:
             yield ("vocabulary",), "this cannot go with `template` or `long_replies`"

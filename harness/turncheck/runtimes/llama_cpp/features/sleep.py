@@ -14,7 +14,7 @@ from turncheck.runtimes.log_patterns import LogPattern
 LARGE_CONTEXT, GIVEN_BACK = 1 << 17, 20  # tokens and MiB; the attention model's cache of that size takes 64
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     sleep: int | None = Field(None, ge=1, description="Idle seconds after which the server sleeps.")
 
 
@@ -41,7 +41,7 @@ class GivesMemoryBack(Check):
 class Sleep(Feature):
     name = "sleep and wake"
     proof = "an answer after a sleep"
-    server_keys = Server
+    server_keys = ServerKeys
     depends_on_timing = measures_memory = True
     checks = (GivesMemoryBack(),)
     log_patterns = (
@@ -56,7 +56,7 @@ class Sleep(Feature):
         return super().is_asked(scenario) or any(vars(step)["wait"] for step in scenario.steps)
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        seconds = Server.of(scenario.server).sleep
+        seconds = ServerKeys.of(scenario.server).sleep
         return [build.flag("--sleep-idle-seconds"), str(seconds)] if seconds else []
 
     def vary(self, scenario: Json, pick: Pick) -> None:

@@ -10,13 +10,13 @@ from turncheck.runtimes.llama_cpp.features import other_routes
 from turncheck.system.strict import Strict, Where
 
 
-class Step(Keys):
+class StepKeys(Keys):
     slot: SlotAction | None = Field(None, description="Does this first, to the slot that id_slot names, or slot 0.")
 
 
 class SlotFiles(Feature):
     name = "slot files"
-    step_keys = Step
+    step_keys = StepKeys
     needs_own_server = False
     quick = ("slot-moved", "slot-moved@sliding", "slot-file-damaged")
     deep = (
@@ -31,11 +31,11 @@ class SlotFiles(Feature):
     words = r"(?i)slot_(save|restore|erase)|filepath|ifs\b|ofs\b|handle_slots"
 
     def is_asked(self, scenario: Written) -> bool:
-        follow_ups = scenario.part(other_routes.Scenario).then
+        follow_ups = scenario.part(other_routes.ScenarioKeys).then
         return super().is_asked(scenario) or any(each.route.startswith("/slots/") for each in follow_ups)
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
-        actions = [Step.of(step).slot for step in scenario.steps]
+        actions = [StepKeys.of(step).slot for step in scenario.steps]
         for index, action in enumerate(actions):
             if action and vars(scenario.steps[index])["concurrent"]:
                 yield ("steps", index, "concurrent"), "this cannot go with `slot` or `disconnect`"
@@ -43,7 +43,7 @@ class SlotFiles(Feature):
                 yield ("steps", index, "slot"), "no earlier step saves the slot"
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
-        request.slot_action = Step.of(step).slot
+        request.slot_action = StepKeys.of(step).slot
 
     def ran(self, history: History) -> bool:
         return any(turn.prompt.follows and turn.counts.cached for turn in answered(history))

@@ -11,18 +11,18 @@ from turncheck.system.strict import Strict, Where
 MAX_SLOTS = 16
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     slots: int = Field(1, ge=1, le=MAX_SLOTS)
     unified: bool = Field(False, description="The slots share one KV cache.")
 
 
-class Step(Keys):
+class StepKeys(Keys):
     id_slot: int | None = Field(None, ge=0, description="The slot that must take the request, counted from 0.")
 
 
 class Slots(Feature):
     name = "several slots"
-    server_keys, step_keys = Server, Step
+    server_keys, step_keys = ServerKeys, StepKeys
     needs_own_server = False
     quick = ("pinned-slots", "crowded-cache", "crowded-cache@sliding", "slot-choice", "abandoned-reply")
     deep = (
@@ -39,18 +39,18 @@ class Slots(Feature):
     words = r"id_slot|kv_unified|idle|get_available_slot|t_last_used|similarity|n_parallel"
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
-        count = Server.of(scenario.server).slots
-        for index, step in enumerate(map(Step.of, scenario.steps)):
+        count = ServerKeys.of(scenario.server).slots
+        for index, step in enumerate(map(StepKeys.of, scenario.steps)):
             if "slots" in scenario.server.model_fields_set and (step.id_slot or 0) >= count:
                 yield ("steps", index, "id_slot"), f"the server's slots are numbered from 0 to {count - 1}"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        wanted = Server.of(scenario.server)
+        wanted = ServerKeys.of(scenario.server)
         flags = ["--parallel", str(wanted.slots)] if wanted.slots > 1 else []
         return [*flags, build.flag("--kv-unified")] if wanted.unified else flags
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
-        if (slot := Step.of(step).id_slot) is not None:
+        if (slot := StepKeys.of(step).id_slot) is not None:
             request.body["id_slot"] = slot
 
     def vary(self, scenario: Json, pick: Pick) -> None:

@@ -12,14 +12,14 @@ Indexed = Literal["ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"]
 INDEXED = get_args(Indexed)
 
 
-class Server(Keys):
+class ServerKeys(Keys):
     speculation: Literal["ngram", "draft", "head", Indexed] | None = Field(None, description="Where drafts come from.")
 
 
 class Speculation(Feature):
     name = "speculative decoding"
     proof = "drafts that were accepted, and others that were rejected"
-    server_keys = Server
+    server_keys = ServerKeys
     quick = ("ngram-drafts", "ngram-drafts@attention", "draft-model", "draft-model@recurrent", "draft-head")
     deep = (
         *("ngram-drafts@sliding", "ngram-drafts@recurrent", "draft-model@attention", "draft-model@sliding"),
@@ -30,7 +30,7 @@ class Speculation(Feature):
     words = r"\bspec(\b|_)|speculat|draft|dft|rs_(seq|idx)"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        kind = Server.of(scenario.server).speculation
+        kind = ServerKeys.of(scenario.server).speculation
         if kind == "ngram" or kind in INDEXED:
             return _ngram_flags("ngram-simple" if kind == "ngram" else str(kind), build)
         if kind == "head":

@@ -83,7 +83,7 @@ def _generated(recorded: str, history: History, origin: Origin, notes: list[str]
     kept = paths.cache_folder("models").joinpath(*PurePath(recorded).parts[-2:])
     if kept.is_file() and kept.resolve().parent.parent == paths.cache_folder("models").resolve():
         return kept
-    if scenario.part(real_vocabularies.Scenario).vocabulary:
+    if scenario.part(real_vocabularies.ScenarioKeys).vocabulary:
         raise BadInput("the model with this run's vocabulary is not in the cache; give the scenario and a --target")
     family, language = scenario.model or "hybrid", history.conditions.language
     plain = generated.path(family)
@@ -91,7 +91,7 @@ def _generated(recorded: str, history: History, origin: Origin, notes: list[str]
     note = "The run had a model from another release of turncheck, so figures may differ from those seen."
     if digest not in (None, digests.of_file(plain)) and note not in notes:
         notes.append(note)
-    if language and not language.is_built_in and not scenario.part(long_replies.Scenario).long_replies:
+    if language and not language.is_built_in and not scenario.part(long_replies.ScenarioKeys).long_replies:
         plain = InLanguage(language, is_same_template=True).model(family)
     made = Setup()
     model = command_line.model_for(scenario, plain, [*history.conditions.command, *origin.server_args])

@@ -6,7 +6,7 @@ from typing import Any
 
 from turncheck.runtimes.llama_cpp.templates.renderer import Message
 from turncheck.runtimes.templates import Body, When
-from turncheck.scenario.text import filler
+from turncheck.scenario.schema import filler
 
 TOOL = "lookup"
 _PARAMETERS = {"type": "object", "properties": {"q": {"type": "string", "description": "What"}}, "required": ["q"]}

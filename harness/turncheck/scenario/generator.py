@@ -1,15 +1,25 @@
-"""What agents and their users do. Every choice is left to a `Pick`: a seeded one, or Hypothesis's."""
+"""Generates conversations: what agents and their users do. Every choice is left to a `Pick`.
+
+That is a seeded one, or Hypothesis's. A seed does not go through Hypothesis, whose draws change with its version and
+with the modules that are loaded.
+"""
 
 import itertools
-from collections.abc import Callable, Sequence
+import random
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from turncheck.runtimes.feature import Feature, Pick
+from turncheck.runtimes.feature import Choice, Feature, Pick
+from turncheck.scenario import files
+from turncheck.scenario.files import NamedScenario
 from turncheck.scenario.schema import Ability, Family, Scenario
 from turncheck.system.strict import Strict
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 Json = dict[str, Any]
 
@@ -59,7 +69,7 @@ class Outline(Strict):
     server: int
 
 
-def outline(pick: Pick, new_seed: Callable[[], int]) -> Outline:
+def _outline(pick: Pick, new_seed: Callable[[], int]) -> Outline:
     return Outline(
         themes=[new_seed()],
         steps=[new_seed() for _ in range(pick(4, 5, 6, 7, 8))],
@@ -70,7 +80,7 @@ def outline(pick: Pick, new_seed: Callable[[], int]) -> Outline:
     )
 
 
-def conversation(parts: Outline, space: Space, picker: Callable[[int], Pick]) -> Scenario:
+def _conversation(parts: Outline, space: Space, picker: Callable[[int], Pick]) -> Scenario:
     """Raises `ValidationError` where two themes, or more than two features, do not go together."""
     offered = [name for name in ("edits", *_THEMES) if name not in _NEEDS or _NEEDS[name] in space.abilities]
     themes = [picker(seed)(*offered) for seed in parts.themes]
@@ -204,3 +214,57 @@ class _Writer:
         if move == "disconnect":
             return {"disconnect": "generation" if pick(False, True) else True}
         return {"drop_reasoning": True} if move == "drop reasoning" else {}
+
+
+class Dice:
+    """Uses only `random()`, the one method whose sequence Python promises to keep."""
+
+    def __init__(self, seed: int | str) -> None:
+        self._random = random.Random(seed)
+
+    def __call__(self, *choices: Choice) -> Choice:
+        return choices[int(self._random.random() * len(choices))]
+
+    def chance(self, probability: float) -> bool:
+        return self._random.random() < probability
+
+    def new_seed(self) -> int:
+        return int(self._random.random() * 2**32)
+
+
+def outlines(seed: int, start: int = 0) -> Iterator[Outline]:
+    """Endless."""
+    for number in itertools.count(start):
+        dice = Dice(f"{seed} {number}")
+        yield _outline(dice, dice.new_seed)
+
+
+def written(outline: Outline, space: Space) -> Scenario:
+    return _conversation(outline, space, Dice)
+
+
+def stream(seed: int, space: Space, start: int = 0) -> Iterator[Scenario]:
+    return (written(each, space) for each in outlines(seed, start))
+
+
+def sample(seed: int, count: int, space: Space) -> list[NamedScenario]:
+    drawn = itertools.islice(stream(seed, space), count)
+    return [
+        NamedScenario(f"generated-{seed}-{number}", each, is_generated=True) for number, each in enumerate(drawn, 1)
+    ]
+
+
+def conversations(space: Space) -> "SearchStrategy[Scenario]":
+    import hypothesis  # slow to import
+    from hypothesis import strategies as st
+
+    @st.composite
+    def conversations(draw: st.DrawFn) -> Scenario:
+        def pick(*choices: Any) -> Any:
+            return draw(st.sampled_from(choices))
+
+        scenario = _conversation(_outline(pick, lambda: 0), space, lambda _: pick)
+        hypothesis.note(f"As a scenario file:\n{files.dump(scenario)}")
+        return scenario
+
+    return conversations()
