@@ -10,7 +10,7 @@ import turncheck
 from turncheck.checks.registry import judge
 from turncheck.checks.verdict import compare
 from turncheck.fuzzer.known import new_kinds
-from turncheck.history.sanitizers import SanitizerReport
+from turncheck.history import SanitizerReport
 from turncheck.runtimes import sanitizer_log
 from turncheck.runtimes.launch import Launch
 from turncheck.runtimes.target import Target

@@ -10,7 +10,7 @@ import pytest
 from support import FIXTURES, write
 
 import turncheck
-from turncheck.diagnosis import lines
+from turncheck.diagnosis import log_file
 from turncheck.history.causes import Cause
 from turncheck.reports import diagnosis as report
 
@@ -210,7 +210,7 @@ def test_a_paste_reads_as_the_clean_log(diagnose, paste):
     assert summary(PASTES[paste](flm)) == summary(flm)
 
 
-def test_a_long_log_is_mended_across_its_blocks(diagnose):
+def test_a_long_log_is_put_in_order_across_its_blocks(diagnose):
     text = (FIXTURES / "played/0.3.38-edited-message.log").read_text() * 80
     assert causes(diagnose(cut_at(80)(newest_first(text)))) == causes(diagnose(text))
 
@@ -319,7 +319,7 @@ def test_a_secret_or_a_command_in_a_quoted_line_stays_out(diagnose):
 
 
 def test_an_endless_line_is_read_in_part():
-    (first, second) = lines.blocks(["x" * 100_000, "x" * 100_000, "\nnext"])
+    (first, second) = log_file.plain_blocks(["x" * 100_000, "x" * 100_000, "\nnext"])
     assert (len(first.lines[0]), list(second.numbers), second.lines) == (65536, [2], ["next"])
 
 

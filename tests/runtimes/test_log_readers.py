@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from turncheck.history import Event
 from turncheck.runtimes import logs
-from turncheck.runtimes.flm import log as flm
-from turncheck.runtimes.llama_cpp import log as llama
+from turncheck.runtimes.flm import log_patterns as flm
+from turncheck.runtimes.llama_cpp import log_patterns as llama
 
 pytestmark = pytest.mark.quick
 
@@ -25,7 +25,8 @@ def slot_line(message, task=1):
     ],
 )
 def test_a_llama_line_in_each_dress(line):
-    assert llama.Reader().read(line) == Event(kind="restored", line=RESTORED, tokens=55, slot=2, resumed_at=54)
+    expected = Event(kind="restored", line=RESTORED, tokens=55, slot=2, resumed_at=54, mebibytes=0.005)
+    assert llama.Reader().read(line) == expected
 
 
 def test_an_echoed_request_is_no_llama_event():
@@ -44,7 +45,7 @@ def test_the_models_words_are_no_flm_events():
         "[FLM]  Restoring checkpoint at context length 999",
         "[🔵 ]  NPU Lock Released!",
     ]
-    (events,) = logs.events_by_request(lines, flm.Reader())
+    events = [each for each in map(flm.Reader().read, lines) if isinstance(each, Event)]
     assert [(each.kind, each.tokens) for each in events] == [("started", None), ("prefilled", 30), ("finished", None)]
 
 

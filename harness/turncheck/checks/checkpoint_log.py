@@ -1,13 +1,14 @@
 """Whether what the log says of checkpoints can be true."""
 
 from turncheck.checks import noise
+from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
 from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Event, Turn
-from turncheck.history.cache_model import Ledger
+from turncheck.history.cache_model import CacheState, Checkpoint
 
 
 class CheckpointLog(Check):
@@ -23,18 +24,18 @@ class CheckpointLog(Check):
         if unread := turn.lines("unread"):
             return unknown("the log has a line about the cache that turncheck cannot read", unread[:3])
         judgements = [_lengths(turn), _silence(evidence)]
-        ledger = evidence.ledger
+        cache = evidence.cache
         for event in turn.events:
             if event.kind == "restored" and event.tokens:
-                judgements.insert(0, _restore(event, ledger, turn))
-            ledger = ledger.after(event, turn)
+                judgements.insert(0, _restore(event, cache, turn))
+            cache = cache.after(event, turn)
         return min(judgements, key=lambda each: ("fail", "unknown", "pass").index(each.status))
 
     def did_the_same(self, pair: PairEvidence) -> bool:
         return noise.sides_agree(pair)
 
 
-def _restore(event: Event, ledger: Ledger, turn: Turn) -> Judgement:
+def _restore(event: Event, cache: CacheState, turn: Turn) -> Judgement:
     restored = f"restored a checkpoint of {event.tokens:,} tokens"
     if _given_up(event, turn):
         return PASS
@@ -44,29 +45,35 @@ def _restore(event: Event, ledger: Ledger, turn: Turn) -> Judgement:
             f"{restored}, though no message of this request was in the cache",
             [*unmatched, event.line],
         )
-    live = [each for each in ledger.live if (each.slot, each.tokens) == (event.slot, event.tokens)]
-    if not ledger.knows(event.slot):
+    live = [each for each in cache.live if (each.slot, each.tokens) == (event.slot, event.tokens)]
+    if not (live if turn.from_log else cache.knows(event.slot)):
         return unknown(f"{restored}, and the log does not show which the server held", [event.line])
     if not live:
-        if gone := [each for each in ledger.gone if each.tokens == event.tokens]:
-            made = f"turn {gone[-1].made_by.number} made and the server has since dropped"
-            return fail(Code.DROPPED_CHECKPOINT, f"{restored} that {made}", [gone[-1].line, event.line])
-        if not ledger.live and not ledger.gone:
+        if gone := [each for each in cache.gone if each.tokens == event.tokens]:
+            message = f"{restored}{_origin(gone[-1], turn)} that the server has since dropped"
+            return fail(Code.DROPPED_CHECKPOINT, message, [gone[-1].line, event.line])
+        if not cache.live and not cache.gone:
             return unknown(f"{restored}, and the log shows none being created", [event.line])
         return fail(Code.PHANTOM_CHECKPOINT, f"{restored} that was never created", [event.line])
     checkpoint = live[-1]
     suits = checkpoint.suits(turn, event.resumed_at if checkpoint.spans else None)
-    if suits is None:
+    # A similarity is logged for the slot's own prompt, which one from the RAM cache may have replaced.
+    if suits is None or (not suits and turn.from_log and turn.from_log.swapped and turn.shared_margin):
         return unknown(f"{restored}; whether this prompt shares them is not known", [event.line])
     if suits:
         return PASS
-    common = turn.prompt.common[checkpoint.made_by.number - 1] if turn.prompt.common else None
+    common = checkpoint.common_with(turn)
     why = "was another request" if common is None else f"shares only {common:,} with this prompt"
     return fail(
         Code.STALE_RESTORE,
-        f"{restored} from turn {checkpoint.made_by.number}, which {why}",
-        [checkpoint.line, event.line, *turn.lines("reprocess", "refused")],
+        f"{restored}{_origin(checkpoint, turn)}, which {why}",
+        list(dict.fromkeys([checkpoint.line, event.line, *turn.lines("reprocess", "refused")])),
+        assertions=[] if common is None else [Assertion("cached", "<=", common)],
     )
+
+
+def _origin(checkpoint: Checkpoint, turn: Turn) -> str:
+    return f" from {'request' if turn.from_log else 'turn'} {checkpoint.made_by.number}" if checkpoint.made_by else ""
 
 
 def _given_up(restore: Event, turn: Turn) -> bool:
@@ -83,7 +90,7 @@ def _prefilled(turn: Turn) -> int | None:
 
 def _lengths(turn: Turn) -> Judgement:
     prefilled, length = _prefilled(turn), turn.length
-    if prefilled is None or not turn.answered:
+    if prefilled is None or not turn.answered or (turn.from_log and not turn.from_log.is_exact):
         return PASS
     log = turn.lines("restored", "prefilled", "created")
     kinds = [event.kind for event in turn.events or []]
@@ -105,7 +112,7 @@ def _lengths(turn: Turn) -> Judgement:
         if whole and whole[0] != total:
             return fail(Code.LENGTHS_DISAGREE, f"{added}, but the context then held {whole[0]:,}", log)
     for index, event in enumerate(turn.logged("created")):
-        # FLM's Gemma 4 class makes a second checkpoint, which holds the reply too.
+        # A server may make a second checkpoint, which holds the reply too.
         reply = (turn.counts.generated or 0) if index and event.whole_context else 0
         if length is not None and (event.tokens or 0) > length + reply:
             return fail(
@@ -121,7 +128,8 @@ def _silence(evidence: Evidence) -> Judgement:
     turn = evidence.turn
     if not turn.answered:
         return PASS
-    if not any(each.logged("prompt", "created", "restored", "reprocess") for each in evidence.history.turns):
+    turns = [turn] if turn.from_log else evidence.history.turns
+    if not any(each.logged("prompt", "created", "restored", "reprocess") for each in turns):
         return unknown("the log shows no cache lines at this level of detail")
     answered = [each for each in evidence.earlier if each.answered]
     cached = turn.counts.cached

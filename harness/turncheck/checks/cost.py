@@ -105,7 +105,7 @@ def _excuse_of_the_aim(pair: PairEvidence) -> str | None:
     if _more_work([*own, *crossed]) <= pair.allowance:
         return "the edits at both sides' checkpoints cost no more in all"
     # Of two places for a checkpoint, edits beside them always favour one, whichever suits other edits better.
-    keeps_as_many = all(len(now.evidence.ledger.live) >= len(was.evidence.ledger.live) for was, now in own)
+    keeps_as_many = all(len(now.evidence.cache.live) >= len(was.evidence.cache.live) for was, now in own)
     if keeps_as_many and _more_work(own) <= pair.allowance:
         return "its checkpoints only moved, and edits at each side's own cost no more in all"
     return None

@@ -4,7 +4,7 @@ from turncheck.checks.assertions import ANSWERED, REFUSED
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.findings import Judgement, fail, passed, unknown
 from turncheck.history import Response, Turn
 
 
@@ -20,15 +20,20 @@ class Errors(Check):
             return evidence.unanswered()
         length = turn.prompt.length
         if response.error is None:
-            if length is not None and context is not None and length > context:
+            if turn.from_log and (fault := turn.from_log.fault) and not fault.is_fatal:
+                return fail(Code.SERVER_ERROR, f"the server {fault.description}", fault.lines)
+            if turn.from_log and turn.prefilled is None:
+                return None  # the log may end before the error
+            is_truncated = turn.from_log and turn.logged("cut")  # as older builds do to a long prompt, by design
+            if length is not None and context is not None and length > context and not is_truncated:
                 message = f"answered a prompt of {length:,} tokens, though the context holds {context:,}"
                 return fail(Code.OVERFLOW_ANSWERED, message, assertions=[REFUSED])
-            return PASS
+            return passed(ANSWERED)
 
         refusal, quoted = refusal_of(response)
         log = turn.lines("restore-failed", "restored", "refused")
         if evidence.fits is False:
-            return PASS
+            return passed(REFUSED)
         left = (context or 0) - (length or 0)
         if turn.request.choices > 1 and evidence.conditions.shifts and left <= turn.request.body.get("max_tokens", 0):
             return unknown(
@@ -78,7 +83,7 @@ def refusal_of(response: Response) -> tuple[str, str]:
 
 def _crowded(evidence: Evidence) -> bool:
     turns, context = evidence.history.turns, evidence.conditions.context
-    first = last = evidence.turn.number - 1
+    first = last = len(evidence.earlier)
     while first and turns[first].request.concurrent:
         first -= 1
     while last + 1 < len(turns) and turns[last + 1].request.concurrent:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from turncheck.apis import TRANSLATED
 from turncheck.checks.findings import Judgement, unknown
-from turncheck.history import Conditions, History, Response, Turn
-from turncheck.history.cache_model import Ledger
+from turncheck.history import Conditions, History, LoggedTurn, Response, Turn, cache_model
+from turncheck.history.cache_model import CacheState
 
 
 @dataclass(frozen=True)
 class Evidence:
-    history: History
+    history: History  # from a log, it is partial: this turn, after the one that its slot held if the log shows that
     turn: Turn
-    ledger: Ledger  # as it stood when the turn began
+    cache: CacheState  # as it stood when the turn began
     allowance: int
 
     @property
@@ -27,7 +27,7 @@ class Evidence:
 
     @property
     def earlier(self) -> list[Turn]:
-        return self.history.turns[: self.turn.number - 1]
+        return self.so_far[:-1]
 
     @property
     def so_far(self) -> list[Turn]:
@@ -35,6 +35,8 @@ class Evidence:
 
     @property
     def follows_slot_restore(self) -> bool:
+        if isinstance(self.turn, LoggedTurn):
+            return bool(self.turn.slot_files)
         return any(turn.request.slot_action == "restore" for turn in self.so_far)
 
     @property
@@ -69,20 +71,17 @@ class Evidence:
 
     @property
     def twin_said_the_same(self) -> bool:
-        def words(said: Response) -> tuple[str, str, list[str]]:
-            return said.content, said.reasoning, [call.name for call in said.tool_calls]
+        def words(response: Response) -> tuple[str, str, list[str]]:
+            return response.content, response.reasoning, [call.name for call in response.tool_calls]
 
         return self.turn.twin is not None and words(self.turn.twin) == words(self.response)
 
     def unanswered(self) -> Judgement | None:
-        """For a check that needs an answer and has none: unknown, unless none was due."""
-        if self.response.ended == "abandoned" or (self.fits is False and self.response.error):
+        """For a check that needs an answer and has none: unknown, unless none was due, which a log cannot say."""
+        if self.turn.from_log or self.response.ended == "abandoned" or (self.fits is False and self.response.error):
             return None
         return unknown("the turn was not answered")
 
 
 def each_turn(history: History, allowance: int) -> Iterator[Evidence]:
-    ledger = Ledger(complete=history.conditions.fresh)
-    for turn in history.turns:
-        yield Evidence(history, turn, ledger, allowance)
-        ledger = ledger.after_turn(turn)
+    return (Evidence(history, turn, cache, allowance) for turn, cache in cache_model.states(history))

@@ -24,7 +24,7 @@ def _long_prefill_on_a_window(evidence: Evidence) -> bool:
 
 
 def _after_a_short_prompt(evidence: Evidence) -> bool:
-    return (evidence.earlier[-1].length or 0) < CHECKPOINT_FLOOR
+    return any(0 < (turn.length or 0) < CHECKPOINT_FLOOR for turn in evidence.earlier[-1:])
 
 
 KNOWN_BUGS = (

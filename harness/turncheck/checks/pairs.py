@@ -123,7 +123,7 @@ class PairEvidence:
     @property
     def slept_by_chance(self) -> bool:
         """A busy machine can leave one side idle for long enough to sleep, where the scenario does not wait."""
-        slept = [bool(side.turn.logged("slept")) for side in (self.before, self.after)]
+        slept = [side.turn.lost_every_cache for side in (self.before, self.after)]
         return slept[0] != slept[1] and not self.after.turn.request.wait
 
     @property

@@ -1,17 +1,13 @@
 """Whether a turn reuses what the cache holds."""
 
-import itertools
-
 from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Change, Check, Transition
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, Result, fail, unknown
+from turncheck.checks.findings import PASS, Judgement, Result, fail, passed, unknown
 from turncheck.checks.pairs import PairEvidence
-from turncheck.history import Turn
-from turncheck.history.causes import is_miss
-
-PROMPT_TAIL = 4  # tokens that open the reply, which a template may write differently in the next prompt
+from turncheck.history import Turn, cache_model
+from turncheck.history.causes import is_miss, least_reuse
 
 
 class Prefill(Check):
@@ -25,21 +21,21 @@ class Prefill(Check):
         the cache, and reuses some if it shares 32 or more. Any other turn uses the best valid checkpoint
         that the server holds; with none, it passes. A model that needs no checkpoints is held to the first
         rule on every turn. The cache includes the server's other slots and its RAM cache."""
-        turn = evidence.turn
-        if not evidence.earlier or turn.overlapped:
+        turn, earlier, conditions = evidence.turn, evidence.earlier, evidence.conditions
+        if turn.overlapped or not (earlier or _log_shows_a_cache(turn)):
             return None
         if not turn.answered:
             return evidence.unanswered()
-        if turn.length is None or turn.prefilled is None:
-            return unknown("the server did not say how many tokens it processed")
-        if turn.prefilled > turn.length:
+        previous = earlier[(turn.prompt.held_elsewhere or turn.prompt.follows or 0) - 1] if earlier else None
+        appends = cache_model.appends(turn, previous, evidence.allowance)
+        length, reused = turn.length, turn.reused
+        if length is None or reused is None or (turn.from_log and turn.prompt.shared is None):
+            return _without_lengths(evidence, appends=appends)
+        if reused < 0:
             return unknown("the server counts more processed tokens than the prompt has")
-        previous = evidence.earlier[(turn.prompt.held_elsewhere or turn.prompt.follows or 0) - 1]
-        appends = previous.answered and not previous.overlapped and turn.continues(previous)
-        appends = appends and not previous.logged("cut")  # what is left after a context shift has to be rewound
-        if appends or (evidence.conditions.needs_checkpoints is False and evidence.conditions.one_cache):
-            return _appended(evidence, turn.length, turn.prefilled)
-        return _rewound(evidence, turn.length, turn.prefilled)
+        if appends or (conditions.needs_checkpoints is False and conditions.one_cache):
+            return _appended(evidence, length, reused)
+        return _rewound(evidence, length, reused)
 
     def advice(self, code: Code, turn: Turn) -> str | None:
         return turn.advice or super().advice(code, turn)
@@ -65,77 +61,85 @@ class Prefill(Check):
         return super().new_failure(pair, was, now)
 
 
-def _appended(evidence: Evidence, length: int, prefilled: int) -> Judgement:
-    turn = evidence.turn
-    shared, wasted = turn.prompt.shared, turn.wasted
-    if shared is None or wasted is None:
-        return unknown("how much of the prompt was in the cache is not known")
-    reusable = length - prefilled + wasted
-    if not is_miss(reusable, length - prefilled, evidence.allowance):
+def _log_shows_a_cache(turn: Turn) -> bool:
+    """A log may begin in the middle of a conversation."""
+    log = turn.from_log
+    return bool(log and (turn.prompt.shared or log.wasted_at_least or turn.logged("reprocess", "restore-failed")))
+
+
+def _without_lengths(evidence: Evidence, *, appends: bool) -> Judgement:
+    turn, log = evidence.turn, evidence.turn.from_log
+    if log and 0 < (turn.prompt.shared or 0) <= (turn.reused or 0):
         return PASS
-    least = next(
-        each
-        for each in itertools.count(max(reusable - evidence.allowance, 0))
-        if not is_miss(reusable, each, evidence.allowance)
-    )
+    if log and appends and log.wasted_at_least > evidence.allowance:
+        return fail(_code(evidence), f"prefilled at least {log.wasted_at_least:,} tokens that were in the cache")
+    if log and log.matched is False:
+        return PASS
+    return unknown("the server did not say how many tokens it processed")
+
+
+def _appended(evidence: Evidence, length: int, reused: int) -> Judgement:
+    turn, shared = evidence.turn, evidence.turn.prompt.shared
+    if shared is None:
+        return unknown("how much of the prompt was in the cache is not known")
+    reusable = min(shared, length - 1)
+    least = least_reuse(reusable, evidence.allowance)
+    assertions = [Assertion("cached", ">=", least)] if least else []
+    if not is_miss(reusable, reused, evidence.allowance):
+        return passed(*assertions)
     elsewhere = turn.prompt.held_elsewhere
     where = f"turn {elsewhere} had left {shared:,} with the server" if elsewhere else f"{shared:,} were in the cache"
     return fail(
-        _cause(evidence),
-        f"prefilled {prefilled:,} of {length:,} tokens; {where}, so about {turn.needed:,} were needed",
+        _code(evidence),
+        f"prefilled {length - reused:,} of {length:,} tokens; {where}, so about {length - reusable:,} were needed",
         turn.lines("cleared", "restored", "restore-failed", "reprocess"),
-        assertions=[Assertion("cached", ">=", least)],
+        assertions=assertions,
     )
 
 
-def _rewound(evidence: Evidence, length: int, prefilled: int) -> Judgement:
-    turn, ledger = evidence.turn, evidence.ledger
+def _rewound(evidence: Evidence, length: int, reused: int) -> Judgement:
+    turn, cache, shared = evidence.turn, evidence.cache, evidence.turn.prompt.shared
     # What an abandoned prefill left in the cache is not counted as shared, and only its checkpoints show it.
-    starts_afresh = turn.logged("slept") or turn.request.empties_the_slot or not turn.request.may_use_cache
-    if turn.wasted == 0 and (starts_afresh or not evidence.earlier[-1].request.disconnect):
+    starts_afresh = turn.lost_every_cache or turn.request.empties_the_slot or not turn.request.may_use_cache
+    may_hold_more = not starts_afresh and any(each.request.disconnect for each in evidence.earlier[-1:])
+    if shared is not None and reused >= min(shared, length - 1) and not may_hold_more:
         return PASS
-    slot = turn.slot
-    if turn.events is None or not ledger.knows(slot) or turn.logged("swapped", "shifted"):
+    if not cache.shows_the_choices_of(turn):
         return unknown("the log does not show which checkpoints the server held", turn.lines("unread"))
     if turn.prompt.follows:
         return unknown("which checkpoints belong to a restored slot is not known")
-    reused = length - prefilled
-    better = [
-        each
-        for each in ledger.live
-        if each.slot == slot and reused < each.tokens - each.spans < length - 2 * each.spans
-    ]
-    # A window is restored less its last token, and only if the prompts still agree just past it.
-    if usable := [each for each in better if each.suits(turn, each.tokens + 2 * each.spans)]:
-        best = max(usable, key=lambda each: each.tokens)
+    if best := cache.best_unused(turn):
         return fail(
-            _cause(evidence),
-            f"prefilled {prefilled:,} of {length:,} tokens, though a valid checkpoint of {best.tokens:,} "
+            _code(evidence),
+            f"prefilled {length - reused:,} of {length:,} tokens, though a valid checkpoint of {best.tokens:,} "
             f"was held, so {length - best.tokens:,} were needed",
             [best.line, *turn.lines("restored", "restore-failed", "reprocess")],
             assertions=[Assertion("cached", ">=", best.tokens - best.spans)],
         )
-    if any(each.suits(turn) is None for each in better):
+    if any(each.suits(turn) is None for each in cache.past_the_reused(turn)):
         return unknown("whether the checkpoint that the server held suits this prompt is not known")
     return PASS
 
 
-def _cause(evidence: Evidence) -> Code:
-    """A guess from the conversation's shape, made to tell one bug from another."""
-    turn, previous, ledger = evidence.turn, evidence.earlier[-1], evidence.ledger
+def _code(evidence: Evidence) -> Code:
+    """The shape of the conversation, by which one bug is told from another."""
+    turn, cache, log = evidence.turn, evidence.cache, evidence.turn.from_log
+    previous = evidence.earlier[-1] if evidence.earlier else turn
     if turn.prompt.held_elsewhere:
         return Code.HELD_ELSEWHERE
     if evidence.follows_slot_restore:
         return Code.AFTER_SLOT_RESTORE
-    if turn.slot != previous.slot or turn.logged("swapped") or not ledger.knows(turn.slot):
+    if log.swapped if log else turn.slot != previous.slot or turn.logged("swapped") or not cache.knows(turn.slot):
         return Code.OTHER_SLOT
     if evidence.conditions.needs_checkpoints is False:
         return Code.PREFIX_UNUSED
-    reused = (turn.length or 0) - (turn.prefilled or 0)
-    if any(each.slot == turn.slot and each.tokens > reused + 1 and each.suits(turn) for each in ledger.live):
+    # In a log, only the request's own lines show that a checkpoint was still there.
+    held = [each for each in cache.live if each.slot == turn.slot and not (log and each.made_by)]
+    if any(each.tokens > (turn.reused or 0) + 1 and each.surely_suits(turn) for each in held):
         # After a disconnect, the cache may hold all of a prompt that was never answered.
-        whole = turn.length in (turn.prompt.shared, (turn.prompt.common or [None])[-1])
+        whole = turn.length is not None and turn.length in (turn.prompt.shared, turn.common_with(previous))
         return Code.WHOLLY_CACHED if whole else Code.CHECKPOINT_UNUSED
-    if (previous.length or 0) - (turn.prompt.shared or 0) > PROMPT_TAIL:
+    if not log and (previous.length or 0) - (turn.prompt.shared or 0) > cache_model.PROMPT_TAIL:
         return Code.TEMPLATE_REWRITE
-    return Code.CHECKPOINT_TOO_EARLY if previous.logged("created", "restored") else Code.NO_CHECKPOINT
+    had_one = (log and log.held) or (previous is not turn and previous.logged("created", "restored"))
+    return Code.CHECKPOINT_TOO_EARLY if had_one else Code.NO_CHECKPOINT

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from turncheck.checks.assertions import Assertion
 from turncheck.history import Response, ToolCall
-from turncheck.history.speech import Call, Script
+from turncheck.history.scripts import Call, Script
 from turncheck.system.printable import excerpt
 
 

@@ -8,8 +8,7 @@ from turncheck.checks.codes import OF_SANITIZERS
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, Result, fail, unknown
 from turncheck.checks.pairs import PairEvidence
-from turncheck.history import Turn
-from turncheck.history.sanitizers import SanitizerReport
+from turncheck.history import SanitizerReport, Turn
 
 _MOST_QUOTED = 3  # reports of one turn; the server's log has them all
 

@@ -3,21 +3,19 @@
 import os
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from turncheck.checks.codes import ADVICE
-from turncheck.checks.findings import Result
 from turncheck.commands import template_server
-from turncheck.diagnosis import following, reading, shaping
-from turncheck.diagnosis.following import Explained
+from turncheck.diagnosis import analysis, log_file
+from turncheck.diagnosis.analysis import Analysed
 from turncheck.diagnosis.record import Diagnosis, Tally
+from turncheck.diagnosis.scenario import scenario_like
 from turncheck.errors import BadInput, TurncheckError
 from turncheck.history import causes
 from turncheck.history.causes import Cause
-from turncheck.history.logged import Memory
+from turncheck.history.events import Memory
 from turncheck.runtimes import registry
-from turncheck.runtimes.llama_cpp.templates import remedies, rewrites
-from turncheck.runtimes.llama_cpp.templates.renderer import Renderer
 from turncheck.scenario import files
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import Settings
@@ -34,40 +32,41 @@ def diagnose(log: str, settings: Settings, server: str | None = None) -> Diagnos
     if log != "-" and (Path(log).is_dir() or not os.access(log, os.R_OK)):
         raise BadInput(f"{log}: no such log file, or it cannot be read")
     kinds = [type(registry.create(settings.runtime, settings))] if settings.runtime else registry.RUNTIMES.values()
-    assemblers = {each.name: each.assembler() for each in kinds if each.assembler}
-    if not assemblers:
+    parsers = {each.name: each.log_parser() for each in kinds if each.log_parser}
+    if not parsers:
         raise BadInput(f"--runtime {settings.runtime}: turncheck reads no log of it")
-    opened = reading.open_log(log, name, assemblers)
-    diagnosis = Diagnosis(opened.runtime, opened.assembler.more_detail, memory=opened.assembler.memory)
-    requests = following.explained(opened.requests(), settings.allowance)
+    file = log_file.open_log(log, name, parsers)
+    diagnosis = Diagnosis(file.runtime, file.parser.more_detail, memory=file.parser.memory)
+    rewrites_history = None
     if server:
-        template = rewrites.examine(Renderer(template_server.llama_server(server)))
-        diagnosis.template_step = remedies.step_with(template.option or template.partial_option)
-        requests = following.knowing_the_template(requests, template.rewrites_history)
-    scenario = _take_all(requests, diagnosis, shortened(Path(name).stem))
-    diagnosis.others_faults = opened.assembler.others_faults
-    if opened.foreign and not opened.assembler.has_own_requests:
-        raise reading.not_read(name, opened.foreign)
+        inspector = registry.create(None, settings).templates().inspector(template_server.llama_server(server))
+        rewrites_history, diagnosis.template_step = inspector.examine()
+    turns = analysis.analyse(file.turns(), shortened(Path(name).stem), file.runtime, settings.allowance)
+    scenario = _take_all(turns, diagnosis, rewrites_history)
+    diagnosis.others_faults = file.parser.others_faults
+    if file.other_server and not file.parser.has_own_requests:
+        raise log_file.not_read(name, file.other_server)
     if not diagnosis.requests and diagnosis.memory == Memory(slots=diagnosis.memory.slots):
-        raise TurncheckError(f"{name}: this {opened.runtime} log has no request in it")
+        raise TurncheckError(f"{name}: this {file.runtime} log has no request in it")
     if scenario:
         diagnosis.scenario = files.save_beside_others(scenario, (settings.out or new_in_cache()) / "from-log.yaml")
     return diagnosis
 
 
-def _take_all(requests: Iterable[Explained], diagnosis: Diagnosis, name: str) -> Scenario | None:
+def _take_all(turns: Iterable[Analysed], diagnosis: Diagnosis, rewrites_history: bool | None) -> Scenario | None:
     """Returns a scenario like the first finding, or else like the first cause, or else like the log's end."""
-    recent: deque[Explained] = deque(maxlen=KEPT_REQUESTS)
+    recent: deque[Analysed] = deque(maxlen=KEPT_REQUESTS)
     scenario, rank, attempts = None, 0, [0, 0, 0, 0]
 
     def like_the_last() -> Scenario | None:
-        own = [each for each in recent if each.request.server == recent[-1].request.server]
-        return shaping.scenario_like(own, diagnosis.runtime, diagnosis.memory.slots)
+        own = [each for each in recent if each.turn.from_log.server == recent[-1].turn.from_log.server]
+        return scenario_like(own, diagnosis.runtime, diagnosis.memory.slots)
 
-    for number, each in enumerate(requests, 1):
+    for each in turns:
+        each.explanation.settle_template(rewrites_history)
         recent.append(each)
-        has_findings = _add_judgements(diagnosis, each, name, number)
-        _add_row(diagnosis, each, number)
+        has_findings = _add_results(diagnosis, each)
+        _add_row(diagnosis, each)
         cause = each.explanation.cause
         interest = 3 if has_findings else 0 if cause is None else 1 if cause == Cause.UNKNOWN else 2
         if interest > rank and attempts[interest] < _MOST_ATTEMPTS:
@@ -77,26 +76,23 @@ def _take_all(requests: Iterable[Explained], diagnosis: Diagnosis, name: str) ->
     return scenario or (like_the_last() if recent and not diagnosis.tallies else None)
 
 
-def _add_judgements(diagnosis: Diagnosis, each: Explained, name: str, number: int) -> bool:
-    has_findings = False
-    for check, said in each.judgements:
-        if said.status == "unknown":
-            diagnosis.unknown[check] += 1
-        elif said.code:
-            own_advice = each.request.advice if check in ("errors", "prefill") else None
-            advice, log = own_advice or ADVICE.get(said.code), tuple(map(shortened, said.log))
-            diagnosis.findings.append(Result(check, name, number, "fail", said.message, log, advice, said.code))
-            has_findings = True
-        elif check != "checkpoint-log":  # that a log holds no impossible line says little
+def _add_results(diagnosis: Diagnosis, each: Analysed) -> bool:
+    for result in each.results:
+        if result.status == "unknown":
+            diagnosis.unknown[result.check] += 1
+        elif result.status == "fail":
+            diagnosis.findings.append(replace(result, log=tuple(map(shortened, result.log))))
+        elif result.check != "checkpoint-log":  # that a log holds no impossible line says little
             diagnosis.anything_judged = True
-    return has_findings
+    return any(result.status == "fail" for result in each.results)
 
 
-def _add_row(diagnosis: Diagnosis, each: Explained, number: int) -> None:
-    request, explanation = each.request, each.explanation
+def _add_row(diagnosis: Diagnosis, each: Analysed) -> None:
+    turn, log, explanation = each.turn, each.turn.from_log, each.explanation
+    number, reused, prefilled = turn.number, turn.reused, turn.prefilled
     cause, lost, seconds, whose = explanation.cause, explanation.lost, None, None
-    if lost is not None and request.prefill_ms is not None and request.prefilled:
-        seconds = round(request.prefill_ms / 1000 * min(1, lost / request.prefilled), 3) if lost else 0.0
+    if lost is not None and log.prefill_ms is not None and prefilled:
+        seconds = round(log.prefill_ms / 1000 * min(1, lost / prefilled), 3) if lost else 0.0
     if cause:
         whose = causes.whose(cause, explanation.candidates)
         tally = diagnosis.tallies.get(cause) or diagnosis.tallies.setdefault(cause, Tally(number, explanation.detail))
@@ -105,14 +101,15 @@ def _add_row(diagnosis: Diagnosis, each: Explained, number: int) -> None:
         tally.candidates |= dict.fromkeys(explanation.candidates)
         diagnosis.tokens_lost += lost or 0
         diagnosis.seconds_lost += seconds or 0
-    elif request.reused:
+    elif reused:
         diagnosis.reuses += 1
-    full = None if request.reused is None else request.reused == 0 and each.had_a_cache
+    full = None if reused is None else reused == 0 and each.had_a_cache
+    restored = event.tokens if (event := turn.restored) else 0 if reused == 0 or turn.logged("restore-failed") else None
     diagnosis.requests.values.append(
         (
-            number, request.line, request.slot, request.task,
-            request.prompt, request.shared, request.reused, request.restored, request.prefilled, full,
+            number, log.line, log.slot, log.task,
+            turn.length, turn.prompt.shared, reused, restored, prefilled, full,
             lost, seconds, cause and cause.value, explanation.detail,
-            whose, tuple(map(str, explanation.candidates)), request.prefilled_at_least,
+            whose, tuple(map(str, explanation.candidates)), log.prefilled_at_least,
         )
     )  # fmt: skip

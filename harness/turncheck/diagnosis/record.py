@@ -9,7 +9,7 @@ from typing import Any
 from turncheck.checks.findings import Result
 from turncheck.diagnosis.spool import Spool
 from turncheck.history.causes import Cause, Whose
-from turncheck.history.logged import Memory
+from turncheck.history.events import Memory
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Diagnosis:
     anything_judged: bool = False
     memory: Memory = field(default_factory=Memory)
     others_faults: list[int] = field(default_factory=list)  # lines
-    template_step: str | None = None  # what a live server said to mend its template's rewrites
+    template_step: str | None = None  # what a running server shows to stop its template's rewrites
     scenario: Path | None = None
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from turncheck.errors import Unplayable
 from turncheck.history import Request, Response, Turn
-from turncheck.history.cache_model import Ledger
+from turncheck.history.cache_model import CacheState
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter
 from turncheck.scenario import schema
@@ -288,10 +288,10 @@ def _boundaries(edit: Edit, request: Request, turns: Sequence[Turn], server: Pro
 
 def checkpoints_after(turns: Sequence[Turn]) -> list[int]:
     """Each as its count of tokens, the newest first."""
-    ledger = Ledger()
+    cache = CacheState()
     for turn in turns:
-        ledger = ledger.after_turn(turn)
-    return [each.tokens for each in reversed(ledger.live)]
+        cache = cache.after_turn(turn)
+    return [each.tokens for each in reversed(cache.live)]
 
 
 def _edited(messages: list[dict[str, Any]], place: Place) -> list[dict[str, Any]]:

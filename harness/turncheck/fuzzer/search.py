@@ -61,7 +61,7 @@ class Example:
 
     def exercised(self) -> Counter[str]:
         turns = [turn for turn in self.history.turns if turn.response]
-        lines = [line for turn in turns for line in turn.lines("erased")]
+        erased = [event for turn in turns for event in turn.logged("erased")]
         pairs = itertools.pairwise(turns)
         return Counter(
             {
@@ -69,7 +69,7 @@ class Example:
                 "requests": len(turns),
                 "restores": sum(len(turn.logged("restored")) for turn in turns),
                 "rewinds": sum(not later.request.continues(earlier.request) for earlier, later in pairs),
-                "evictions": sum("invalidated" not in line for line in lines),
+                "evictions": sum(event.variant == "dropped" for event in erased),
                 "cache swaps": sum(bool(turn.logged("swapped")) for turn in turns),
                 "slot restores": sum(turn.request.slot_action == "restore" for turn in turns),
                 "concurrent requests": sum(turn.overlapped for turn in turns),

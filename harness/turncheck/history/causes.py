@@ -9,9 +9,13 @@ WORTH_REUSING = 32  # tokens
 Whose = Literal["client", "template", "server", "nobody", "unknown"]
 
 
-def is_miss(reusable: int, reused: int, allowance: int) -> bool:
+def least_reuse(reusable: int, allowance: int) -> int:
     """`reusable` is how many of the prompt's tokens the server had processed before."""
-    return reusable - reused > allowance or (reused == 0 and reusable >= WORTH_REUSING)
+    return max(reusable - allowance, int(reusable >= WORTH_REUSING))
+
+
+def is_miss(reusable: int, reused: int, allowance: int) -> bool:
+    return reused < least_reuse(reusable, allowance)
 
 
 class Cause(StrEnum):
@@ -49,7 +53,7 @@ class Cause(StrEnum):
 class Meaning(NamedTuple):
     whose: Whose
     text: str
-    step: str  # what mends it, or else what to do next
+    step: str  # what fixes it, or else what to do next
 
 
 MEANINGS = {

@@ -1,13 +1,12 @@
 """What a turn sends, and what its scenario expects of it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field, JsonValue
 
 from turncheck.apis import Api
-from turncheck.history.follow_ups import FollowUp
-from turncheck.history.speech import Call, Intent, Script
-from turncheck.system.strict import Strict
+from turncheck.history.scripts import Call, Intent, Script
+from turncheck.system.strict import Strict, as_list
 
 SlotAction = Literal["save", "restore", "erase", "restore-damaged"]
 
@@ -19,6 +18,19 @@ class Expectation(Strict):
     least_cached: int | None = Field(None, ge=0, description="Tokens.")
     refused: bool | None = Field(None, description="Whether the server answers with an error.")
     reply: str | None = Field(None, description="Text that the reply contains.")
+
+
+# A request to one of the server's other routes, which is sent once a conversation is over.
+class FollowUp(Strict):
+    route: str
+    body: dict[str, JsonValue] | list[JsonValue] | None = Field(None, description="With none, the request is a GET.")
+    name: str | None = Field(None, description="For a later one's `like`.")
+    status: Annotated[list[int], BeforeValidator(as_list, json_schema_input_type=list[int] | int)] = Field(
+        [200], min_length=1, description="The HTTP status that is expected, or several."
+    )
+    has: JsonValue = Field(None, description="What the answer must hold. It may have more keys.")
+    like: str | None = Field(None, description="The name of an earlier one, whose answer this one's must equal.")
+    keys: list[str] = Field([], description="With `like`: only in these keys.")
 
 
 class Request(BaseModel):

@@ -1,6 +1,6 @@
 """What a server answered, in one form for every API."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -55,5 +55,10 @@ class Response(BaseModel):
     other_choices: list[OtherChoice] = []
 
     def is_rated(self, index: int) -> bool:
-        """Older builds give an accepted draft no probabilities. Older runs recorded no leaders."""
-        return not self.leaders or bool(self.leaders[index])
+        """Some builds give an accepted draft no probabilities."""
+        return any(self.leaders[index : index + 1])
+
+
+class RouteAnswer(BaseModel):
+    status: int | None = None  # None: the connection broke, or nothing came in time
+    content: Any = None  # JSON; a stream is a list of its events, and metrics are a mapping

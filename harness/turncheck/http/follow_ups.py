@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 from httpx_sse import EventSource
 
-from turncheck.history.follow_ups import FollowUp, RouteAnswer
+from turncheck.history import FollowUp, RouteAnswer
 from turncheck.http.client import Client
 
 

@@ -7,8 +7,8 @@ import jinja2
 
 from turncheck.checks.findings import Result
 from turncheck.history import History, Turn
-from turncheck.history.cache_model import Ledger
-from turncheck.reports import missed_turns, text
+from turncheck.history.cache_model import CacheState
+from turncheck.reports import causes, text
 from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
 from turncheck.system.printable import printable
 
@@ -59,7 +59,7 @@ def render(outcome: Outcome) -> str:
     return (
         environment()
         .get_template("report.html.jinja")
-        .render(outcome=outcome, text=text, missed_turns=missed_turns, charts=_charts)
+        .render(outcome=outcome, text=text, causes=causes, charts=_charts)
     )
 
 
@@ -77,10 +77,10 @@ def _chart(case: CaseOutcome, scenario: ScenarioOutcome) -> Chart:
 
 
 def _bars(history: History) -> list[Bar]:
-    bars, ledger = [], Ledger()
+    bars, cache = [], CacheState()
     for turn in history.turns:
-        ledger = ledger.after_turn(turn)
-        bars.append(_bar(turn, tuple(each.tokens for each in ledger.live if each.tokens and turn.response)))
+        cache = cache.after_turn(turn)
+        bars.append(_bar(turn, tuple(each.tokens for each in cache.live if each.tokens and turn.response)))
     return bars
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from turncheck.checks.findings import Result
 from turncheck.history import Turn
-from turncheck.reports import missed_turns, text
+from turncheck.reports import causes, text
 from turncheck.store.hunks import HunkOutcome
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import SideName
@@ -49,7 +49,7 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         **verdict,
         **{group.key: [_finding(case, each, group.side) for each in group.results] for group in text.groups(case)},
         "unknown": [_address(each) for each in case.unknown],
-        "causes": missed_turns.document(case),
+        "causes": causes.entries_of_run(case),
         "doubts": case.doubts,
         "correctness_not_judged": case.why_correctness_is_unknown,
         "coverage": _coverage(case),

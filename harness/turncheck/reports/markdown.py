@@ -7,6 +7,7 @@ from pathlib import Path
 
 from turncheck.checks.findings import Result
 from turncheck.reports import text
+from turncheck.runtimes import registry
 from turncheck.store import privacy
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import SideName
@@ -22,7 +23,6 @@ TINY_MODELS = (
 )
 WITHHELD = "Private conversations and logs are not quoted. `turncheck report RUN_FOLDER --quote` quotes them."
 
-_VERSION = re.compile(r"\bbuild(?:_info: b|:? )([1-9]\d*)(?:-| \()([0-9a-f]{7,40})\b")
 _START_OF_LOG = 1 << 16  # bytes
 
 Shareable = Callable[[str], str]
@@ -142,11 +142,12 @@ def _identity(case: CaseOutcome, name: SideName) -> list[tuple[str, str]]:
 
 
 def _logged_version(case: CaseOutcome, name: SideName) -> str | None:
+    parsers = [each.log_parser for each in registry.RUNTIMES.values() if each.log_parser]
     for scenario in case.scenarios[:1]:
         if (log := scenario.file.parent / name / "server.log").is_file():
             with log.open(errors="replace") as file:
-                if found := _VERSION.search(file.read(_START_OF_LOG)):
-                    return f"{found[1]} ({found[2]})"
+                start = file.read(_START_OF_LOG)
+            return next(filter(None, (each.build_in(start) for each in parsers)), None)
     return None
 
 

@@ -15,7 +15,7 @@ from rich.text import Text
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS
 from turncheck.history import History
-from turncheck.reports import missed_turns, text
+from turncheck.reports import causes, text
 from turncheck.reports.text import Group
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.system import progress
@@ -250,7 +250,7 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     if record.exercised:
         yield _labelled("Exercised", text.exercised(case))
 
-    logged, misses = [each.text for each in case.new_log_lines], len(list(missed_turns.lines(case)))
+    logged, misses = [each.text for each in case.new_log_lines], len(list(causes.lines_of_run(case)))
     asides = {"notes": len(text.notes(case)), "causes of cache misses": misses, "new log lines": len(logged)}
     # A reworded log line is the usual reason for a result that became unknown.
     if logged and case.comparison and case.comparison.lost:
@@ -346,5 +346,5 @@ def _whole_case(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
         yield from (_Row(f"  | {line}") for line in failure.quoted)
     yield _Row()
     yield from (_Row(line, "bold") for line in text.hunks(case))
-    yield from map(_Row, missed_turns.lines(case))
+    yield from map(_Row, causes.lines_of_run(case))
     yield from (_Row(line, "dim") for line in text.caveats(outcome, case))

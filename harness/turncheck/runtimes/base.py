@@ -17,8 +17,9 @@ from turncheck.errors import BadInput
 from turncheck.history import Conditions, History, Request, Turn
 from turncheck.http import responses
 from turncheck.http.client import Client, Raw
-from turncheck.runtimes import logs, pasted, sanitizer_log
+from turncheck.runtimes import logs, sanitizer_log
 from turncheck.runtimes.feature import Feature
+from turncheck.runtimes.log_parser import LogParser
 from turncheck.runtimes.reproducer import Kit
 from turncheck.runtimes.target import Target
 from turncheck.runtimes.templates import Templates
@@ -181,7 +182,7 @@ class Runtime(ABC):
     published: ClassVar[Upstream] = Upstream()
     scenario_folder: ClassVar[str]  # its shipped scenarios, under scenarios/
     generates: ClassVar[int]  # conversations for each seed, by default
-    assembler: ClassVar[type[pasted.Assembler] | None] = None  # reads its log alone
+    log_parser: ClassVar[type[LogParser] | None] = None  # reads its log alone
     reproducer: ClassVar[Kit | None] = None  # None: no script can start its server
     library_prefixes: ClassVar[tuple[str, ...]] = ()  # of the shared libraries that are built from its source
     report_folder: ClassVar[str | None] = None  # its scenarios from public reports, under scenarios/

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from turncheck.history.causes import Cause
-from turncheck.history.logged import Fault
+from turncheck.history.events import Fault
 from turncheck.system.printable import shortened
 
 _MOST_LINES = 4

@@ -1,15 +1,14 @@
 """Follows a server's log, and ties lines to a request by its first and last line, never by time."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from turncheck.history import Event, EventKind
 from turncheck.system import redaction
-from turncheck.system.printable import shape, shortened, without_colours
+from turncheck.system.printable import shape, shortened
 
-N = r"([0-9]{1,12})"  # a count, in a pattern
 MAX_LINE_BYTES = 1 << 16
 MAX_LOG_BYTES = 512 << 20
 MAX_EVENTS = 10_000
@@ -20,23 +19,6 @@ PATIENCE = 10.0  # seconds that a log may lag behind its response
 class LogReader(Protocol):
     def read(self, line: str) -> Event | str | None:
         """An event; or the text of a line of the server's own that is none; or None for anything else."""
-
-
-def event(kind: EventKind, line: str, tokens: int | str | None = None) -> Event:
-    return Event(
-        kind=kind, line=shortened(without_colours(line).strip()), tokens=None if tokens is None else int(tokens)
-    )
-
-
-def events_by_request(lines: Iterable[str], reader: LogReader) -> list[list[Event]]:
-    """For a log that is already whole."""
-    requests: list[list[Event]] = [[]]
-    for line in lines:
-        if isinstance(read := reader.read(line), Event):
-            requests[-1].append(read)
-            if read.kind == "finished":
-                requests.append([])
-    return requests if requests[-1] else requests[:-1]
 
 
 class LogFollower:
@@ -53,7 +35,7 @@ class LogFollower:
         self._read_on()
         if self._has("started"):  # someone else's request, which changed the cache unseen
             self._in_step = self._pending[-1].kind == "finished" and self._in_step
-            self._pending = [event("swapped", self._pending[-1].line)]
+            self._pending = [Event(kind="swapped", line=self._pending[-1].line)]
         self._pending = [each for each in self._pending if each.kind != "finished"]
 
     def wait_for(

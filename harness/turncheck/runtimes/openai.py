@@ -8,10 +8,10 @@ from pathlib import Path
 from turncheck.apis import CONVERSATION_APIS
 from turncheck.errors import BadInput, BrokenEnvironment, Unplayable
 from turncheck.history import ColdRun, Conditions, History, Request, Turn
+from turncheck.history.cache_model import add_shared
 from turncheck.http import responses
 from turncheck.http.client import KEY_VARIABLE, Client
 from turncheck.runtimes.base import Runtime, Server
-from turncheck.runtimes.by_messages import add_shared
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Scenario, Step
 

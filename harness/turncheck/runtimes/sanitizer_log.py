@@ -17,8 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from turncheck.builds import sanitizers
-from turncheck.history import History, Turn
-from turncheck.history.sanitizers import Sanitizer, SanitizerReport
+from turncheck.history import History, Sanitizer, SanitizerReport, Turn
 from turncheck.runtimes.target import Target
 from turncheck.system.printable import shortened, without_colours
 

@@ -117,7 +117,7 @@ class RunFolder:
         path = self.side(case, scenario, side) / "history.json"
         if not path.is_file():
             return None
-        history = _read(path, History)
+        history = _read_history(path)
         if not history.is_in_order:
             raise BadInput(f"{path}: damaged: its turns are not numbered in order")
         return history.model_copy(update={"scenario": scenario.name})
@@ -131,11 +131,17 @@ def save_history(history: History, folder: Path) -> None:
 def copy_file(source: str, target: str) -> None:
     """From one run folder to another. What was not masked there is masked here."""
     if Path(source).name == "history.json":
-        save_history(_read(Path(source), History), Path(target).parent)
+        save_history(_read_history(Path(source)), Path(target).parent)
     elif Path(source).suffix == ".log":
         redaction.copy_log(Path(source), Path(target))
     else:
         shutil.copy2(source, target)
+
+
+def _read_history(path: Path) -> History:
+    history = _read(path, History)
+    migrations.upgrade_history(history)
+    return history
 
 
 def _read(path: Path, kind: type[Stored]) -> Stored:

@@ -3,10 +3,29 @@
 Scenarios, cases, recipes and corpora have only gained optional keys, and so need nothing.
 """
 
+import itertools
+
+from turncheck.history import History
+from turncheck.history.events import Variant
 from turncheck.store.record import RunRecord
 from turncheck.system import redaction
+
+# As the generated model of those releases had them.
+_CALL, _END_OF_THINKING, _BIAS_FOR_A_CALL = 262, 256, {"262": 40}
+_ERASED_BY_FIRST_WORD: dict[str, Variant] = {"erased": "invalidated", "erasing": "dropped", "superseding": "superseded"}
 
 
 def upgrade_run(record: RunRecord) -> None:
     """The first release stored secrets as they were typed."""
     redaction.learn([*record.command, *(flag for case in record.cases for flag in case.flags)])
+
+
+def upgrade_history(history: History) -> None:
+    """The first two releases left these to be worked out by whatever read the history."""
+    for turn in history.turns:
+        for event in turn.logged("erased"):
+            event.variant = event.variant or _ERASED_BY_FIRST_WORD.get(event.line.partition(" ")[0])
+        is_steered = turn.request.body.get("logit_bias") == _BIAS_FOR_A_CALL
+        if turn.response and is_steered and "called_while_thinking" not in turn.model_fields_set:
+            pairs = itertools.pairwise(turn.response.generated_ids)
+            turn.called_while_thinking = any(now == _CALL and last != _END_OF_THINKING for last, now in pairs)

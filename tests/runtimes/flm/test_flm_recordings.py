@@ -11,13 +11,12 @@ from support import FIXTURES, addresses, turncheck_json
 from turncheck.apis import ROUTES
 from turncheck.checks.registry import judge
 from turncheck.engine import cases
-from turncheck.history import Conditions, History, Request, Turn
+from turncheck.history import Conditions, Event, History, Request, Turn
+from turncheck.history.cache_model import add_shared
 from turncheck.http import responses
 from turncheck.http.client import Raw
-from turncheck.runtimes import logs
-from turncheck.runtimes.by_messages import add_shared
 from turncheck.runtimes.flm import model_folder, server
-from turncheck.runtimes.flm.log import Reader
+from turncheck.runtimes.flm.log_patterns import Reader
 
 pytestmark = pytest.mark.quick
 
@@ -30,11 +29,19 @@ def raw_response(data):
     return Raw(response.status, "event-stream" in response.headers["Content-Type"], response.read())
 
 
+def events_by_request(lines):
+    requests, reader = [[]], Reader()
+    for event in filter(lambda each: isinstance(each, Event), map(reader.read, lines)):
+        requests[-1].append(event)
+        requests += [[]] if event.kind == "finished" else []
+    return list(filter(None, requests))
+
+
 def captured(name):
     folder = FIXTURES / "flm" / name
     lines = (folder / "server.log").read_text(encoding="utf-8").split("\n")
     history = History(scenario=name, runtime="flm", conditions=Conditions(no_answers="null NPU"))
-    for number, events in enumerate(logs.events_by_request(lines, Reader()), 1):
+    for number, events in enumerate(events_by_request(lines), 1):
         head, _, body = (folder / f"{number}.request.http").read_bytes().partition(b"\r\n\r\n")
         api = next(api for api, route in ROUTES.items() if route.encode() == head.split()[1])
         request = Request(api=api, body=json.loads(body))
@@ -170,7 +177,7 @@ def test_each_other_class_has_both_bugs_and_loses_them(model):
 @pytest.mark.parametrize("model", ["qwen3.5", "qwen3", "gemma4-it"])
 def test_each_wording_of_a_failed_restore_is_read(model):
     (log,) = (FIXTURES / "flm/classes" / model).glob("*/*-flm-short-tag-streamed/before/server.log")
-    second = list(logs.events_by_request(log.read_text(encoding="utf-8").split("\n"), Reader()))[1]
+    second = list(events_by_request(log.read_text(encoding="utf-8").split("\n")))[1]
     assert {"restore-failed", "refused"} <= {event.kind for event in second}
 
 

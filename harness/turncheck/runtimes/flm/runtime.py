@@ -12,7 +12,7 @@ from turncheck.runtimes import sanitizer_log
 from turncheck.runtimes.base import Runtime, Server, WrittenList
 from turncheck.runtimes.flm import hardware, model_list, null_npu
 from turncheck.runtimes.flm.installation import Installation, driver_libraries
-from turncheck.runtimes.flm.pasted import Assembler
+from turncheck.runtimes.flm.log_parser import FlmLogParser
 from turncheck.runtimes.flm.server import FlmServer
 from turncheck.runtimes.launch import Launch, wait_until_ready
 from turncheck.runtimes.target import Target
@@ -29,7 +29,7 @@ class Flm(Runtime):
     published = Upstream("https://github.com/ROCm/FastFlowLM")
     requirements = staticmethod(hardware.requirements)
     scenario_folder = "flm"
-    assembler = Assembler
+    log_parser = FlmLogParser
     generates = 1
 
     def __init__(self, settings: Settings) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from turncheck.apis import ROUTES, TRANSLATED
 from turncheck.errors import Unplayable
 from turncheck.history import ColdRun, Counts, History, Request, Turn
+from turncheck.history.cache_model import add_shared
 from turncheck.http import responses, shapes
 from turncheck.runtimes.base import Server
-from turncheck.runtimes.by_messages import add_shared
-from turncheck.runtimes.flm.log import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK, Reader
+from turncheck.runtimes.flm.log_patterns import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK, Reader
 from turncheck.runtimes.llama_cpp.features import slots
 from turncheck.scenario.schema import Scenario, Step
 

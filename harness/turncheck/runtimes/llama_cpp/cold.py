@@ -10,10 +10,10 @@ from pydantic import TypeAdapter, ValidationError
 from turncheck.checks.noise import TOLERANCE, error_of
 from turncheck.errors import BrokenEnvironment
 from turncheck.history import LONG_REPLY, ColdRun, Conditions, Logprobs, Request, Turn
+from turncheck.history.cache_model import context_at_the_end
 from turncheck.http import responses, shapes
 from turncheck.http.client import Client
 from turncheck.runtimes.llama_cpp import noise
-from turncheck.runtimes.llama_cpp.holding import context_at_the_end
 from turncheck.runtimes.llama_cpp.prompts import Tokens
 
 CANDIDATES = 20

@@ -1,123 +1,313 @@
-"""The lines of llama-server's log, of every era and of ik_llama.cpp, that a diagnosis needs."""
+"""The lines of llama-server's log, of every era and of ik_llama.cpp. Function names vary, so only messages count."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from turncheck.runtimes.pasted import NOWHERE, Span, form
+from turncheck.history.events import Event, Variant
+from turncheck.runtimes.llama_cpp.features import FEATURES
+from turncheck.runtimes.log_patterns import NOWHERE, Fields, LogPattern, Span, Table, compiled, decimal
+from turncheck.system.printable import shortened, without_colours
 
-# Of older builds, it has no `n_tokens`.
+
+def _field(name: str) -> str:
+    """In any order. One that ends the line counts only without brackets, since a pager may have cut it short."""
+    return rf"(?:(?=(?:[^)]*?(?=\b{name} = \d+[,)])|[^(]*?(?=\b{name} = \d+$))\w+ = #))?"
+
+
+# Older builds give no `n_tokens`.
 _CHECKPOINT = (
-    r"\(pos_min = #, pos_max = #[,)](?: n_tokens = #[,)])?(?: (?:n_past|n_swa = \d+, pos_next) = #[,)])?"
-    r"(?:.*?size = % MiB)?"
+    r"(?=[^)]*?\b(?:pos_max|n_tokens) = \d+[,)]|[^(]*?\bn_tokens = \d+$)"
+    + "".join(map(_field, ("pos_min", "pos_max", "n_tokens", "(?:n_past|pos_next)")))
+    + r"(?:(?=.*?size = % MiB))?"
 )
-_CHECKPOINT_IF_WHOLE = rf"(?:{_CHECKPOINT})?"
 
-# A kind, whether its words are distinctive enough to count without `slot ... |` or `srv ...:` before them, and them.
-_FORMS = [
-    ("compared", False, r"- checking sim = [\d.,]+ \(#/#\)"),
-    ("passed-over", False, r"- skipping, other lora config"),
-    ("similarity", True, r"selected slot by LCP similarity, (?:f_)?sim_best = (\d[.,]\d{3})\b"
-                         r"(?: \((?:>|&gt;) % thold\))?(?:, f_keep = (\d[.,]\d{3}))?"),
-    ("similarity", True, r"selected slot by (?:LCP|lcp|lcs) similarity()()()"),
-    ("age", True, r"selected slot by (?:LRU|lru)(?:, n_tokens = #,)?"),
-    ("id", True, r"selected slot by id"),
-    ("looked", True, r"- looking for better prompt, base f_keep = (\d[.,]\d{3}), (?:f_)?sim = (\d[.,]\d{3})"),
-    ("loaded", True, r"- found better prompt with f_keep = %, (?:f_)?sim = (\d[.,]\d{3})"),
-    ("started", False, r"(?:slot is )?processing task(?!, id =)"),  # with an id, it is the queue's debug line
-    ("prompt", True, r"new prompt, n_ctx_slot = #, n_keep = -?\d+, (?:task\.n_tokens|n_prompt_tokens) = #"),
-    ("common", True, r"=* Cache: cache_size = #, n_past0 = \d+, n_past1 = #, n_past_prompt1 = \d+, n_past2 = #"),
-    ("shared", True, r"n_past = #, (?:slot\.prompt\.tokens|cache_tokens)\.size\(\) = #"),
-    ("checked", True, r"[Cc]hecking checkpoint with \[#, #\] against #\.\.\."),
-    ("restored", True, rf"restored context checkpoint(?: took [\d.,]+ ms)? {_CHECKPOINT_IF_WHOLE}"),
-    ("restore-failed", True, r"failed to (?:(?:restore|load) context checkpoint|load prompt from cache)"),
-    ("reprocess", True, r"forcing full prompt re-processing|failed to truncate tokens"),
-    ("invalidated", True, rf"erased invalidated context checkpoint {_CHECKPOINT}"),
-    ("dropped", True, rf"erasing (?:old )?context checkpoint(?: too close to an earlier one)? {_CHECKPOINT}"),
-    ("adapter", True, r"clearing cache for lora change"),
-    ("from", False, r"(?:(?:cached )?n_(?:tokens|past) = \d+, memory_seq_rm|kv cache rm) \[#, end"),
-    ("from", False, r"kv cache rm \[p0, end\).* p0=#"),
-    ("position", True, r"prompt processing progress, n_(?:tokens|past) = #, (?:batch\.)?n_tokens = #,"),
-    ("progress", True, r"prompt processing, n_tokens = #, progress = %,"),
-    ("created", True, rf"created context checkpoint # of # {_CHECKPOINT}"),
-    ("done", True, r"prompt (?:processing )?done, n_(?:tokens|past) = #,"),
-    ("shifted", False, r"slot context shift|input truncated"),
-    ("moved", False, r"reusing chunk"),
-    ("prefilled", True, r"prompt eval time = % ms / # tokens"),
-    ("total", True, r"total time = [\d.,]+ ms / # tokens"),
-    ("released", True, r"stop processing: n_(?:tokens|past) = #, truncated = (\d)"),
-    ("released", False, r"slot released.* n_past=#(?:.* truncated=(true))?"),
-    ("released", False, r"stop processing()()"),
-    ("error", False, r"task id = #, error: (.*)"),
-    ("error", False, r'task error.* id_task=# error="(.*)"'),
-    ("overflow", True, r"request \(# tokens\) exceeds the available context size \(# tokens\)"),
-    ("cancelled", False, r"cancel task, id_task = #"),
-    ("loading", False, r"loading model|new slot"),
-    ("slots", False, r"initializing(?: slots)?(?:, | \|.* )n_slots = #"),
-    ("slept", True, r"(?:server is )?(?:entering|exiting) sleeping state"),
-    ("slot-file", False, r"(?:done )?request: POST /slots/#\S* \S+ 2\d\d"),
-    ("slot-restored", False, r"restored # context checkpoint\(s\) from"),
-    ("purged", False, r"purging slot # with # tokens"),
-    ("ram-cache-off", True, r"prompt cache is disabled"),
-    ("limit", True, r"prompt cache is enabled, size limit: (?:# MiB|no limit)"),
-    ("saved", True, r"- saving prompt with length #, total state size = % MiB"),
-    ("listed", True, r"- prompt (?:0x)?\w+: # tokens,(?: \d+ discarded,)? checkpoints: \d+, % MiB"),
-    ("state", True, r"- cache state: # prompts, % MiB \(limits: % MiB"),
-    ("evicted", True, r"- (?:making room|cache (?:size|token) limit).{0,60}removing oldest entry(?: \(size = % MiB)?"),
-    ("too-large", True, r"- prompt state size % MiB exceeds cache size limit % MiB"),
-]  # fmt: skip
-_PATTERNS = [(kind, form(text)) for kind, _, text in _FORMS]
-_ANY = form("|".join(text for _, _, text in _FORMS))
-_DISTINCTIVE = form("|".join(text.removeprefix("=* ") for _, is_distinctive, text in _FORMS if is_distinctive))
-_DISTINCTIVE_WORDS = ("prompt", "checkpoint", "slot", "time", "n_past", "cache", "sleeping", "tokens")
+
+def _size(text: str) -> float | None:
+    return decimal(text) if text else None
+
+
+def _checkpoint(first: str, last: str, tokens: str, _: str = "", size: str = "") -> Fields:
+    return {"tokens": int(tokens) if tokens else int(last) + 1, "spans": first != last, "mebibytes": _size(size)}
+
+
+def _created(count: str, limit: str, *values: str) -> Fields:
+    return _checkpoint(*values) | {"held": int(count), "limit": int(limit)}
+
+
+def _restored(first: str, last: str, tokens: str, resumed_at: str, size: str) -> Fields:
+    fields = _checkpoint(first, last, tokens, size=size)
+    return fields | {"resumed_at": int(resumed_at) if resumed_at else fields["tokens"] - fields["spans"]}
+
+
+def _erased(words: str, variant: Variant) -> LogPattern:
+    return LogPattern(
+        words + _CHECKPOINT, "erased", lambda *values: _checkpoint(*values) | {"variant": variant}, variant, True
+    )
+
+
+def _context_shift(dropped: str, kept: str, left: str) -> Fields:
+    return {"tokens": int(dropped), "kept": int(kept or 0), "filled": int(kept or 0) + int(left or 0)}
+
+
+def _figures(name: str, words: str, *, is_distinctive: bool = True) -> LogPattern:
+    """A line that is no event, and from which lengths are worked out where only the log tells of them."""
+    return LogPattern(words, name=name, is_distinctive=is_distinctive)
+
+
+# Each has its words, its event, the fields of that, its name, and whether the words are distinctive.
+_OF_A_REQUEST = (
+    _figures("compared", r"- checking sim = [\d.,]+ \(#/#\)", is_distinctive=False),
+    LogPattern(
+        r"- skipping, other lora config", "cleared", lambda: {"variant": "adapter"}, "passed-over", is_live=False
+    ),
+    _figures(
+        "similarity",
+        r"selected slot by LCP similarity, (?:f_)?sim_best = (\d[.,]\d{3})\b"
+        r"(?: \((?:>|&gt;) % thold\))?(?:, f_keep = (\d[.,]\d{3}))?",
+    ),
+    _figures("similarity", r"selected slot by (?:LCP|lcp|lcs) similarity()()()"),
+    _figures("age", r"selected slot by (?:LRU|lru)(?:, n_tokens = #,)?"),
+    _figures("id", r"selected slot by id"),
+    LogPattern(r"(?:slot is )?processing task(?!, id =)", "started", name="started"),  # with an id, it is the queue's
+    LogPattern(
+        r"new prompt, n_ctx_slot = #, n_keep = -?\d+, (?:task\.n_tokens|n_prompt_tokens) = #",
+        "prompt",
+        lambda _, tokens: {"tokens": int(tokens)},
+        "prompt",
+        True,
+    ),
+    _figures("common", r"=* Cache: cache_size = #, n_past0 = \d+, n_past1 = #, n_past_prompt1 = \d+, n_past2 = #"),
+    _figures("shared", r"n_past = #, (?:slot\.prompt\.tokens|cache_tokens)\.size\(\) = #"),
+    LogPattern(
+        r"[Cc]hecking checkpoint with \[#, #\] against #\.\.\.",
+        "compared",
+        lambda first, last, _: _checkpoint(first, last, ""),
+        "checked",
+        True,
+        is_live=False,
+    ),
+    LogPattern(rf"restored context checkpoint{_CHECKPOINT}", "restored", _restored, "restored", True),
+    LogPattern(r"restored context checkpoint", "unread", None, "restored", True),
+    LogPattern(
+        r"failed to (?:(?:restore|load) context checkpoint|load prompt from cache)",
+        "restore-failed",
+        None,
+        "restore-failed",
+        True,
+    ),
+    LogPattern(r"forcing full prompt re-processing|failed to truncate tokens", "reprocess", None, "reprocess", True),
+    _erased(r"erased invalidated context checkpoint", "invalidated"),
+    _erased(r"erasing (?:old )?context checkpoint", "dropped"),
+    _erased(r"superseding context checkpoint", "superseded"),
+    LogPattern(r"clearing cache for lora change", "cleared", lambda: {"variant": "adapter"}, "adapter", True),
+    _figures(
+        "from", r"(?:(?:cached )?n_(?:tokens|past) = \d+, memory_seq_rm|kv cache rm) \[#, end", is_distinctive=False
+    ),
+    _figures("from", r"kv cache rm \[p0, end\).* p0=#", is_distinctive=False),
+    _figures("position", r"prompt processing progress, n_(?:tokens|past) = #, (?:batch\.)?n_tokens = #,"),
+    _figures("progress", r"prompt processing, n_tokens = #, progress = %,"),
+    LogPattern(rf"created context checkpoint # of #{_CHECKPOINT}", "created", _created, "created", True),
+    _figures("done", r"prompt (?:processing )?done, n_(?:tokens|past) = #,"),
+    LogPattern(
+        rf"slot context shift(?=.*n_discard = #){_field('n_keep')}{_field('n_left')}", "cut", _context_shift, "cut"
+    ),
+    LogPattern(r"slot context shift|input truncated", "cut", name="cut", is_live=False),
+    LogPattern(r"reusing chunk", "shifted", name="moved"),
+    LogPattern(
+        r"prompt eval time = % ms / # tokens", "prefilled", lambda _, tokens: {"tokens": int(tokens)}, "prefilled", True
+    ),
+    _figures("total", r"total time = [\d.,]+ ms / # tokens"),
+    LogPattern(r"stop processing: n_(?:tokens|past) = #, truncated = (\d)", "finished", None, "released", True),
+    _figures("released", r"slot released.* n_past=#(?:.* truncated=(true))?", is_distinctive=False),
+    LogPattern(r"stop processing()()", "finished", name="released"),
+    LogPattern(r"task id = #, error: (.*)", "refused", name="error"),
+    LogPattern(r'task error.* id_task=# error="(.*)"', "refused", name="error"),
+    LogPattern(
+        r"request \(# tokens\) exceeds the available context size \(# tokens\)",
+        "refused",
+        None,
+        "overflow",
+        True,
+        is_live=False,
+    ),
+    LogPattern(r"cancel task, id_task = #", "cancelled", name="cancelled"),
+)
+_OF_THE_SERVER = (
+    LogPattern(r"loading model|new slot", "loaded", name="loading", is_live=False),
+    LogPattern(r"initializing(?: slots)?(?:, | \|.* )n_slots = #", "loaded", name="slots", is_live=False),
+    LogPattern(
+        r"(?:done )?request: POST /slots/#\S* \S+ 2\d\d",
+        "swapped",
+        lambda slot: {"variant": "slot-file", "slot": int(slot)},
+        "slot-file",
+        is_live=False,
+    ),
+    LogPattern(
+        r"restored # context checkpoint\(s\) from",
+        "swapped",
+        lambda count: {"variant": "slot-file", "held": int(count)},
+        "slot-file",
+    ),
+    LogPattern(
+        r"purging slot # with \d+ tokens", "swapped", lambda slot: {"variant": "purged", "slot": int(slot)}, "purged"
+    ),
+    LogPattern(
+        r"prompt cache is disabled", "ram-cache", lambda: {"variant": "off"}, "ram-cache-off", True, is_live=False
+    ),
+)
+_OF_THE_RAM_CACHE = (
+    LogPattern(
+        r"prompt cache is enabled, size limit: (?:# MiB|no limit)",
+        "ram-cache",
+        lambda limit: {"limit": int(limit or 0)},
+        "limit",
+        True,
+        is_live=False,
+    ),
+    LogPattern(
+        r"- looking for better prompt, base f_keep = (\d[.,]\d{3}), (?:f_)?sim = (\d[.,]\d{3})",
+        "ram-cache",
+        None,
+        "looked",
+        True,
+        is_live=False,
+    ),
+    LogPattern(
+        r"- found better prompt with f_keep = %, (?:f_)?sim = (\d[.,]\d{3})",
+        "swapped",
+        lambda *_: {"from_ram": True},
+        "found",
+        True,
+    ),
+    LogPattern(
+        r"- saving prompt with length #, total state size = % MiB",
+        "stored",
+        lambda tokens, size: {"tokens": int(tokens), "mebibytes": decimal(size)},
+        "saving",
+        True,
+        is_live=False,
+    ),
+    LogPattern(
+        r"- prompt (?:0x)?\w+: # tokens,(?: \d+ discarded,)? checkpoints: \d+, % MiB",
+        "stored",
+        lambda tokens, size: {"tokens": int(tokens), "mebibytes": decimal(size)},
+        "listed",
+        True,
+        is_live=False,
+    ),
+    LogPattern(
+        r"- cache state: # prompts, % MiB \(limits: % MiB",
+        "saved",
+        lambda count, size, limit: {"held": int(count), "mebibytes": decimal(size), "limit": decimal(limit) or None},
+        "state",
+        True,
+    ),
+    LogPattern(
+        r"- (?:making room|cache (?:size|token) limit).{0,60}removing oldest entry(?: \(size = % MiB)?",
+        "evicted",
+        lambda size: {"mebibytes": _size(size)},
+        "evicted",
+        True,
+    ),
+    LogPattern(
+        r"- prompt state size % MiB exceeds cache size limit % MiB",
+        "evicted",
+        lambda size, limit: {"variant": "too-large", "mebibytes": decimal(size), "limit": decimal(limit)},
+        "too-large",
+        True,
+    ),
+)
+# A live run tests patches, which may reword a line. It must then see the event, or know that it cannot read the line.
+_REWORDED = (
+    LogPattern(
+        r"new prompt, .*(?:task\.n_tokens|n_prompt_tokens) = #(?:,|$)", "prompt", lambda tokens: {"tokens": int(tokens)}
+    ),
+    LogPattern(r"- found better prompt", "swapped", lambda: {"from_ram": True}),
+    LogPattern(r"purging slot|saving idle slot|restored \d+ context|truncated context checkpoint", "swapped"),
+    LogPattern(r"- cache state: \d+ prompts(?:.*?% MiB)?", "saved", lambda size: {"mebibytes": _size(size)}),
+    LogPattern(r"- (?:.*removing oldest entry|prompt state size .* exceeds)", "evicted"),
+    LogPattern(r"cancel task", "cancelled"),
+    LogPattern(  # these change nothing
+        r"[Cc]hecking checkpoint with|n_past = \d+, (?:slot\.prompt|cache_tokens|memory_seq_rm)"
+        r"|n_past was set to|\d+ tokens since last checkpoint|context checkpoints (?:en|dis)abled|- prompt 0x"
+        r"|main/do_checkpoint|after context reuse|trying to reuse chunks|appended \d+ context|accepted \d+/"
+        r"|prompt (?:processing progress|done), n_past|need to evaluate at least"
+    ),
+    LogPattern(r".*(?:checkpoint|pos_min|n_past)", "unread"),
+)
+_OF_FEATURES = tuple(pattern for each in FEATURES for pattern in each.log_patterns)
+TABLE = Table((*_OF_FEATURES, *_OF_A_REQUEST, *_OF_THE_SERVER, *_OF_THE_RAM_CACHE, *_REWORDED))
+NAMED = Table(each for each in TABLE.patterns if each.name)
+OF_THE_RAM_CACHE = frozenset(each.name for each in _OF_THE_RAM_CACHE)
+OF_A_REQUEST = frozenset(each.name for each in _OF_A_REQUEST)
+
+# In the message of an error.
+NO_ROOM = re.compile(r"Context size has been exceeded|too big compared to KV size")
+TOO_LONG = re.compile(r"context size", re.I)
+OVERFLOW = compiled(r"request \(# tokens\) exceeds the available context size \(# tokens")
+# What people write of a line in their own words.
+QUOTED = re.compile(
+    r'[^"]{0,40}"(?:(forcing full prompt re-processing)|restored context checkpoint)"\W{1,8}([0-9][0-9,]{0,11}) tokens'
+)
+VERSION = re.compile(r"\bbuild(?:_info: b|:? )([1-9]\d*)(?:-| \()([0-9a-f]{7,40})\b")
+NAMES = re.compile(r"llama|ggml|GGML|server-(?:context|task)|lemonade|\d\.\d{3}\.\d{3} E |^(?:CUDA|ROCm) error")
+OPENING = re.compile(r"\b(?:slot|srv|que) +[\w()]+:|eval time =|total time =|(?:INFO|WARN|ERR) \[|== Cache")
 
 _SLOT = re.compile(r"(?:slot +\S+ *)?\bid *(\d{1,6}) *\| *task *(-?\d{1,12}) *\| *")
 _SERVER = re.compile(r"(?<![A-Za-z])(?:srv|que) +[^\s:]+: *")
 # ik_llama.cpp, and upstream until September 2024, name the slot at the end.
 _FUNCTION = re.compile(r"(?:INFO|WARN|ERR) \[ *\w+\] *")
 _SLOT_AT_END = re.compile(r"id_slot=(\d{1,6})(?: *id_task=(\d{1,12}))?")
+_DISTINCTIVE = compiled("|".join(each.words.removeprefix("=* ") for each in TABLE.patterns if each.is_distinctive))
+# Each of those has one of these, which are much cheaper to look for.
+_DISTINCTIVE_WORDS = (
+    *("prompt", "checkpoint", "slot", "time", "n_past", "cache", "tokens"),
+    *(word for each in _OF_FEATURES if each.is_distinctive for word in re.findall(r"(?<!\\)\b[a-z]{3,}", each.words)),
+)
 _ENDS_A_PREFIX = re.compile(r"(?:^[^A-Za-z]*|[:\]|)>=\d] *|\b[IWED] +|[=:] ?\" *)$")
 _OTHER_PROGRAM = re.compile(r"(?:_print|timings): *$")  # llama-cli and the bindings print timings too
-_QUOTED = re.compile(
-    r'[^"]{0,40}"(forcing full prompt re-processing|restored context checkpoint)"\W{1,8}([0-9][0-9,]{0,11}) tokens'
-)
 
 
-class Found(NamedTuple):
-    kind: str  # `other` for a line that only names its slot and task
-    start: int
-    spans: list[Span]  # of the slot, the task, and the kind's own values
+class Message(NamedTuple):
+    """Where the parts of a line are."""
+
+    heading: Literal["slot", "server", "function"] | None  # what the server printed before it
+    start: int  # of all that the server printed
+    at: int
+    slot: Span = NOWHERE
+    task: Span = NOWHERE
 
 
-def find(line: str) -> Found | None:
+def message_in(line: str) -> Message | None:
     slot = _SLOT.search(line) if "task" in line else None
     server = _SERVER.search(line) if "srv" in line or "que" in line else None
     # A request's text is logged only by `srv`, and then might imitate a slot's line.
     if server and not (slot and slot.start() < server.start()):
-        return _message(line, server.start(), server.end(), [NOWHERE, NOWHERE])
+        return Message("server", *server.span())
     if slot:
-        spans = [slot.span(1), slot.span(2)]
-        is_bare = slot.end() >= len(line.rstrip())  # timings follow on lines of their own
-        found = _message(line, slot.start(), slot.end(), spans)
-        is_of_a_request = is_bare and slot[2] != "-1"
-        return found or (Found("other", slot.start(), spans) if is_of_a_request else None)
+        return Message("slot", slot.start(), slot.end(), slot.span(1), slot.span(2))
     if " [" in line and (function := _FUNCTION.search(line)):
         named = _SLOT_AT_END.search(line)
-        spans = [named.span(1), named.span(2)] if named else [NOWHERE, NOWHERE]
-        return _message(line, function.start(), function.end(), spans)
-    if not any(word in line for word in _DISTINCTIVE_WORDS):
-        return None
-    if quoted := _QUOTED.match(line):
-        return Found("quoted", 0, [NOWHERE, NOWHERE, quoted.span(1), quoted.span(2)])
-    bare = _DISTINCTIVE.search(line, 0, 1000)
+        places = (named.span(1), named.span(2)) if named else (NOWHERE, NOWHERE)
+        return Message("function", function.start(), function.end(), *places)
+    bare = _DISTINCTIVE.search(line, 0, 1000) if any(word in line for word in _DISTINCTIVE_WORDS) else None
     if not bare or _OTHER_PROGRAM.search(before := line[: bare.start()]):
         return None
-    if bare.lastindex or _ENDS_A_PREFIX.search(before):  # words without figures may be someone's own sentence
-        return _message(line, bare.start(), bare.start(), [NOWHERE, NOWHERE])
-    return None
+    # Words without figures may be someone's own sentence.
+    return Message(None, bare.start(), bare.start()) if bare.lastindex or _ENDS_A_PREFIX.search(before) else None
 
 
-def _message(line: str, start: int, at: int, spans: list[Span]) -> Found | None:
-    for kind, pattern in _PATTERNS if _ANY.match(line, at) else ():
-        if match := pattern.match(line, at):
-            return Found(kind, start, [*spans, *(match.span(each + 1) for each in range(pattern.groups))])
-    return None
+class Reader:
+    """For a live run, whose log has all that the server prints before a message. Only timings come without."""
+
+    def read(self, line: str) -> Event | str | None:
+        line = without_colours(line).strip()
+        if (message := message_in(line)) is None:
+            return None
+        text, is_of_a_slot = line[message.at :], message.heading == "slot"
+        pattern, match = TABLE.match(text) or (None, None)
+        if pattern and match and pattern.event and pattern.is_live:
+            is_of_the_server = message.heading == "server" and pattern.event != "unread"
+            if is_of_a_slot or is_of_the_server or pattern.event == "prefilled":
+                return pattern.event_of(shortened(text), match.groups(""), int(line[slice(*message.slot)] or 0))
+        return text if is_of_a_slot and text else None

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from turncheck.history import Request
-from turncheck.history.speech import Call
+from turncheck.history.scripts import Call
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.scripted_model import Voice
 from turncheck.scenario.schema import Step, Tool

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from turncheck.errors import BrokenEnvironment, Unplayable
-from turncheck.history.speech import After, Cue, Language
+from turncheck.history.scripts import After, Cue, Language
 from turncheck.runtimes.llama_cpp import server_args
 from turncheck.runtimes.llama_cpp.features import long_replies, real_templates, real_vocabularies
 from turncheck.runtimes.llama_cpp.logit_bias import calls_of

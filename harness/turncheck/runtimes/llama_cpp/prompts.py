@@ -116,8 +116,3 @@ def recorded(tokens: Tokens, common: Sequence[int | None]) -> PromptTokens:
     kept, base = max(((count, number) for number, count in enumerate(common, 1) if count), default=(0, 0))
     digest = digests.of_bytes(tokens.astype("<i4").tobytes())[:32]
     return PromptTokens(digest=digest, base=base, kept=kept, added=tokens[kept:].tolist())
-
-
-def common_length(one: NDArray[np.integer[Any]], other: NDArray[np.integer[Any]]) -> int:
-    shorter = min(len(one), len(other))
-    return int(np.append(one[:shorter] != other[:shorter], True).argmax())

@@ -17,9 +17,9 @@ from turncheck.runtimes.llama_cpp.features import own_flags
 from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
 from turncheck.runtimes.llama_cpp.launcher import Loaded
+from turncheck.runtimes.llama_cpp.log_parser import LlamaCppLogParser
 from turncheck.runtimes.llama_cpp.model_selection import Casting
 from turncheck.runtimes.llama_cpp.models import families, generated
-from turncheck.runtimes.llama_cpp.pasted import Assembler
 from turncheck.runtimes.llama_cpp.reproducer.kit import LlamaKit
 from turncheck.runtimes.llama_cpp.server import LlamaServer
 from turncheck.runtimes.llama_cpp.templates import reply_syntax
@@ -41,7 +41,7 @@ class LlamaCpp(Runtime):
     published = UPSTREAM
     scenario_folder = "."
     generates = DEFAULT_GENERATE
-    assembler = Assembler
+    log_parser = LlamaCppLogParser
     reproducer = LlamaKit()
     library_prefixes = ("libllama", "libggml", "libmtmd")
     report_folder = "reports"

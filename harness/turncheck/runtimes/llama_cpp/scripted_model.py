@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from turncheck.history import Request
-from turncheck.history.speech import Cue, Language, Phrase, Script
+from turncheck.history.scripts import Cue, Language, Phrase, Script
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.models.canned_replies import MAX_PIECES, Phrasebook
 from turncheck.runtimes.llama_cpp.templates import cues, reply_syntax

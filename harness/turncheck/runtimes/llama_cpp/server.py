@@ -10,13 +10,13 @@ from typing import Any
 from turncheck import apis
 from turncheck.errors import BrokenEnvironment, Unplayable
 from turncheck.history import Counts, Event, History, Prompt, Request, Turn
+from turncheck.history.cache_model import SharedTokens
 from turncheck.http import follow_ups, responses, shapes
 from turncheck.runtimes import logs
 from turncheck.runtimes.base import Server
 from turncheck.runtimes.llama_cpp import cold, logit_bias, prompts
 from turncheck.runtimes.llama_cpp.features import long_replies
-from turncheck.runtimes.llama_cpp.holding import Holdings
-from turncheck.runtimes.llama_cpp.log import Reader
+from turncheck.runtimes.llama_cpp.log_patterns import Reader
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.prompts import Tokenizer, Tokens
 from turncheck.runtimes.llama_cpp.scripted_model import Voice
@@ -53,7 +53,10 @@ class LlamaServer(Server):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._tokenizer, self._holdings = Tokenizer(self.client, self.conditions.command), Holdings(self.conditions)
+        self._tokenizer, self._shared_tokens = (
+            Tokenizer(self.client, self.conditions.command),
+            SharedTokens(self.conditions),
+        )
         self._prompts: list[Tokens | None] = []
         self.known_pieces: dict[int, str] = {}  # servers of one build and model may share these
         self.known_cold_runs: cold.Known = {}  # and those with the same flags, these
@@ -147,7 +150,7 @@ class LlamaServer(Server):
         if tokens is not None and turn.request.api in apis.TRANSLATED and turn.prompt.is_as_over_chat is None:
             self._renders_alike = turn.counts.prompt == len(tokens) if turn.answered else self._renders_alike
             tokens = tokens if self._renders_alike else None
-        self._holdings.add(turn, tokens, earlier)
+        self._shared_tokens.add(turn, tokens, earlier)
         if text is not None and tokens is not None:
             turn.prompt.length = len(tokens)
             turn.prompt.tokens = prompts.recorded(tokens, turn.prompt.common or [])

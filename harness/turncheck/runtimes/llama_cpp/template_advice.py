@@ -4,8 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from turncheck.errors import BrokenEnvironment
-from turncheck.history import Turn
-from turncheck.history import misses as missed_turns
+from turncheck.history import Turn, attribution
 from turncheck.http.client import Client
 from turncheck.runtimes.llama_cpp.templates import remedies
 from turncheck.runtimes.llama_cpp.templates.renderer import Renderer
@@ -18,7 +17,7 @@ class TemplateAdvice:
         self._step: str | None = None
 
     def for_turn(self, turn: Turn, earlier: Sequence[Turn]) -> str | None:
-        before = missed_turns.rewritten(turn, earlier, DEFAULT_ALLOWANCE) if turn.answered else None
+        before = attribution.rewritten(turn, earlier, DEFAULT_ALLOWANCE) if turn.answered else None
         if before and self._step is None:
             with contextlib.suppress(BrokenEnvironment):
                 self._step = remedies.step_for(Renderer(self._client), before.request.body, turn.request.body)

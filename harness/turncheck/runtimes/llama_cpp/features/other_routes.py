@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from turncheck.history import History, Request
-from turncheck.history.follow_ups import FollowUp
+from turncheck.history import FollowUp, History, Request
 from turncheck.runtimes.feature import Feature, Keys, ServerBuild, Written
 from turncheck.system.strict import Strict, Where
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
-from turncheck.history.speech import After, Call, Cue
+from turncheck.history.scripts import After, Call, Cue
 from turncheck.runtimes.llama_cpp.templates import situations
 from turncheck.runtimes.llama_cpp.templates.renderer import Message
 from turncheck.runtimes.templates import Body

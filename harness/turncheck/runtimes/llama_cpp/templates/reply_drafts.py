@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from turncheck.history.speech import Cue
+from turncheck.history.scripts import Cue
 from turncheck.runtimes.llama_cpp.models.canned_replies import MARKER
 from turncheck.runtimes.llama_cpp.templates import cues
 from turncheck.runtimes.llama_cpp.templates.cues import QUESTION, RESULT, THOUGHT, Tools

@@ -8,7 +8,7 @@ from typing import Any
 
 from turncheck.checks.reply import misreading
 from turncheck.history import Counts, Request, Response
-from turncheck.history.speech import Cue, Phrase, Script
+from turncheck.history.scripts import Cue, Phrase, Script
 from turncheck.http import responses
 from turncheck.http.client import Client
 from turncheck.runtimes.llama_cpp.models import canned_replies, generated, script

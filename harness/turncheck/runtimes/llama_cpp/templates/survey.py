@@ -10,7 +10,7 @@ from typing import Any
 from turncheck.builds.sources import Source
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.history import Response
-from turncheck.history.speech import Cue, Phrase
+from turncheck.history.scripts import Cue, Phrase
 from turncheck.http.client import KEY_VARIABLE, Client
 from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
 from turncheck.runtimes.llama_cpp.templates import (

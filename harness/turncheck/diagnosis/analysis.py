@@ -1,0 +1,83 @@
+"""Takes a log's turns in order. Each becomes a partial history, which the checks of a live run judge."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from turncheck.checks import registry
+from turncheck.checks.evidence import Evidence
+from turncheck.checks.findings import Result
+from turncheck.history import Conditions, Event, History, LoggedTurn, Turn, cache_model
+from turncheck.history.attribution import Explanation, LogAttribution
+from turncheck.history.cache_model import Arrival, Conversations
+from turncheck.history.causes import Cause
+
+CHECKS = ("alive", "checkpoint-log", "errors", "prefill")  # the others need the responses
+_HINDSIGHT = 32  # requests within which a later one can correct an explanation
+_MOST_SERVERS = 64
+
+
+@dataclass(slots=True)
+class Analysed:
+    turn: LoggedTurn
+    results: list[Result]
+    explanation: Explanation
+    had_a_cache: bool
+    appends: bool
+    has_ram_cache: bool | None
+
+
+def analyse(turns: Iterable[LoggedTurn], name: str, runtime: str, allowance: int) -> Iterator[Analysed]:
+    servers: dict[str, Conversations] = {}
+    recent: deque[Analysed] = deque()
+    guessed: dict[int, Analysed] = {}  # by the request that each is taken to go on from
+    for turn in turns:
+        server = servers.get(turn.from_log.server) or _new_server(servers, turn, allowance)
+        arrival = server.arrival(turn)
+        recent.append(analysed := _analysed(turn, server, arrival, name, runtime, allowance))
+        explanation = analysed.explanation
+        if follows := explanation.follows:
+            if doubted := guessed.pop(follows.log.order, None):
+                doubted.explanation.reconsider(doubted.turn.length or 0, explanation, later_appends=analysed.appends)
+            if Cause.NEW_CONVERSATION in explanation.candidates:
+                guessed[follows.log.order] = analysed
+                if len(guessed) > _HINDSIGHT:
+                    del guessed[next(iter(guessed))]
+            if follows.is_loss_certain and explanation.cause == follows.loss:
+                server.forget(follows)  # it has been processed again
+        server.remember(turn, arrival, may_have_missed=Cause.PREFIX_CHANGED in explanation.candidates)
+        if len(recent) > _HINDSIGHT:
+            yield recent.popleft()
+    yield from recent
+
+
+def _analysed(
+    turn: LoggedTurn, server: Conversations, arrival: Arrival, name: str, runtime: str, allowance: int
+) -> Analysed:
+    log, previous = turn.from_log, arrival.met.turn if arrival.met else None
+    turns: list[Turn] = [previous, turn] if previous else [turn]
+    history = History(
+        scenario=name, runtime=runtime, conditions=Conditions(context=log.context, fresh=False), turns=turns
+    )
+    results = list(registry.judge_turn(Evidence(history, turn, arrival.state, allowance), CHECKS))
+    failed = {each.check: each.message for each in results if each.status == "fail"}
+    attribution = LogAttribution(turn, server, arrival, allowance)
+    explanation = attribution.explain(failed.get("checkpoint-log"), has_wrong_error="errors" in failed)
+    had_a_cache = bool(server.known or log.in_cache or turn.prompt.shared or explanation.cause)
+    appends = bool(arrival.continued and not explanation.cause) or cache_model.appends(turn, previous, allowance)
+    return Analysed(turn, results, explanation, had_a_cache, appends, server.has_ram_cache)
+
+
+def _new_server(servers: dict[str, Conversations], turn: LoggedTurn, allowance: int) -> Conversations:
+    """A program that starts under another process id has been started again."""
+    log = turn.from_log
+    program, has_pid, _ = log.server.partition("[")
+    earlier = next((name for name in reversed(servers) if has_pid and name.startswith(f"{program}[")), None)
+    if earlier is not None and (log.task == 0 or turn.logged("loaded")):
+        turn.events = [Event(kind="loaded", line="", line_number=log.line), *(turn.events or [])]
+        servers[log.server] = servers.pop(earlier)
+    else:
+        servers[log.server] = Conversations(allowance)
+    if len(servers) > _MOST_SERVERS:
+        del servers[next(iter(servers))]
+    return servers[log.server]
