@@ -1,6 +1,5 @@
 """Whether a response is well formed, and says what the model wrote."""
 
-import itertools
 from collections.abc import Iterator
 
 from turncheck.apis import CONVERSATION_APIS
@@ -12,8 +11,6 @@ from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, passed, unknown
 from turncheck.checks.reply import as_scripted, misreading, parsed_arguments
 from turncheck.history import Request, Response
-from turncheck.runtimes.llama_cpp.models.script import CALL_BIAS, TOKENS
-from turncheck.runtimes.llama_cpp.models.vocabulary import BLANK_LINE
 from turncheck.system.printable import excerpt
 
 FINISH_REASONS = ("stop", "length", "tool_calls")
@@ -63,7 +60,7 @@ class Protocol(Check):
             missing = None if response.content.strip() and not response.tool_calls else "no final answer"
         if missing is None:
             return passed(*assertions)
-        if evidence.conditions.scripted and not _ran_out(evidence) and not _called_while_thinking(evidence):
+        if evidence.conditions.scripted and not _ran_out(evidence) and not turn.called_while_thinking:
             return fail(
                 Code.NO_CALL if turn.request.expects == "call" else Code.NO_ANSWER,
                 f"{missing} came back",
@@ -71,14 +68,6 @@ class Protocol(Check):
                 assertions=assertions,
             )
         return unknown(f"{missing} came back, which may be the model's choice or the token limit")
-
-
-def _called_while_thinking(evidence: Evidence) -> bool:
-    """On a model whose signals are weak, the bias for a call can win before the reasoning has been closed."""
-    if evidence.turn.request.body.get("logit_bias") != CALL_BIAS:
-        return False
-    call, blank_line = TOKENS.index("<tool_call>"), TOKENS.index(BLANK_LINE)
-    return any(now == call and last != blank_line for last, now in itertools.pairwise(evidence.response.generated_ids))
 
 
 def _ran_out(evidence: Evidence) -> bool:

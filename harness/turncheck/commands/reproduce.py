@@ -17,6 +17,7 @@ from turncheck.runtimes.target import is_url
 from turncheck.scenario import files
 from turncheck.scenario.files import NamedScenario
 from turncheck.settings import Settings
+from turncheck.store import privacy
 from turncheck.store.folder import RECORD, RunFolder
 from turncheck.store.judgement import judge_folder
 from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
@@ -95,11 +96,11 @@ def reproduce(
     if outcome.findings or check:
         return _of_run(outcome, out, None, [check] if check else [])
     [healthy] = outcome.cases
-    [played] = healthy.scenarios
+    [replayed] = healthy.scenarios
     if healthy.doubts:
         raise BrokenEnvironment(f"{named.name} has no finding on this target, and no verdict: {healthy.doubts[0]}")
-    steps = plan.of_passes(played.histories["target"], healthy.results, kit)
-    return _written(_draft(outcome, healthy, played, "target", steps), out, [])
+    steps = plan.of_passes(replayed.histories["target"], healthy.results, kit)
+    return _written(_draft(outcome, healthy, replayed, "target", steps), out, [])
 
 
 def _only(case: str | None, outcome: Outcome) -> Outcome:
@@ -173,34 +174,34 @@ def _candidates(case: CaseOutcome) -> Iterator[_Candidate]:
 
 def _of_one_turn(outcome: Outcome, candidates: Sequence[_Candidate]) -> folder.Draft:
     first, case = candidates[0], candidates[0].case
-    played, kit = case.scenario(first.finding.scenario), _kit(case.record.runtime)
-    history = played.histories[first.side]
+    replayed, kit = case.scenario(first.finding.scenario), _kit(case.record.runtime)
+    history = replayed.histories[first.side]
     shown = [each.finding for each in candidates if plan.can_show(each.finding, history, kit)]
     if not shown:
         kind = f"{first.finding.check}/{first.finding.code} in {history.scenario}, turn {first.finding.turn}"
         raise BadInput(f"no plain assertion shows {kind}; share the run's folder, or its report.html")
-    other = next((each for side, each in played.histories.items() if side != first.side), None)
-    draft = _draft(outcome, case, played, first.side, plan.of_findings(history, other, shown))
+    other = next((each for side, each in replayed.histories.items() if side != first.side), None)
+    draft = _draft(outcome, case, replayed, first.side, plan.of_findings(history, other, shown))
     return replace(draft, findings=shown, before=case.record.sides["before"] if first.is_of_the_change else None)
 
 
 def _draft(
-    outcome: Outcome, case: CaseOutcome, played: ScenarioOutcome, side: SideName, steps: Sequence[Step]
+    outcome: Outcome, case: CaseOutcome, replayed: ScenarioOutcome, side: SideName, steps: Sequence[Step]
 ) -> folder.Draft:
-    record, history, kit = case.record, played.histories[side], _kit(case.record.runtime)
+    record, history, kit = case.record, replayed.histories[side], _kit(case.record.runtime)
     if record.inputs.get("model") != "generated":
         raise BadInput("a reproducer holds a generated model; run the scenario on an executable, without --model")
     if not history.conditions.command:
         raise BadInput("the server ended as it started, so there are no requests to send; its flags alone show that")
-    name, scenario, sides = played.record.name, files.load(played.file).scenario, record.sides.values()
+    name, scenario, sides = replayed.record.name, files.load(replayed.file).scenario, record.sides.values()
     templates = [each.chat_template for each in sides if each.chat_template]
     templates += [flag.partition("=")[2] for flag in record.flags if flag.startswith("--chat-template=")]
     server_args = [word for each in sides for words in each.server_args for word in words.split()]
     origin = Origin(scenario, folder.test_name(name), record.inputs, server_args, templates, "after" in record.sides)
     contents = kit.contents(history, steps, origin)
     if _MASKED.search(str(contents.bodies)):
-        raise BadInput(f"secrets were masked in this run's requests; give {played.file} and a --target instead")
-    is_private = name in case.private and not outcome.record.quote
+        raise BadInput(f"secrets were masked in this run's requests; give {replayed.file} and a --target instead")
+    is_private = privacy.is_private(replayed.record) and not outcome.record.quote
     return folder.Draft(name, scenario.description, kit, steps, contents, [], record.sides[side], None, is_private)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from turncheck.checks import noise
-from turncheck.checks.assertions import ALIVE, ANSWERED, SLOT_DONE, Assertion, Measure, part
+from turncheck.checks.assertions import ALIVE, ANSWERED, REFUSED, SLOT_DONE, Assertion, Measure, part
 from turncheck.checks.findings import Result
 from turncheck.checks.reply import calls_of
 from turncheck.history import History, Turn
@@ -42,7 +42,7 @@ def of_findings(history: History, other: History | None, findings: Sequence[Resu
     for finding in findings:
         for assertion in finding.assertions:
             for step in _exposed(steps, number, assertion, history):
-                if assertion not in [each.assertion for each in step.claims]:
+                if not _claims(step, assertion):
                     step.claims.append(Claim(assertion, finding.check))
     return _with_conditions(steps, history, other)
 
@@ -54,7 +54,9 @@ def of_passes(history: History, results: Sequence[Result], kit: Kit) -> list[Ste
         step = steps[result.turn - 1]
         for claim in (Claim(each, result.check) for each in result.assertions):
             holds = script.verdict_of(as_json(claim), measured[: result.turn])[0] == script.GONE
-            if holds and kit.can_measure(step.turn, claim.assertion):
+            # A server that fails its very first request shows nothing about this conversation.
+            is_a_condition = result.turn == 1 and claim.assertion in (ALIVE, ANSWERED)
+            if holds and kit.can_measure(step.turn, claim.assertion) and not is_a_condition:
                 step.claims.append(claim)
     return _with_conditions(steps, history, None)
 
@@ -135,9 +137,8 @@ def _with_conditions(steps: list[Step], history: History, other: History | None)
         survival = [each for each in step.claims if each.assertion == ALIVE]
         status = [each for each in step.claims if each.assertion.reads("answered", "slot_done")]
         rest = [each for each in step.claims if each not in (*survival, *status)]
-        asserted = [each.assertion for each in step.claims]
         before, after = (
-            [Claim(each) for each in conditions if each not in asserted]
+            [Claim(each) for each in conditions if not _claims(step, each)]
             for conditions in (_before_the_status(step, steps), _after_the_status(step, history, other))
         )
         step.claims = [*survival, *before, *status, *after, *rest]
@@ -145,30 +146,34 @@ def _with_conditions(steps: list[Step], history: History, other: History | None)
 
 
 def _before_the_status(step: Step, steps: Sequence[Step]) -> Iterator[Assertion]:
-    turn = step.turn
-    if not (turn.ends_the_server or turn.response is None):
+    if not _was_cut_off(step.turn):
         yield ALIVE
-    if Claim(ANSWERED) in [Claim(each.assertion) for each in step.claims]:  # another error is another bug
-        seen = {each.turn.response.status or 0 for each in _group(steps, step) if each.turn.response}
-        is_broken = any(
-            each.turn.response is None or each.turn.response.ended != "whole" for each in _group(steps, step)
-        )
-        yield Assertion("status", "in", [*sorted({200, *seen, *([0] if is_broken else [])})])
+    failed = [each.turn.response for each in _group(steps, step) if not each.turn.answered]
+    if failed and _claims(step, ANSWERED):  # another error is another bug
+        seen = {each.status or 0 if each and each.ended == "whole" else 0 for each in failed}
+        yield Assertion("status", "in", [*sorted({200, *seen})])
+
+
+def _was_cut_off(turn: Turn) -> bool:
+    return turn.ends_the_server or turn.response is None
+
+
+def _claims(step: Step, assertion: Assertion) -> bool:
+    return any(each.assertion == assertion for each in step.claims)
 
 
 def _after_the_status(step: Step, history: History, other: History | None) -> Iterator[Assertion]:
     turn = step.turn
     if turn.request.slot_action not in (None, "restore-damaged") and not turn.slot_action_refused:
         yield SLOT_DONE
-    was_cut_off = turn.ends_the_server or turn.response is None
-    is_due = _is_due_an_answer(turn, history) if was_cut_off else turn.answered
+    is_due = _is_due_an_answer(turn, history) if _was_cut_off(turn) else turn.answered
     if is_due and not step.asserts("answered", "too_long"):
         yield ANSWERED
-    elif was_cut_off and not turn.request.disconnect:
+    elif _was_cut_off(turn) and not turn.request.disconnect:
         yield Assertion("status", "!=", 0)
     length = turn.counts.prompt
     is_of_the_change = other is not None and other.turns[turn.number - 1].length != turn.length
-    is_refused_when_fixed = step.asserts("answered") and ANSWERED not in [each.assertion for each in step.claims]
+    is_refused_when_fixed = _claims(step, REFUSED)
     if length and not (is_of_the_change or is_refused_when_fixed or step.asserts("prompt", "prefilled_and_cached")):
         # Builds differ a little in what they add to a prompt, which a bound on tokens cannot bear.
         slack = 0 if step.asserts("cached", "prefilled") else 8 + length // 10
