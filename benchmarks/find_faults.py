@@ -1,4 +1,4 @@
-"""How soon `fuzz` finds each planted fault, and how far it shrinks it: python benchmarks/find_faults.py [NAME...]
+"""How soon `fuzz` finds each seeded bug, and how far it shrinks it: python benchmarks/find_faults.py [NAME...]
 
 A fault counts as found only if the saved scenario is a regression from the unpatched build.
 """

@@ -3,7 +3,7 @@
 python benchmarks/hunt.py TARGET SEED REQUESTS FOLDER [FAMILY...]
 
 It uses all families, and gives two conversations in three more features and often a second theme. A few get one of the
-newest source's chat templates. `turncheck run` plays what it keeps; for a template, give it the source.
+newest source's chat templates. `turncheck run` runs what it keeps; for a template, give it the source.
 """
 
 import os
@@ -21,7 +21,7 @@ from turncheck.engine import replay, selection, sides
 from turncheck.errors import Unplayable
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.models.families import FAMILIES
-from turncheck.runtimes.llama_cpp.templates import files as template_files
+from turncheck.runtimes.llama_cpp.templates.files import in_tree
 from turncheck.runtimes.target import Target
 from turncheck.scenario import files, generator
 from turncheck.settings import Settings
@@ -46,7 +46,7 @@ def main(target, seed, most, root, families):
     root.mkdir(parents=True)
     runtime.prepare([False], root)
     source = sides.read_source(SOURCE, runtime)
-    target, templates = replace(Target.parse(target), source=source), sorted(template_files.in_tree(source.tree))
+    target, templates = replace(Target.parse(target), source=source), sorted(in_tree(source.tree))
     requests = 0
     for number, drawn in enumerate(widened(seed, selection.space(runtime, False, families, with_features=True))):
         dice, folder = random.Random(f"{seed} {number}"), root / str(number)

@@ -2,9 +2,9 @@
 
     python benchmarks/mutants.py SEED COUNT [NUMBER...]
 
-One build holds all mutants. For each, this plays what `verify` would plan for its one-line diff, and if none of that
+One build holds all mutants. For each, this runs what `verify` would plan for its one-line diff, and if none of that
 runs its line, the first conversation of the search that does. Conversations that never run the line are left out,
-since they cannot differ, and the unchanged side is played once for all mutants.
+since they cannot differ, and the unchanged side is run once for all mutants.
 """
 
 import collections
@@ -85,21 +85,23 @@ class Bench:
         script.chmod(0o755)
         side = Side(self.runtime, Target.parse(str(script)), SideRecord(target=str(script)), only_code_differs=True)
         scenarios = self.scenarios_for(number)
-        said = ("unaffected", f"in {len(scenarios)} scenarios") if scenarios else ("inconclusive", "its line never ran")
+        verdict = (
+            ("unaffected", f"in {len(scenarios)} scenarios") if scenarios else ("inconclusive", "its line never ran")
+        )
         for named in scenarios:
             before = self.unchanged[named.name][0]
             with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
                 try:
                     after = run_changed_side(before, side, named.scenario, Path(folder))
                 except TurncheckError as error:
-                    said = "inconclusive", f"{named.name}: {error}"
+                    verdict = "inconclusive", f"{named.name}: {error}"
                     continue
             result = compare([(before, after)], DEFAULT_ALLOWANCE, {})
             if result.regressed:
                 return "regressed", f"{result.regressed[0].check}/{result.regressed[0].code} in {named.name}"
             for each in [*result.differences, *result.lost][:1]:
-                said = "inconclusive", f"{each.check} in {named.name}: {each.message[:160]}"
-        return said
+                verdict = "inconclusive", f"{each.check} in {named.name}: {each.message[:160]}"
+        return verdict
 
 
 def main(seed, count, *only):

@@ -135,10 +135,10 @@ def second_verify(_):
     """With only loopback, so that any use of the network fails it."""
     flags = ["verify", "--engine=native"]
     call(*TURNCHECK, *flags, "--scenario=short-chat")
-    said = call(
+    done = call(
         "unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *TURNCHECK, *flags
     )
-    work = re.findall("^(?:Building|Downloading|Fetching|Pulling).*", said.stderr, re.M)
+    work = re.findall("^(?:Building|Downloading|Fetching|Pulling).*", done.stderr, re.M)
     verdict = "NOT MET" if work else "met"
     print(f"| A second `verify`, with no network | {len(work)} builds or downloads | | none | {verdict} |")
 

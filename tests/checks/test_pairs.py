@@ -23,14 +23,14 @@ TEMPLATES = {
 
 
 @pytest.fixture
-def server(prebuilt, tmp_path):
+def server(unpatched, tmp_path):
     """Takes flags, in which a template's name stands for its file."""
     write(tmp_path, TEMPLATES)
 
     def wrapped(flags=""):
         words = [str(tmp_path / word) if word in TEMPLATES else word for word in flags.split()]
         script = tmp_path / f"server-{len(list(tmp_path.iterdir()))}"
-        script.write_text(f'#!/bin/sh\nexec {prebuilt(9222)} "$@" {shlex.join(words)}\n')
+        script.write_text(f'#!/bin/sh\nexec {unpatched} "$@" {shlex.join(words)}\n')
         script.chmod(0o755)
         return script
 
@@ -102,47 +102,47 @@ def test_two_sides_that_want_a_key_are_no_pass(server):
     assert (code, case["verdict"]) == (3, "inconclusive")
 
 
-def test_one_target_and_a_setting(prebuilt):
+def test_one_target_and_a_setting(unpatched):
     flags = ["--scenario=interleaved-chats", "--scenario=llama-22083"]
-    code, case = verified(prebuilt(9222), "--after-arg=--cache-ram 0", *flags)
-    # Without a RAM cache nothing is held that could go unused, which mends nothing.
+    code, case = verified(unpatched, "--after-arg=--cache-ram 0", *flags)
+    # Without a RAM cache nothing is held that could go unused, which fixes nothing.
     assert (code, case["fixed"], addresses(case["lost"])) == (1, [], {("prefill", "llama-22083", 3)})
     again = turncheck_json(*shlex.split(case["regressed"][0]["reproduce"])[1:])[1]["cases"][0]
     assert addresses(again["regressed"]) == addresses(case["regressed"])
 
-    done = turncheck_cli("verify", "--before", prebuilt(9222), "--after-arg=--threads 2", *flags)
+    done = turncheck_cli("verify", "--before", unpatched, "--after-arg=--threads 2", *flags)
     assert done.returncode == 0
     first = done.stdout.splitlines()[0]
     assert first.startswith("before-after: unaffected   7 turns")
     assert first.endswith("; both sides are the same build, with different settings")
 
 
-def test_a_template_for_one_side(prebuilt, tmp_path):
+def test_a_template_for_one_side(unpatched, tmp_path):
     template = write(tmp_path, TEMPLATES) / "no-tool-results"
-    (case,) = turncheck.verify(after=prebuilt(9222), after_template=template, scenarios=["tool-call"]).cases
+    (case,) = turncheck.verify(after=unpatched, after_template=template, scenarios=["tool-call"]).cases
     assert "the text of message 3, the tool's ('Entry 7 is a blue heron.') has gone" in case.findings[0].message
-    (case,) = turncheck.verify(after=prebuilt(9222), before_template=CHAT_TEMPLATE, scenarios=["short-chat"]).cases
+    (case,) = turncheck.verify(after=unpatched, before_template=CHAT_TEMPLATE, scenarios=["short-chat"]).cases
     assert case.verdict == "unaffected"
 
 
 @pytest.mark.parametrize(
-    ("flags", "said"),
+    ("flags", "message"),
     [
         (["--after-arg=-ub 64"], "give --before TARGET"),
         (["--before=http://127.0.0.1:1", "--after-arg=-ub 64"], "cannot change a server that already runs"),
     ],
 )
-def test_a_setting_that_has_no_server_to_start(own_cache, flags, said):
+def test_a_setting_that_has_no_server_to_start(own_cache, flags, message):
     done = turncheck_cli("verify", *flags, "--scenario=short-chat")
-    assert (done.returncode, said in done.stderr) == (2, True)
+    assert (done.returncode, message in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(("name", "turn", "needed"), [("llama-28276", 4, 77), ("llama-22083", 3, 77)])
 def test_what_the_ram_cache_holds_could_have_been_reused(recent, name, turn, needed):
     (case,) = turncheck.run(recent, name).cases
-    played = case.scenarios[0].histories["target"].turns[turn - 1]
+    recorded = case.scenarios[0].histories["target"].turns[turn - 1]
     assert [(each.code, each.turn) for each in case.findings] == [("held-elsewhere", turn)]
-    assert (played.needed, played.prefilled > 900) == (pytest.approx(needed, abs=3), True)
+    assert (recorded.needed, recorded.prefilled > 900) == (pytest.approx(needed, abs=3), True)
 
 
 def test_a_release_that_rewrites_a_real_templates_history(recent, prebuilt):

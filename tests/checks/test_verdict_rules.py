@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import made_up_history as history
+from support import made_up_history
 
 from turncheck.builds.coverage.record import Coverage, FileCoverage
 from turncheck.checks import floor
@@ -16,13 +16,13 @@ def verdict(before, after, must_fix=None, waivers=(), allowance=128):
     return compare([(before, after)], allowance, must_fix or {}, waivers=waivers).verdict
 
 
-def statuses(played, turn=2):
-    return {each.check: each.status for each in judge(played) if each.turn == turn}
+def statuses(history, turn=2):
+    return {each.check: each.status for each in judge(history) if each.turn == turn}
 
 
 def histories(turns=3):
     prefills = st.tuples(st.just(500), *(st.integers(500, 500 * (n + 1)) for n in range(1, turns)))
-    return st.builds(lambda each, logged: history(*each, logged=logged), prefills, st.booleans())
+    return st.builds(lambda each, logged: made_up_history(*each, logged=logged), prefills, st.booleans())
 
 
 def ends(turn, **response):
@@ -31,13 +31,15 @@ def ends(turn, **response):
 
 def in_state(name):
     """Five turns, of which the last is in that state."""
-    played = history(500, 500, 500, 500, {"slow": 900, "slower": 2500, "redone": 2500, "gone": None}.get(name, 500))
-    *_, fourth, last = played.turns
+    history = made_up_history(
+        500, 500, 500, 500, {"slow": 900, "slower": 2500, "redone": 2500, "gone": None}.get(name, 500)
+    )
+    *_, fourth, last = history.turns
     if name in ("wrong", "worse"):
         last.response.logprobs = {"1": -0.502 if name == "wrong" else -9.0, "2": -1.5}
     elif name == "redone":  # with no checkpoint to use, and so with no finding
         last.prompt.shared = 0
-    elif name == "blind":
+    elif name == "mute":
         last.cold = ColdRun(missing="lost")
     elif name in ("400", "500"):
         ends(last, status=int(name), error="no")
@@ -49,19 +51,19 @@ def in_state(name):
         dying.exit_status = "was ended by SIGABRT"
     elif name == "garbled":
         last.response.malformed = ["the stream does not end"]
-    return played
+    return history
 
 
 # Rows are the last turn before the change, and columns the same turn after it. `gone` crashed a turn earlier.
 TABLE = """
-         right  redone  slow  slower  wrong  worse  blind  garbled  400  500  hang  crash  gone
+         right  redone  slow  slower  wrong  worse  mute   garbled  400  500  hang  crash  gone
 right    =      R       R     R       R      R      ?      R        R    R    R     R      R
 redone   =      =       R     R       R      R      ?      R        R    R    R     R      R
 slow     F      R       =     R       R      R      ?      R        R    R    R     R      R
 slower   F      ?       =     =       R      R      ?      R        R    R    R     R      R
 wrong    F      F       F     F       =      R      ?      R        R    R    R     R      R
 worse    F      F       F     F       =      =      ?      R        R    R    R     R      R
-blind    =      R       R     R       ?      ?      =      R        R    R    R     R      R
+mute     =      R       R     R       ?      ?      =      R        R    R    R     R      R
 garbled  F      R       R     R       R      R      ?      =        R    R    R     R      R
 400      F      F       F     F       R      R      F      R        =    R    R     R      R
 500      F      F       F     F       R      R      F      R        R    =    R     R      R
@@ -100,7 +102,7 @@ def test_every_pair_of_states(row):
     ],
 )
 def test_allowances_floors_and_required_fixes(before, after, must_fix, expected):
-    assert verdict(history(*before), history(*after), must_fix) == expected
+    assert verdict(made_up_history(*before), made_up_history(*after), must_fix) == expected
 
 
 def test_a_corrupt_reuse_excuses_a_cost_only_if_the_server_was_not_shifting_its_cache():
@@ -152,28 +154,28 @@ def test_rounding_that_timing_decides_is_no_lost_evidence(overlapped, rounding, 
 
 
 def test_cost_is_not_compared_where_timing_decides_it():
-    before, after = history(500, 500, 500, 500), history(500, 500, 500, 500)
+    before, after = made_up_history(500, 500, 500, 500), made_up_history(500, 500, 500, 500)
     after.turns[3].response.counts, after.turns[3].prompt.shared = Counts(prompt=2000, prefilled=2000, cached=0), 0
     assert verdict(before, after) == "regressed"
     before.turns[2].overlapped = after.turns[2].overlapped = True
     assert verdict(before, after) == "unaffected"
 
 
-def with_other_token(played):
-    tokens = played.turns[-1].prompt.tokens
+def with_other_token(history):
+    tokens = history.turns[-1].prompt.tokens
     tokens.digest, tokens.added[10] = "another", 121
-    return played
+    return history
 
 
-def with_other_probabilities(played):
-    turn = played.turns[-1]
+def with_other_probabilities(history):
+    turn = history.turns[-1]
     turn.response.logprobs = turn.cold.logprobs = {"1": -0.8, "2": -1.5}
-    return played
+    return history
 
 
-def with_other_reply(played):
-    played.turns[-1].response.content = "b."
-    return played
+def with_other_reply(history):
+    history.turns[-1].response.content = "b."
+    return history
 
 
 @pytest.mark.parametrize(
@@ -185,7 +187,7 @@ def with_other_reply(played):
     ],
 )
 def test_a_difference_is_unexplained_until_it_is_accepted(change, check, code, shown):
-    sides = history(500, 500), change(history(500, 500))
+    sides = made_up_history(500, 500), change(made_up_history(500, 500))
     (difference,) = compare([sides], 128, {}).differences
     assert (difference.check, difference.code, shown in difference.message) == (check, code, True)
     assert (verdict(*sides), verdict(*sides, waivers=[f"{check}:made-up"])) == ("inconclusive", "unaffected")
@@ -210,27 +212,27 @@ def test_how_much_of_a_change_must_run(files, least, is_enough):
 
 
 def test_different_requests_are_never_compared():
-    after = history(500, 500)
+    after = made_up_history(500, 500)
     after.turns[1].request.body["max_tokens"] = 9
-    assert verdict(history(500, 1000), after) == "inconclusive"
+    assert verdict(made_up_history(500, 1000), after) == "inconclusive"
 
 
 def test_a_disconnect_that_caught_only_one_side_is_not_compared():
-    before, after = history(500, 1000), history(500, 500)
+    before, after = made_up_history(500, 1000), made_up_history(500, 500)
     before.turns[0].request.disconnect = after.turns[0].request.disconnect = True
     before.turns[0].events.append(Event(kind="cancelled", line="cancel task"))
     assert verdict(before, after) == "inconclusive"
 
 
 def test_a_waiver_covers_only_what_it_names():
-    sides = history(500, 500), history(500, 1000)
+    sides = made_up_history(500, 500), made_up_history(500, 1000)
     assert verdict(*sides, waivers=["prefill:made-up"]) == "unaffected"
     assert verdict(*sides, waivers=["prefill:other", "state:*"]) == "regressed"
 
 
 @given(histories())
-def test_a_side_against_itself_is_unaffected(played):
-    assert verdict(played, played) == "unaffected"
+def test_a_side_against_itself_is_unaffected(history):
+    assert verdict(history, history) == "unaffected"
 
 
 @given(histories(), histories())
@@ -246,31 +248,31 @@ def test_losing_evidence_never_gives_a_good_verdict(before, after, lost):
 
 def test_every_check_passes_a_healthy_turn_and_knows_nothing_of_an_unreached_one():
     of_every_turn = CHECKS.keys() - {"sanitizer", "memory", "translation", "expected", "routes"}
-    assert statuses(history(500, 500)) == dict.fromkeys(of_every_turn, "pass")
-    assert statuses(history(500, None)) == dict.fromkeys(of_every_turn, "unknown")
+    assert statuses(made_up_history(500, 500)) == dict.fromkeys(of_every_turn, "pass")
+    assert statuses(made_up_history(500, None)) == dict.fromkeys(of_every_turn, "unknown")
 
 
 def test_missing_evidence_is_unknown():
-    played = history(500, 500, logged=False)
-    played.turns[1].response.counts, played.turns[1].response.logprobs = Counts(), None
-    unknown = {check for check, status in statuses(played).items() if status == "unknown"}
+    history = made_up_history(500, 500, logged=False)
+    history.turns[1].response.counts, history.turns[1].response.logprobs = Counts(), None
+    unknown = {check for check, status in statuses(history).items() if status == "unknown"}
     assert unknown == {"prefill", "checkpoint-log", "counters", "state"}
 
 
 def test_a_log_without_cache_lines_is_unknown():
-    played = history(500, 500)
-    for turn in played.turns:
+    history = made_up_history(500, 500)
+    for turn in history.turns:
         turn.events = [Event(kind="started", line="processing task"), Event(kind="finished", line="stop")]
-    assert statuses(played)["checkpoint-log"] == "unknown"
+    assert statuses(history)["checkpoint-log"] == "unknown"
 
 
 @pytest.mark.parametrize(("control", "status"), [(None, "unknown"), (-0.52, "unknown"), (-0.5001, "fail")])
 def test_state_on_an_unfamiliar_server_is_judged_against_its_noise(control, status):
-    played = history(500, 500)
-    played.conditions.exact = False
-    played.turns[1].response.logprobs = {"1": -0.6, "2": -1.5}
-    played.turns[1].cold.control = control and {"1": control, "2": -1.5}
-    assert statuses(played)["state"] == status
+    history = made_up_history(500, 500)
+    history.conditions.exact = False
+    history.turns[1].response.logprobs = {"1": -0.6, "2": -1.5}
+    history.turns[1].cold.control = control and {"1": control, "2": -1.5}
+    assert statuses(history)["state"] == status
 
 
 def test_a_slow_turn_may_get_slower_if_its_answer_was_wrong():

@@ -39,9 +39,9 @@ def test_a_fault_in_16_commits_of_the_real_source_with_an_interruption(tmp_path)
     ]
 
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
-        said = iter(process.stderr)
-        next(line for line in said if line[12:].startswith((" good", " bad")))
-        next(line for line in said if line.startswith(("Building", "Using")))
+        printed = iter(process.stderr)
+        next(line for line in printed if line[12:].startswith((" good", " bad")))
+        next(line for line in printed if line.startswith(("Building", "Using")))
         process.send_signal(signal.SIGINT)
     assert process.returncode == 130
     code, result = turncheck_json(*arguments)

@@ -27,7 +27,8 @@ def test_a_seed_draws_what_it_drew():
 
 @pytest.mark.quick
 def test_a_seed_needs_no_hypothesis():
-    code = "import sys; from turncheck.scenario import generator as s; s.sample(1, 1, s.Space()); "
+    code = "import sys; from turncheck.scenario import generator; "
+    code += "generator.sample(1, 1, generator.Space()); "
     assert subprocess.run([sys.executable, "-c", code + "sys.exit('hypothesis' in sys.modules)"]).returncode == 0
 
 
@@ -76,7 +77,7 @@ def test_a_failing_test_shrinks_and_shows_a_scenario_file(tmp_path):
 @given(conversation=turncheck.conversations(families=["attention"], features=False))
 def test_run_plays_what_the_strategy_draws(recent, conversation):
     (case,) = turncheck.run(recent, conversation).cases
-    (played,) = case.scenarios
-    assert files.load(played.file).scenario == conversation
-    assert sum(turn.response is not None for turn in played.histories["target"].turns) == len(conversation.steps)
+    (outcome,) = case.scenarios
+    assert files.load(outcome.file).scenario == conversation
+    assert sum(turn.response is not None for turn in outcome.histories["target"].turns) == len(conversation.steps)
     assert [each for each in case.findings if each.check != "prefill"] == []

@@ -76,8 +76,8 @@ def test_shrinking_stops_when_time_is_up():
 @pytest.mark.parametrize(
     ("pattern", "hint"),
     [
-        ("prefill:the template rewrote earlier turns", "write --known prefill:template-rewrite"),
-        ("prefill:another slot *", "write --known prefill:held-elsewhere --known prefill:other-slot"),
+        ("prefill:the template rewrote earlier turns", "is no code"),
+        ("prefill:another slot *", "is no code"),
         ("state:stale-restor", "stale-restore"),
         ("errors:the server answered with", "is no code"),
     ],

@@ -1,4 +1,4 @@
-"""A search that learns, with real line counts from a small program in front of the real server."""
+"""A coverage-guided search, with real line counts from a small program in front of the real server."""
 
 import itertools
 import json
@@ -57,39 +57,39 @@ def features_of(candidate):
     return frozenset(each.name for each in asked_by(candidate.scenario))
 
 
-def taught(folder, count=40, seed=1):
+def searched(folder, count=40, seed=1):
     """Each feature stands for a line."""
-    pupil, played = guide(folder, seed=seed), []
-    for candidate in itertools.islice(pupil.candidates(generator.outlines(seed)), count):
-        pupil.update(candidate, features_of(candidate))
-        played.append(candidate)
-    return played
+    searcher, tried = guide(folder, seed=seed), []
+    for candidate in itertools.islice(searcher.candidates(generator.outlines(seed)), count):
+        searcher.update(candidate, features_of(candidate))
+        tried.append(candidate)
+    return tried
 
 
 @pytest.mark.quick
 def test_only_what_reaches_new_lines_is_kept_and_built_on(tmp_path):
-    played, entries = taught(tmp_path, 60), Corpus(tmp_path, "").entries()
+    tried, entries = searched(tmp_path, 60), Corpus(tmp_path, "").entries()
     assert 3 < len(entries) < 20
-    assert sorted(line for each in entries for line in each.lines) == sorted(set().union(*map(features_of, played)))
-    mutants = [each.outline for each in played if each.origin == "mutant"]
+    assert sorted(line for each in entries for line in each.lines) == sorted(set().union(*map(features_of, tried)))
+    mutants = [each.outline for each in tried if each.origin == "mutant"]
     kept_steps = {seed for each in entries for seed in each.outline.steps}
-    assert [each.origin for each in played[:4]] == ["fresh"] * 4
+    assert [each.origin for each in tried[:4]] == ["fresh"] * 4
     assert len(mutants) > 10  # once fresh ones find little
     assert all(kept_steps & set(each.steps) for each in mutants)
-    assert len({each.scenario.model_dump_json() for each in played}) == len(played)
+    assert len({each.scenario.model_dump_json() for each in tried}) == len(tried)
 
 
 @pytest.mark.quick
-def test_a_later_run_plays_the_corpus_again(tmp_path):
-    taught(tmp_path)
+def test_a_later_run_replays_the_corpus(tmp_path):
+    searched(tmp_path)
     kept = [each.outline for each in Corpus(tmp_path, "").entries()]
-    later = [each.outline for each in taught(tmp_path, 100, seed=2)]
+    later = [each.outline for each in searched(tmp_path, 100, seed=2)]
     assert all(each in later for each in kept)
 
 
 @pytest.mark.quick
 def test_a_corpus_stays_within_the_settings_of_the_run(tmp_path):
-    taught(tmp_path)
+    searched(tmp_path)
     narrow = guide(tmp_path, generator.Space(frozenset(), ["mla"]))
     drawn = list(itertools.islice(narrow.candidates(generator.outlines(1)), 30))
     assert {(each.scenario.model, features_of(each)) for each in drawn} == {("mla", frozenset())}
@@ -99,7 +99,7 @@ def test_a_corpus_stays_within_the_settings_of_the_run(tmp_path):
 
 @pytest.mark.quick
 def test_damaged_and_foreign_files_are_left_alone(tmp_path, capsys):
-    taught(tmp_path)
+    searched(tmp_path)
     whole = Corpus(tmp_path, "").entries()
     text = whole[0].model_dump_json()
     endless = json.loads(text) | {"outline": whole[0].outline.model_dump() | {"steps": [1] * 100_000}}
@@ -109,23 +109,23 @@ def test_damaged_and_foreign_files_are_left_alone(tmp_path, capsys):
     before = {each: each.read_bytes() for each in tmp_path.iterdir() if each.is_file()}
     assert Corpus(tmp_path, "").entries() == whole
     assert "Leaving out 7 files" in capsys.readouterr().err
-    taught(tmp_path, seed=2)
+    searched(tmp_path, seed=2)
     assert {each: each.read_bytes() for each in before} == before
 
 
 @pytest.mark.quick
 def test_runs_can_share_a_folder(tmp_path, capsys):
     with ThreadPoolExecutor(4) as pool:
-        played = list(pool.map(lambda seed: taught(tmp_path, seed=seed), [1, 1, 2, 3]))
+        tried = list(pool.map(lambda seed: searched(tmp_path, seed=seed), [1, 1, 2, 3]))
     kept = {line for each in Corpus(tmp_path, "").entries() for line in each.lines}
-    assert kept == {name for run in played for each in run for name in features_of(each)}
+    assert kept == {name for run in tried for each in run for name in features_of(each)}
     assert capsys.readouterr().err == ""
 
 
 @pytest.mark.quick
 def test_clean_removes_the_caches_corpus_and_no_other(own_cache):
-    taught(None, 3)
-    taught(own_cache / "corpus/mine", 3)
+    searched(None, 3)
+    searched(own_cache / "corpus/mine", 3)
     assert clean.cache_size() > 0
     # This process holds the cache, so the entries are listed and removed as `clean` would.
     for entry in clean.cache.entries(own_cache):

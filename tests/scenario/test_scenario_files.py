@@ -140,8 +140,8 @@ def test_filler_never_changes():
 
 
 def test_a_seed_means_the_same_whatever_is_imported():
-    code = "from turncheck.scenario import files; from turncheck.scenario import generator as s; "
-    code += "print([files.dump(e.scenario) for e in s.sample(5, 4, s.Space())])"
+    code = "from turncheck.scenario import files, generator; "
+    code += "print([files.dump(e.scenario) for e in generator.sample(5, 4, generator.Space())])"
     alone = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     here = [files.dump(each.scenario) for each in generator.sample(5, 4, Space())]
     assert alone.strip() == str(here)

@@ -39,7 +39,7 @@ class Check:
     judges_work: ClassVar[bool] = False  # its findings are about the tokens prefilled
     shows_corruption: ClassVar[bool] = False  # its failure means that the server reused what it should not have
     explains_no_answer: ClassVar[bool] = False
-    unexplained: ClassVar[frozenset[Code]] = frozenset()  # codes of `compare` that blame neither side
+    unexplained: ClassVar[frozenset[Code]] = frozenset()  # codes of `compare` that show neither side to be wrong
     also_waived_by: ClassVar[tuple[str, ...]] = ()  # checks in which the same event shows
 
     def judge(self, evidence: Evidence) -> Judgement | None:

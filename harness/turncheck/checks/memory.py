@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
@@ -25,11 +26,13 @@ class Memory(Check):
         for event in turn.logged("created"):
             if event.held and event.limit is not None and event.held > event.limit:
                 message = f"holds {event.held} checkpoints, though its limit is {event.limit:g}"
-                return fail(Code.TOO_MANY_CHECKPOINTS, message, [event.line])
+                bound = Assertion("most_checkpoints", "<=", event.limit)
+                return fail(Code.TOO_MANY_CHECKPOINTS, message, [event.line], assertions=[bound])
         for event in turn.logged("saved"):
             if event.mebibytes and event.limit and event.mebibytes > event.limit + ROUNDING:
                 message = f"the RAM cache holds {event.mebibytes:g} MiB, though its limit is {event.limit:g}"
-                return fail(Code.RAM_CACHE_OVERFULL, message, [event.line], event.mebibytes)
+                bound = Assertion("most_in_ram_cache", "<=", event.limit + ROUNDING)
+                return fail(Code.RAM_CACHE_OVERFULL, message, [event.line], event.mebibytes, assertions=[bound])
         if turn is turns[-1] and len(turns) >= LONG_SESSION and any(each.resident for each in turns):
             return _growth(turns)
         if any(each.from_ram for each in turn.logged("swapped")) and not turn.logged("saved"):

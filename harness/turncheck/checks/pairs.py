@@ -1,4 +1,4 @@
-"""One turn on both sides, with what each side's own checks said of it."""
+"""One turn on both sides, with the results of each side's own checks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,6 +43,10 @@ class JudgedTurn:
     @property
     def corruptions(self) -> list[Result]:
         return [each for each in self.findings if self.checks[each.check].shows_corruption]
+
+    @property
+    def is_seen_to_be_wrong(self) -> bool:
+        return any(self.checks[each.check].judges_correctness for each in self.findings)
 
     @property
     def reason_for_no_answer(self) -> Result | None:
@@ -108,23 +112,23 @@ class PairEvidence:
         """Without its log, a server that shifts its cache on purpose looks like one that reuses too much."""
         adapters = self.before.turn.request.body.get("lora")
         had_others = any(each.before.turn.request.body.get("lora") != adapters for each in self.so_far)
-        if had_others and self.before.status("state") == "fail":  # no shift excuses reusing another adapter's tokens
+        if had_others and self.before.is_seen_to_be_wrong:  # no shift excuses reusing another adapter's tokens
             return False
-        return self.before.code("counters") == Code.IMPOSSIBLE_REUSE
+        return any(each.code == Code.IMPOSSIBLE_REUSE for each in self.before.findings)
 
     @property
     def depends_on_timing(self) -> bool:
         """What a disconnect or simultaneous requests leave in a cache differs between two runs of one build."""
         return any(
-            each.after.turn.request.disconnect or each.after.turn.overlapped or each.slept_by_chance
+            each.after.turn.request.disconnect or each.after.turn.overlapped or each.emptied_by_chance
             for each in self.so_far
         )
 
     @property
-    def slept_by_chance(self) -> bool:
-        """A busy machine can leave one side idle for long enough to sleep, where the scenario does not wait."""
-        slept = [side.turn.lost_every_cache for side in (self.before, self.after)]
-        return slept[0] != slept[1] and not self.after.turn.request.wait
+    def emptied_by_chance(self) -> bool:
+        """On a busy machine, one side may idle until it drops its caches, where the scenario does not wait."""
+        emptied = [side.turn.lost_every_cache for side in (self.before, self.after)]
+        return emptied[0] != emptied[1] and not self.after.turn.request.wait
 
     @property
     def same_prompt(self) -> bool | None:

@@ -56,8 +56,8 @@ class Bisected:
 
 
 def bisect(source: str, good: str, bad: str, scenarios: Sequence[str], settings: Settings) -> Bisected:
-    played = files.find(scenarios)
-    if not played:
+    loaded = files.find(scenarios)
+    if not loaded:
         raise BadInput("name the scenario that fails")
     sides.recipe_for(registry.create(settings.runtime, settings))
     url = source.removeprefix("git+")
@@ -81,7 +81,7 @@ def bisect(source: str, good: str, bad: str, scenarios: Sequence[str], settings:
             __version__,
             good,
             bad,
-            [files.dump(each.scenario) for each in played],
+            [files.dump(each.scenario) for each in loaded],
             repr(replace(settings, out=None)),
         ]
         notes = paths.cache_folder("bisect") / f"{digests.of_data(identity, judge.fingerprint)[:24]}.json"

@@ -13,8 +13,7 @@ from turncheck.errors import BadInput
 from turncheck.fuzzer import known
 from turncheck.fuzzer.corpus import Corpus
 from turncheck.fuzzer.guidance import Candidate, Guide
-from turncheck.fuzzer.search import Limits as Limits
-from turncheck.fuzzer.search import Search
+from turncheck.fuzzer.search import Limits, Search
 from turncheck.runtimes.base import Runtime
 from turncheck.scenario import generator
 from turncheck.scenario.generator import Outline
@@ -24,6 +23,8 @@ from turncheck.store.folder import RunFolder
 from turncheck.store.outcome import Outcome
 from turncheck.system import progress
 from turncheck.system.printable import counted
+
+__all__ = ["Limits", "fuzz"]
 
 
 def fuzz(

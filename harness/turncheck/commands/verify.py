@@ -27,7 +27,7 @@ MAX_HUNKS = 40
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """What to compare. With nothing given, the founding cases."""
+    """What to compare. With nothing given, the default cases."""
 
     cases: Sequence[str] = ()
     all_cases: bool = False
@@ -118,7 +118,7 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     if targets or change.patches or change.pr is not None:
         return [None]
     runtime = registry.create(settings.runtime, settings).name
-    offered = cases.all_shipped() if change.all_cases else cases.founding()
+    offered = cases.all_shipped() if change.all_cases else cases.defaults()
     shipped = [each for each in offered if settings.runtime in (None, each.file.runtime)]
     if not change.source:
         return shipped

@@ -17,7 +17,7 @@ from turncheck.system.strict import Strict
 
 FILE = "case.yaml"
 # What `turncheck verify` judges when it is given nothing. Every other case adds builds to a new user's first run.
-FOUNDING = ("hybrid-checkpoint", "hybrid-checkpoint-as-reported", "restore-failure", "restore-failure-as-reported")
+DEFAULTS = ("hybrid-checkpoint", "hybrid-checkpoint-as-reported", "restore-failure", "restore-failure-as-reported")
 
 
 class AlreadyFixed(Strict):
@@ -82,8 +82,8 @@ def all_shipped() -> list[Case]:
     ]
 
 
-def founding() -> list[Case]:
-    return [_load(shipped("patches") / name) for name in FOUNDING]
+def defaults() -> list[Case]:
+    return [_load(shipped("patches") / name) for name in DEFAULTS]
 
 
 def exists(name: str) -> bool:

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from turncheck.builds import builder, diffs, libraries, sanitizers, sources
-from turncheck.builds import patches as patching
+from turncheck.builds import builder, diffs, libraries, patches, sanitizers, sources
 from turncheck.builds.counters import Counted, Notes
 from turncheck.builds.recipe import Recipe, users_recipe
 from turncheck.builds.sources import Source
@@ -125,8 +124,8 @@ def _lacking_sanitizers(program: Target | Path, runtime: Runtime) -> list[str]:
     return [each for each in wanted if each not in found]
 
 
-def patched(source: Source, patches: Sequence[diffs.Patch], scratch: Path) -> SideSpec:
-    return SideSpec(replace(source, tree=patching.patched(source.tree, patches, scratch)), patches)
+def patched(source: Source, series: Sequence[diffs.Patch], scratch: Path) -> SideSpec:
+    return SideSpec(replace(source, tree=patches.patched(source.tree, series, scratch)), series)
 
 
 def runtime_of(spec: SideSpec, shared: Runtime, name: SideName) -> Runtime:

@@ -10,23 +10,6 @@ from turncheck.history import History
 from turncheck.system.loaders import suggestion
 
 _SANITIZER = "sanitizer"  # its findings are also known by their reports' names
-# Only for the error message: each of these phrases was once taken in place of its codes.
-_PHRASES = {
-    "after a slot restore": [Code.AFTER_SLOT_RESTORE],
-    "another slot or the RAM cache took the turn": [Code.HELD_ELSEWHERE, Code.OTHER_SLOT],
-    "no checkpoint was needed": [Code.PREFIX_UNUSED],
-    "the prompt was wholly cached": [Code.WHOLLY_CACHED],
-    "a checkpoint went unused": [Code.CHECKPOINT_UNUSED],
-    "a short prompt got no checkpoint": [Code.SHORT_PROMPT],
-    "the template rewrote earlier turns": [Code.TEMPLATE_REWRITE],
-    "the last prompt's checkpoint stood too early or was evicted": [Code.CHECKPOINT_TOO_EARLY],
-    "the last prompt got no checkpoint": [Code.NO_CHECKPOINT],
-    "a long prefill on top of a sliding window": [Code.WINDOW_BATCHES],
-    "among several conversations": [Code.AMONG_CHATS],
-    "with no restore": [Code.CORRUPT_CACHE],
-    "after a window's restore": [Code.STALE_WINDOW],
-    "after a restore": [Code.STALE_RESTORE],
-}
 
 
 def require_codes(patterns: Sequence[str]) -> None:
@@ -35,10 +18,7 @@ def require_codes(patterns: Sequence[str]) -> None:
         check, _, name = pattern.partition(":")
         if check == _SANITIZER or any(fnmatchcase(code, name) for code in Code):
             continue
-        if meant := [code for phrase, codes in _PHRASES.items() if fnmatchcase(phrase, name) for code in codes]:
-            hint = "; write " + " ".join(f"--known {check}:{code}" for code in meant)
-        else:
-            hint = suggestion(name, list(Code)) or "; a report shows each finding as CHECK/CODE"
+        hint = suggestion(name, list(Code)) or "; a report shows each finding as CHECK/CODE"
         raise BadInput(f"--known {pattern}: `{name}` is no code{hint}")
 
 

@@ -70,7 +70,7 @@ class Server(Prompter, ABC):
 
     @abstractmethod
     def observe(self, turn: Turn, earlier: Sequence[Turn]) -> None:
-        """Adds what can be learnt about a turn without disturbing the cache."""
+        """Adds what can be found out about a turn without disturbing the cache."""
 
     @abstractmethod
     def run_cold(self, history: History) -> None:
@@ -243,7 +243,7 @@ class Runtime(ABC):
         return ()
 
     @abstractmethod
-    def not_covered(self, played: Sequence[Scenario]) -> list[str]:
+    def not_covered(self, scenarios: Sequence[Scenario]) -> list[str]:
         """What these scenarios leave out, apart from the server's features."""
 
     def loads_from_source(self, path: str) -> bool:
@@ -256,8 +256,11 @@ class Runtime(ABC):
     def features_in(self, history: History) -> set[str]:
         return {each.name for each in self.features if each.ran(history)}
 
-    def gaps(self, played: Sequence[Scenario], features_that_ran: Collection[str]) -> list[str]:
-        return [*(each.name for each in self.features if each.name not in features_that_ran), *self.not_covered(played)]
+    def gaps(self, scenarios: Sequence[Scenario], features_that_ran: Collection[str]) -> list[str]:
+        return [
+            *(each.name for each in self.features if each.name not in features_that_ran),
+            *self.not_covered(scenarios),
+        ]
 
     @abstractmethod
     def workers(self) -> int:

@@ -5,10 +5,10 @@ It is apart from `registry`, because the runtimes themselves read scenarios.
 
 from turncheck.checks.base import Check
 from turncheck.runtimes.feature import Feature, FeaturesRan, ModelFamily, Written
-from turncheck.runtimes.llama_cpp import features as llama_cpp
+from turncheck.runtimes.llama_cpp import features
 
-FEATURES: tuple[Feature, ...] = (*llama_cpp.FEATURES,)
-FAMILIES: dict[str, ModelFamily] = {**llama_cpp.FAMILIES}
+FEATURES: tuple[Feature, ...] = features.FEATURES
+FAMILIES: dict[str, ModelFamily] = features.FAMILIES
 CHECKS: tuple[Check, ...] = (FeaturesRan(FEATURES), *(check for each in FEATURES for check in each.checks))
 
 

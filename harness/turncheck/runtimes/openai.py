@@ -63,7 +63,7 @@ class OpenAi(Runtime):
             raise BadInput("--runtime openai only attaches to a URL, and cannot change that server's settings")
         return {"model": self.settings.model or "the server's only one"}
 
-    def not_covered(self, played: Sequence[Scenario]) -> list[str]:
+    def not_covered(self, scenarios: Sequence[Scenario]) -> list[str]:
         return ["the server's log and tokenizer", "other models and settings", "images"]
 
     def workers(self) -> int:
@@ -82,10 +82,14 @@ class OpenAi(Runtime):
         # A wrong key or model name would otherwise be a finding against the server.
         probe = {"model": server.model, "messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1}
         server.gives_logprobs = server.exchange(0, Request(body=probe | _LOGPROBS)).answered
-        if not server.gives_logprobs and (said := server.exchange(0, Request(body=probe)).response) and said.error:
+        if (
+            not server.gives_logprobs
+            and (response := server.exchange(0, Request(body=probe)).response)
+            and response.error
+        ):
             raise BrokenEnvironment(
                 f"{target.value} does not answer a plain request; check --model, and the key in {KEY_VARIABLE}",
-                [said.error],
+                [response.error],
             )
         yield server
 

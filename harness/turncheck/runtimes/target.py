@@ -40,7 +40,7 @@ class Target:
                 f"{spec}: not found. A target is an executable, image:NAME, http://host:port, or a source to build"
             )
         if not os.access(found, os.X_OK):
-            raise BadInput(f"{spec}: not executable; `chmod +x` mends a build that came out of an archive")
+            raise BadInput(f"{spec}: not executable; `chmod +x` fixes a build that came out of an archive")
         return cls("executable", found)
 
 

@@ -274,7 +274,7 @@ _TOO_FAR = ("rewind", "this conversation has fewer requests to take back")
 
 
 def _mistake(step: Step, earlier: list[Step], together: list[Step], tools: set[str]) -> tuple[str, str] | None:
-    """The field to blame, and why. `earlier` are the steps of its conversation, `together` those just sent."""
+    """The field at fault, and why. `earlier` are the steps of its conversation, `together` those just sent."""
     if unknown := [call.name for call in step.call if call.name not in tools]:
         return "call", f"`{unknown[0]}` is not among the scenario's `tools`"
     if step.tool is not None and not (earlier and earlier[-1].call):

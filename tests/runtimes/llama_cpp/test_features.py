@@ -67,7 +67,7 @@ def faulty(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("fault", "played", "kind"),
+    ("fault", "scenario", "kind"),
     [
         ("adapter", "adapters", "counters/impossible-reuse"),
         ("batch", "adapters-queued", "state/among-chats"),
@@ -100,8 +100,8 @@ def faulty(tmp_path_factory):
         ("index", "ngram-map-k", "alive/crash"),
     ],
 )
-def test_a_fault_in_a_feature_is_a_regression(faulty, fault, played, kind):
-    (case,) = turncheck.verify(before=faulty("none"), after=faulty(fault), scenarios=[played]).cases
+def test_a_fault_in_a_feature_is_a_regression(faulty, fault, scenario, kind):
+    (case,) = turncheck.verify(before=faulty("none"), after=faulty(fault), scenarios=[scenario]).cases
     assert (case.verdict, kind in kinds(case.comparison.regressed)) == ("regressed", True)
 
 
@@ -217,7 +217,7 @@ def test_a_change_that_stops_the_server_from_starting_is_a_regression(tmp_path):
     number = lines.index(line) + 1
     after = lines[number]
     patch = (
-        f'--- a/{name}\n+++ b/{name}\n@@ -{number},2 +{number},3 @@\n {line}\n+    GGML_ABORT("planted");\n {after}\n'
+        f'--- a/{name}\n+++ b/{name}\n@@ -{number},2 +{number},3 @@\n {line}\n+    GGML_ABORT("seeded");\n {after}\n'
     )
     patches = [write(tmp_path, {"abort.patch": patch}) / "abort.patch"]
     (case,) = turncheck.verify(source=RECENT, patches=patches, engine="native", seeds=[1], fail_fast=True).cases
@@ -249,7 +249,7 @@ steps:
 
 @pytest.mark.quick
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ("steps: [{user: a, scales: [1]}]", "one for each of the server's 0 `adapters`"),
         ("server: {slots: 2}\nsteps: [{user: a, id_slot: 2}]", "numbered from 0 to 1"),
@@ -269,10 +269,10 @@ steps:
         ),
     ],
 )
-def test_a_mistake_in_a_features_key_is_named(tmp_path, text, said):
+def test_a_mistake_in_a_features_key_is_named(tmp_path, text, message):
     with pytest.raises(turncheck.BadInput) as refusal:
         turncheck.run("unused", scenario(tmp_path, text))
-    assert said in str(refusal.value)
+    assert message in str(refusal.value)
 
 
 @pytest.mark.quick

@@ -99,16 +99,16 @@ class LlamaCpp(Runtime):
     def families(self, attached: bool) -> tuple[Family, ...]:
         return () if attached or self.settings.model else tuple(families.FAMILIES)
 
-    def not_covered(self, played: Sequence[Scenario]) -> list[str]:
+    def not_covered(self, scenarios: Sequence[Scenario]) -> list[str]:
         if self._attached:
             return ["other models and settings than the attached server's"]
-        used = {each.model or "hybrid" for each in played}
+        used = {each.model or "hybrid" for each in scenarios}
         unused = [each for each in families.FAMILIES if each not in used]
         gaps = ["other models"] if self.settings.model else [f"{each} models" for each in unused if each in FAMILIES]
         if rare := [each for each in unused if each not in FAMILIES and not self.settings.model]:
             gaps.append(f"rarer kinds of cache ({', '.join(rare)})")
         gaps += [f"the server's own defaults, since it read {each}" for each in sorted(self._config_files)]
-        if left_out := [flag for each in played for flag in own_flags.ServerKeys.of(each.server).left_out]:
+        if left_out := [flag for each in scenarios for flag in own_flags.ServerKeys.of(each.server).left_out]:
             gaps.append(f"the scenarios' {', '.join(dict.fromkeys(left_out))}, which turncheck does not pass on")
         return [*gaps, "GPUs"]
 

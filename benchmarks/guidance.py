@@ -1,6 +1,6 @@
-"""Does a search that learns reach more lines of the cache code than a blind one, with as many requests?
+"""Does a coverage-guided search reach more lines of the cache code than an unguided one, with as many requests?
 
-python benchmarks/learning.py REQUESTS SEED... [--only=blind|learning]
+python benchmarks/guidance.py REQUESTS SEED... [--only=unguided|guided]
 
 Both use the same build, the four usual models and all features, with one worker and no cold runs.
 """
@@ -26,7 +26,7 @@ from turncheck.settings import Settings
 ROW_EVERY = 250  # requests
 
 
-def search(side, lines, candidates, learn, most, scratch):
+def search(side, lines, candidates, update, most, scratch):
     """Yields the requests so far, and the lines that they reached."""
     reached, requests, next_row = set(), 0, ROW_EVERY
     for candidate in candidates:
@@ -37,7 +37,7 @@ def search(side, lines, candidates, learn, most, scratch):
             except Unplayable:
                 continue
             ran = lines.that_ran(counters)
-        learn(candidate, ran)
+        update(candidate, ran)
         reached |= ran
         requests += sum(turn.response is not None for turn in history.turns)
         if requests >= min(next_row, most):
@@ -49,22 +49,19 @@ def search(side, lines, candidates, learn, most, scratch):
 
 def main(most, seeds, kinds):
     runtime = registry.create(None, Settings(engine="native", timeout=900))
-    subject = sides.read(SOURCE, runtime)
-    tree = subject.source.tree
+    spec = sides.read(SOURCE, runtime)
+    tree = spec.source.tree
     write = partial(generator.written, space=selection.space(runtime, False, FAMILIES, with_features=True))
     with tempfile.TemporaryDirectory() as scratch:
         runtime.prepare([False], Path(scratch))
         counted = cache_lines.counted_in(tree, runtime.cache_code)
-        ready = sides.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
-        side, lines = (
-            ready,
-            cache_lines.CacheLines(tree, runtime.cache_code, ready.notes, None),
-        )
+        side = sides.make_ready(replace(spec, counted=counted), runtime, Path(scratch), "target")
+        lines = cache_lines.CacheLines(tree, runtime.cache_code, side.notes, None)
         for seed in seeds:
             guide = Guide(lines, Corpus(Path(scratch, f"corpus-{seed}"), runtime.name), write, [seed])
             searches = {
-                "blind": ((Candidate(each, write(each)) for each in generator.outlines(seed)), lambda *_: None),
-                "learning": (guide.candidates(generator.outlines(seed)), guide.update),
+                "unguided": ((Candidate(each, write(each)) for each in generator.outlines(seed)), lambda *_: None),
+                "guided": (guide.candidates(generator.outlines(seed)), guide.update),
             }
             for kind in kinds:
                 for requests, reached in search(side, lines, *searches[kind], most, scratch):
@@ -74,4 +71,4 @@ def main(most, seeds, kinds):
 if __name__ == "__main__":
     only = [each.removeprefix("--only=") for each in sys.argv[1:] if each.startswith("--only=")]
     requests, *seeds = (int(each) for each in sys.argv[1:] if not each.startswith("--"))
-    main(requests, seeds, only or ["blind", "learning"])
+    main(requests, seeds, only or ["unguided", "guided"])
