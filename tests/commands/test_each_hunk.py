@@ -6,7 +6,7 @@ from support import addresses, commit, git, made_up_history, turncheck_json, wri
 from turncheck.builds import diffs, patches
 from turncheck.builds.tree import Tree
 from turncheck.checks.verdict import compare
-from turncheck.store.hunks import credit
+from turncheck.store.judgement import credit
 
 
 @pytest.mark.slow

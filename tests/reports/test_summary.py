@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from made_up_runs import FOLDER, case, findings, run
+from synthetic_runs import FOLDER, case, findings, run
 
 from turncheck.checks.verdict import Comparison
 from turncheck.reports import FILES, github, markdown

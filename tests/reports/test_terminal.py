@@ -2,8 +2,8 @@ import re
 import sys
 
 import pytest
-from made_up_runs import FOLDER, case, findings, run
 from support import FIXTURES, turncheck_cli
+from synthetic_runs import FOLDER, case, findings, run
 
 from turncheck.checks.assertions import ALIVE
 from turncheck.checks.codes import Code

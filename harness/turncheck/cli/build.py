@@ -24,9 +24,9 @@ def build(
       turncheck build ~/llama.cpp --patch fix.patch --engine native --export out
       turncheck build ~/my-fork --build-command "make server" --build-result bin/server
     """
-    from turncheck.commands import build as job
+    from turncheck.commands import build as command
 
-    built = job.build(source, patches or (), settings)
+    built = command.build(source, patches or (), settings)
     exported = str(built.export(export.resolve())) if export else None
     if json:
         facts = {"target": built.target, "path": str(built.executable), "sha256": built.sha256, "engine": built.engine}

@@ -36,9 +36,9 @@ def record(
     Examples:
       turncheck record http://127.0.0.1:8080 --redact --out my-agent.yaml
     """
-    from turncheck.commands import capture as job
+    from turncheck.commands import capture as command
 
-    _finish(job.record(url, port, out, redact=redact, allowance=allowance, show=_show))
+    _finish(command.record(url, port, out, redact=redact, allowance=allowance, show=_show))
 
 
 def import_(
@@ -60,9 +60,9 @@ def import_(
       turncheck import requests.jsonl --redact
       turncheck import turn-1.json turn-2.json --out two-turns.yaml
     """
-    from turncheck.commands import capture as job
+    from turncheck.commands import capture as command
 
-    capture = job.import_requests(files, out, redact=redact, allowance=DEFAULT_ALLOWANCE, api=api, server=server)
+    capture = command.import_requests(files, out, redact=redact, allowance=DEFAULT_ALLOWANCE, api=api, server=server)
     for request in () if json else capture.requests:
         _show(request)
     _finish(capture)

@@ -17,10 +17,10 @@ def clean(
       turncheck clean
       turncheck clean --runs --images
     """
-    from turncheck.commands import clean as job
+    from turncheck.commands import clean as command
     from turncheck.commands.doctor import size_in_words
 
-    freed, removed = job.clean(runs=runs, images=images)
+    freed, removed = command.clean(runs=runs, images=images)
     if json:
         output.print_json({"version": 1, "freed_bytes": freed, "removed_images": removed})
     else:

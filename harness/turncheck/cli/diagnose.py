@@ -25,12 +25,12 @@ def diagnose(
       turncheck diagnose server.log
       journalctl -u llama-server | turncheck diagnose - --out repro
     """
-    from turncheck.commands import diagnose as job
+    from turncheck.commands import diagnose as command
     from turncheck.reports import diagnosis, terminal
 
     gc.set_threshold(100_000)  # a large log makes millions of small objects, and no cycles
     settings = Settings(runtime=runtime, allowance=DEFAULT_ALLOWANCE if allowance is None else allowance, out=out)
-    found = job.diagnose(log, settings, server)
+    found = command.diagnose(log, settings, server)
     if json:
         sys.stdout.writelines(diagnosis.as_json(found))
     else:

@@ -10,11 +10,11 @@ def doctor(json: options.Json = False) -> None:
     Examples:
       turncheck doctor
     """
-    from turncheck.commands import doctor as job
+    from turncheck.commands import doctor as command
     from turncheck.commands.clean import cache_size
 
-    found = list(job.requirements())
-    ready = job.can_verify(found)
+    found = list(command.requirements())
+    ready = command.can_verify(found)
     if json:
         listed = {each.name: vars(each) | {"remedy": None if each.ok else each.remedy} for each in found}
         output.print_json({"version": 1, "can_verify": ready, "cache_bytes": cache_size(), "abilities": listed})

@@ -129,7 +129,7 @@ SERVING = {
         max=1e6,
     ),
 }
-PLAYING = {
+RUNNING = {
     "families": _scenarios(
         list[str],
         "NAME",

@@ -9,7 +9,7 @@ from turncheck.settings import Settings
 from turncheck.system.printable import counted
 
 _WITH_A_TARGET = {name: options.SERVING[name] for name in ("chat_template", "server_args")}
-_RUNNING = {name: options.PLAYING[name] for name in ("api", "allowance")}
+_RUNNING = {name: options.RUNNING[name] for name in ("api", "allowance")}
 
 
 @options.with_settings(_RUNNING, _WITH_A_TARGET, options.BUILDING)
@@ -46,9 +46,9 @@ def reproduce(
       turncheck reproduce my-run --scenario short-chat --out bug
       sh bug/reproduce.sh ./llama-server
     """
-    from turncheck.commands import reproduce as job
+    from turncheck.commands import reproduce as command
 
-    made = job.reproduce(what, out, settings, scenario, check, target, case)
+    made = command.reproduce(what, out, settings, scenario, check, target, case)
     if json:
         keys = ("check", "code", "scenario", "turn", "message")
         findings, others = (
@@ -68,7 +68,7 @@ def reproduce(
         )
     if made.others:
         lines.append(f"The run has {counted(len(made.others), 'other finding')}; choose with --scenario and --check.")
-    command = f"sh {shlex.quote(str(made.script))} PATH/TO/SERVER"
+    usage = f"sh {shlex.quote(str(made.script))} PATH/TO/SERVER"
     output.print_lines(
-        *lines, f"Wrote {made.folder}. This exits with 1 while the bug is there, and 0 once it is gone:", f"  {command}"
+        *lines, f"Wrote {made.folder}. This exits with 1 while the bug is there, and 0 once it is gone:", f"  {usage}"
     )

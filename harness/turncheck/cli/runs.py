@@ -17,11 +17,11 @@ _one_side = functools.partial(Option, rich_help_panel=Section.SIDES)
 _pull_request = functools.partial(Option, rich_help_panel=Section.PULL_REQUESTS)
 _searching = functools.partial(Option, rich_help_panel=Section.SCENARIOS)
 
-_SEARCHING = {name: flag for name, flag in options.PLAYING.items() if name not in ("generate", "shard")}
-_BISECTING = {name: options.PLAYING[name] for name in ("context", "api", "families", "state", "allowance", "out")}
+_SEARCHING = {name: flag for name, flag in options.RUNNING.items() if name not in ("generate", "shard")}
+_BISECTING = {name: options.RUNNING[name] for name in ("context", "api", "families", "state", "allowance", "out")}
 
 
-@options.with_settings(options.PLAYING, options.COMPARING, options.SERVING, options.BUILDING)
+@options.with_settings(options.RUNNING, options.COMPARING, options.SERVING, options.BUILDING)
 def verify(
     settings: Settings,
     cases: Annotated[
@@ -91,9 +91,9 @@ def verify(
       turncheck verify --pr 1234
       turncheck verify restore-failure --source ~/FastFlowLM --recipe my-recipe.yaml
     """
-    from turncheck.commands import verify as job
+    from turncheck.commands import verify as command
 
-    change = job.Change(
+    change = command.Change(
         cases=cases or (),
         all_cases=all_cases,
         source=source,
@@ -114,11 +114,11 @@ def verify(
         each_hunk=each_hunk,
         export=export,
     )
-    outcome = job.verify(change, settings, output.command_line())
+    outcome = command.verify(change, settings, output.command_line())
     output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 
 
-@options.with_settings(options.PLAYING, options.SERVING, options.BUILDING)
+@options.with_settings(options.RUNNING, options.SERVING, options.BUILDING)
 def run(
     settings: Settings,
     target: _Target,
@@ -141,11 +141,11 @@ def run(
       turncheck run pypi:llama-cpp-python==0.3.38 short-chat my-scenario.yaml
       turncheck run http://127.0.0.1:52625 --runtime flm --model qwen3.6-moe:35b-a3b --log flm.log
     """
-    from turncheck.commands import run as job
+    from turncheck.commands import run as command
     from turncheck.scenario import files
 
     chosen = files.find([*(scenarios or ()), *(more or ())])
-    outcome = job.run(target, chosen, settings, log, output.command_line())
+    outcome = command.run(target, chosen, settings, log, output.command_line())
     output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 
 
@@ -183,10 +183,12 @@ def fuzz(
       turncheck fuzz ~/llama.cpp --family sliding --requests 2000
       turncheck fuzz ~/llama.cpp --corpus corpus --sanitize address,undefined
     """
-    from turncheck.commands import fuzz as job
+    from turncheck.commands import fuzz as command
 
-    limits = job.Limits(budget=budget, requests=requests, known=known or (), first=first, learn=learn, corpus=corpus)
-    outcome = job.fuzz(target, settings, limits, log, output.command_line())
+    limits = command.Limits(
+        budget=budget, requests=requests, known=known or (), first=first, learn=learn, corpus=corpus
+    )
+    outcome = command.fuzz(target, settings, limits, log, output.command_line())
     output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 
 
@@ -207,10 +209,10 @@ def bisect(
       turncheck bisect --source ~/llama.cpp --good b8900 --bad master from-log.yaml
       turncheck bisect --source ~/llama.cpp --bad b8900 --good master short-chat
     """
-    from turncheck.commands import bisect as job
+    from turncheck.commands import bisect as command
     from turncheck.reports import json_document, text
 
-    found = job.bisect(source, good, bad, [*(scenarios or ()), *(more or ())], settings)
+    found = command.bisect(source, good, bad, [*(scenarios or ()), *(more or ())], settings)
     kind = "fixed" if found.seeks_fix else "bad"
     if json:
         output.print_json(
@@ -251,6 +253,6 @@ def report(
       turncheck report my-run --allowance 600
       turncheck report my-run --quote --out quoted
     """
-    from turncheck.commands import report as job
+    from turncheck.commands import report as command
 
-    output.finish(job.report(runs, out, allowance, accept or (), bool(quote)), for_github=github, verbose=verbose)
+    output.finish(command.report(runs, out, allowance, accept or (), bool(quote)), for_github=github, verbose=verbose)

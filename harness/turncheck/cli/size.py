@@ -52,11 +52,11 @@ def size(
       turncheck size --scenario flm-full-tag --target flm --runtime flm
       turncheck size --history 24000 --model qwen3.6-moe:35b-a3b --write ~/.config/flm/model_list.json
     """
-    from turncheck.commands import size as job
+    from turncheck.commands import size as command
 
     if write and not settings.model:
         raise BadInput("--write changes one model only; name it with --model TAG")
-    question = job.Question(
+    question = command.Question(
         system=system,
         tools=tools,
         history=history,
@@ -67,8 +67,8 @@ def size(
         tokenizer=tokenizer,
         target=target,
     )
-    answer = job.size(question, settings)
-    written = job.write_model_list(write, answer.sizing.recommended, model_list, settings) if write else None
+    answer = command.size(question, settings)
+    written = command.write_model_list(write, answer.sizing.recommended, model_list, settings) if write else None
     for warning in answer.sizing.warnings:
         progress.say(f"warning: {warning}")
     if json:

@@ -13,7 +13,7 @@ _FLAGS = {
     "timeout": Annotated[
         float | None, Option(metavar="SECONDS", min=0.1, max=1e6, help="When a request counts as a hang. [default: 60]")
     ],
-    "workers": options.PLAYING["workers"],
+    "workers": options.RUNNING["workers"],
     "out": options.Out,
 }
 
@@ -36,11 +36,11 @@ def templates(
       turncheck templates http://127.0.0.1:8080
       turncheck templates pypi:llama-cpp-python==0.3.38
     """
-    from turncheck.commands import templates as job
+    from turncheck.commands import templates as command
     from turncheck.reports import templates as report
     from turncheck.reports import terminal
 
-    survey = job.templates(target, files or [], settings, output.command_line())
+    survey = command.templates(target, files or [], settings, output.command_line())
     if json:
         output.print_json(report.document(survey))
     else:

@@ -27,8 +27,7 @@ from turncheck.runtimes.target import Target
 from turncheck.scenario import files
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import DEFAULT_BUDGET
-from turncheck.store.contents import SIDE_FILES
-from turncheck.store.folder import RunFolder, folder_name, save_history
+from turncheck.store.folder import SIDE_FILES, RunFolder, folder_name, save_history
 from turncheck.store.record import CaseRecord, ScenarioRecord
 from turncheck.system import progress
 

@@ -6,8 +6,7 @@ from typing import Any
 from turncheck.checks.findings import Result
 from turncheck.history import Turn
 from turncheck.reports import causes, text
-from turncheck.store.hunks import HunkOutcome
-from turncheck.store.outcome import CaseOutcome, Outcome
+from turncheck.store.outcome import CaseOutcome, HunkOutcome, Outcome
 from turncheck.store.record import SideName
 from turncheck.system import redaction
 

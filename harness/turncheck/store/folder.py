@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
@@ -17,7 +17,7 @@ from pydantic_core import to_json
 
 from turncheck.errors import BadInput
 from turncheck.history import History
-from turncheck.store import contents, migrations, secrets
+from turncheck.store import migrations, secrets
 from turncheck.store.record import CaseRecord, RunRecord, ScenarioRecord, SideName
 from turncheck.system import paths, redaction
 
@@ -25,6 +25,25 @@ RECORD = "run.json"
 EARLIER = "earlier"
 MAX_BYTES = 1 << 30
 Stored = TypeVar("Stored", bound=BaseModel)
+
+# The files that a run writes. People add their own, and those are never moved or removed.
+SIDE_FILES = ("history.json", "server.log", "cold.log", "control.log", "twin.log", "noise.log", "template.log")
+_SIDE = "(?:before|after|target)"
+_NUMBER = r"\d{2,}-"
+_IN_SIDE = f"(?:{'|'.join(map(re.escape, SIDE_FILES))})"
+_WRITTEN = re.compile(
+    "|".join(
+        [
+            r"run\.json|summary\.md|junit\.xml|report\.html|result\.json",
+            rf"{_NUMBER}[^/]*/(?:{_SIDE}-\d+\.patch|{_SIDE}-build\.log|null-npu\.log|example-\w+/{_IN_SIDE})",
+            rf"{_NUMBER}[^/]*/{_NUMBER}(?P<scenario>[^/]*)/(?:(?P=scenario)\.yaml|{_SIDE}/{_IN_SIDE})",
+        ]
+    )
+)
+_DATED = r"\d{8}-\d{6}-\w{8}"
+_COMMIT = "[0-9a-f]{12}"
+_INNER_RUN = re.compile(f"^(?:{_COMMIT}/)?(?:earlier/{_DATED}/)?")  # of `bisect`, and of a folder that was reused
+_BESIDE_RUNS = re.compile(rf"{re.escape(paths.MARKER)}|from-log\.yaml|target-build\.log|{_COMMIT}-build(?:-\d+)?\.log")
 
 
 def folder_name(number: int, name: str) -> str:
@@ -38,6 +57,25 @@ def new_in_cache() -> Path:
 
 def _dated_folder_in(parent: Path) -> Path:
     return Path(tempfile.mkdtemp(dir=parent, prefix=datetime.now().strftime("%Y%m%d-%H%M%S-")))
+
+
+def written_by_run(folder: Path) -> list[Path]:
+    return [folder / name for name in _names(folder) if _WRITTEN.fullmatch(name)]
+
+
+def written_in_cache(runs: Path) -> Iterator[Path]:
+    """The files of every command that was given no --out."""
+    for folder in runs.glob("*"):
+        if re.fullmatch(_DATED, folder.name) and not folder.is_symlink():
+            for name in _names(folder):
+                inner = _INNER_RUN.sub("", name)
+                if _WRITTEN.fullmatch(inner) or _BESIDE_RUNS.fullmatch(inner):
+                    yield folder / name
+
+
+def _names(root: Path) -> list[str]:
+    found = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
+    return [each.relative_to(root).as_posix() for each in found if not each.is_symlink()]
 
 
 class RunFolder:
@@ -81,7 +119,7 @@ class RunFolder:
         (self.path / EARLIER).mkdir(exist_ok=True)
         place = _dated_folder_in(self.path / EARLIER)
         # The record goes last, so that an interrupted move is taken up again.
-        for file in sorted(contents.written_by_run(self.path), key=lambda each: each.name == RECORD):
+        for file in sorted(written_by_run(self.path), key=lambda each: each.name == RECORD):
             name = file.relative_to(self.path)
             if file.parent == self.path or name.parts[0] in cases:
                 (place / name).parent.mkdir(parents=True, exist_ok=True)

@@ -6,8 +6,7 @@ from turncheck.checks import floor
 from turncheck.checks.registry import judge
 from turncheck.checks.verdict import Comparison, compare
 from turncheck.store.folder import RunFolder
-from turncheck.store.hunks import HunkOutcome, credit
-from turncheck.store.outcome import CaseOutcome, Outcome, Remark, ScenarioOutcome
+from turncheck.store.outcome import CaseOutcome, HunkOutcome, Outcome, Remark, ScenarioOutcome
 from turncheck.store.record import CaseRecord, RunRecord, SideName
 from turncheck.system import progress
 from turncheck.system.printable import counted, shape, without_paths
@@ -34,6 +33,19 @@ def _hunks(case: CaseOutcome, judged: list[CaseOutcome]) -> list[HunkOutcome]:
     without = {hunk.without: comparison for hunk, comparison in parts}
     whole = case.comparison or Comparison()
     return [credit(hunk.alone, whole, comparison, without.get(hunk.alone)) for hunk, comparison in parts if hunk.alone]
+
+
+def credit(label: str, whole: Comparison, alone: Comparison | None, without: Comparison | None) -> HunkOutcome:
+    hunk = HunkOutcome(label, alone, without)
+    if alone:
+        hunk.fixes, hunk.breaks = alone.fixed, alone.regressed
+    if without:
+        # Only what was seen to go the other way counts: an unknown result credits nobody.
+        own = {each.key for each in (*hunk.fixes, *hunk.breaks)}
+        failing, passing = ({each.key for each in seen} - own for seen in (without.still_failing, without.passed))
+        hunk.needed_to_fix = [each for each in whole.fixed if each.key in failing]
+        hunk.needed_to_break = [each for each in whole.regressed if each.key in passing]
+    return hunk
 
 
 def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_only: bool) -> CaseOutcome:

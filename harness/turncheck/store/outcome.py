@@ -12,7 +12,6 @@ from turncheck.checks.verdict import Comparison, Verdict
 from turncheck.history import History
 from turncheck.runtimes.registry import RUNTIMES
 from turncheck.store import commands
-from turncheck.store.hunks import HunkOutcome
 from turncheck.store.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
 
 
@@ -28,6 +27,29 @@ class ScenarioOutcome:
     record: ScenarioRecord
     file: Path
     histories: dict[SideName, History]
+
+
+@dataclass
+class HunkOutcome:
+    """What one hunk of a change fixes and breaks, from runs with it alone and with all but it."""
+
+    label: str
+    alone: Comparison | None = None
+    without: Comparison | None = None
+    fixes: list[Result] = field(default_factory=list)
+    breaks: list[Result] = field(default_factory=list)
+    needed_to_fix: list[Result] = field(default_factory=list)  # together with other hunks
+    needed_to_break: list[Result] = field(default_factory=list)
+
+    @property
+    def doubts(self) -> list[str]:
+        found = []
+        for how, comparison in (("alone", self.alone), ("without it", self.without)):
+            found += [f"{how}: {doubt}" for doubt in comparison.doubts[:1]] if comparison else []
+            found += (
+                [f"{how}: some results were known before, and are not now"] if comparison and comparison.lost else []
+            )
+        return found
 
 
 @dataclass

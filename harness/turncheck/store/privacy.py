@@ -18,10 +18,8 @@ from turncheck.checks.codes import ADVICE
 from turncheck.checks.findings import Result
 from turncheck.checks.verdict import Comparison
 from turncheck.errors import BadInput
-from turncheck.store import contents
-from turncheck.store.folder import RECORD, RunFolder
-from turncheck.store.hunks import HunkOutcome
-from turncheck.store.outcome import CaseOutcome, Outcome, Remark
+from turncheck.store.folder import RECORD, RunFolder, written_by_run
+from turncheck.store.outcome import CaseOutcome, HunkOutcome, Outcome, Remark
 from turncheck.store.record import CaseRecord, Failure, ScenarioRecord
 from turncheck.system.paths import shipped
 from turncheck.system.printable import counted
@@ -71,7 +69,7 @@ def copy_for_posting(outcome: Outcome, target: Path, posted_files: Collection[st
             if is_private(scenario) or _has_outside_log(case):
                 scenario.withheld = True
                 left_out.append(source.case(case) if _has_outside_log(case) else source.scenario(case, scenario))
-    for file in contents.written_by_run(source.path):
+    for file in written_by_run(source.path):
         is_local_report = file.parent == source.path and not is_whole and file.name not in posted_files
         if file.name != RECORD and not is_local_report and not any(map(file.is_relative_to, left_out)):
             copy = target / file.relative_to(source.path)

@@ -29,7 +29,7 @@ def case(name="fix", scenario="chat", comparison=None, unreached=0, **record):
     histories = {"before": made_up_history(500, 1000, name=scenario), "after": made_up_history(500, 500, name=scenario)}
     for each in histories.values():
         each.conditions.command = ["llama-server"]
-    played = ScenarioRecord(name=scenario, folder="01-chat", shipped=True)
+    record_of_chat = ScenarioRecord(name=scenario, folder="01-chat", shipped=True)
     files = [FileCoverage(file=f"src/file-{number}.cpp", unreached=[1, 3, 5]) for number in range(unreached)]
     usual = {
         "runtime": "llama.cpp",
@@ -41,7 +41,7 @@ def case(name="fix", scenario="chat", comparison=None, unreached=0, **record):
     return CaseOutcome(
         CaseRecord(name=name, folder="01-fix", **usual | record),
         allowance=128,
-        scenarios=[ScenarioOutcome(played, FOLDER / "01-fix/01-chat/chat.yaml", histories)],
+        scenarios=[ScenarioOutcome(record_of_chat, FOLDER / "01-fix/01-chat/chat.yaml", histories)],
         comparison=comparison,
         doubts=comparison.doubts,
     )
