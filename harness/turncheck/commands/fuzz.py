@@ -7,7 +7,8 @@ from pathlib import Path
 
 from turncheck.builds import sources
 from turncheck.builds.coverage.cache_lines import CacheLines
-from turncheck.engine import runs, selection, sides
+from turncheck.commands import runs
+from turncheck.engine import selection, sides
 from turncheck.engine.sides import Side
 from turncheck.errors import BadInput
 from turncheck.fuzzer import known

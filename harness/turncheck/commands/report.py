@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from turncheck.engine.runs import check_waivers, conclude
+from turncheck.commands.runs import check_waivers, conclude
 from turncheck.errors import BadInput
 from turncheck.store import merge
 from turncheck.store.folder import RECORD, RunFolder

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from turncheck.commands.runs import OneSideRun
 from turncheck.engine import selection
 from turncheck.engine.runner import Runner
-from turncheck.engine.runs import OneSideRun
 from turncheck.scenario.files import NamedScenario
 from turncheck.settings import Settings
 from turncheck.store.outcome import Outcome

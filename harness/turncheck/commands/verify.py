@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from turncheck.builds import builder, diffs, sources
 from turncheck.builds.patches import with_only
-from turncheck.engine import cases, runs, selection, sides
+from turncheck.commands import runs
+from turncheck.engine import cases, selection, sides
 from turncheck.engine.cases import Case
 from turncheck.engine.comparison import Plan, carry_out
 from turncheck.engine.runner import EarlyStop, Runner
