@@ -50,6 +50,9 @@ def keep(counted: Counted, folder: Path, seen_as: str, entry: Path) -> None:
     """`seen_as` is the compiler's name for `folder`. Keeps nothing if the compiler cannot count."""
     if not (folder / _GCOV).is_file():
         return
+    for name in (_GCOV, _DEPENDENCIES):
+        if not _is_written_in(folder, folder / name):
+            raise BrokenEnvironment(f"the build left no {name} inside its own folder")
     graphs = entry / _KEPT / "graphs"
     graphs.mkdir(parents=True)
     compiled, wanted = set[str](), {*counted.files, *counted.units}
@@ -59,7 +62,7 @@ def keep(counted: Counted, folder: Path, seen_as: str, entry: Path) -> None:
         if not (target.suffix == ".o" and inputs & wanted and any(name.endswith(UNITS) for name in inputs)):
             continue
         graph = folder / "build" / target.with_suffix(".gcno")
-        if not graph.is_file() or not graph.resolve().is_relative_to(folder.resolve()):
+        if not _is_written_in(folder, graph):
             # Its lines would pass for ones that were not compiled.
             raise BrokenEnvironment(f"{min(inputs & wanted)} was compiled into {target.name} without line counters")
         copy = graphs / seen_as.lstrip("/") / "build" / target.with_suffix(".gcno")
@@ -69,6 +72,11 @@ def keep(counted: Counted, folder: Path, seen_as: str, entry: Path) -> None:
     notes = Notes(gcov=gcov, source_root=f"{seen_as}/src", compiled=frozenset(compiled))
     (entry / _KEPT / "notes.json").write_text(notes.model_dump_json(), encoding="utf-8")
     (entry / _DIGEST).write_text(Tree.read(entry / _KEPT, everything=True).digest)
+
+
+def _is_written_in(folder: Path, file: Path) -> bool:
+    """A build in a container may leave a link that leads to any file of the user's."""
+    return file.is_file() and file.resolve().is_relative_to(folder.resolve())
 
 
 def is_intact(entry: Path) -> bool:

@@ -6,10 +6,11 @@ import subprocess
 import pytest
 from support import write
 
-from turncheck.builds import sources
+from turncheck.builds import counters, sources
 from turncheck.builds.coverage import c_text, changes, instrumentation
 from turncheck.builds.coverage.meter import Meter
 from turncheck.engine import sides
+from turncheck.errors import BrokenEnvironment
 from turncheck.runtimes import registry
 from turncheck.runtimes.launch import Launch
 from turncheck.settings import Settings
@@ -130,12 +131,12 @@ def test_each_kind_of_changed_line(tmp_path, own_cache, engine):
     image = ready.target.value if engine == "container" else None
     meter = Meter(after.tree, changed, runtime.cache_code, counted, ready.notes, image)
 
-    with ready.counting() as (counting, counters):
-        assert meter.read(counters).coverage.ran == 0
+    with ready.counting() as (counting, folder):
+        assert meter.read(folder).coverage.ran == 0
         launch = Launch(counting.target, "llama-server")
         with launch.start(launch.entry_point(), tmp_path / "log", os.environ, containers.Access()) as running:
             assert process.wait_for(running) == 0
-        coverage = meter.read(counters).coverage
+        coverage = meter.read(folder).coverage
     assert {(each.file, line) for each in coverage.files for line in each.ran} == expected("ran")
     assert set(coverage.unreached) == expected("unreached")
     assert coverage.not_compiled == len(expected("not_compiled"))
@@ -178,3 +179,13 @@ def test_blocks_of_classes_functions_and_initialisers_are_told_apart():
     code = c_text.CText("struct a : b<c> {\nint d[2] = {\n1, 2};\nauto e() const -> int {\nif (f) {\ng({\n1});\n}}};")
     kinds = [block and (block.kind, block.first) for block in map(code.block_after, range(1, 9))]
     assert kinds == [*[("scope", 1)] * 3, ("code", 4), *[("code", 5)] * 3, None]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("linked", ["build/gcov.txt", "dependencies.txt"])
+def test_a_link_that_a_build_left_brings_none_of_the_users_files_into_the_cache(tmp_path, linked):
+    write(tmp_path, {"private": "mine", "work/build/gcov.txt": "gcov", "work/dependencies.txt": ""})
+    (tmp_path / "work" / linked).unlink()
+    (tmp_path / "work" / linked).symlink_to(tmp_path / "private")
+    with pytest.raises(BrokenEnvironment, match=f"no {linked} inside its own folder"):
+        counters.keep(counters.Counted((), ()), tmp_path / "work", "/work", tmp_path / "entry")
