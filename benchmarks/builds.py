@@ -91,7 +91,7 @@ def first_finding(_):
 
 
 def seconds_to_first_regression(patch):
-    """From the line that says that the playing begins. Infinite if no regression is shown."""
+    """From the line that says that the scenarios begin. Infinite if no regression is shown."""
     source = PINNED if patch.parent.name == "faults" else f"pypi:llama-cpp-python=={patch.parent.name}"
     command = [*TURNCHECK, "verify", "--source", source, "--patch", patch, "--engine=native", "--seed=1", "--fail-fast"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:

@@ -41,7 +41,7 @@ def main(unreached=None):
         ready = sides.make_ready(replace(subject, counted=counted), runtime, Path(scratch), "target")
         with ready.counting() as (side, counters):
 
-            def play(index):
+            def run_one(index):
                 named = scenarios[index]
                 try:
                     with runtime.serve(side.target, named.scenario, Path(tempfile.mkdtemp(dir=scratch))) as server:
@@ -49,7 +49,7 @@ def main(unreached=None):
                 except Unplayable:
                     pass
 
-            for_each(play, len(scenarios), runtime.workers())
+            for_each(run_one, len(scenarios), runtime.workers())
             counts = line_counts(ready.notes, counters, None)
 
     lines = [(name, line, count) for name in CACHE_FILES for line, count in sorted(counts[name].items())]

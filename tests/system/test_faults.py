@@ -181,28 +181,28 @@ def slow_to_build(server, tmp_path):
 
 
 @pytest.mark.parametrize(("build_ends", "code", "verdict"), [("true", 0, "unaffected"), ("false", 3, "inconclusive")])
-def test_the_first_side_plays_while_the_second_builds(tmp_path, prebuilt, own_cache, build_ends, code, verdict):
+def test_the_first_side_runs_while_the_second_builds(tmp_path, unpatched, own_cache, build_ends, code, verdict):
     scenarios = ["--scenario=identical-resend", "--scenario=tool-call"]
-    with started("verify", *slow_to_build(prebuilt(9222), tmp_path), *scenarios) as process:
+    with started("verify", *slow_to_build(unpatched, tmp_path), *scenarios) as process:
         eventually(lambda: list(tmp_path.glob("out/01-*/01-*/before/history.json")))
         write(tmp_path, {"soon": build_ends}).joinpath("soon").rename(tmp_path / "go")
-        said = process.communicate(timeout=300)[0]
-    assert (process.returncode, f"two: {verdict}" in said) == (code, True), said
+        output = process.communicate(timeout=300)[0]
+    assert (process.returncode, f"two: {verdict}" in output) == (code, True), output
 
 
-def test_a_first_side_that_two_cases_share_gets_a_head_start_in_both(tmp_path, prebuilt, own_cache):
+def test_a_first_side_that_two_cases_share_gets_a_head_start_in_both(tmp_path, unpatched, own_cache):
     write(tmp_path, {"go": "sleep 1"})
     code, result = turncheck_json(
-        "verify", *slow_to_build(prebuilt(9222), tmp_path), "--scenario=identical-resend", "--each-hunk"
+        "verify", *slow_to_build(unpatched, tmp_path), "--scenario=identical-resend", "--each-hunk"
     )
     assert (code, result["cases"][0]["verdict"]) == (0, "unaffected")
     assert len(list(tmp_path.glob("out/*/*/before/history.json"))) == 2
 
 
 @pytest.mark.parametrize("sign", SIGNALS)
-def test_a_signal_while_one_side_plays_and_the_other_builds(tmp_path, prebuilt, own_cache, sign):
+def test_a_signal_while_one_side_runs_and_the_other_builds(tmp_path, unpatched, own_cache, sign):
     scenario = write(tmp_path, {"slow.yaml": SLOW}) / "slow.yaml"
-    with started("verify", *slow_to_build(prebuilt(9222), tmp_path), "--scenario", scenario) as process:
+    with started("verify", *slow_to_build(unpatched, tmp_path), "--scenario", scenario) as process:
         eventually(lambda: is_in_long_prefill(tmp_path / "out"))
         ended_by(process, sign)
     code, report = turncheck_json("report", tmp_path / "out")
@@ -248,42 +248,40 @@ def test_the_disk_fills_during_a_build(tmp_path, own_cache):
 
 
 @pytest.mark.parametrize("size", ["24k", "48k"])
-def test_the_disk_fills_during_a_run(tmp_path, prebuilt, size):
-    on_a_small_disk(tmp_path / "disk", size, "run", prebuilt(9222), "identical-resend", "--out", tmp_path / "disk/run")
+def test_the_disk_fills_during_a_run(tmp_path, unpatched, size):
+    on_a_small_disk(tmp_path / "disk", size, "run", unpatched, "identical-resend", "--out", tmp_path / "disk/run")
 
 
-def test_a_user_who_is_not_root_with_a_proxy_set_and_odd_paths(tmp_path, prebuilt, own_cache, monkeypatch):
+def test_a_user_who_is_not_root_with_a_proxy_set_and_odd_paths(tmp_path, unpatched, own_cache, monkeypatch):
     for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
         monkeypatch.setenv(name, "http://127.0.0.1:1")
     for name in ("NO_PROXY", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
     scenario = write(tmp_path, {"mes scénarios/un été.yaml": "version: 1\nsteps: [{user: {filler: 99}}, {user: Hi}]"})
     done = unshared(
-        "--map-user=1000", '"$@"', "run", prebuilt(9222), scenario / "mes scénarios", "--out", tmp_path / "où ça"
+        "--map-user=1000", '"$@"', "run", unpatched, scenario / "mes scénarios", "--out", tmp_path / "où ça"
     )
     assert (done.returncode, done.stdout.startswith("no findings")) == (0, True), done.stderr
 
 
 @pytest.mark.parametrize(("sign", "message"), [(signal.SIGSTOP, "hung"), (signal.SIGKILL, "was ended by SIGKILL")])
-def test_the_real_server_hangs_or_is_killed(tmp_path, prebuilt, sign, message):
+def test_the_real_server_hangs_or_is_killed(tmp_path, unpatched, sign, message):
     scenario = write(tmp_path, {"slow.yaml": SLOW}) / "slow.yaml"
-    with started("run", prebuilt(9222), scenario, "--timeout=8", "--out", tmp_path / "out") as process:
+    with started("run", unpatched, scenario, "--timeout=8", "--out", tmp_path / "out") as process:
         eventually(lambda: is_in_long_prefill(tmp_path / "out"))
         (server,) = [each for each in psutil.Process(process.pid).children() if each.name() == "llama-server"]
         server.send_signal(sign)
-        said = process.communicate(timeout=300)[0]
-    assert process.returncode == 1, said
-    assert re.search(f"FAIL alive/.*slow, turn 2\n  the server {message}", said), said
+        output = process.communicate(timeout=300)[0]
+    assert process.returncode == 1, output
+    assert re.search(f"FAIL alive/.*slow, turn 2\n  the server {message}", output), output
     assert is_gone(server)
     assert turncheck_json("report", tmp_path / "out")[0] == 1
 
 
-def test_the_real_server_floods_its_log(tmp_path, prebuilt, monkeypatch):
+def test_the_real_server_floods_its_log(tmp_path, unpatched, monkeypatch):
     monkeypatch.setattr(logs, "MAX_LOG_BYTES", 4 << 20)
     flood = "(until grep -q 'stop processing' server.log; do sleep 0.1; done; yes chatter | head -c 9000000) &"
-    write(
-        tmp_path, {"server": f'#!/bin/sh\n[ "$1" = --help ] || {flood}\nexec {prebuilt(9222)} "$@"', "slow.yaml": SLOW}
-    )
+    write(tmp_path, {"server": f'#!/bin/sh\n[ "$1" = --help ] || {flood}\nexec {unpatched} "$@"', "slow.yaml": SLOW})
     (tmp_path / "server").chmod(0o755)
     (finding,) = turncheck.run(tmp_path / "server", tmp_path / "slow.yaml", state=False).findings
     assert (finding.check, finding.message) == (
@@ -293,12 +291,12 @@ def test_the_real_server_floods_its_log(tmp_path, prebuilt, monkeypatch):
 
 
 @pytest.mark.parametrize("times", [1, 3])
-def test_a_port_is_taken(prebuilt, monkeypatch, times):
+def test_a_port_is_taken(unpatched, monkeypatch, times):
     with socket.socket() as other:
         other.bind(("127.0.0.1", 0))
         ports, free_port = [other.getsockname()[1]] * times, machine.free_port
         monkeypatch.setattr(machine, "free_port", lambda: ports.pop() if ports else free_port())
-        outcome = turncheck.run(prebuilt(9222), "identical-resend")
+        outcome = turncheck.run(unpatched, "identical-resend")
     assert outcome.exit_code == (0 if times == 1 else 3)
     assert all("its port was taken" in each for each in outcome.cases[0].doubts)
 
@@ -335,11 +333,11 @@ def test_the_engine_goes_away(docker, tmp_path):
             with started("run", unpatched, scenario, "--out", tmp_path / "out", env=env) as process:
                 eventually(lambda: is_in_long_prefill(tmp_path / "out"))
                 cut.set()
-                said = process.communicate(timeout=300)[0]
+                output = process.communicate(timeout=300)[0]
         finally:
             cut.set()
             relay.shutdown()
-    assert (process.returncode, "the container engine failed" in said, "FAIL" in said) == (3, True, False), said
+    assert (process.returncode, "the container engine failed" in output, "FAIL" in output) == (3, True, False), output
     assert left()
     assert (
         turncheck_cli(

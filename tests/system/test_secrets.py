@@ -210,8 +210,8 @@ build_result: server"""
     assert leaks(own_cache, done) == []
 
 
-def test_a_run_leaks_nothing_and_both_sides_get_the_same_requests(tmp_path, prebuilt):
-    server = f'#!/bin/sh\necho "error: $* $MY_API_KEY"\nexec {prebuilt(9222)} "$@"'
+def test_a_run_leaks_nothing_and_both_sides_get_the_same_requests(tmp_path, unpatched):
+    server = f'#!/bin/sh\necho "error: $* $MY_API_KEY"\nexec {unpatched} "$@"'
     scenario = f"version: 1\nsteps:\n- user: My key is {SECRET}.\n- user: And now?\n"
     write(tmp_path, {"server": server, "chat.yaml": scenario, "source/server": server})
     (tmp_path / "server").chmod(0o755)

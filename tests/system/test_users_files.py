@@ -200,8 +200,8 @@ def test_the_folder_of_a_run_that_is_still_going_is_refused(tmp_path):
     assert contents(going.path) == before
 
 
-def test_a_real_run_is_set_aside_whole(tmp_path, prebuilt):
-    flags = ["run", prebuilt(9222), "short-chat", "--out", tmp_path / "out"]
+def test_a_real_run_is_set_aside_whole(tmp_path, unpatched):
+    flags = ["run", unpatched, "short-chat", "--out", tmp_path / "out"]
     code = turncheck_cli(*flags).returncode
     run = contents(tmp_path / "out")
     note = write(next(tmp_path.glob("out/*/*/target")), {"notes": "mine"}) / "notes"

@@ -1,17 +1,19 @@
 """Applies a patch series exactly, whole or some of its hunks, or refuses it. The source's files are never written."""
 
 import bisect
+import re
 import subprocess
 import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from turncheck.builds import git, levels
-from turncheck.builds.diffs import Commit, FileChange, Hunk, Patch
+from turncheck.builds import git
+from turncheck.builds.diffs import Commit, FileChange, Hunk, Patch, shared_ending
 from turncheck.builds.tree import Tree
 from turncheck.errors import AlreadyApplied, BadInput
 
+_DEEPEST = 32
 _FROM_THE_ROOT = "make the patch with `git diff` in the source's root"
 
 _Gaps = list[tuple[int, int]]  # each hunk that is left out of a file: its line there, and its growth
@@ -44,17 +46,26 @@ def patched(tree: Tree, patches: Sequence[Patch], scratch: Path) -> Tree:
 
 
 @dataclass(frozen=True)
+class _Names:
+    """A diff's names at one level, which is how many leading folders they lose."""
+
+    level: int
+    needed: tuple[str, ...]  # must be in the source
+    named: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class _Workbench:
     """A folder with copies of just the files that a commit names."""
 
     tree: Tree
     commit: Commit
-    names: levels.Names
+    names: _Names
     folder: Path
 
     @classmethod
     def set_up(cls, tree: Tree, commit: Commit, level: int, scratch: Path) -> "_Workbench":
-        if not (names := levels.names_at(commit.changes, level)):
+        if not (names := _names_at(commit.changes, level)):
             raise _Refused(f"its file names do not agree with each other; {_FROM_THE_ROOT}")
         folder = Path(tempfile.mkdtemp(dir=scratch))
         Tree({name: tree.files[name] for name in names.named if name in tree.files}).copy_to(folder)
@@ -94,7 +105,7 @@ def _was_made_without_context(commit: Commit) -> bool:
 
 
 def _apply(tree: Tree, commit: Commit, scratch: Path) -> Tree:
-    plausible = levels.plausible(commit.whole, tree.files)
+    plausible = _plausible_levels(commit.whole, tree.files)
     if not plausible:
         raise _Refused(f"nothing shows which of the leading folders in its names are the source's; {_FROM_THE_ROOT}")
     bench, *others = (_Workbench.set_up(tree, commit, level, scratch) for level in plausible)
@@ -114,7 +125,7 @@ def _refuse_joined_diffs(commit: Commit, level: int) -> None:
     """git removes before it writes, so a file that one diff writes and the next removes would stay."""
     written: dict[str, FileChange] = {}
     for change in commit.changes:
-        old, new = levels.files_of(change, level) or ("", "")
+        old, new = _files_of(change, level) or ("", "")
         renames = old != new and not change.copies
         # Two renames are how one diff says that files changed places.
         if old in written and (change.deletes or (renames and not written[old].moved)):
@@ -135,7 +146,7 @@ def _first_misfit(bench: _Workbench) -> str:
         return "git cannot write its files"
     index, count = ends[place]
     change = changes[index]
-    old, new = levels.files_of(change, bench.names.level) or ("", "")
+    old, new = _files_of(change, bench.names.level) or ("", "")
     if (change.adds or old != new) and new in bench.tree.files:
         return f"this source already has {new}"
     if change.adds or not change.hunks:
@@ -152,7 +163,7 @@ def _first_misfit(bench: _Workbench) -> str:
 def _can_be_undone(tree: Tree, patch: Patch, scratch: Path) -> bool:
     try:
         for commit in reversed(patch.commits):
-            if not (plausible := levels.plausible(commit.whole, tree.files)):
+            if not (plausible := _plausible_levels(commit.whole, tree.files)):
                 return False
             bench = _Workbench.set_up(tree, commit, plausible[0], scratch)
             if bench.git_apply(commit.changes, "--reverse").returncode:
@@ -161,6 +172,107 @@ def _can_be_undone(tree: Tree, patch: Patch, scratch: Path) -> bool:
     except _Refused:
         return False
     return True
+
+
+def _files_of(change: FileChange, level: int) -> tuple[str, str] | None:
+    """The file that git reads and the one that it writes. None if the names have no meaning at that level."""
+    old, new = _stripped(change.old or "", level), _stripped(change.new or "", level)
+    if change.by_git:
+        # The lines that announce a rename have no a/ or b/, so git takes one folder less from them.
+        if change.moved and (old, new) != tuple(_stripped(name, max(0, level - 1)) for name in change.moved):
+            return None
+        return (old, new) if old and new else None
+    name = old if not new or (old and new.startswith(old)) else new  # `file`, sooner than `file.new`
+    return (name, name) if name else None
+
+
+def _names_at(changes: Sequence[FileChange], level: int) -> _Names | None:
+    needed: list[str] = []
+    named: dict[str, None] = {}
+    for change in changes:
+        if not (files := _files_of(change, level)):
+            return None
+        if change.needs_its_file and files[0] not in named:
+            needed.append(files[0])
+        named |= dict.fromkeys(files)
+    return _Names(level, tuple(needed), tuple(named))
+
+
+def _plausible_levels(changes: Sequence[FileChange], source: Collection[str]) -> list[int]:
+    """The levels that the diff may mean, the likeliest first. Empty if nothing shows it."""
+    shown = [level for change in changes if (level := _shown_level(change)) is not None]
+    stated = max(shown, default=None)
+    if stated is not None and not _prefixes_agree(changes, stated):
+        return []
+    if stated is not None and _is_certain(changes, stated):
+        return [stated]
+    candidates = [each for level in range(_DEEPEST) if (each := _names_at(changes, level))]
+    if not any(each.needed for each in candidates):
+        return _for_new_files(candidates, stated, source)
+    is_absolute = all(change.name.startswith(("/", "../")) for change in changes)
+    fitting = [
+        each.level
+        for each in candidates
+        if all(name in source for name in each.needed)
+        # A bare name that is left after further folders were dropped is likely a namesake.
+        and (is_absolute or each.level <= max(1, stated or 0) or any("/" in name for name in each.needed))
+    ]
+    if not fitting:
+        return [stated or 0]
+    if any(_old_name_is_another_file(change, fitting[0], source) for change in changes):
+        return []
+    return [stated] if stated and fitting[0] == stated else fitting
+
+
+def _stripped(name: str, level: int) -> str:
+    return re.sub("/+", "/", "/".join(name.split("/")[level:]))
+
+
+def _shown_level(change: FileChange) -> int | None:
+    """The folders in which the two names differ are no part of the file's own path."""
+    if change.moved:
+        return change.name.removesuffix(change.moved[1]).count("/")
+    if change.old is None or change.new is None:
+        return 1 if change.name.startswith(("a/", "b/")) else None
+    old, new = change.old.split("/")[:-1], change.new.split("/")[:-1]
+    return len(new) - shared_ending(old, new)
+
+
+def _prefixes(change: FileChange, level: int) -> set[str]:
+    return {"/".join(name.split("/")[:level]) for name in (change.old, change.new) if name}
+
+
+def _prefixes_agree(changes: Sequence[FileChange], level: int) -> bool:
+    """`git diff --no-index` names an added file by one side twice, but by a side that the other files have too."""
+
+    def sides(change: FileChange) -> set[str]:
+        return {prefix.rpartition("/")[2] for prefix in _prefixes(change, level)}
+
+    known = {side for change in changes if _shown_level(change) == level for side in sides(change)}
+    return all(sides(change) <= known for change in changes if _shown_level(change) is not None)
+
+
+def _is_certain(changes: Sequence[FileChange], level: int) -> bool:
+    """git writes names from the root, with no prefix or with one letter, such as a/ or w/."""
+    if level == 0:
+        return all(change.by_git and not change.name.startswith(("a/", "b/")) for change in changes)
+    return all(re.fullmatch(r"\w", prefix) for change in changes for prefix in _prefixes(change, level))
+
+
+def _for_new_files(candidates: list[_Names], stated: int | None, source: Collection[str]) -> list[int]:
+    """Only the folders that new files go into can show the level."""
+    folders = {str(folder) for name in source for folder in PurePosixPath(name).parents} - {"."}
+    fitting = [each.level for each in candidates if any(name.split("/")[0] in folders for name in each.named)]
+    if stated:
+        return [stated] if not fitting or stated in fitting else []
+    return fitting or ([candidates[0].level] if len(candidates) == 1 else [])
+
+
+def _old_name_is_another_file(change: FileChange, level: int, source: Collection[str]) -> bool:
+    """As after `diff -u src/a.c /tmp/a.c`, where git goes by the second name."""
+    if change.old is None or change.old.startswith(change.name):  # a backup, such as a.c.orig
+        return False
+    return change.old in source and change.old not in (_files_of(change, level) or ())
 
 
 def with_only(patch: Patch, wanted: Collection[Hunk]) -> Patch:

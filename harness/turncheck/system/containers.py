@@ -285,7 +285,7 @@ def created(
                     log_config=LogConfig(type="none"),
                     devices=[str(device) for device in access.devices],
                     group_add=sorted({str(device.stat().st_gid) for device in access.devices}),
-                    # An NPU's buffers are locked in memory.
+                    # An accelerator's buffers are locked in memory.
                     ulimits=[Ulimit(name="memlock", soft=-1, hard=-1)] if access.devices else None,
                 ),
             )

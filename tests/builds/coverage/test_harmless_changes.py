@@ -10,7 +10,7 @@ SCENARIOS = ["tool-call", "edit-after-checkpoint"]
 
 
 @pytest.mark.parametrize(
-    ("name", "said"),
+    ("name", "ending"),
     [
         ("comment", "the change has no line of code that could run"),
         ("debug-line", "1 of 1 changed line ran"),
@@ -23,11 +23,11 @@ SCENARIOS = ["tool-call", "edit-after-checkpoint"]
     ],
 )
 @pytest.mark.slow
-def test_a_harmless_patch(name, said):
+def test_a_harmless_patch(name, ending):
     flags = [f"--scenario={each}" for each in SCENARIOS]
     done = turncheck_cli("verify", "--source", PINNED, "--patch", ROOT / f"tests/harmless/{name}.patch", *flags)
     line = done.stdout.splitlines()[0]
-    assert (done.returncode, line.split()[1], line.endswith(f"; {said}")) == (0, "unaffected", True), line
+    assert (done.returncode, line.split()[1], line.endswith(f"; {ending}")) == (0, "unaffected", True), line
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_the_search_reaches_what_the_scenarios_do_not():
 
 
 @pytest.mark.slow
-def test_a_server_that_crashed_is_said_to_have_written_no_counts():
+def test_a_server_that_crashed_is_reported_to_have_written_no_counts():
     done = turncheck_cli("verify", "--source", PINNED, "--patch", FAULTS / "alive.patch", "--scenario=tool-call")
     verdict = done.stdout.splitlines()[0]
     assert (done.returncode, verdict.endswith("1 server crashed or hung, and wrote no line counts")) == (1, True)
