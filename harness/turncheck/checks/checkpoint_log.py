@@ -73,7 +73,9 @@ def _restore(event: Event, cache: CacheState, turn: Turn) -> Judgement:
 
 
 def _origin(checkpoint: Checkpoint, turn: Turn) -> str:
-    return f" from {'request' if turn.from_log else 'turn'} {checkpoint.made_by.number}" if checkpoint.made_by else ""
+    if checkpoint.made_by is None:
+        return ""
+    return " from the request before" if turn.from_log else f" from turn {checkpoint.made_by.number}"
 
 
 def _given_up(restore: Event, turn: Turn) -> bool:

@@ -21,7 +21,7 @@ class Errors(Check):
         length = turn.prompt.length
         if response.error is None:
             if turn.from_log and (fault := turn.from_log.fault) and not fault.is_fatal:
-                return fail(Code.SERVER_ERROR, f"the server {fault.description}", fault.lines)
+                return fail(Code.SERVER_ERROR, fault.description, fault.lines)
             if turn.from_log and turn.prefilled is None:
                 return None  # the log may end before the error
             is_truncated = turn.from_log and turn.logged("cut")  # as older builds do to a long prompt, by design
@@ -30,7 +30,8 @@ class Errors(Check):
                 return fail(Code.OVERFLOW_ANSWERED, message, assertions=[REFUSED])
             return passed(ANSWERED)
 
-        refusal, quoted = refusal_of(response)
+        # A log has no status to name in the error's place.
+        refusal, quoted = (f'"{response.error}"', "") if turn.from_log else refusal_of(response)
         log = turn.lines("restore-failed", "restored", "refused")
         if evidence.fits is False:
             return passed(REFUSED)
@@ -60,7 +61,7 @@ class Errors(Check):
                 assertions=[ANSWERED],
             )
         if evidence.fits is None and turn.logged("restore-failed"):
-            message = f"{refusal} after a failed restore; either that caused it, or the prompt really overflows"
+            message = f"{refusal} after a failed restore: either that caused it, or the prompt really overflows"
             return fail(Code.FALSE_OVERFLOW, message, log, excerpt=quoted, assertions=[ANSWERED])
         if evidence.fits is None:
             return unknown(

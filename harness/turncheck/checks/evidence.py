@@ -31,7 +31,7 @@ class Evidence:
 
     @property
     def so_far(self) -> list[Turn]:
-        return self.history.turns[: self.turn.number]
+        return self.history.turns if self.turn.from_log else self.history.turns[: self.turn.number]
 
     @property
     def follows_slot_restore(self) -> bool:

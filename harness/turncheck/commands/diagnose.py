@@ -41,7 +41,7 @@ def diagnose(log: str, settings: Settings, server: str | None = None) -> Diagnos
     if server:
         inspector = registry.create(None, settings).templates().inspector(template_server.llama_server(server))
         rewrites_history, diagnosis.template_step = inspector.examine()
-    turns = analysis.analyse(file.turns(), shortened(Path(name).stem), file.runtime, settings.allowance)
+    turns = analysis.analyse(file, shortened(Path(name).stem), settings.allowance)
     scenario = _take_all(turns, diagnosis, rewrites_history)
     diagnosis.others_faults = file.parser.others_faults
     if file.other_server and not file.parser.has_own_requests:

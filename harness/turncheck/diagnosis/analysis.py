@@ -1,12 +1,13 @@
 """Takes a log's turns in order. Each becomes a partial history, which the checks of a live run judge."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from turncheck.checks import registry
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import Result
+from turncheck.diagnosis.log_file import LogFile
 from turncheck.history import Conditions, Event, History, LoggedTurn, Turn, cache_model
 from turncheck.history.attribution import Explanation, LogAttribution
 from turncheck.history.cache_model import Arrival, Conversations
@@ -27,14 +28,14 @@ class Analysed:
     has_ram_cache: bool | None
 
 
-def analyse(turns: Iterable[LoggedTurn], name: str, runtime: str, allowance: int) -> Iterator[Analysed]:
+def analyse(file: LogFile, name: str, allowance: int) -> Iterator[Analysed]:
     servers: dict[str, Conversations] = {}
     recent: deque[Analysed] = deque()
     guessed: dict[int, Analysed] = {}  # by the request that each is taken to go on from
-    for turn in turns:
-        server = servers.get(turn.from_log.server) or _new_server(servers, turn, allowance)
+    for turn in file.turns():
+        server = servers.get(turn.from_log.server) or _new_server(servers, turn, file.parser.programs, allowance)
         arrival = server.arrival(turn)
-        recent.append(analysed := _analysed(turn, server, arrival, name, runtime, allowance))
+        recent.append(analysed := _analysed(turn, server, arrival, name, file.runtime, allowance))
         explanation = analysed.explanation
         if follows := explanation.follows:
             if doubted := guessed.pop(follows.log.order, None):
@@ -68,16 +69,16 @@ def _analysed(
     return Analysed(turn, results, explanation, had_a_cache, appends, server.has_ram_cache)
 
 
-def _new_server(servers: dict[str, Conversations], turn: LoggedTurn, allowance: int) -> Conversations:
+def _new_server(servers: dict[str, Conversations], turn: LoggedTurn, program: str, allowance: int) -> Conversations:
     """A program that starts under another process id has been started again."""
     log = turn.from_log
-    program, has_pid, _ = log.server.partition("[")
-    earlier = next((name for name in reversed(servers) if has_pid and name.startswith(f"{program}[")), None)
+    process, has_pid, _ = log.server.partition("[")
+    earlier = next((name for name in reversed(servers) if has_pid and name.startswith(f"{process}[")), None)
     if earlier is not None and (log.task == 0 or turn.logged("loaded")):
         turn.events = [Event(kind="loaded", line="", line_number=log.line), *(turn.events or [])]
         servers[log.server] = servers.pop(earlier)
     else:
-        servers[log.server] = Conversations(allowance)
+        servers[log.server] = Conversations(program, allowance)
     if len(servers) > _MOST_SERVERS:
         del servers[next(iter(servers))]
     return servers[log.server]

@@ -261,7 +261,9 @@ class LogAttribution:
         suited = self._conversations.could_be_continued(self._turn, 0)
         if met.turn.request.api != "chat" or (suited and suited[0] is not met and length > 2 * had):
             candidates = (Cause.SLOT_TAKEN, Cause.PREFIX_CHANGED, Cause.NEW_CONVERSATION)
-            return Explanation(Cause.SLOT_TAKEN, "the server keeps one conversation", None, candidates)
+            return Explanation(
+                Cause.SLOT_TAKEN, f"{self._conversations.program} keeps one conversation", None, candidates
+            )
         detail = "its messages or tools do not match the last ones"
         if log.messages is not None and log.messages > (met.log.messages or log.messages):
             return Explanation(Cause.PREFIX_CHANGED, detail, None, (Cause.PREFIX_CHANGED, Cause.NEW_CONVERSATION))

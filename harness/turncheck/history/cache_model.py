@@ -366,8 +366,8 @@ class Arrival(NamedTuple):
 class Conversations:
     """Follows one server across its log: what is in each slot, in its RAM cache, and no longer anywhere."""
 
-    def __init__(self, allowance: int) -> None:
-        self._allowance = allowance
+    def __init__(self, program: str, allowance: int) -> None:
+        self.program, self._allowance = program, allowance
         self.known: list[Conversation] = []  # the newest last
         self._slots: dict[int, Conversation] = {}
         self._requests = 0

@@ -91,10 +91,10 @@ class Fault:
 
     @property
     def description(self) -> str:
-        """As it reads after "the server"."""
+        """A fatal one's reads after "the server", as an exit status does."""
         lacks_memory = self.cause == Cause.OUT_OF_MEMORY
         if not self.is_fatal:
-            return "could not get memory" if lacks_memory else "got an error from the device's runtime"
+            return "memory could not be had" if lacks_memory else "the device's runtime gave an error"
         return "was killed" if not self.is_certain else "ran out of memory" if lacks_memory else "crashed"
 
 

@@ -11,7 +11,7 @@ from turncheck.diagnosis.record import Diagnosis, Row, Tally
 from turncheck.history.causes import MEANINGS, Cause
 from turncheck.history.events import Memory
 from turncheck.reports import causes, json_document, terminal
-from turncheck.reports import text as wording
+from turncheck.reports.text import grounds
 from turncheck.runtimes import registry
 from turncheck.system.printable import counted, shortened
 
@@ -41,7 +41,7 @@ def lines(diagnosis: Diagnosis) -> Iterator[terminal.Line]:
     for finding in itertools.islice(diagnosis.findings, SHOWN_FINDINGS):
         yield "", ""
         yield f"FAIL {finding.check}  request {finding.turn}", "red"
-        yield from ((f"  {line}", "") for line in wording.grounds(finding))
+        yield from ((f"  {line}", "") for line in grounds(finding))
     yield "", ""
     for cause, tally in _ranked(diagnosis)[1:]:
         step = _next_step(diagnosis, cause)
