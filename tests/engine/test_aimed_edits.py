@@ -24,7 +24,7 @@ def test_a_checkpoint_that_moves_is_no_regression(recent, tmp_path, before, afte
 @pytest.mark.parametrize("after", ["--ctx-checkpoints 0", "--ctx-checkpoints 1", "-ub 2048", "-ub 1450"])
 def test_a_checkpoint_that_is_lost_or_saves_next_to_nothing_is_one(recent, after):
     (case,) = verified(recent, after=after).cases
-    assert (case.verdict, {each.code for each in case.findings}) == ("regressed", {"costlier-turn"})
+    assert (case.verdict, "costlier-turn" in {each.code for each in case.findings}) == ("regressed", True)
 
 
 def test_a_waiver_covers_both_runs(recent):

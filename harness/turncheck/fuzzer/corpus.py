@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from turncheck.errors import BadInput
 from turncheck.scenario.generator import Outline
 from turncheck.scenario.schema import Scenario
-from turncheck.system import digests, paths, progress
+from turncheck.system import digests, loaders, paths, progress
 from turncheck.system.printable import counted
 from turncheck.system.strict import Strict
 
@@ -59,8 +59,6 @@ class Corpus:
 
 def _read(file: Path) -> Entry | None:
     try:
-        if not file.is_file() or file.stat().st_size > MAX_ENTRY_BYTES:
-            return None
-        return Entry.model_validate_json(file.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError, ValidationError):
+        return Entry.model_validate_json(loaders.read_text(file, MAX_ENTRY_BYTES)) if file.is_file() else None
+    except (BadInput, ValidationError):
         return None
