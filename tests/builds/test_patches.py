@@ -112,6 +112,8 @@ def test_a_format_patch_series_that_adds_renames_and_deletes(apply, repository):
         (lambda text: text.replace("\n ", "\n\xa0"), "no-break spaces"),
         (lambda text: text.replace("\n", "  \n"), "end in added spaces"),
         (lambda text: text.replace("\n@@", "\n\x1b[36m@@"), "colour codes"),
+        (lambda _: added("x").replace("new file mode", "new\xa0file\xa0mode"), "no-break spaces"),
+        (lambda text: text.replace(" line 27", "\tline 27"), "lacks the space before its tab"),
         (lambda _: "<html>not a patch</html>", "no diff in it"),
         (lambda _: "--- a/src/a.c\n+++ b/src/a.c\n@@ -5,0 +6 @@\n+anywhere\n", "has no context lines"),
         (lambda _: "--- /dev/null\n+++ b/../../escape\n@@ -0,0 +1 @@\n+x\n", "does not apply"),

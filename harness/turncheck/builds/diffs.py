@@ -132,7 +132,7 @@ def read(path: Path) -> Patch:
 def parse(path: Path, saved: bytes) -> Patch:
     # Bytes that are no UTF-8 pass through, since a source file may be in any encoding.
     text = loaders.decode(saved, path, "surrogateescape").encode(errors="surrogateescape")
-    if re.search(rb"^\x1b\[[0-9;]*m(?:---|@@|diff) ", text, re.M):
+    if re.search(rb"^\x1b\[[0-9;]*m(?:---|\+\+\+|@@|diff|index|new|old|deleted) ", text, re.M):
         raise BadInput(f"{path}: it has a terminal's colour codes; make it with `git diff --no-color`")
     if b"\r" in text and b"\n" not in text:
         raise BadInput(f"{path}: its lines end in CR alone; save it with LF line ends")
@@ -196,7 +196,8 @@ class _Reader:
         return self._lines[index] if index < len(self._lines) else b""
 
     def _error(self, message: str) -> BadInput:
-        return BadInput(f"{self._path}:{self._lines_before + self._index + 1}: {message}")
+        hint = loaders.typing_hint("\xa0") if "\xa0".encode() in self._peek() else ""
+        return BadInput(f"{self._path}:{self._lines_before + self._index + 1}: {message}{hint}")
 
     def _refuse_if_part_of_a_diff(self, line: bytes, *, in_commentary: bool) -> None:
         if _INDENTED.match(line) and not in_commentary:
@@ -299,8 +300,8 @@ class _Reader:
             body=tuple(self._lines[first : self._index]),
         )
         if old or new or self._hunk_goes_on():
-            hint = loaders.typing_hint(self._peek().decode(errors="replace")[:1]) or "; make the diff again"
-            raise self._error(f"{hunk} of {file} does not have the lines that its header counts{hint}")
+            hint = "this line lacks the space before its tab" if self._peek()[:1] == b"\t" else "make the diff again"
+            raise self._error(f"{hunk} of {file} does not have the lines that its header counts; {hint}")
         return hunk
 
     def _hunk_goes_on(self) -> bool:

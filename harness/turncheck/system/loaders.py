@@ -1,6 +1,7 @@
 """Reads users' text, JSON and YAML files, and names the file, line and field of each mistake."""
 
 import difflib
+import itertools
 import json
 import re
 from collections import ChainMap
@@ -17,7 +18,7 @@ from pydantic_core import ErrorDetails
 from xopen import xopen
 
 from turncheck.errors import BadInput, Mistakes
-from turncheck.system.strict import FieldError, Strict, Where, as_list
+from turncheck.system.strict import FieldError, Strict, Where
 
 MAX_BYTES = 16 << 20
 PIECE_BYTES = 1 << 18
@@ -107,6 +108,7 @@ class _Reader:
         self.lines: dict[Where, int] = {}
         self.mistakes: dict[Where, str] = {}
         self._bare_keys: set[Where] = set()  # in braces, and with no value
+        self._values = itertools.count(1)
 
     def read(self) -> Any:
         text = self.text
@@ -114,7 +116,7 @@ class _Reader:
             self._refuse_past_limits(text)
             loader = yaml.CSafeLoader(text)
             root = loader.get_single_node()
-            return root and self._value(loader, root, (), [self.kind])
+            return root and self._value(loader, root, (), [self.kind], 0)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
@@ -140,39 +142,44 @@ class _Reader:
         if values > MAX_VALUES:
             raise BadInput(f"{self.path}:{line}: more than the limit of {MAX_VALUES:,} values, aliases included")
 
-    def _value(self, loader: yaml.CSafeLoader, node: yaml.Node, where: Where, types: list[Any]) -> Any:
+    def _value(self, loader: yaml.CSafeLoader, node: yaml.Node, where: Where, types: list[Any], depth: int) -> Any:
         """`types` are what the format allows in this place."""
         line = self.lines.setdefault(where, node.start_mark.line + 1)
-        self._check_limits(len(where), len(self.lines), line)
+        self._check_limits(depth, next(self._values), line)
         if misreading := self._misreading(node, types):
             self.mistakes[where] = misreading
         if isinstance(node, yaml.SequenceNode):
             inner = _types_inside(types, 0)
-            return [self._value(loader, item, (*where, index), inner) for index, item in enumerate(node.value)]
+            return [
+                self._value(loader, item, (*where, index), inner, depth + 1) for index, item in enumerate(node.value)
+            ]
         if isinstance(node, yaml.ScalarNode):
             typed = node.tag.rpartition(":")[2] in ("int", "float", "bool", "null")
             try:
                 return loader.construct_object(node) if typed and _JSON_KEYS & set(where) else node.value
             except (ValueError, KeyError):
                 raise BadInput(f"{self.path}:{line}: {node.value!r} is not a valid {node.tag}") from None
+        return self._mapping(loader, node, where, types, depth + 1)
+
+    def _mapping(self, loader: yaml.CSafeLoader, node: yaml.Node, where: Where, types: list[Any], depth: int) -> Any:
+        """PyYAML's own merging has no limit on its size, and hides a key that is given twice."""
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
-        for key, value in node.value:
+        for key, value in sorted(node.value, key=lambda pair: not _merges(*pair)):
+            if _merges(key, value):
+                merged = dict(ChainMap(*(self._value(loader, each, where, types, depth) for each in _items(value))))
+                continue
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise BadInput(f"{self.path}:{line}: a key must be plain text; put text with braces in quotes")
-            place, merges = (*where, key.value), key.tag.endswith(":merge")
+            place = (*where, key.value)
             self.lines[place] = line
             if key.value in own:
                 self.mistakes[place] = "given twice; is a `-` missing before it?"
                 continue
             if isinstance(node, yaml.MappingNode) and node.flow_style and _is_unquoted(value) and not value.value:
                 self._bare_keys.add(place)
-            content = self._value(loader, value, place, types if merges else _types_inside(types, key.value))
-            if merges and all(isinstance(each, dict) for each in as_list(content)):
-                merged = dict(ChainMap(*as_list(content)))
-            else:
-                own[key.value] = content
+            own[key.value] = self._value(loader, value, place, _types_inside(types, key.value), depth)
         return merged | own
 
     def _misreading(self, node: yaml.Node, types: list[Any]) -> str | None:
@@ -248,6 +255,14 @@ def _in_plain_words(error: ErrorDetails) -> str:
     if error["type"] == "string_type":
         return "expected text; put text that has brackets, braces or a colon in quotes"
     return error["msg"].removeprefix("Value error, ")
+
+
+def _items(node: yaml.Node) -> list[yaml.Node]:
+    return node.value if isinstance(node, yaml.SequenceNode) else [node]
+
+
+def _merges(key: yaml.Node, value: yaml.Node) -> bool:
+    return key.tag.endswith(":merge") and all(isinstance(each, yaml.MappingNode) for each in _items(value))
 
 
 def _is_unquoted(node: yaml.Node) -> bool:
