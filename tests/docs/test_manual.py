@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and the commands that it shows exist."""
+"""The manual agrees with the product: its links, commands, flags, codes, keys and examples."""
 
 import re
 import shlex
@@ -7,13 +7,23 @@ from urllib.parse import unquote, urlsplit
 import pytest
 import typer.main
 from markdown_it import MarkdownIt
-from support import ROOT, write
+from support import ROOT, git, turncheck_cli, turncheck_json, write
 
+import turncheck
 from turncheck import cli
+from turncheck.checks.codes import Code
+from turncheck.checks.registry import CHECKS, PAIR_CHECKS
+from turncheck.engine import cases
+from turncheck.errors import BadInput
+from turncheck.fuzzer.known import require_codes
+from turncheck.history.causes import MEANINGS
+from turncheck.runtimes.feature_registry import FAMILIES
+from turncheck.scenario import files
 
 pytestmark = pytest.mark.quick
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 PROGRAM = typer.main.get_command(cli.app)
 SHELL_OPERATORS = {"|", "||", "&", "&&", ";", ">", ">>", "<", "(", ")"}
 # `turncheck` where a shell would take it for a program: not in prose, in a path or as another program's argument.
@@ -80,6 +90,27 @@ def mistaken_commands(page):
     return [word for words in shown_commands(page) for word in unknown_words(words)]
 
 
+def spans(page):
+    """Its inline code."""
+    return [child.content for token in parsed(page) for child in token.children or [] if child.type == "code_inline"]
+
+
+def names(page):
+    return {word for span in spans(page) for word in re.findall(r"[\w-]+", span)}
+
+
+def rows(page, heading):
+    """The cells of the tables under that heading, without their headers."""
+    section = re.split(r"\n#+ ", page.read_text(encoding="utf-8").partition(f"# {heading}\n")[2])[0]
+    bodies = re.findall(r"^\| -.*\n((?:\|.*\n?)+)", section, re.MULTILINE)
+    assert bodies, f"{page.name} has no table under {heading}"
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for body in bodies for line in body.splitlines()]
+
+
+def in_code(cell):
+    return re.findall(r"`([^`]+)`", cell)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_relative_link_and_anchor_resolves(page):
     assert list(broken_links(page)) == []
@@ -93,6 +124,106 @@ def test_every_command_and_flag_exists(page):
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT).as_posix()})" not in readme] == []
+
+
+def test_every_flag_in_the_text_is_turnchecks_or_one_that_it_knows_of_another_program():
+    own = {name for each in (PROGRAM, *PROGRAM.commands.values()) for p in each.params for name in p.opts}
+    own |= {name for each in PROGRAM.commands.values() for p in each.params for name in p.secondary_opts}
+    package = ROOT / "harness" / "turncheck"
+    known = "".join(each.read_text(encoding="utf-8") for each in (package / "runtimes").rglob("*.py"))
+    others = {
+        "--help",
+        "--turncheck-NAME",
+        "--user",
+        "--hf-token",
+        "--binary",
+        "--draft-max",
+        *re.findall(r"--[\w-]+", known),
+    }
+    shown = {name for page in PAGES for name in names(page) if name.startswith("--")}
+    assert shown - own - others == set()
+
+
+def test_every_page_that_another_file_names_exists():
+    found = git(ROOT, "grep", "-hoIE", r"(^|[ `(])docs/[a-z-]+\.md(#[a-z-]+)?", "--", ".", ":!tests/fixtures")
+    links = {each.strip(" `(").partition("#")[::2] for each in found.splitlines()}
+    assert ("docs/checks.md", "") in links
+    assert [page for page, _ in links if not (ROOT / page).exists()] == []
+    assert [anchor for page, anchor in links if anchor and anchor not in anchors(ROOT / page)] == []
+
+
+def test_the_reference_lists_every_command():
+    listed = {each.split()[0] for row in rows(DOCS / "reference.md", "Commands") for each in in_code(row[0])}
+    assert listed == set(PROGRAM.commands)
+
+
+def test_the_tables_of_checks_have_every_check_and_code():
+    one, pair = (rows(DOCS / "checks.md", each) for each in ("Checks of one side", "Checks of the pair"))
+    assert {in_code(row[0])[0] for row in one} == set(CHECKS)
+    assert {in_code(row[0])[0] for row in pair} == set(PAIR_CHECKS)
+    assert {code for row in one + pair for code in in_code(row[2])} == set(Code)
+
+
+def test_the_table_of_causes_says_whose_each_is():
+    listed = {cause: row[1] for row in rows(DOCS / "diagnosing.md", "Causes") for cause in in_code(row[0])}
+    assert listed == {cause: meaning.whose for cause, meaning in MEANINGS.items()}
+
+
+def test_every_scenario_key_and_family_is_described():
+    schema, page = turncheck.Scenario.model_json_schema(), DOCS / "scenarios.md"
+    keys = {key for each in (schema, *schema["$defs"].values()) for key in each.get("properties", ())}
+    assert keys - names(page) == set()
+    assert {family for row in rows(page, "Kinds of cache") for family in in_code(row[0])} == set(FAMILIES)
+
+
+def test_every_example_of_a_scenario_loads(tmp_path):
+    blocks = [token.content for page in PAGES[2:] for token in parsed(page) if token.info == "yaml"]
+    examples = [each for each in blocks if "\nsteps:" in each and not each.startswith("# scenarios/")]
+    assert examples
+    for text in examples:
+        (loaded,) = files.find([str(write(tmp_path, {"example.yaml": text}) / "example.yaml")])
+        assert loaded.scenario.steps
+
+
+def test_the_known_bugs_name_shipped_scenarios_and_every_shipped_case():
+    shown = {span for name in ("upstream-bugs.md", "measurements.md", "flm.md") for span in spans(DOCS / name)}
+    scenarios = sorted(each for each in shown if re.fullmatch(r"llama-[\w-]+", each))
+    assert len(files.find(scenarios)) == len(scenarios)
+    text = (DOCS / "upstream-bugs.md").read_text(encoding="utf-8") + (DOCS / "flm.md").read_text(encoding="utf-8")
+    assert [each.name for each in cases.all_shipped() if each.name not in text] == []
+    assert {each.stem for each in (ROOT / "scenarios" / "reports").iterdir()} - shown == set()
+
+
+def test_every_name_of_the_api_is_described():
+    assert set(turncheck.__all__) - names(DOCS / "ci.md") == {"__version__"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("diagnose", ROOT / "tests/fixtures/logs/server-sleep.log"),
+        ("import", ROOT / "tests/fixtures/requests/changed-image.jsonl"),
+        ("size", "--history", "16000"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_the_json_has_the_keys_that_the_reference_gives(command, tmp_path, own_cache):
+    (cell,) = (row[1] for row in rows(DOCS / "reference.md", "JSON") if command[0] in in_code(row[0]))
+    _, printed = turncheck_json(*command, cwd=tmp_path)
+    assert set(in_code(cell)) <= {*printed, *(key for each in printed.get("requests", ()) for key in each)}
+
+
+def test_the_example_of_diagnose_is_its_real_output(own_cache):
+    (block,) = (each.content for each in parsed(DOCS / "diagnosing.md") if "$ turncheck diagnose" in each.content)
+    command, *output = block.splitlines()
+    assert turncheck_cli(*command.split()[2:], cwd=ROOT).stdout.splitlines()[: len(output)] == output
+
+
+def test_known_refuses_the_changelogs_words_and_takes_its_codes():
+    for words, codes in rows(ROOT / "CHANGELOG.md", "Words to codes"):
+        require_codes([f"*:{code}" for code in in_code(codes)])
+        with pytest.raises(BadInput):
+            require_codes([f"*:{words}"])
 
 
 def test_mistakes_in_a_page_are_found(tmp_path):
