@@ -13,6 +13,7 @@ import turncheck
 from turncheck import cli
 from turncheck.checks.codes import Code
 from turncheck.checks.registry import CHECKS, PAIR_CHECKS
+from turncheck.diagnosis.capture.changes import Change
 from turncheck.engine import cases
 from turncheck.errors import BadInput
 from turncheck.fuzzer.known import require_codes
@@ -167,6 +168,11 @@ def test_the_tables_of_checks_have_every_check_and_code():
 def test_the_table_of_causes_says_whose_each_is():
     listed = {cause: row[1] for row in rows(DOCS / "diagnosing.md", "Causes") for cause in in_code(row[0])}
     assert listed == {cause: meaning.whose for cause, meaning in MEANINGS.items()}
+
+
+def test_the_table_of_differences_is_whole():
+    listed = {each for row in rows(DOCS / "diagnosing.md", "Record a client") for each in in_code(row[0])}
+    assert listed == set(Change)
 
 
 def test_every_scenario_key_and_family_is_described():
