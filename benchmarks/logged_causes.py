@@ -1,7 +1,7 @@
 """Does `diagnose` name the true cause? python benchmarks/logged_causes.py NAME=LLAMA_SERVER... [--keep DIR]
 
-Each play brings about one cause on its last request, on a real server with its default log level, slots and caches.
-Only a play whose cause is a flag gets that flag.
+Each conversation brings about one cause on its last request, on a real server with its default log level, slots and
+caches. Only one whose cause is a flag gets that flag.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from turncheck.runtimes.llama_cpp.models import generated
 from turncheck.scenario.schema import filler
 
 FAMILIES = ("hybrid", "attention")
-PLAYS = {}
+CONVERSATIONS = {}
 
 
 class Client:
@@ -45,43 +45,43 @@ def system(length, seed):
     return {"role": "system", "content": filler(length, seed)}
 
 
-def play(*causes, flags=()):
-    """`causes` are all true of the play. With none, nothing is lost in it."""
+def conversation(*causes, flags=()):
+    """`causes` are all true of it. With none, nothing is lost in it."""
 
     def register(function):
-        PLAYS[function.__name__] = function, set(causes), list(flags)
+        CONVERSATIONS[function.__name__] = function, set(causes), list(flags)
 
     return register
 
 
-@play()
+@conversation()
 def growing_chat(client):
     chat = [system(900, "s")]
     for turn in range(4):
         chat = client.ask([*chat, user(300, f"u{turn}")])
 
 
-@play()
+@conversation()
 def two_chats_in_turn(client):
     chats = [[system(1500, "a")], [system(1100, "b")]]
     for turn in range(6):
         chats[turn % 2] = client.ask([*chats[turn % 2], user(200, f"u{turn}")])
 
 
-@play()
+@conversation()
 def title_request_between(client):
     chat = client.ask([system(2000, "s"), user(200, "u")])
     client.ask([user(150, "title")])
     client.ask([*chat, user(200, "v")])
 
 
-@play(Cause.NEW_CONVERSATION)
+@conversation(Cause.NEW_CONVERSATION)
 def unrelated_questions(client):
     for turn, length in enumerate((1800, 700, 2500, 1200)):
         client.ask([user(length, f"u{turn}")])
 
 
-@play(Cause.PREFIX_CHANGED)
+@conversation(Cause.PREFIX_CHANGED)
 def clock_at_the_start(client):
     chat = []
     for turn in range(6):
@@ -89,7 +89,7 @@ def clock_at_the_start(client):
         chat = client.ask([stamped, *chat, user(200, f"u{turn}")])[1:]
 
 
-@play(Cause.PREFIX_CHANGED, Cause.NO_EARLY_CHECKPOINT)
+@conversation(Cause.PREFIX_CHANGED, Cause.NO_EARLY_CHECKPOINT)
 def clock_after_the_system_text(client):
     chat = []
     for turn in range(3):
@@ -97,14 +97,14 @@ def clock_after_the_system_text(client):
         chat = client.ask([stamped, *chat, user(900, f"u{turn}")])[1:]
 
 
-@play(Cause.PREFIX_CHANGED, Cause.NO_EARLY_CHECKPOINT)
+@conversation(Cause.PREFIX_CHANGED, Cause.NO_EARLY_CHECKPOINT)
 def edited_message(client):
     chat = client.ask([system(900, "s"), user(900, "u")])
     chat = client.ask([*chat, user(900, "v")])
     client.ask([chat[0], user(900, "other"), *chat[2:], user(100, "w")])
 
 
-@play(Cause.TEMPLATE_REWRITE, Cause.NO_EARLY_CHECKPOINT)
+@conversation(Cause.TEMPLATE_REWRITE, Cause.NO_EARLY_CHECKPOINT)
 def template_drops_reasoning(client):
     thinking = {"chat_template_kwargs": {"enable_thinking": True, "preserve_thinking": False}}
     chat = [system(900, "s"), user(300, "u")]
@@ -118,19 +118,19 @@ def template_drops_reasoning(client):
     client.ask([*client.ask(chat, **thinking), user(100, "v")], **thinking)
 
 
-@play(Cause.SLOT_CHOICE)
+@conversation(Cause.SLOT_CHOICE)
 def long_message_after_a_short_one(client):
     client.ask([*client.ask([user(500, "u")]), user(6000, "v")])
 
 
-@play(Cause.PREFIX_CHANGED, Cause.NO_EARLY_CHECKPOINT)
+@conversation(Cause.PREFIX_CHANGED, Cause.NO_EARLY_CHECKPOINT)
 def oldest_turn_dropped(client):
     chat = [system(600, "s")]
     for turn in range(4):
         chat = client.ask([chat[0], *chat[1:][-4:], user(700, f"u{turn}")])
 
 
-@play(Cause.SLOT_TAKEN, Cause.NO_EARLY_CHECKPOINT)
+@conversation(Cause.SLOT_TAKEN, Cause.NO_EARLY_CHECKPOINT)
 def branch_and_return(client):
     start = client.ask([system(2000, "s"), user(200, "u")])
     chat = client.ask([*start, user(1200, "v")])
@@ -138,17 +138,17 @@ def branch_and_return(client):
     client.ask([*chat, user(200, "w")])
 
 
-@play(Cause.CACHE_OFF)
+@conversation(Cause.CACHE_OFF)
 def cache_prompt_false(client):
     client.ask([*client.ask([user(2000, "u")]), user(200, "v")], cache_prompt=False)
 
 
-@play(Cause.PINNED_SLOT)
+@conversation(Cause.PINNED_SLOT)
 def pinned_to_another_slot(client):
     client.ask([*client.ask([user(2000, "u")], id_slot=0), user(200, "v")], id_slot=1)
 
 
-@play(Cause.RAM_CACHE_EVICTED, flags=["--cache-ram", "1"])
+@conversation(Cause.RAM_CACHE_EVICTED, flags=["--cache-ram", "1"])
 def small_ram_cache(client):
     chat = client.ask([user(3000, "u")])
     for turn in range(5):
@@ -156,28 +156,28 @@ def small_ram_cache(client):
     client.ask([*chat, user(200, "v")])
 
 
-@play(Cause.RAM_CACHE_EVICTED, flags=["--cache-ram", "1"])
+@conversation(Cause.RAM_CACHE_EVICTED, flags=["--cache-ram", "1"])
 def too_large_for_the_ram_cache(client):
     chat = client.ask([user(8000, "u")])
     client.ask([user(200, "title")])
     client.ask([*chat, user(200, "v")])
 
 
-@play(Cause.SLOT_TAKEN, flags=["--cache-ram", "0", "--parallel", "1"])
+@conversation(Cause.SLOT_TAKEN, flags=["--cache-ram", "0", "--parallel", "1"])
 def helper_with_the_same_system_text(client):
     chat = client.ask([system(1000, "s"), user(2000, "u")])
     client.ask([system(1000, "s"), user(700, "helper")])
     client.ask([*chat, user(200, "v")])
 
 
-@play(Cause.SLOT_TAKEN, flags=["--cache-ram", "0", "--parallel", "1"])
+@conversation(Cause.SLOT_TAKEN, flags=["--cache-ram", "0", "--parallel", "1"])
 def one_slot_and_no_ram_cache(client):
     chat = client.ask([user(3000, "u")])
     client.ask([user(200, "title")])
     client.ask([*chat, user(200, "v")])
 
 
-@play(Cause.SERVER_SLEPT, flags=["--sleep-idle-seconds", "1"])
+@conversation(Cause.SERVER_SLEPT, flags=["--sleep-idle-seconds", "1"])
 def sleep(client):
     chat = client.ask([user(2000, "u")])
     while not client.http.get("/props").json()["is_sleeping"]:
@@ -185,7 +185,7 @@ def sleep(client):
     client.ask([*chat, user(200, "v")])
 
 
-@play(Cause.SLOT_RESTORE, Cause.NO_EARLY_CHECKPOINT, flags=["--parallel", "1", "--slot-save-path", "."])
+@conversation(Cause.SLOT_RESTORE, Cause.NO_EARLY_CHECKPOINT, flags=["--parallel", "1", "--slot-save-path", "."])
 def restored_slot(client):
     client.ask([user(2000, "u")])
     client.http.post("/slots/0?action=save", json={"filename": "slot"}).raise_for_status()
@@ -220,9 +220,9 @@ def _is_ready(http):
     return False
 
 
-def played(program, family, name, log):
+def run(program, family, name, log):
     """The true causes: none if the server reused the cache after all."""
-    function, causes, flags = PLAYS[name]
+    function, causes, flags = CONVERSATIONS[name]
     with serving(program, family, flags, log) as client:
         function(client)
     counts = client.counts
@@ -260,9 +260,9 @@ def main():
         for build, program in (each.split("=", 1) for each in arguments.servers):
             counts = Counter()
             for family in FAMILIES:
-                for name in PLAYS:
+                for name in CONVERSATIONS:
                     log = (arguments.keep or Path(scratch)) / f"{build}-{family}-{name}.log"
-                    counts[grade(log, played(program, family, name, log))] += 1
+                    counts[grade(log, run(program, family, name, log))] += 1
             print(f"| {build} | {counts.total()} | {' | '.join(str(counts[each]) for each in grades)} |", flush=True)
 
 

@@ -9,7 +9,7 @@ from support import FAULTS, FIXTURES, PINNED, turncheck_cli, turncheck_json, wri
 
 import turncheck
 
-PLAYED = [
+SCENARIOS = [
     "short-chat",
     "tool-call",
     "edit-at-checkpoint",
@@ -23,7 +23,7 @@ PLAYED = [
 
 @pytest.fixture
 def diagnose(tmp_path):
-    return lambda text: turncheck.diagnose(write(tmp_path, {"pasted.log": text}) / "pasted.log", out=tmp_path)
+    return lambda text: turncheck.diagnose(write(tmp_path, {"server.log": text}) / "server.log", out=tmp_path)
 
 
 def logs_of(outcome, side="target"):
@@ -35,7 +35,7 @@ def logs_of(outcome, side="target"):
 
 @pytest.fixture(scope="module")
 def live(unpatched):
-    return logs_of(turncheck.run(unpatched, *PLAYED, state=False))
+    return logs_of(turncheck.run(unpatched, *SCENARIOS, state=False))
 
 
 def failures(found):
@@ -66,8 +66,8 @@ def agrees_with_the_live_run(outcome):
 def test_a_log_alone_agrees_with_the_live_run(build, verbosity, request):
     fixture = {"0.3.21": "unpatched", "0.3.38": "recent"}.get(build)
     target = request.getfixturevalue(fixture) if fixture else request.getfixturevalue("prebuilt")(build)
-    played = PLAYED if verbosity != "5" else PLAYED[:2]
-    agrees_with_the_live_run(turncheck.run(target, *played, server_args=f"-lv {verbosity}", state=False))
+    scenarios = SCENARIOS if verbosity != "5" else SCENARIOS[:2]
+    agrees_with_the_live_run(turncheck.run(target, *scenarios, server_args=f"-lv {verbosity}", state=False))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_healthy_log_has_no_finding_and_no_cause(live):
     [("alive", "alive", "crash"), ("prefill", "prefill", "checkpoint-unused"), ("errors", "errors", "error")],
 )
 @pytest.mark.slow
-def test_a_planted_fault(fault, check, cause):
+def test_a_seeded_bug(fault, check, cause):
     outcome = turncheck.run(
         turncheck.build(PINNED, [FAULTS / f"{fault}.patch"]).target, "edit-after-checkpoint", state=False
     )
@@ -103,12 +103,12 @@ def test_a_planted_fault(fault, check, cause):
     assert ((check, 2) in failures(found), list(found.requests)[1].cause) == (True, cause)
 
 
-@pytest.mark.parametrize(("ends", "blamed"), [(False, 2), (True, 1)])
-def test_an_abort_that_overtakes_the_lines_of_its_request(live, diagnose, ends, blamed):
+@pytest.mark.parametrize(("ends", "number"), [(False, 2), (True, 1)])
+def test_an_abort_that_overtakes_the_lines_of_its_request(live, diagnose, ends, number):
     first, second, *_ = re.split(r"(?<=truncated = 0\n)", live["tool-call"][1].read_text())
     second = second if ends else second.partition("slot print_timing")[0]
     found = diagnose(f"{first}server.cpp:9: GGML_ASSERT(false) failed\n{second}")
-    assert failures(found) == {("alive", blamed)}
+    assert failures(found) == {("alive", number)}
 
 
 @pytest.mark.slow
@@ -150,11 +150,11 @@ def test_its_scenario_has_the_same_shape(live, unpatched, name):
 def test_two_servers_in_one_log(live, diagnose):
     one, other = (
         [f"[5000{port}] {line}" for line in live[name][1].read_text().split("\n")]
-        for port, name in enumerate(PLAYED[:2])
+        for port, name in enumerate(SCENARIOS[:2])
     )
     mixed = diagnose("\n".join(line for pair in zip(one, other + [""] * 99, strict=False) for line in pair))
     assert sorted(each.prefilled for each in mixed.requests) == sorted(
-        turn.prefilled for name in PLAYED[:2] for turn in live[name][0].turns
+        turn.prefilled for name in SCENARIOS[:2] for turn in live[name][0].turns
     )
 
 

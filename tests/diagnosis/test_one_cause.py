@@ -58,12 +58,12 @@ def test_all_four_name_one_cause(recent, qwen3, tmp_path, system_text, cause, wh
                 )
         imported = turncheck.import_requests(tmp_path / "sent.jsonl", out=tmp_path, server=server.url)
         diagnosed = turncheck.diagnose(tmp_path / "server.log", out=tmp_path, server=server.url)
-    played = turncheck.run(recent, tmp_path / "agent.yaml", chat_template=qwen3, state=False)
+    outcome = turncheck.run(recent, tmp_path / "agent.yaml", chat_template=qwen3, state=False)
     documents = [
         recorded,
         capture.document(imported.requests, [], []),
         json.loads("".join(diagnosis.as_json(diagnosed))),
-        json_document.document(played)["runs"][0],
+        json_document.document(outcome)["runs"][0],
     ]
     assert [each["causes"][0]["cause"] for each in documents] == [cause] * 4
     # A log cannot show that the messages changed, only that the server is not to blame.
@@ -73,7 +73,7 @@ def test_all_four_name_one_cause(recent, qwen3, tmp_path, system_text, cause, wh
     ] * len(sure)
 
 
-def test_the_server_says_which_option_mends_its_template_and_which_changes_are_harmless(recent, tmp_path):
+def test_the_server_says_which_option_fixes_its_template_and_which_changes_are_harmless(recent, tmp_path):
     bodies = list(tool_loop(lambda _: "Be brief.", chat_template_kwargs={"preserve_thinking": False}))
     bodies[2] = json.loads(json.dumps(bodies[2]).replace("call0", "other0"))  # this template prints no ids
     sent = write(tmp_path, {"sent.jsonl": "\n".join(map(json.dumps, bodies))}) / "sent.jsonl"

@@ -12,7 +12,7 @@ from support import FIXTURES, write
 import turncheck
 from turncheck.diagnosis import log_file
 from turncheck.history.causes import Cause
-from turncheck.reports import diagnosis as report
+from turncheck.reports import diagnosis
 
 pytestmark = pytest.mark.quick
 LOGS = FIXTURES / "logs"
@@ -20,7 +20,7 @@ LOGS = FIXTURES / "logs"
 
 @pytest.fixture
 def diagnose(tmp_path):
-    return lambda text: turncheck.diagnose(write(tmp_path, {"pasted.log": text}) / "pasted.log", out=tmp_path)
+    return lambda text: turncheck.diagnose(write(tmp_path, {"server.log": text}) / "server.log", out=tmp_path)
 
 
 def text_of(name):
@@ -36,7 +36,7 @@ def failures(found):
 
 
 def shown(found):
-    return [text for text, _ in report.lines(found)]
+    return [text for text, _ in diagnosis.lines(found)]
 
 
 def without(text, *words):
@@ -46,7 +46,7 @@ def without(text, *words):
 FAILED_RESTORE = (1, [None, "failed-restore"], [("prefill", 2)], 1200)
 REPROCESSED = (1, [None, "no-early-checkpoint"], [("prefill", 2)], 7998)
 # The exit code, each request's cause, the findings, and the tokens lost.
-RIGHT = {
+EXPECTED = {
     "four-slots-changing-prefix.log": (0, [None, *["prefix-changed"] * 3], [], 36900),
     "ram-cache-eviction.log": (0, [None, None, "ram-cache-evicted"], [], 40000),
     "server-sleep.log": (0, [None, "server-slept"], [], 18000),
@@ -73,13 +73,13 @@ RIGHT = {
 @pytest.mark.parametrize("name", sorted(each.name for each in LOGS.iterdir()))
 def test_the_right_answer_comes_first(name, tmp_path):
     found = turncheck.diagnose(LOGS / name, out=tmp_path)
-    assert (found.exit_code, causes(found), failures(found), found.tokens_lost) == RIGHT[name]
+    assert (found.exit_code, causes(found), failures(found), found.tokens_lost) == EXPECTED[name]
     answer = shown(found)[: shown(found).index("")]
     assert [line.partition(":")[0] for line in answer] in (
         ["What", "Whose", "Cost", "Try"],
         ["What", "Whose", "Cost", "Try", "Also"],
     )
-    document = json.loads("".join(report.as_json(found)))
+    document = json.loads("".join(diagnosis.as_json(found)))
     assert [each["cause"] for each in document["requests"]] == causes(found)
 
 
@@ -165,7 +165,7 @@ def records(key, **options):
 
 
 journald = each_line("May 22 01:30:52 host unit[41]: {line}")
-PASTES = {
+FORMATS = {
     "CRLF and a byte-order mark": lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip(),
     "PowerShell": lambda text: between_words(119)(text).encode().decode("cp437").replace("\n", "\r\n").encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
@@ -198,16 +198,16 @@ PASTES = {
 }
 
 
-@pytest.mark.parametrize("paste", PASTES)
-def test_a_paste_reads_as_the_clean_log(diagnose, paste):
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_reads_as_the_clean_log(diagnose, name):
     def summary(text):
         found = diagnose(text)
         return [replace(each, line=0, detail="") for each in found.requests], failures(found)
 
     for log in ("played/0.3.38-edited-message.log", "logs/ram-cache-eviction.log", "logs/ik-llama-lines.log"):
-        assert summary(PASTES[paste]((FIXTURES / log).read_text())) == summary((FIXTURES / log).read_text()), log
+        assert summary(FORMATS[name]((FIXTURES / log).read_text())) == summary((FIXTURES / log).read_text()), log
     flm = re.sub(r"\[\d+m", "", text_of("flm-colours-without-esc.log"))
-    assert summary(PASTES[paste](flm)) == summary(flm)
+    assert summary(FORMATS[name](flm)) == summary(flm)
 
 
 def test_a_long_log_is_put_in_order_across_its_blocks(diagnose):
@@ -314,7 +314,7 @@ def test_an_overflow_that_a_client_quotes_counts_only_without_the_servers_own_li
 def test_a_secret_or_a_command_in_a_quoted_line_stays_out(diagnose):
     key = "hf_" + "a1" * 20
     found = diagnose(f"slot x: id 0 | task 1 | forcing full prompt re-processing\nggml.c:1: ##[error] {key}")
-    document = "".join(report.as_json(found))
+    document = "".join(diagnosis.as_json(found))
     assert (key in document, "##[" in document, "ggml.c:1" in document) == (False, False, True)
 
 
