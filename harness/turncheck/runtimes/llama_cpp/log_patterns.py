@@ -249,7 +249,10 @@ OVERFLOW = compiled(r"request \(# tokens\) exceeds the available context size \(
 QUOTED = re.compile(
     r'[^"]{0,40}"(?:(forcing full prompt re-processing)|restored context checkpoint)"\W{1,8}([0-9][0-9,]{0,11}) tokens'
 )
+# As the server starts.
+CONFIG_FILE = re.compile(r"using config file: ([^\n\x1b]+)")
 VERSION = re.compile(r"\bbuild(?:_info: b|:? )([1-9]\d*)(?:-| \()([0-9a-f]{7,40})\b")
+# By which its lines are told from those of other programs.
 NAMES = re.compile(r"llama|ggml|GGML|server-(?:context|task)|lemonade|\d\.\d{3}\.\d{3} E |^(?:CUDA|ROCm) error")
 OPENING = re.compile(r"\b(?:slot|srv|que) +[\w()]+:|eval time =|total time =|(?:INFO|WARN|ERR) \[|== Cache")
 
