@@ -6,6 +6,8 @@ from turncheck.history import Event
 from turncheck.runtimes import logs
 from turncheck.runtimes.flm import log_patterns as flm
 from turncheck.runtimes.llama_cpp import log_patterns as llama
+from turncheck.runtimes.llama_cpp.log_parser import LlamaCppLogParser
+from turncheck.runtimes.log_parser import Block
 
 pytestmark = pytest.mark.quick
 
@@ -88,3 +90,28 @@ def test_a_strangers_request_is_not_taken_for_ours(following):
     follower.begin_turn()
     log("processing task", "processing task", "stop processing")
     assert kinds_of_turn(follower) is None
+
+
+def test_the_ram_caches_size_is_not_that_of_one_checkpoint_among_several():
+    event = llama.Reader().read("srv update: - cache state: 3 prompts, 9.000 MiB (limits: 64.000 MiB, 8192 tokens)")
+    assert (event.kind, event.mebibytes, event.prompts, event.held) == ("saved", 9, 3, None)
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("superseding context checkpoint at n_tokens = 119", "erased"),
+        ("erasing old context checkpoint (pos_min = 9, pos_max = 9, size = 0.005 MiB)", "erased"),
+        ("failed to restore context checkpoint (pos_min = 9, pos_max = 9, size = 0.005 MiB)", "restore-failed"),
+        ("failed to load prompt from cache", "restore-failed"),
+        ("forcing full prompt re-processing due to lack of cache data", "reprocess"),
+        ("created context checkpoint 1 of 8 (pos_min = 9, pos_max = 9, n_tokens = 10, size = 0.005 MiB)", "created"),
+        (RESTORED, "restored"),
+    ],
+)
+def test_a_live_run_and_a_file_read_a_line_alike(message, kind):
+    parser, line = LlamaCppLogParser(), slot_line(message).rstrip()
+    parser.read(Block([1], [line]))
+    (turn,) = parser.ready(at_end=True)
+    (of_file,), live = turn.events, llama.Reader().read(line)
+    assert (live.kind, live.model_dump(exclude={"line"})) == (kind, of_file.model_dump(exclude={"line"}))

@@ -56,7 +56,8 @@ class Event(BaseModel):
     variant: Variant | None = None
     tokens: int | None = None
     slot: int = 0
-    held: int | None = None  # checkpoints after `created` or from a slot file, and prompts after `saved`
+    held: int | None = None  # checkpoints, after `created` or from a slot file
+    prompts: int | None = None  # after `saved`
     resumed_at: int | None = None  # after `restored`: where prefill goes on, if the log says
     whole_context: bool = False  # after `created`: it holds all that was processed so far
     spans: bool = False  # after `created`: it holds a sliding window, and so can be cut shorter

@@ -285,7 +285,7 @@ class _Sizes:
             memory.evictions += 1
             memory.evicted_in_all += size
         elif is_largest:
-            memory.prompt_cache_entries, memory.prompt_cache = event.held, size
+            memory.prompt_cache_entries, memory.prompt_cache = event.prompts, size
         if is_largest or name in ("limit", "too-large"):
             memory.prompt_cache_limit = event.limit or 0.0
 

@@ -198,7 +198,7 @@ _OF_THE_RAM_CACHE = (
     LogPattern(
         r"- cache state: # prompts, % MiB \(limits: % MiB",
         "saved",
-        lambda count, size, limit: {"held": int(count), "mebibytes": decimal(size), "limit": decimal(limit) or None},
+        lambda count, size, limit: {"prompts": int(count), "mebibytes": decimal(size), "limit": decimal(limit) or None},
         "state",
         True,
     ),
