@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from small_templates import APPENDS, template
@@ -135,6 +137,96 @@ def test_the_log_of_a_server_at_a_url_is_private(unpatched, tmp_path):
         turncheck_cli("run", server.url, "short-chat", *flags)
     assert {each.name for each in (tmp_path / "artifact").rglob("*")} == {"run.json", *POSTED}
     assert "log: slot" not in all_text_of(tmp_path / "artifact")
+
+
+def assert_only_local(run, folder, canary):
+    """Of `run`'s arguments. The canary must reach the local report, or else the test would prove nothing."""
+    env = os.environ | {"GITHUB_STEP_SUMMARY": str(folder / "job.md"), "GITHUB_ACTIONS": "true"}
+    done = turncheck_cli("run", *run, "--out=run", "--artifact=artifact", "--github", "-v", cwd=folder, env=env)
+    assert canary in (folder / "run/result.json").read_text(), done.stdout + done.stderr
+    again = turncheck_cli("report", "run", "--out=again", "--github", "--json", cwd=folder, env=env)
+    logs = {"log": done.stdout + done.stderr, "json": again.stdout + again.stderr}
+    for name, text in (posted(done, folder) | logs | {"artifact": all_text_of(folder / "artifact")}).items():
+        assert canary not in text, name
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"expect": {"reply": "zebra"}},
+        {"body": {"response_format": {"type": "zebra"}}},
+        {"body": {"tool_choice": "zebra"}, "stream": True},
+        {"then": [{"route": "/tokenize", "body": {"content": "a"}, "has": {"zebra": 1}}]},
+    ],
+    ids=["an expectation", "a refusal", "a refused stream", "another route"],
+)
+def test_the_other_parts_of_a_scenario_are_private_too(unpatched, tmp_path, step):
+    step = {"user": "zebra", "chat": "zebra", **step}
+    then = {"then": step.pop("then")} if "then" in step else {}
+    write(tmp_path, {"mine.yaml": json.dumps({"version": 1, "description": "zebra", "steps": [step], **then})})
+    assert_only_local([unpatched, "mine.yaml"], tmp_path, "zebra")
+
+
+def _choice(**choice):
+    return json.dumps({"choices": [{"message": {"content": "a"}, "finish_reason": "stop"} | choice]})
+
+
+def _call(name, arguments):
+    call = {"id": "a", "type": "function", "function": {"name": name, "arguments": arguments}}
+    return _choice(message={"tool_calls": [call]}, finish_reason="tool_calls")
+
+
+ECHOES = {  # a status, a content type, and a body that repeats the user's text at %s
+    "an error": (400, "application/json", '{"error": {"message": "cannot take %s", "type": "%s"}}'),
+    "a proxy's page": (502, "text/html", "<p>%s</p>"),
+    "an error in a stream": (200, "text/event-stream", 'data: {"error": {"message": "%s"}}\n\n'),
+    "no JSON": (200, "application/json", "%s"),
+    "a finish reason": (200, "application/json", _choice(finish_reason="%s")),
+    "a tool's name": (200, "application/json", _call("%s", "{}")),
+    "a call's arguments": (200, "application/json", _call("f", "%s")),
+}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("echo", ECHOES)
+def test_what_a_server_echoes_is_private(tmp_path, echo):
+    status, content_type, body = ECHOES[echo]
+
+    class Echo(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.reply(200, "application/json", '{"data": [{"id": "m"}]}')
+
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.reply(status, content_type, body.replace("%s", request["messages"][-1]["content"]))
+
+        def reply(self, status, content_type, content):
+            self.send_response(status)
+            self.send_header("Content-Type", content_type)
+            self.end_headers()
+            self.wfile.write(content.encode())
+
+        def log_message(self, *_):
+            pass
+
+    scenario = {"version": 1, "stream": "stream" in echo, "tools": [{"name": "f"}], "steps": [{"user": "zebra"}]}
+    write(tmp_path, {"mine.yaml": json.dumps(scenario)})
+    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}"
+            assert_only_local([url, "mine.yaml", "--runtime=openai", "--model=m"], tmp_path, "zebra")
+        finally:
+            server.shutdown()
+
+
+def test_the_scenario_that_diagnose_makes_from_a_log_has_none_of_its_text(unpatched, private, tmp_path):
+    turncheck_cli("run", unpatched, private, "--server-arg=--verbose", "--no-state", "--out", tmp_path / "run")
+    (log,) = (tmp_path / "run").rglob("server.log")
+    assert "quokka" in log.read_text()
+    done = turncheck_cli("diagnose", log, "--out", tmp_path / "made")
+    assert "steps:" in all_text_of(tmp_path / "made")
+    assert not canaries_in(done.stdout + all_text_of(tmp_path / "made"))
 
 
 @pytest.mark.quick
