@@ -59,11 +59,11 @@ def judge(
             f"FAIL {text.heading(finding)} ({text.kind(finding)})",
             *(f"  {each}" for each in text.evidence(case, finding, "target")),
         ]
-    if case.scenarios:
-        # An entry with a wildcard for the scenario does not say that this one fails.
-        due = [entry for entry in entries if entry.partition(":")[2] == named.name]
-        gone = [entry for entry in due if not any(_names(entry, each) for each in known)]
-        lines += [f"{entry} is in turncheck_known_failures, and was not found" for entry in gone]
+    # An entry with a wildcard for the scenario does not say that this one fails.
+    ran = {each.record.name for each in case.scenarios}
+    due = [entry for entry in entries if entry.partition(":")[2] in ran]
+    gone = [entry for entry in due if not any(_names(entry, each) for each in known)]
+    lines += [f"{entry} is in turncheck_known_failures, and was not found" for entry in gone]
     if lines:
         pytest.fail("\n".join(map(printable, [*lines, f"report: {outcome.folder / 'report.html'}"])), pytrace=False)
     if known:
@@ -81,8 +81,8 @@ def _names(entry: str, finding: Result) -> bool:
 @contextmanager
 def serving(spec: str, settings: Settings, folder: Path) -> Iterator[Server]:
     runtime = registry.create(settings.runtime, settings)
-    subject = sides.read(spec, runtime)
-    runtime.prepare([subject.is_attached], folder)
-    target = sides.make_ready(subject, runtime, folder, "target").target
+    side = sides.read(spec, runtime)
+    runtime.prepare([side.is_attached], folder)
+    target = sides.make_ready(side, runtime, folder, "target").target
     with runtime.serve(target, Scenario(version=1, steps=[Step(user="")]), folder) as server:
         yield server

@@ -13,7 +13,9 @@ from support import commit, git, serving, turncheck_cli, turncheck_json, write
 import turncheck
 from turncheck.reports import FILES, POSTED
 from turncheck.store import privacy
-from turncheck.store.record import ScenarioRecord
+from turncheck.store.folder import RunFolder
+from turncheck.store.judgement import judge_folder
+from turncheck.store.record import CaseRecord, Failure, RunRecord, ScenarioRecord
 
 # Each text is one word over and over, so that any excerpt of it has that word.
 CANARIES = {
@@ -198,7 +200,10 @@ def test_what_a_server_echoes_is_private(tmp_path, echo):
 
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            self.reply(status, content_type, body.replace("%s", request["messages"][-1]["content"]))
+            if "zebra" in (text := request["messages"][-1]["content"]):
+                self.reply(status, content_type, body.replace("%s", text))
+            else:
+                self.reply(200, "application/json", _choice())
 
         def reply(self, status, content_type, content):
             self.send_response(status)
@@ -220,13 +225,30 @@ def test_what_a_server_echoes_is_private(tmp_path, echo):
             server.shutdown()
 
 
-def test_the_scenario_that_diagnose_makes_from_a_log_has_none_of_its_text(unpatched, private, tmp_path):
-    turncheck_cli("run", unpatched, private, "--server-arg=--verbose", "--no-state", "--out", tmp_path / "run")
+def test_the_scenario_that_diagnose_makes_from_a_log_has_none_of_its_text(unpatched, tmp_path):
+    scenario = {"version": 1, "system": TEXTS["system"], "steps": [{"user": TEXTS["user"]}] * 2}
+    write(tmp_path, {"mine.yaml": json.dumps(scenario)})
+    turncheck_cli("run", unpatched, "mine.yaml", "--server-arg=--verbose", "--no-state", "--out=run", cwd=tmp_path)
     (log,) = (tmp_path / "run").rglob("server.log")
     assert "quokka" in log.read_text()
     done = turncheck_cli("diagnose", log, "--out", tmp_path / "made")
     assert "steps:" in all_text_of(tmp_path / "made")
     assert not canaries_in(done.stdout + all_text_of(tmp_path / "made"))
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("had_begun", [False, True])
+def test_a_failure_of_the_whole_case_is_private_once_a_conversation_has_begun(tmp_path, had_begun):
+    scenarios = [ScenarioRecord(name="mine", folder="01-mine")] if had_begun else []
+    failure = Failure(message="cannot take zebra", quoted=["zebra"])
+    case = CaseRecord(name="run", folder="01-run", runtime="openai", scenarios=scenarios, failure=failure)
+    record = RunRecord(turncheck="0", kind="run", created="today", allowance=0, cases=[case])
+    (tmp_path / "run").mkdir()
+    RunFolder(tmp_path / "run").save(record)
+    outcome = judge_folder(RunFolder(tmp_path / "run"), is_live=False)
+    privacy.copy_for_posting(outcome, tmp_path / "artifact", POSTED)
+    for text in (*(FILES[name](outcome) for name in POSTED), all_text_of(tmp_path / "artifact")):
+        assert ("zebra" in text) != had_begun
 
 
 @pytest.mark.quick

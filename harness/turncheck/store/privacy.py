@@ -63,12 +63,14 @@ def copy_for_posting(outcome: Outcome, target: Path, posted_files: Collection[st
     if target.resolve() == source.path:
         raise BadInput(f"--artifact {target}: this is the run's own folder; name another")
     is_whole = not withholds(outcome)
+    if not is_whole:
+        record.cases = list(map(_case, record.cases))
     for case in () if is_whole else record.cases:
-        case.scenarios = [_scenario(each, case) for each in case.scenarios]
         for scenario in case.scenarios:
             if is_private(scenario) or _has_outside_log(case):
                 scenario.withheld = True
                 left_out.append(source.case(case) if _has_outside_log(case) else source.scenario(case, scenario))
+    target.mkdir(parents=True, exist_ok=True)
     for file in written_by_run(source.path):
         is_local_report = file.parent == source.path and not is_whole and file.name not in posted_files
         if file.name != RECORD and not is_local_report and not any(map(file.is_relative_to, left_out)):
@@ -85,6 +87,15 @@ def _is_sensitive(case: CaseRecord) -> bool:
 def _has_outside_log(case: CaseRecord) -> bool:
     """A server at a URL has had other conversations, and may log what its cache still holds of them."""
     return any(side.log for side in case.sides.values())
+
+
+def _case(case: CaseRecord) -> CaseRecord:
+    failure = case.failure
+    # Until a conversation has begun, a failure is of a build or a download, and cannot repeat one.
+    if failure and any(is_private(each) and not each.withheld for each in case.scenarios):
+        failure = Failure(message=f"the run broke off: {_length(failure.message)}", quoted=_lines(len(failure.quoted)))
+    scenarios = [_scenario(each, case) for each in case.scenarios]
+    return case.model_copy(update={"failure": failure, "scenarios": scenarios})
 
 
 def _scenario(scenario: ScenarioRecord, case: CaseRecord) -> ScenarioRecord:
@@ -120,12 +131,9 @@ def _without_text(case: CaseOutcome) -> CaseOutcome:
             for each in listed
         ]
 
-    record = case.record.model_copy(
-        update={"scenarios": [_scenario(each, case.record) for each in case.record.scenarios]}
-    )
     posted = replace(
         case,
-        record=record,
+        record=_case(case.record),
         results=list(map(result, case.results)),
         notes=remarks(case.notes),
         new_log_lines=remarks(case.new_log_lines, all_of_them=has_outside_log),
