@@ -55,6 +55,7 @@ _ALL = (*_GENERAL, *(each for each in feature_registry.CHECKS if each not in _PA
 _GRAVEST_FIRST = ("fail", "unknown", "pass")
 ALL_CHECKS = {each.name: each for each in _ALL}
 CHECKS = {each.name: each for each in _ALL if type(each).judge is not Check.judge}
+_PARTS_OF = {name: [each for each in _PARTS if each.name == name] for name in CHECKS}
 PAIR_CHECKS = {each.name: each for each in _ALL if type(each).compare is not Check.compare}
 
 
@@ -63,26 +64,29 @@ def judge(history: History, allowance: int = DEFAULT_ALLOWANCE) -> list[Result]:
 
 
 def judge_turn(evidence: Evidence, names: Iterable[str]) -> Iterator[Result]:
-    turn = evidence.turn
-    for check in (CHECKS[name] for name in names):
-        if turn.response:
-            judgement = _with_its_parts(check, evidence)
-        else:
-            judgement = unknown("the turn was never reached") if check.judges_every_turn else None
-        if judgement is None:
-            continue
-        advice = None
-        if judgement.code:
-            bug = known_bugs.resembling(judgement.code, evidence)
-            code = bug.code if bug else judgement.code
-            judgement, advice = replace(judgement, code=code), (bug and bug.workaround) or check.advice(code, turn)
-        yield Result.of(judgement, check.name, evidence.history.scenario, turn.number, advice)
+    for name in names:
+        if judgement := judgement_of(name, evidence):
+            yield result_of(name, judgement, evidence)
 
 
-def _with_its_parts(check: Check, evidence: Evidence) -> Judgement | None:
+def judgement_of(name: str, evidence: Evidence) -> Judgement | None:
     """A server feature may add to a general check. The gravest judgement stands."""
-    judgements = (each.judge(evidence) for each in (check, *_PARTS) if each.name == check.name)
+    check = CHECKS[name]
+    if not evidence.turn.response:
+        return unknown("the turn was never reached") if check.judges_every_turn else None
+    if not (parts := _PARTS_OF[name]):
+        return check.judge(evidence)
+    judgements = (each.judge(evidence) for each in (check, *parts))
     return min(filter(None, judgements), key=lambda each: _GRAVEST_FIRST.index(each.status), default=None)
+
+
+def result_of(name: str, judgement: Judgement, evidence: Evidence) -> Result:
+    turn, advice = evidence.turn, None
+    if judgement.code:
+        bug = known_bugs.resembling(judgement.code, evidence)
+        code = bug.code if bug else judgement.code
+        judgement, advice = replace(judgement, code=code), (bug and bug.workaround) or CHECKS[name].advice(code, turn)
+    return Result.of(judgement, name, evidence.history.scenario, turn.number, advice)
 
 
 def each_turn_of_both(pairs: Sequence[tuple[History, History]], allowance: int) -> list[PairEvidence]:
