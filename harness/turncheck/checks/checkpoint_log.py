@@ -94,6 +94,8 @@ def _lengths(turn: Turn) -> Judgement:
     prefilled, length = _prefilled(turn), turn.length
     if prefilled is None or not turn.answered or (turn.from_log and not turn.from_log.is_exact):
         return PASS
+    if not turn.logged("restored", "created"):
+        return PASS
     log = turn.lines("restored", "prefilled", "created")
     kinds = [event.kind for event in turn.events or []]
     # A restore after the prefill only rewinds to what was just processed.

@@ -65,10 +65,10 @@ def _take_all(turns: Iterable[Analysed], diagnosis: Diagnosis, rewrites_history:
     for each in turns:
         each.explanation.settle_template(rewrites_history)
         recent.append(each)
-        has_findings = _add_results(diagnosis, each)
+        _add_results(diagnosis, each)
         _add_row(diagnosis, each)
         cause = each.explanation.cause
-        interest = 3 if has_findings else 0 if cause is None else 1 if cause == Cause.UNKNOWN else 2
+        interest = 3 if each.findings else 0 if cause is None else 1 if cause == Cause.UNKNOWN else 2
         if interest > rank and attempts[interest] < _MOST_ATTEMPTS:
             attempts[interest] += 1
             if like := like_the_last():
@@ -76,15 +76,14 @@ def _take_all(turns: Iterable[Analysed], diagnosis: Diagnosis, rewrites_history:
     return scenario or (like_the_last() if recent and not diagnosis.tallies else None)
 
 
-def _add_results(diagnosis: Diagnosis, each: Analysed) -> bool:
-    for result in each.results:
-        if result.status == "unknown":
-            diagnosis.unknown[result.check] += 1
-        elif result.status == "fail":
-            diagnosis.findings.append(replace(result, log=tuple(map(shortened, result.log))))
-        elif result.check != "checkpoint-log":  # that a log holds no impossible line says little
+def _add_results(diagnosis: Diagnosis, each: Analysed) -> None:
+    for check, status in each.statuses.items():
+        if status == "unknown":
+            diagnosis.unknown[check] += 1
+        elif status == "pass" and check != "checkpoint-log":  # that a log holds no impossible line says little
             diagnosis.anything_judged = True
-    return any(result.status == "fail" for result in each.results)
+    for finding in each.findings:
+        diagnosis.findings.append(replace(finding, log=tuple(map(shortened, finding.log))))
 
 
 def _add_row(diagnosis: Diagnosis, each: Analysed) -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from turncheck.checks import registry
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import Result
+from turncheck.checks.findings import Result, Status
 from turncheck.diagnosis.log_file import LogFile
-from turncheck.history import Conditions, Event, History, LoggedTurn, Turn, cache_model
+from turncheck.history import Conditions, Event, History, LoggedTurn, cache_model
 from turncheck.history.attribution import Explanation, LogAttribution
 from turncheck.history.cache_model import Arrival, Conversations
 from turncheck.history.causes import Cause
@@ -21,7 +21,8 @@ _MOST_SERVERS = 64
 @dataclass(slots=True)
 class Analysed:
     turn: LoggedTurn
-    results: list[Result]
+    statuses: dict[str, Status]  # by check
+    findings: list[Result]
     explanation: Explanation
     had_a_cache: bool
     appends: bool
@@ -29,13 +30,16 @@ class Analysed:
 
 
 def analyse(file: LogFile, name: str, allowance: int) -> Iterator[Analysed]:
+    # One serves every turn, because a log can hold millions.
+    history = History(scenario=name, runtime=file.runtime, conditions=Conditions(fresh=False))
     servers: dict[str, Conversations] = {}
     recent: deque[Analysed] = deque()
     guessed: dict[int, Analysed] = {}  # by the request that each is taken to go on from
     for turn in file.turns():
         server = servers.get(turn.from_log.server) or _new_server(servers, turn, file.parser.programs, allowance)
         arrival = server.arrival(turn)
-        recent.append(analysed := _analysed(turn, server, arrival, name, file.runtime, allowance))
+        history.conditions.context = turn.from_log.context
+        recent.append(analysed := _analysed(turn, server, arrival, history, allowance))
         explanation = analysed.explanation
         if follows := explanation.follows:
             if doubted := guessed.pop(follows.log.order, None):
@@ -52,21 +56,22 @@ def analyse(file: LogFile, name: str, allowance: int) -> Iterator[Analysed]:
     yield from recent
 
 
-def _analysed(
-    turn: LoggedTurn, server: Conversations, arrival: Arrival, name: str, runtime: str, allowance: int
-) -> Analysed:
+def _analysed(turn: LoggedTurn, server: Conversations, arrival: Arrival, history: History, allowance: int) -> Analysed:
     log, previous = turn.from_log, arrival.met.turn if arrival.met else None
-    turns: list[Turn] = [previous, turn] if previous else [turn]
-    history = History(
-        scenario=name, runtime=runtime, conditions=Conditions(context=log.context, fresh=False), turns=turns
-    )
-    results = list(registry.judge_turn(Evidence(history, turn, arrival.state, allowance), CHECKS))
-    failed = {each.check: each.message for each in results if each.status == "fail"}
+    history.turns[:] = [previous, turn] if previous else [turn]
+    evidence = Evidence(history, turn, arrival.state, allowance)
+    statuses, findings = {}, []
+    for check in CHECKS:
+        if judgement := registry.judgement_of(check, evidence):
+            statuses[check] = judgement.status
+            if judgement.status == "fail":
+                findings.append(registry.result_of(check, judgement, evidence))
+    failed = {each.check: each.message for each in findings}
     attribution = LogAttribution(turn, server, arrival, allowance)
     explanation = attribution.explain(failed.get("checkpoint-log"), has_wrong_error="errors" in failed)
     had_a_cache = bool(server.known or log.in_cache or turn.prompt.shared or explanation.cause)
     appends = bool(arrival.continued and not explanation.cause) or cache_model.appends(turn, previous, allowance)
-    return Analysed(turn, results, explanation, had_a_cache, appends, server.has_ram_cache)
+    return Analysed(turn, statuses, findings, explanation, had_a_cache, appends, server.has_ram_cache)
 
 
 def _new_server(servers: dict[str, Conversations], turn: LoggedTurn, program: str, allowance: int) -> Conversations:

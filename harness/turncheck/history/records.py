@@ -148,7 +148,8 @@ class Turn(BaseModel):
         return self.prompt.shared is not None and (self.counts.cached or 0) > self.prompt.shared + 1
 
     def logged(self, *kinds: EventKind | FeatureEventKind) -> list[Event]:
-        return [event for event in self.events or [] if event.kind in kinds]
+        events = self.events
+        return [event for event in events if event.kind in kinds] if events else []
 
     def lines(self, *kinds: EventKind | FeatureEventKind) -> list[str]:
         return [event.line for event in self.logged(*kinds)]
