@@ -62,7 +62,7 @@ def answering(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "body", "said"),
+    ("kind", "body", "message"),
     [
         (JSON, b'{"choices": [', "malformed"),
         (JSON, b'{"choices": "none"}', "choices is malformed"),
@@ -74,10 +74,10 @@ def answering(tmp_path):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_malformed_response(answering, kind, body, said):
+def test_a_malformed_response(answering, kind, body, message):
     findings = answering(kind, body)
     assert list(findings) == ["protocol"]
-    assert said in findings["protocol"]
+    assert message in findings["protocol"]
 
 
 def test_half_a_stream(answering):

@@ -167,7 +167,7 @@ def test_the_real_servers_reports_are_read_between_its_own_lines(monkeypatch):
     assert [line for line in (*shift.quoted, *freed.quoted) if "/usr/include" in line or "| task" in line] == []
 
 
-def played(*names_by_turn, sanitizers=("undefined",)):
+def with_reports(*names_by_turn, sanitizers=("undefined",)):
     history = made_up_history(*[500] * len(names_by_turn))
     history.conditions.sanitizers = list(sanitizers)
     for turn, names in zip(history.turns, names_by_turn, strict=True):
@@ -181,15 +181,15 @@ def played(*names_by_turn, sanitizers=("undefined",)):
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
     [
-        (played("a", "", ""), played("a", "", ""), "unaffected"),
-        (played("", "", "a"), played("a", "", ""), "unaffected"),
-        (played("a", "", ""), played("", "", "a"), "unaffected"),
-        (played("a", "", ""), played("ab", "", ""), "regressed"),
-        (played("a", "", ""), played("a", "a", ""), "regressed"),
-        (played("a", "", ""), played("b", "", ""), "regressed"),
-        (played("", "a", ""), played("", "", ""), "fixed"),
-        (played("", "a", ""), played("", "", "", sanitizers=["address"]), "inconclusive"),
-        (played("", "", "", sanitizers=[]), played("", "a", ""), "inconclusive"),
+        (with_reports("a", "", ""), with_reports("a", "", ""), "unaffected"),
+        (with_reports("", "", "a"), with_reports("a", "", ""), "unaffected"),
+        (with_reports("a", "", ""), with_reports("", "", "a"), "unaffected"),
+        (with_reports("a", "", ""), with_reports("ab", "", ""), "regressed"),
+        (with_reports("a", "", ""), with_reports("a", "a", ""), "regressed"),
+        (with_reports("a", "", ""), with_reports("b", "", ""), "regressed"),
+        (with_reports("", "a", ""), with_reports("", "", ""), "fixed"),
+        (with_reports("", "a", ""), with_reports("", "", "", sanitizers=["address"]), "inconclusive"),
+        (with_reports("", "", "", sanitizers=[]), with_reports("", "a", ""), "inconclusive"),
     ],
 )
 def test_the_sides_are_compared_over_the_whole_conversation(before, after, verdict):
@@ -198,7 +198,7 @@ def test_the_sides_are_compared_over_the_whole_conversation(before, after, verdi
 
 @pytest.mark.quick
 def test_a_report_is_known_by_its_code_or_its_name():
-    history = played("ab")
+    history = with_reports("ab")
     (finding,) = [each for each in judge(history) if each.status == "fail"]
     patterns = [["sanitizer:undefined-behaviour"], ["sanitizer:a in f"], ["sanitizer:a in f", "sanitizer:b *"]]
     assert [not new_kinds(finding, history, each) for each in patterns] == [True, False, True]

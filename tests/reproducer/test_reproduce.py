@@ -181,6 +181,12 @@ def test_a_difference_is_held_to_what_was_before_the_change(flag, undone, check,
     assert [code for code, _ in results] == [1, 0], results
 
 
+def test_a_finding_at_which_the_script_would_stop_for_want_of_evidence_is_refused(unpatched, tmp_path):
+    text = "steps: [user: Hi]\nthen: [{route: /props, has: {is_sleeping: null, total_slots: 2}}]"
+    with pytest.raises(turncheck.BadInput, match="no plain assertion shows routes/"):
+        made(scenario_file(tmp_path, text), tmp_path, target=unpatched)
+
+
 def test_an_answer_of_another_route_is_asserted(unpatched, tmp_path):
     text = "steps: [user: Hi]\nthen: [{route: /props, has: {total_slots: 2}}]"
     folder = made(scenario_file(tmp_path, text), tmp_path, target=unpatched).folder
@@ -292,7 +298,7 @@ def test_an_interruption_stops_the_server_and_its_wrapper(sign, double, tmp_path
 def test_a_scenarios_text_stays_text_and_out_of_the_page_and_its_secrets_stay_out(unpatched, tmp_path):
     key, harm = "sk-" + "A1b2" * 8, '$(touch harmed) `touch harmed` \'""" {{ 7 * 7 }} <script>'
     step = {"user": f"{harm} key={key} my diagnosis", "expect": {"reply": "my diagnosis"}}
-    scenario = {"version": 1, "description": f"{harm} /home/me/x.log", "steps": [step]}
+    scenario = {"version": 1, "description": f"{harm} /home/me/x.log of my diagnosis", "steps": [step]}
     name = "$(touch harmed)'.yaml"
     done = turncheck_cli(
         "reproduce",

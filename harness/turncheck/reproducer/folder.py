@@ -105,7 +105,7 @@ def _page(draft: Draft) -> str:
         _HERE,
         "README.md.jinja",
         name=draft.name,
-        description=draft.description,
+        description="" if draft.is_private else draft.description,
         executable=draft.kit.executable,
         requests=counted(len(draft.steps), "request"),
         expected=list(_expected(draft)),

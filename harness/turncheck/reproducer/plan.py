@@ -66,10 +66,11 @@ def can_show(finding: Result, history: History, kit: Kit) -> bool:
     turn, measured = history.turns[finding.turn - 1], _measured(history)[: finding.turn]
     if not all(kit.can_measure(turn, each) for each in finding.assertions):
         return False
-    return any(
-        each.reads("cold") or script.verdict_of(as_json(Claim(each, finding.check)), measured)[0] == script.BUG
+    codes = [
+        script.BUG if each.reads("cold") else script.verdict_of(as_json(Claim(each, finding.check)), measured)[0]
         for each in finding.assertions
-    )
+    ]
+    return next((each for each in codes if each != script.GONE), None) == script.BUG  # where the script stops
 
 
 def document(steps: Sequence[Step], own_keys: Sequence[Json]) -> Json:
