@@ -70,7 +70,7 @@ def answering(tmp_path):
         (JSON, b"\xff\xfe", "malformed"),
         (STREAM, CHUNK, "does not end with [DONE]"),
         (STREAM, CHUNK + b"data: {oops\n\ndata: [DONE]\n\n", "malformed"),
-        (STREAM, CHUNK + b"data: [DONE]\n\n", "the finish reason is None"),
+        (STREAM, CHUNK + b"data: [DONE]\n\n", "the finish reason is unknown: None"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -92,7 +92,7 @@ def test_a_hang(answering):
     ("kind", "body"), [(JSON, b'{"error": "boom"}'), (STREAM, CHUNK + b'data: {"error": {"message": "boom"}}\n\n')]
 )
 def test_an_error_with_http_200(answering, kind, body):
-    assert answering(kind, body) == {"errors": 'HTTP 200 "boom"'}
+    assert answering(kind, body) == {"errors": 'HTTP 200: "boom"'}
 
 
 def test_a_flooded_log_hides_no_finding(answering):

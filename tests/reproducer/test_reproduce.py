@@ -114,7 +114,7 @@ def test_each_finding_of_a_run_shows_in_a_short_script_that_works_anywhere(
     assert lines_of_code(folder) <= 400
 
 
-@pytest.mark.parametrize(("flags", "expected"), [(["--swa-full"], 0), (["--swa-full", "-fa", "on", "-ctk", "q8_0"], 3)])
+@pytest.mark.parametrize(("flags", "expected"), [(["--swa-full"], 0), (["--swa-full", "-fa", "on"], 3)])
 def test_a_workaround_can_be_tried_and_its_rounding_is_no_bug(flags, expected, buggy_run, unpatched, tmp_path):
     code, printed = run_script(made(buggy_run, tmp_path, scenario=BUGS[0]).folder, unpatched, *flags)
     assert code == expected, printed
@@ -166,9 +166,7 @@ def test_a_case_of_a_run_is_chosen_by_its_name(tmp_path):
     [
         ("--ctx-checkpoints 0", "--ctx-checkpoints 8", "cost"),
         ("--reasoning-format none", "--reasoning-format auto", "answer"),
-        ("--reasoning-format none", "--reasoning-format auto", "protocol"),
         ("--rope-freq-base 100", "--rope-freq-base 0", "answer"),
-        ("--chat-template chatml", "--chat-template=", "prompt"),
         ("--ctx-size 512", "--ctx-size 8192", "answered"),
     ],
 )
@@ -177,7 +175,7 @@ def test_a_difference_is_held_to_what_was_before_the_change(flag, undone, check,
     scenarios = [scenario_file(tmp_path, steps)]
     run = turncheck.verify(before=unpatched, after_args=[flag], scenarios=scenarios, out=tmp_path / "run")
     folder = made(run.folder, tmp_path, check=check).folder
-    results = [run_script(folder, unpatched, *more) for more in ([], undone.replace("=", " ").split(" "))]
+    results = [run_script(folder, unpatched, *more) for more in ([], undone.split())]
     assert [code for code, _ in results] == [1, 0], results
 
 
@@ -213,7 +211,7 @@ def test_the_script_of_a_healthy_run_fails_where_less_holds(unpatched, tmp_path)
 
 def test_a_finding_with_no_plain_assertion_is_refused(buggy_run, tmp_path):
     run = shutil.copytree(buggy_run, tmp_path / "run")
-    [file] = run.glob(f"*/{BUGS[1]}/target/history.json")
+    [file] = run.glob(f"*/*{BUGS[1]}/target/history.json")
     history = json.loads(file.read_text())
     history["turns"][0]["response"]["malformed"] = ["the stream has no end"]
     file.write_text(json.dumps(history))

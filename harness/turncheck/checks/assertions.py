@@ -23,7 +23,8 @@ Measure = Literal[
     "total_prefilled",  # this and the next are sums over the conversation so far
     "total_accepted",
     "tokens",  # of the prompt, by the server's tokenizer
-    "content",
+    "choice_count",
+    "content",  # this and the next six are of the first choice
     "reasoning",
     "calls",  # each as its name and its parsed arguments
     "distinct_call_ids",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from turncheck.apis import TRANSLATED
 from turncheck.checks import noise
 from turncheck.checks.assertions import ALIVE, ANSWERED, REFUSED, SLOT_DONE, Assertion, Measure, part
 from turncheck.checks.findings import Result
@@ -20,6 +21,7 @@ _LABELS = {
     "slot_done": "the slot action succeeds",
     "slot_tokens": "restored tokens",
     "prompt": "tokens in the prompt",
+    "choice_count": "choices in the response",
     "prefilled": "prefilled tokens",
     "cached": "cached tokens",
     "prefilled_and_cached": "prefilled and cached tokens",
@@ -173,6 +175,10 @@ def _after_the_status(step: Step, history: History, other: History | None) -> It
     elif _was_cut_off(turn) and not turn.request.disconnect:
         yield Assertion("status", "!=", 0)
     length = turn.counts.prompt
+    if not turn.answered and (is_due or _claims(step, ANSWERED)):  # an answer to less than was asked is no fix
+        length = turn.length
+        if turn.request.choices > 1 and turn.request.api not in TRANSLATED:
+            yield Assertion("choice_count", "==", turn.request.choices)
     is_of_the_change = other is not None and other.turns[turn.number - 1].length != turn.length
     is_refused_when_fixed = _claims(step, REFUSED)
     if length and not (is_of_the_change or is_refused_when_fixed or step.asserts("prompt", "prefilled_and_cached")):

@@ -179,7 +179,7 @@ def read(status: int, text: str) -> Json:
     choices = [reply(parts[index]) for index in sorted(parts)]
     if turn["drafted"] and any(len(each["ids"]) != turn["generated"] for each in choices):
         choices = [each | {"top_two": []} for each in choices]  # drafts are left out, so the tokens' places are unknown
-    turn |= {"choices": choices, **(choices[0] if choices else {})}
+    turn |= {"choices": choices, "choice_count": len(choices), **(choices[0] if choices else {})}
     counted = f"{turn.get('prefilled')} tokens prefilled, {cached} cached"
     return turn | {"outcome": f"HTTP 200, {counted}, reply {turn.get('content')!r:.40}"}
 
