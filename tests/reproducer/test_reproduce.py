@@ -179,6 +179,29 @@ def test_a_difference_is_held_to_what_was_before_the_change(flag, undone, check,
     assert [code for code, _ in results] == [1, 0], results
 
 
+def test_a_lost_call_is_asserted(unpatched, tmp_path):
+    folder = made("tool-call", tmp_path, target=unpatched, server_args=["--skip-chat-parsing"]).folder
+    assert [run_script(folder, unpatched, *more)[0] for more in ([], ["--no-skip-chat-parsing"])] == [1, 0]
+
+
+def test_a_prompt_is_held_to_what_the_template_made_before(unpatched, tmp_path):
+    text = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    text += "<|im_start|>assistant\n"
+    write(tmp_path, {"old.jinja": text, "new.jinja": text.replace("{{ m.content }}", "{{ m.content | upper }}")})
+    templates = {"before_template": tmp_path / "old.jinja", "after_template": tmp_path / "new.jinja"}
+    run = turncheck.verify(before=unpatched, scenarios=["short-chat"], out=tmp_path / "run", **templates)
+    folder = made(run.folder, tmp_path, check="prompt").folder
+    results = [run_script(folder, unpatched, *more) for more in ([], ["--chat-template-file", tmp_path / "old.jinja"])]
+    assert [code for code, _ in results] == [1, 0], results
+
+
+def test_a_figure_of_the_log_is_asserted_and_a_silent_log_gives_no_verdict(unpatched, tmp_path):
+    folder = made("llama-25070", tmp_path).folder
+    tried = ([], ["--cache-type-k", "q4_0", "--cache-type-v", "q4_0", "--flash-attn", "on"], ["--log-disable"])
+    results = [run_script(folder, unpatched, *more) for more in tried]
+    assert [code for code, _ in results] == [1, 0, 3], results
+
+
 def test_a_finding_at_which_the_script_would_stop_for_want_of_evidence_is_refused(unpatched, tmp_path):
     text = "steps: [user: Hi]\nthen: [{route: /props, has: {is_sleeping: null, total_slots: 2}}]"
     with pytest.raises(turncheck.BadInput, match="no plain assertion shows routes/"):

@@ -95,6 +95,10 @@ def run(plan: Json, program: list[str], work: Path) -> list[Json]:
             time.sleep(0.5 if group[-1] is steps[-1] else 0)  # it may die just after its last response
             death = {} if server.send("/health")[0] else {"alive": False, "outcome": "died or hung; see server.log"}
             turns += [turn | {"alive": True} | death for turn in done]
+    for each in plan["in_log"]:  # the highest figure that the log states
+        found = re.finditer(each["pattern"], (work / "server.log").read_text(errors="replace"))
+        most = max((float(line[each["group"]].replace(",", ".")) for line in found), default=None)
+        turns = [turn | {each["measure"]: most} for turn in turns]
     compared = [(step, turn) for step, turn in zip(steps, turns) if step.get("cold") and turn.get("choices")]
     # Flags that the user adds may bring rounding of their own, which a cold run in other batches shows.
     for name in (["cold", "control"] if program[1:] else ["cold"]) if compared else []:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from turncheck import apis
 from turncheck.checks import noise
-from turncheck.checks.assertions import ALIVE, ANSWERED, Assertion
+from turncheck.checks.assertions import ALIVE, ANSWERED, Assertion, Measure
 from turncheck.history import History, Turn
-from turncheck.runtimes.llama_cpp import command_line, prompts
+from turncheck.runtimes.llama_cpp import command_line, log_patterns, prompts
 from turncheck.runtimes.llama_cpp.reproducer import flags
+from turncheck.runtimes.log_patterns import compiled
 from turncheck.runtimes.reproducer import Contents, Json, Origin, Step, render
 from turncheck.settings import DEFAULT_TIMEOUT, QUICK_TIMEOUT
 from turncheck.system import digests
@@ -51,6 +52,8 @@ _VARIABLES = {
     "--ctx-checkpoints": "LLAMA_ARG_CTX_CHECKPOINTS",
 }
 _TIMINGS = {"cached": "cache_n", "prefilled": "prompt_n"}
+# The name of the log pattern that states each, and its group there.
+_IN_THE_LOG: dict[Measure, tuple[str, int]] = {"most_checkpoints": ("created", 1), "most_in_ram_cache": ("state", 2)}
 
 
 class LlamaKit:
@@ -67,8 +70,6 @@ class LlamaKit:
         if assertion.reads("then"):  # the driver leaves metrics as text
             _, index, *within = assertion.subject.split(".")
             return request.follow_ups[int(index)].route != "/metrics" or within == ["status"]
-        if assertion.reads("most_checkpoints", "most_in_ram_cache"):
-            return False
         if assertion.reads("tokens"):
             return request.api not in apis.TRANSLATED and not request.images
         if assertion.reads("cold", "cold_distance"):
@@ -90,6 +91,7 @@ class LlamaKit:
         plan = {
             "flags": {"server": setup.flags, "cold": cold, "control": [*cold, ["--ubatch-size", "61"]]},
             "older_builds": setup.older_builds,
+            "in_log": list(_in_log(steps)),
             "timeout": int(QUICK_TIMEOUT if (history.conditions.context or 0) <= _SMALL_CONTEXT else DEFAULT_TIMEOUT),
         }
         page = render(
@@ -131,6 +133,13 @@ def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
     }
     cuts = [[each.filled, each.kept, each.tokens] for each in turn.logged("cut") if each.slot == turn.slot]
     return {key: value for key, value in planned.items() if value} | ({"shifts": cuts} if compares_the_end else {})
+
+
+def _in_log(steps: Sequence[Step]) -> Iterator[Json]:
+    for measure, (name, group) in _IN_THE_LOG.items():
+        if any(step.asserts(measure) for step in steps):
+            words = next(each.words for each in log_patterns.TABLE.patterns if each.name == name)
+            yield {"measure": measure, "pattern": compiled(words).pattern, "group": group}
 
 
 def _slot_route(step: Step) -> str:
