@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     )
     from turncheck.builds.builder import Build
     from turncheck.checks.findings import Result
+    from turncheck.commands.size import Sizing
     from turncheck.errors import BadInput, BrokenEnvironment, TurncheckError
-    from turncheck.runtimes.flm.context_size import Sizing
     from turncheck.scenario.schema import Scenario
     from turncheck.settings import Settings
     from turncheck.store.outcome import CaseOutcome, Outcome
@@ -64,7 +64,7 @@ _HOMES = {
     "Result": "checks.findings",
     "Scenario": "scenario.schema",
     "Settings": "settings",
-    "Sizing": "runtimes.flm.context_size",
+    "Sizing": "commands.size",
     "TurncheckError": "errors",
 }
 

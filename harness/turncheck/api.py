@@ -17,12 +17,12 @@ from turncheck.commands import run as _run
 from turncheck.commands import size as _size
 from turncheck.commands import templates as _templates
 from turncheck.commands import verify as _verify
+from turncheck.commands.size import Sizing
 from turncheck.diagnosis.capture.bodies import ConversationApi
 from turncheck.diagnosis.record import Diagnosis
 from turncheck.engine import selection as _selection
 from turncheck.runtimes import registry as _runtimes
-from turncheck.runtimes.flm.context_size import Sizing
-from turncheck.runtimes.llama_cpp.templates.record import Survey
+from turncheck.runtimes.templates import Survey
 from turncheck.scenario import files as _files
 from turncheck.scenario import generator as _generator
 from turncheck.scenario.schema import Scenario

@@ -8,7 +8,7 @@ from support import FIXTURES, RECENT, addresses, turncheck_cli, turncheck_json, 
 
 import turncheck
 from turncheck.builds import sources
-from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
+from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 
 TEMPLATE = CHAT_TEMPLATE.read_text()

@@ -80,4 +80,4 @@ def test_the_server_says_which_option_fixes_its_template_and_which_changes_are_h
     with serving(recent, tmp_path, SETTINGS) as server:
         *_, renamed, last = turncheck.import_requests(sent, out=tmp_path, server=server.url).requests
     assert (renamed.cause, renamed.miss) == ("changed call id", None)
-    assert (last.likely_cause, '{"preserve_thinking": true}' in last.blame.step) == ("template-rewrite", True)
+    assert (last.likely_cause, '{"preserve_thinking": true}' in last.attribution.step) == ("template-rewrite", True)

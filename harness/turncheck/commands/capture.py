@@ -14,7 +14,7 @@ from turncheck.diagnosis.capture.bodies import ConversationApi
 from turncheck.diagnosis.capture.session import Captured, Exchange, Session
 from turncheck.errors import BadInput
 from turncheck.history import Counts, Request, Response
-from turncheck.http import responses, shapes
+from turncheck.http import responses
 from turncheck.http.client import Raw
 from turncheck.runtimes.target import Target, is_url
 from turncheck.runtimes.templates import Inspector
@@ -137,7 +137,7 @@ def _reply(api: ConversationApi, raw: Raw) -> Response:
     return responses.read(Request(api=api, body={"stream": raw.is_stream}), raw, _ANY_SERVER)
 
 
-def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
+def _counts(usage: responses.Usage, timings: responses.Timings) -> Counts:
     if timings.prompt_n is None or timings.cache_n is None:
         return responses.counts_in_usage(usage, timings)
     return Counts(prompt=timings.prompt_n + timings.cache_n, prefilled=timings.prompt_n, cached=timings.cache_n)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from turncheck.commands import template_server
+from turncheck.commands.templates import required_inspector
 from turncheck.diagnosis import analysis, log_file
 from turncheck.diagnosis.analysis import Analysed
 from turncheck.diagnosis.record import Diagnosis, Tally
@@ -39,7 +39,7 @@ def diagnose(log: str, settings: Settings, server: str | None = None) -> Diagnos
     diagnosis = Diagnosis(file.runtime, file.parser.more_detail, memory=file.parser.memory)
     rewrites_history = None
     if server:
-        inspector = registry.create(None, settings).templates().inspector(template_server.llama_server(server))
+        inspector = required_inspector(server)
         rewrites_history, diagnosis.template_step = inspector.examine()
     turns = analysis.analyse(file, shortened(Path(name).stem), settings.allowance)
     scenario = _take_all(turns, diagnosis, rewrites_history)

@@ -9,7 +9,7 @@ from turncheck.engine import sides
 from turncheck.engine.pool import for_each
 from turncheck.errors import BadInput
 from turncheck.http.client import KEY_VARIABLE, Client
-from turncheck.reports import templates as report
+from turncheck.reports.templates import write_files
 from turncheck.runtimes import registry
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.target import Target, is_url
@@ -27,23 +27,23 @@ def templates(target: str, given: Sequence[Path], settings: Settings, command: S
     settings = replace(settings, timeout=TIMEOUT) if settings.timeout == DEFAULT_TIMEOUT else settings
     runtime = registry.create(settings.runtime, settings)
     chosen = runtime.templates().read(given)
-    subject = sides.read(target, runtime)
-    is_attached = subject.is_attached
+    spec = sides.read(target, runtime)
+    is_attached = spec.is_attached
     if is_attached and given:
         raise BadInput("a server that already runs cannot load another template; give an executable with the FILE")
     if settings.model and not is_attached:
         raise BadInput("--model picks a model of a server at a URL; give a GGUF file as a FILE")
     if not (is_attached or chosen):
-        if subject.source is None:
+        if spec.source is None:
             raise BadInput(f"{target}: a finished build has no templates; name a FILE, or give a source as the TARGET")
-        chosen = runtime.templates().of_source(subject.source)
+        chosen = runtime.templates().of_source(spec.source)
     folder = _folder(settings.out)
     runtime.prepare([is_attached], folder)
-    ready = sides.make_ready(subject, runtime, folder, "target").target
+    ready = sides.make_ready(spec, runtime, folder, "target").target
     rows = [_of_url(runtime, ready)] if is_attached else _of_all(runtime, ready, chosen)
     words = [without_credentials(word) for word in command]
     survey = Survey(without_credentials(target), rows, not is_attached, words, folder)
-    report.write_files(survey)
+    write_files(survey)
     return survey
 
 

@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import httpx
+from httpx_sse import EventSource
 
 from turncheck.apis import ROUTES, body_of
 from turncheck.errors import BadInput
-from turncheck.history import Request
+from turncheck.history import FollowUp, Request, RouteAnswer
 
 KEY_VARIABLE = "TURNCHECK_API_KEY"
 MAX_RESPONSE_BYTES = 32 << 20
@@ -155,3 +156,28 @@ def _has_an_error_status(connection: socket.socket) -> bool:
     if isinstance(connection, ssl.SSLSocket) or not select.select([connection], [], [], 0)[0]:
         return False  # TLS does not allow a peek
     return connection.recv(len(b"HTTP/1.1 4"), socket.MSG_PEEK).endswith((b" 4", b" 5"))
+
+
+def send_follow_up(client: Client, follow_up: FollowUp) -> RouteAnswer:
+    try:
+        response = client.http.request(
+            "GET" if follow_up.body is None else "POST", follow_up.route, json=follow_up.body
+        )
+    except httpx.HTTPError:
+        return RouteAnswer()
+    return RouteAnswer(status=response.status_code, content=_content(response, follow_up.route))
+
+
+def _content(response: httpx.Response, route: str) -> Any:
+    if "text/event-stream" in response.headers.get("content-type", ""):
+        return [_data(each.data) for each in EventSource(response).iter_sse() if each.data != "[DONE]"]
+    if route == "/metrics" and response.is_success:
+        samples = (line.rpartition(" ") for line in response.text.splitlines() if not line.startswith("#"))
+        return {name: _data(value) for name, _, value in samples}
+    return _data(response.text)
+
+
+def _data(text: str) -> Any:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text

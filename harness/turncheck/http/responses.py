@@ -1,4 +1,7 @@
-"""From the bytes that came back to a `Response`. What the counters mean is the runtime's to say."""
+"""From the bytes that came back to a `Response`. What the counters mean is the runtime's to say.
+
+The models hold the parts that turncheck reads. A wrong type in one of them makes the response malformed.
+"""
 
 import json
 import re
@@ -7,13 +10,89 @@ from dataclasses import dataclass
 
 import httpx
 from httpx_sse import EventSource
-from pydantic import ValidationError
+from pydantic import BaseModel, JsonValue, ValidationError
 
 from turncheck import apis
 from turncheck.history import Counts, Logprobs, OtherChoice, Request, Response, ToolCall
-from turncheck.http import shapes
 from turncheck.http.client import Raw
 from turncheck.system.printable import shortened
+
+
+class Function(BaseModel):
+    name: str | None = None
+    arguments: str | dict[str, JsonValue] | None = None
+
+
+class Call(BaseModel):
+    index: int | None = None
+    id: str | None = None
+    function: Function = Function()
+
+
+class Message(BaseModel):
+    content: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[Call] | None = None
+
+
+class Candidate(BaseModel):
+    id: int | None = None
+    token: str = ""
+    logprob: float | None = None  # JSON has no NaN, so a server writes null
+
+
+class Token(Candidate):
+    top_logprobs: list[Candidate] = []
+
+
+class Tokens(BaseModel):
+    content: list[Token] | None = None
+
+
+class Choice(BaseModel):
+    index: int | None = None
+    message: Message | None = None
+    delta: Message | None = None
+    text: str | None = None
+    finish_reason: str | None = None
+    logprobs: Tokens | None = None
+
+
+class CacheDetails(BaseModel):
+    cached_tokens: int | None = None
+
+
+class Usage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: CacheDetails | None = None
+    active_kv_tokens: int | None = None
+
+    @property
+    def cached_tokens(self) -> int | None:
+        return self.prompt_tokens_details.cached_tokens if self.prompt_tokens_details else None
+
+
+class Timings(BaseModel):
+    prompt_n: int | None = None
+    cache_n: int | None = None
+    draft_n: int | None = None
+    draft_n_accepted: int | None = None
+
+
+class Document(BaseModel):
+    """A whole response, or one chunk of a stream."""
+
+    error: JsonValue = None
+    choices: list[Choice] = []
+    usage: Usage | None = None
+    timings: Timings | None = None
+    # Ollama's routes
+    message: Message | None = None
+    done_reason: str | None = None
+    prompt_eval_count: int | None = None
+    eval_count: int | None = None
+
 
 KEPT_CHARACTERS = 200_000
 IMPOSSIBLE = -1e4  # stands in for a log-probability that is not a number
@@ -21,7 +100,7 @@ IMPOSSIBLE = -1e4  # stands in for a log-probability that is not a number
 
 @dataclass(frozen=True)
 class Dialect:
-    counts: Callable[[shapes.Usage, shapes.Timings], Counts]
+    counts: Callable[[Usage, Timings], Counts]
     too_long: str  # a pattern in the body of an error that says the prompt does not fit
 
 
@@ -42,34 +121,34 @@ def read(request: Request, raw: Raw, dialect: Dialect) -> Response:
     _gather(response, documents)
     usage = next((each.usage for each in reversed(documents) if each.usage), None)
     if usage is None and documents:
-        usage = shapes.Usage(prompt_tokens=documents[-1].prompt_eval_count, completion_tokens=documents[-1].eval_count)
-    timings = next((each.timings for each in reversed(documents) if each.timings), shapes.Timings())
+        usage = Usage(prompt_tokens=documents[-1].prompt_eval_count, completion_tokens=documents[-1].eval_count)
+    timings = next((each.timings for each in reversed(documents) if each.timings), Timings())
     counts = counts_in_usage if request.api in apis.TRANSLATED else dialect.counts
-    response.counts = counts(usage or shapes.Usage(), timings)
+    response.counts = counts(usage or Usage(), timings)
     return response
 
 
-def counts_in_usage(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
+def counts_in_usage(usage: Usage, timings: Timings) -> Counts:
     """As OpenAI defines them: the whole prompt, and the cached part of it."""
     prompt, cached = usage.prompt_tokens, usage.cached_tokens
     prefilled = None if prompt is None or cached is None else prompt - cached
     return Counts(prompt=prompt, prefilled=prefilled, cached=cached, generated=usage.completion_tokens)
 
 
-def leaders(tokens: list[shapes.Token]) -> list[list[float]]:
+def top_logprobs(tokens: list[Token]) -> list[list[float]]:
     return [sorted(map(_logprob, token.top_logprobs), reverse=True)[:2] for token in tokens if token.id is not None]
 
 
-def first_token_logprobs(tokens: list[shapes.Token]) -> Logprobs | None:
+def first_token_logprobs(tokens: list[Token]) -> Logprobs | None:
     candidates = tokens[0].top_logprobs if tokens else []
     return {each.token if each.id is None else str(each.id): _logprob(each) for each in candidates} or None
 
 
-def _logprob(candidate: shapes.Candidate) -> float:
+def _logprob(candidate: Candidate) -> float:
     return IMPOSSIBLE if candidate.logprob is None else max(IMPOSSIBLE, candidate.logprob)
 
 
-def _documents(request: Request, raw: Raw, text: str, malformed: list[str]) -> list[shapes.Document]:
+def _documents(request: Request, raw: Raw, text: str, malformed: list[str]) -> list[Document]:
     pieces = [text]
     if raw.is_stream:
         whole = httpx.Response(200, headers={"content-type": "text/event-stream"}, content=raw.body)
@@ -87,7 +166,7 @@ def _documents(request: Request, raw: Raw, text: str, malformed: list[str]) -> l
     documents = []
     for piece in pieces:
         try:
-            documents.append(shapes.Document.model_validate_json(piece))
+            documents.append(Document.model_validate_json(piece))
         except ValidationError as error:
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"])) or "the response"
@@ -95,17 +174,17 @@ def _documents(request: Request, raw: Raw, text: str, malformed: list[str]) -> l
     return documents
 
 
-def _error(raw: Raw, text: str, documents: list[shapes.Document]) -> str | None:
+def _error(raw: Raw, text: str, documents: list[Document]) -> str | None:
     for document in documents:
         if error := document.error:
             return shortened(str(error.get("message", error) if isinstance(error, dict) else error))
     return None if raw.status == 200 else shortened(text.strip())
 
 
-def _first_of_several(response: Response, documents: list[shapes.Document], count: int) -> list[shapes.Document]:
+def _first_of_several(response: Response, documents: list[Document], count: int) -> list[Document]:
     """Notes the other choices, and returns what the documents say of the first."""
 
-    def of_choice(index: int) -> list[shapes.Document]:
+    def of_choice(index: int) -> list[Document]:
         own = [[choice for choice in each.choices if (choice.index or 0) == index] for each in documents]
         return [
             each.model_copy(update={"choices": choices})
@@ -123,12 +202,12 @@ def _first_of_several(response: Response, documents: list[shapes.Document], coun
     return of_choice(0)
 
 
-def _gather(response: Response, documents: list[shapes.Document]) -> None:
+def _gather(response: Response, documents: list[Document]) -> None:
     calls: dict[int, ToolCall] = {}
-    tokens: list[shapes.Token] = []
+    tokens: list[Token] = []
     for document in documents:
-        choice = document.choices[0] if document.choices else shapes.Choice()
-        message = choice.message or choice.delta or document.message or shapes.Message()
+        choice = document.choices[0] if document.choices else Choice()
+        message = choice.message or choice.delta or document.message or Message()
         if response.finish_reason and (message.content or message.tool_calls or choice.finish_reason):
             response.malformed.append("the stream goes on after its finish reason")
         response.finish_reason = choice.finish_reason or document.done_reason or response.finish_reason
@@ -145,5 +224,5 @@ def _gather(response: Response, documents: list[shapes.Document]) -> None:
     response.logprobs = first_token_logprobs(tokens)
     response.generated_ids = [token.id for token in tokens if token.id is not None]
     response.generated_logprobs = [_logprob(token) for token in tokens if token.id is not None]
-    response.leaders = leaders(tokens)
+    response.leaders = top_logprobs(tokens)
     response.last_logprobs = first_token_logprobs(tokens[-1:]) if len(tokens) > 1 else None

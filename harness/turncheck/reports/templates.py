@@ -54,11 +54,11 @@ def lines(survey: Survey) -> Iterator[terminal.Line]:
     yield from ((line, "dim") for line in key(survey))
     in_detail = sum(bool(each.rewrites) for each in survey.templates) <= MOST_IN_DETAIL
     for each in survey.templates:
-        if said := list(details(each) if in_detail else _troubles(each)):
+        if found := list(details(each) if in_detail else _troubles(each)):
             yield from (("", ""), (each.name, "bold"))
-            yield from ((f"  {line}", "") for line in said)
+            yield from ((f"  {line}", "") for line in found)
     yield "", ""
-    yield f"Report, with the text at each parting: {survey.folder / 'report.html'}", "dim"
+    yield f"Report, with the text at each divergence: {survey.folder / 'report.html'}", "dim"
     yield total(survey), "bold"
 
 
@@ -114,7 +114,7 @@ def _troubles(row: TemplateRow) -> Iterator[str]:
         yield from (f"  | {line}" for line in row.quoted[:4])
         return
     if row.tells_time:
-        yield "It can put the time of day in the prompt, which then parts whenever that changes."
+        yield "It can put the time of day in the prompt, which then diverges whenever that changes."
     for when, reason in dict.fromkeys((each.when, each.reason) for each in row.tried if each.reason):
         yield f"Unknown {_WHEN[when]}: {reason}"
     reason = shortened(row.calls.reason or "", 200)
@@ -162,7 +162,7 @@ def _markdown(survey: Survey) -> Iterator[str]:
         yield f"| {' | '.join(shown)} |"
     yield from ("", *key(survey), "")
     for each in survey.templates:
-        if said := list(details(each)):
-            yield from (f"### {markdown.code(each.name)}", *markdown.block(said))
+        if found := list(details(each)):
+            yield from (f"### {markdown.code(each.name)}", *markdown.block(found))
     if survey.command:
         yield from ("Reproduce:", *markdown.block([shlex.join(redaction.masked_command(survey.command))]))

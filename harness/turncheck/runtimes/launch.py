@@ -158,6 +158,6 @@ def wait_until_ready(running: process.Program, is_ready: Callable[[], bool], log
         code = running.wait(0)
         if code is not None or waited > seconds:
             what = f"did not answer within {seconds:g} s" if code is None else process.describe_exit(code)
-            said = f"the server did not start: it {what}. The whole log is {log}", process.lines_that_matter(log)
-            raise BrokenEnvironment(*said) if code is None else DidNotStart(*said, code)
+            failure = f"the server did not start: it {what}. The whole log is {log}", process.lines_that_matter(log)
+            raise BrokenEnvironment(*failure) if code is None else DidNotStart(*failure, code)
     running.wait(0)  # brings the log up to date, so that no line of the start is taken for a request's

@@ -28,7 +28,7 @@ class Rewrite:
     place: Place
     tokens_lost: int  # processed again by an attention model
     tokens_lost_hybrid: int | None  # None: not measured
-    shared: str  # the text just before the parting
+    shared: str  # the text just before the divergence
     was: str
     now: str
 

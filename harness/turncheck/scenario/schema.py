@@ -13,6 +13,7 @@ from turncheck.system.strict import FieldError, Strict, as_list
 MAX_STEPS = 2_000
 MAX_CHARACTERS = 8_000_000
 MAX_TOOLS = 512
+FIRST_TOOL = "lookup"  # of the made-up ones, and the one that a generated model can call
 LONGEST_WAIT = 600  # seconds
 FAMILIES = ("hybrid", "recurrent", "sliding", "attention")  # that ordinary scenarios are run on
 DEFAULT_FAMILY = FAMILIES[0]
@@ -299,7 +300,9 @@ def tool_list(tools: Tools) -> list[Tool]:
     if isinstance(tools, list):
         return tools
     return [
-        Tool(name=f"tool_{number}", description=Filler(filler=120, seed=-number)) if number > 1 else Tool(name="lookup")
+        Tool(name=f"tool_{number}", description=Filler(filler=120, seed=-number))
+        if number > 1
+        else Tool(name=FIRST_TOOL)
         for number in range(1, tools + 1)
     ]
 

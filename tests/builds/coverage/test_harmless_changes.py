@@ -4,7 +4,7 @@ import pytest
 from support import FAULTS, PINNED, ROOT, turncheck_cli, turncheck_json
 
 import turncheck
-from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
+from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
 
 SCENARIOS = ["tool-call", "edit-after-checkpoint"]
 

@@ -10,7 +10,7 @@ from support import turncheck_cli, turncheck_json, write
 import turncheck
 from turncheck import apis
 from turncheck.diagnosis.capture import bodies, writer
-from turncheck.diagnosis.capture.anonymizer import Redactor
+from turncheck.diagnosis.capture.anonymizer import Anonymizer
 from turncheck.engine import replay
 from turncheck.scenario import files
 
@@ -128,12 +128,12 @@ def test_redaction_keeps_lengths_and_shared_prefixes(texts):
     def shape(encoded):
         return [len(os.path.commonprefix([one, other])) for one in encoded for other in encoded]  # noqa: RUF071
 
-    assert shape(list(map(str.encode, map(Redactor().text, texts)))) == shape(list(map(str.encode, texts)))
+    assert shape(list(map(str.encode, map(Anonymizer().text, texts)))) == shape(list(map(str.encode, texts)))
 
 
 @pytest.mark.quick
 def test_redacted_words_do_not_depend_on_the_text():
-    assert Redactor().text("my password is swordfish") == Redactor().text("a wholly different line.")
+    assert Anonymizer().text("my password is swordfish") == Anonymizer().text("a wholly different line.")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from turncheck.builds import diffs
 from turncheck.engine import cases, sides
 from turncheck.errors import BadInput
 from turncheck.http.client import Client
-from turncheck.runtimes.flm import hardware, model_folder, null_npu, runtime
+from turncheck.runtimes.flm import model_folder, npu, runtime
 from turncheck.runtimes.flm.installation import Installation
 from turncheck.runtimes.launch import wait_until_ready
 from turncheck.settings import Settings
@@ -36,7 +36,7 @@ http.server.HTTPServer(("127.0.0.1", 8000), Handler).serve_forever()
 
 @pytest.fixture(scope="module")
 def built(docker, tmp_path_factory):
-    return null_npu.build(Settings(engine="container"), tmp_path_factory.mktemp("null-npu") / "log")
+    return npu.build_null_npu(Settings(engine="container"), tmp_path_factory.mktemp("null-npu") / "log")
 
 
 def test_an_xrt_program_runs_on_the_null_npu(built):
@@ -63,12 +63,12 @@ def test_the_null_npu_wins_over_a_programs_own_rpath(tmp_path):
     sources = {"real/x.c": "int npu() { return 1; }", "null npu/x.c": "int npu() { return 2; }"}
     write(tmp_path, sources | {"main.c": "int npu(); int main() { return npu(); }"})
     for name in sources:
-        library = ["cc", "-shared", f"-Wl,-soname,{null_npu.LIBRARY}", "-o", null_npu.LIBRARY, "x.c"]
+        library = ["cc", "-shared", f"-Wl,-soname,{npu.NULL_LIBRARY}", "-o", npu.NULL_LIBRARY, "x.c"]
         subprocess.run(library, cwd=(tmp_path / name).parent, check=True)
     rpath = f"-Wl,--disable-new-dtags,-rpath,{tmp_path}/real"
-    subprocess.run(["cc", "main.c", f"real/{null_npu.LIBRARY}", rpath, "-o", "flm"], cwd=tmp_path, check=True)
+    subprocess.run(["cc", "main.c", f"real/{npu.NULL_LIBRARY}", rpath, "-o", "flm"], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "flm"]).returncode == 1
-    assert subprocess.run([*null_npu.preloading(str(tmp_path / "null npu")), tmp_path / "flm"]).returncode == 2
+    assert subprocess.run([*npu.preloading(str(tmp_path / "null npu")), tmp_path / "flm"]).returncode == 2
 
 
 def test_the_generated_model_has_a_real_tokenizer_and_whole_weights():
@@ -97,7 +97,7 @@ def test_a_model_that_is_not_generated_is_refused_with_those_that_are(tmp_path):
 
 
 def test_without_avx512_it_says_so(monkeypatch):
-    monkeypatch.setattr(hardware, "has_avx512", lambda: False)
+    monkeypatch.setattr(npu, "has_avx512", lambda: False)
     outcome = turncheck.run(sys.executable, runtime="flm", null_npu=True)
     assert outcome.exit_code == 3
     assert "AVX-512" in outcome.cases[0].failures[0].message
@@ -123,7 +123,7 @@ def test_a_missing_model_is_reported_before_anything_is_built(installed):
 
 @pytest.mark.quick
 def test_on_an_npu_a_container_gets_the_device_and_reads_only(installed, monkeypatch):
-    monkeypatch.setattr(hardware, "npu_devices", lambda: [Path("/dev/zero")])  # no NPU is at hand
+    monkeypatch.setattr(npu, "npu_devices", lambda: [Path("/dev/zero")])  # no NPU is at hand
     assert Installation.find().require("own") == "own:1b"
     access = runtime.npu_access(Installation.find(), machine.free_port())
     assert {installed / "home", installed / "list.json", installed / "share/xclbins"} <= set(access.read_only.values())

@@ -10,7 +10,7 @@ from support import COMMAND, PINNED, eventually, server_patch, turncheck_cli, tu
 
 import turncheck
 from turncheck.runtimes.llama_cpp.models import generated
-from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
+from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
 from turncheck.system import containers
 
 

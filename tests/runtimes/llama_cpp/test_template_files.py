@@ -11,10 +11,10 @@ from small_templates import APPENDS, DROPS_THOUGHTS
 from support import write
 
 import turncheck
-from turncheck.runtimes.llama_cpp.models import gguf_metadata
-from turncheck.runtimes.llama_cpp.models.canned_replies import MARKER, MAX_PIECES, Phrasebook
-from turncheck.runtimes.llama_cpp.models.vocabulary import byte_tokens
-from turncheck.runtimes.llama_cpp.templates import files, options
+from turncheck.runtimes.llama_cpp.models import gguf_files
+from turncheck.runtimes.llama_cpp.models.canned_replies import MARKER, MAX_PIECES, CannedReplies
+from turncheck.runtimes.llama_cpp.models.script import byte_tokens
+from turncheck.runtimes.llama_cpp.templates import files, rewrites
 from turncheck.runtimes.llama_cpp.templates.files import Template
 
 pytestmark = pytest.mark.quick
@@ -78,7 +78,7 @@ def test_a_file_that_holds_no_template_is_refused_by_name(tmp_path, name, conten
 def test_metadata_is_read_as_the_gguf_package_reads_it_and_any_cut_is_refused(tmp_path):
     whole = gguf_bytes(tmp_path, "{{ x }}")
     theirs = gguf.GGUFReader(tmp_path / "draft").fields
-    ours = gguf_metadata.read(tmp_path / "draft", lambda key: True)
+    ours = gguf_files.read_metadata(tmp_path / "draft", lambda key: True)
     assert {key: field.value for key, field in ours.items()} == {
         key: field.contents() for key, field in theirs.items() if not key.startswith("GGUF.")
     }
@@ -90,17 +90,17 @@ def test_metadata_is_read_as_the_gguf_package_reads_it_and_any_cut_is_refused(tm
 def test_options_are_the_names_that_a_template_reads_and_never_sets():
     source = "{% set own = 1 %}{% set keep = keep | default(false) %}{{ own }}{{ messages }}{{ mode == 'all' }}"
     tried = [{"keep": True}, {"keep": False}, {"mode": True}, {"mode": False}, {"mode": "all"}]
-    assert options.worth_trying(source) == [*tried, {"preserve_reasoning": True}]
+    assert rewrites._options_to_try(source) == [*tried, {"preserve_reasoning": True}]
 
 
 @given(st.lists(st.lists(st.sampled_from(["<a>", "</a>", "x", "y", "\n", "é"]), min_size=4).map("".join), max_size=6))
 def test_a_replys_pieces_spell_it_and_split_no_marker(replies):
-    book = Phrasebook(replies)
-    words = book.lexicon()
+    canned = CannedReplies(replies)
+    words = canned.lexicon()
     tokens, alphabet = words.tokenizer["tokenizer.ggml.tokens"].value, byte_tokens()
     assert len(set(tokens)) == len(tokens)
-    for reply in book.replies:
-        banned, said = set(map(int, book.bias(reply, in_pieces=True))), [0]
+    for reply in canned.replies:
+        banned, said = set(map(int, canned.bias(reply, in_pieces=True))), [0]
         while len(said) <= MAX_PIECES + 1 and tokens[said[-1]] != "<|im_end|>":
             pulls = {
                 token: pull for link in words.links if said[-1] in link.after for token, pull in link.pulls.items()

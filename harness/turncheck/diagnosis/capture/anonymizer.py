@@ -13,8 +13,7 @@ from typing import Any
 
 from turncheck.diagnosis.capture.bodies import Body, Json, Message
 from turncheck.diagnosis.capture.differences import common_start
-from turncheck.runtimes.llama_cpp.models import script
-from turncheck.scenario.schema import filler
+from turncheck.scenario.schema import FIRST_TOOL, filler
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-."
 _CHARACTERS = _NAME_CHARACTERS + "!#$%&'()*+,:;=>?@[]^`{|}~"  # none that JSON escapes, or that starts a tag
@@ -26,7 +25,7 @@ _MARKS = re.compile(
 _PUBLIC = {
     *"type properties required items description enum const anyOf oneOf allOf additionalProperties".split(),
     *"$ref $defs definitions # object array string number integer boolean null q 7".split(),
-    script.TOOL,
+    FIRST_TOOL,
 }
 
 
@@ -58,7 +57,7 @@ class _Words:
         return next((each for each in self._alphabet if each not in taken), self._alphabet[-1])
 
 
-class Redactor:
+class Anonymizer:
     def __init__(self) -> None:
         self._texts = _Words(_CHARACTERS, filler)
         self._names = _Words(_NAME_CHARACTERS, lambda length, seed: filler(length, seed).replace(" ", "_"))

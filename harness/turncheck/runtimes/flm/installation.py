@@ -1,13 +1,17 @@
-"""Where a user's FLM keeps its model list, models, kernels and driver libraries."""
+"""A user's FLM: its model list, models, kernels and driver libraries."""
 
+import itertools
+import json
 import os
+import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from turncheck.errors import BadInput, BrokenEnvironment
-from turncheck.system import loaders
+from turncheck.runtimes.base import WrittenList
+from turncheck.system import loaders, paths
 
 _SHARE_FOLDERS = [Path(prefix) / "share/flm" for prefix in ("/opt/fastflowlm", "/usr", "/usr/local")]
 _DRIVER = ["opt/xilinx/xrt", "usr/lib/x86_64-linux-gnu/libxrt*.so*", "usr/lib/libxrt*.so*"]
@@ -100,3 +104,46 @@ class Installation:
 def driver_libraries() -> list[Path]:
     """They must match the kernel's driver, so a container gets the host's."""
     return sorted(path for pattern in _DRIVER for path in Path("/").glob(pattern) if path.exists())
+
+
+def write_model_list(target: Path, tag: str, context: int, original: Path | None) -> WrittenList:
+    """An existing copy is edited, so that the user's other changes in it stay."""
+    target = target.expanduser().resolve()
+    original = original or find_model_list()
+    source = target if target.exists() else original
+    if source is None:
+        raise BadInput("FLM's model_list.json was not found; name it with --model-list FILE")
+    listed = read_model_list(source)
+    full_tag, entry = entry_of(listed, tag, source)
+    entry["default_context_length"] = context
+    try:
+        backup = _replace(target, json.dumps(listed, indent=4, ensure_ascii=False) + "\n")
+    except OSError as error:
+        raise BrokenEnvironment(f"{target} could not be written, and is as it was: {error.strerror}") from None
+    kernels = find_kernels(original.absolute().parent if original else None)
+    variables = {"FLM_CONFIG_PATH": target, "FLM_XCLBIN_PATH": kernels or "FOLDER_THAT_HOLDS_XCLBINS"}
+    exports = [f"export {name}={shlex.quote(str(value))}" for name, value in variables.items()]
+    return WrittenList(target, full_tag, backup, exports)
+
+
+def _replace(target: Path, text: str) -> Path | None:
+    """Returns the backup. Neither file takes its name before both are whole on the disk."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with paths.scratch_beside(target) as scratch:
+        new, old, backup = scratch / "new", scratch / "old", None
+        _write_to_disk(new, text.encode())
+        if target.exists():
+            _write_to_disk(old, target.read_bytes())
+            shutil.copystat(target, old)
+            shutil.copymode(target, new)
+            names = (target.with_name(f"{target.name}.bak{number or ''}") for number in itertools.count())
+            backup = old.rename(next(each for each in names if not os.path.lexists(each)))
+        new.replace(target)
+    return backup
+
+
+def _write_to_disk(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())  # some file systems report a full disk only now

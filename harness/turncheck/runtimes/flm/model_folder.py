@@ -12,7 +12,7 @@ from tokenizers.models import BPE
 
 from turncheck.runtimes.flm import engines
 from turncheck.runtimes.flm.engines import Engine, Tensor
-from turncheck.runtimes.llama_cpp.models.vocabulary import byte_tokens
+from turncheck.runtimes.llama_cpp.models.script import byte_tokens
 from turncheck.system import digests, paths
 
 NAME = "Qwen3.6-35B-A3B-NPU2"
@@ -29,8 +29,8 @@ class Model:
     family: str  # FLM chooses its model class by this
     name: str
     engine: Callable[[], Engine]
-    # How many tokens that class cuts from the end of a prompt, without and with thinking.
-    cut: tuple[int, int] = (0, 0)
+    # How many tokens that class trims from the end of a prompt, without and with thinking.
+    trimmed: tuple[int, int] = (0, 0)
 
     @property
     def short_tag(self) -> str:
@@ -44,14 +44,14 @@ class Model:
 
 # One for each of FLM's model classes that restores a checkpoint.
 MODELS = (
-    Model("qwen3.6-moe:35b-a3b", "qwen3.6-moe", NAME, engines.qwen3_6_moe, cut=(4, 2)),
-    Model("qwen3.5:0.8b", "qwen3.5", "Qwen3.5-0.8B-NPU2", engines.qwen3_5, cut=(4, 2)),
-    Model("qwen3:0.6b", "qwen3", "Qwen3-0.6B-NPU2", engines.qwen3, cut=(4, 0)),
-    Model("qwen3-tk:4b", "qwen3-tk", "Qwen3-4B-Thinking-2507-NPU2", engines.qwen3, cut=(2, 2)),
+    Model("qwen3.6-moe:35b-a3b", "qwen3.6-moe", NAME, engines.qwen3_6_moe, trimmed=(4, 2)),
+    Model("qwen3.5:0.8b", "qwen3.5", "Qwen3.5-0.8B-NPU2", engines.qwen3_5, trimmed=(4, 2)),
+    Model("qwen3:0.6b", "qwen3", "Qwen3-0.6B-NPU2", engines.qwen3, trimmed=(4, 0)),
+    Model("qwen3-tk:4b", "qwen3-tk", "Qwen3-4B-Thinking-2507-NPU2", engines.qwen3, trimmed=(2, 2)),
     Model("deepseek-r1-0528:8b", "deepseek-r1-0528", "DeepSeek-R1-0528-Qwen3-8B-NPU2", engines.qwen3),
     Model("deepseek-r1:8b", "deepseek-r1", "Deepseek-R1-Distill-Llama-8B-NPU2", engines.llama),
     Model("nanbeige4.1:3b", "nanbeige", "Nanbeige4.1-3B-NPU2", engines.nanbeige),
-    Model("lfm2.5-tk:1.2b", "lfm2.5-tk", "LFM2.5-1.2B-Thinking-NPU2", engines.lfm2, cut=(2, 2)),
+    Model("lfm2.5-tk:1.2b", "lfm2.5-tk", "LFM2.5-1.2B-Thinking-NPU2", engines.lfm2, trimmed=(2, 2)),
     Model("gpt-oss:20b", "gpt-oss", "GPT-OSS-20B-NPU2", engines.gpt_oss),
     Model("gemma4-it:e2b", "gemma4e", "Gemma4-E2B-IT-NPU2", engines.gemma4e),
 )
@@ -82,7 +82,7 @@ def write(home: Path, model: Model) -> None:
     end = {"bos_token": None, "eos_token": "<|im_end|>", "eos_token_id": [END_ID]}
     _write_json(folder / "tokenizer_config.json", end)
     _tokenizer(engine).save(str(folder / "tokenizer.json"), pretty=False)
-    setting = f"{{%- set cut = {model.cut[1]} if enable_thinking else {model.cut[0]} -%}}\n"
+    setting = f"{{%- set cut = {model.trimmed[1]} if enable_thinking else {model.trimmed[0]} -%}}\n"
     (folder / "chat_template.jinja").write_bytes(setting.encode() + _TEMPLATE.read_bytes())
     (folder / "vision_weight.q4nx").touch()
     _write_weights(folder / "model.q4nx", engine.tensors)

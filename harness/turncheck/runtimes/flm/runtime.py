@@ -10,7 +10,7 @@ from turncheck.history import Conditions
 from turncheck.http.client import Client
 from turncheck.runtimes import sanitizer_log
 from turncheck.runtimes.base import Runtime, Server, WrittenList
-from turncheck.runtimes.flm import hardware, model_list, null_npu
+from turncheck.runtimes.flm import installation, npu
 from turncheck.runtimes.flm.installation import Installation, driver_libraries
 from turncheck.runtimes.flm.log_parser import FlmLogParser
 from turncheck.runtimes.flm.server import FlmServer
@@ -27,7 +27,7 @@ class Flm(Runtime):
     name = "flm"
     executable = "flm"
     published = Upstream("https://github.com/ROCm/FastFlowLM")
-    requirements = staticmethod(hardware.requirements)
+    requirements = staticmethod(npu.requirements)
     scenario_folder = "flm"
     log_parser = FlmLogParser
     generates = 1
@@ -49,7 +49,7 @@ class Flm(Runtime):
                 raise BadInput("attaching to FLM needs --model with the full tag of a model that it has installed")
             if all(attached):
                 return {"model": self._tag, "npu": "the attached server's"}
-        if settings.null_npu or (settings.null_npu is None and not hardware.npu_devices() and not any(attached)):
+        if settings.null_npu or (settings.null_npu is None and not npu.npu_devices() and not any(attached)):
             return self._prepare_null_npu(log_folder)
         if not settings.model:
             raise BadInput("on an NPU, name one of your installed models with --model TAG; or use --null-npu")
@@ -66,21 +66,21 @@ class Flm(Runtime):
         if not (model := model_folder.find(self.settings.model or None)):
             offered = ", ".join(each.tag for each in model_folder.MODELS)
             raise BadInput(f"with no NPU the model is a generated one; leave out --model, or give one of: {offered}")
-        null_npu.require_avx512()
-        self._null_npu = null_npu.build(self.settings, log_folder / "null-npu.log").result
+        npu.require_avx512()
+        self._null_npu = npu.build_null_npu(self.settings, log_folder / "null-npu.log").result
         home = model_folder.path(model)
         self._installation = Installation(home / "model_list.json", home, home)
         self._tag, self._other_tag = model.tag, model.other_tag
         return {
             "model": f"generated {self._tag}, all weights zero",
             "npu": "null",
-            "null_npu_sha256": digests.of_file(self._null_npu / null_npu.LIBRARY),
+            "null_npu_sha256": digests.of_file(self._null_npu / npu.NULL_LIBRARY),
         }
 
     def write_model_list(self, target: Path, tag: str, context: int, original: Path | None) -> WrittenList:
-        return model_list.write(target, tag, context, original)
+        return installation.write_model_list(target, tag, context, original)
 
-    def not_covered(self, played: Sequence[Scenario]) -> list[str]:
+    def not_covered(self, scenarios: Sequence[Scenario]) -> list[str]:
         always = ["other models", "images", "concurrent requests"]
         if self._null_npu:
             return ["the null NPU was used, so neither answers, speed nor a real NPU's faults", *always]
@@ -116,7 +116,7 @@ class Flm(Runtime):
         if self._null_npu:
             private = launch.scratch(stack)
             relay, library = private / "socket", launch.shared(self._null_npu)
-            confined = [f"{library}/loopback-only", str(relay), str(port), *null_npu.preloading(library)]
+            confined = [f"{library}/loopback-only", str(relay), str(port), *npu.preloading(library)]
             whole = [*confined, *command, "--host", "127.0.0.1", "--port", str(port)]
             host_env = {name: host_env[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in host_env}
             access = containers.Access(
@@ -132,7 +132,7 @@ class Flm(Runtime):
         wait_until_ready(
             running, lambda: bool(client.ask("/api/version", timeout=5)), log, max(self.settings.timeout, 120)
         )
-        no_answers = null_npu.NO_ANSWERS if self._null_npu else None
+        no_answers = npu.NO_ANSWERS if self._null_npu else None
         conditions = Conditions(context=context, no_answers=no_answers, command=command)
         conditions.sanitizers = sanitizer_log.sanitizers_of(target, command, running.arguments())
         return FlmServer(client, conditions, running, log)
@@ -153,5 +153,5 @@ def npu_access(installation: Installation, port: int) -> containers.Access:
         read_only={str(each): each.resolve() for each in (*installation.files, *driver_libraries())},
         env=installation.env,
         port=port,
-        devices=hardware.npu_devices(),
+        devices=npu.npu_devices(),
     )

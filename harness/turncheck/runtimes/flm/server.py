@@ -8,7 +8,7 @@ from turncheck.apis import ROUTES, TRANSLATED
 from turncheck.errors import Unplayable
 from turncheck.history import ColdRun, Counts, History, Request, Turn
 from turncheck.history.cache_model import add_shared
-from turncheck.http import responses, shapes
+from turncheck.http import responses
 from turncheck.runtimes.base import Server
 from turncheck.runtimes.flm.log_patterns import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK, Reader
 from turncheck.runtimes.llama_cpp.features import slots
@@ -20,7 +20,7 @@ NO_LOGPROBS = "FLM gives no log-probabilities"
 CLEARING_SECONDS = 2.0
 
 
-def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
+def _counts(usage: responses.Usage, timings: responses.Timings) -> Counts:
     counts = Counts(prefilled=usage.prompt_tokens, generated=usage.completion_tokens, in_context=usage.active_kv_tokens)
     # `prompt_tokens` is the prefilled part alone, except where `cached_tokens` stands beside it.
     if usage.cached_tokens is not None and usage.prompt_tokens is not None:

@@ -7,17 +7,17 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from turncheck.checks.noise import TOLERANCE, error_of
+from turncheck.checks.noise import TOLERANCE, distance, error_of
 from turncheck.errors import BrokenEnvironment
 from turncheck.history import LONG_REPLY, ColdRun, Conditions, Logprobs, Request, Turn
 from turncheck.history.cache_model import context_at_the_end
-from turncheck.http import responses, shapes
+from turncheck.http import responses
 from turncheck.http.client import Client
-from turncheck.runtimes.llama_cpp import noise
 from turncheck.runtimes.llama_cpp.prompts import Tokens
+from turncheck.system import progress
 
 CANDIDATES = 20
-_TOKENS = TypeAdapter(list[shapes.Token])
+_TOKENS = TypeAdapter(list[responses.Token])
 # The fields that decide which token is taken. Others, such as tools, mean something only on the chat route.
 _SHAPE_THE_REPLY = ("lora", "logit_bias", "grammar", "temperature", "seed", "top_k", "top_p", "min_p", "ignore_eos")
 _NOISE = ("noise", "")  # its key among the known runs
@@ -34,7 +34,7 @@ def on_the_same_server(client: Client, work: Work) -> None:
         turn.cold = _cold_run(client, turn, prompt)
         turn.cold.control = None if prompt is None else _in_two_parts(client, turn, prompt, len(prompt) * 5 // 7)
     if _differ(work):
-        _note_noise(work, noise.measured(client, CANDIDATES))
+        _note_noise(work, _measure_noise(client, CANDIDATES))
 
 
 def on_another_server(start: ColdServer, known: Known, conditions: Conditions, work: Work) -> None:
@@ -67,11 +67,13 @@ def on_another_server(start: ColdServer, known: Known, conditions: Conditions, w
         if not conditions.exact and not conditions.generated and _differ(work):
             if _NOISE not in known:
                 with start("noise", []) as client:
-                    known[_NOISE] = ColdRun(noise=noise.measured(client, CANDIDATES))
+                    known[_NOISE] = ColdRun(noise=_measure_noise(client, CANDIDATES))
             _note_noise(work, known[_NOISE].noise)
     except BrokenEnvironment as error:
+        # The reason is posted with a run's summary, so the error's text, which may be another program's, stays out.
+        progress.say(f"Warning: for a cold run, {error}")
         for turn, _ in work:
-            turn.cold.missing, turn.cold.control = f"for the cold run, {error}", None
+            turn.cold.missing, turn.cold.control = "the server for the cold run did not start", None
 
 
 def _differ(work: Work) -> bool:
@@ -96,8 +98,8 @@ def _fields(request: Request) -> dict[str, Any]:
 
 def _reply(turn: Turn) -> list[int]:
     """Empty unless the response names every token. A stream leaves out those that add no text."""
-    said = turn.twin or turn.response
-    return said.generated_ids if said and len(said.generated_ids) == said.counts.generated else []
+    response = turn.twin or turn.response
+    return response.generated_ids if response and len(response.generated_ids) == response.counts.generated else []
 
 
 def _cold_run(client: Client, turn: Turn, prompt: Tokens | None) -> ColdRun:
@@ -121,7 +123,7 @@ def _generated(client: Client, turn: Turn, prompt: Tokens, *, use_cache: bool) -
     run = ColdRun(logprobs=responses.first_token_logprobs(tokens), speculated=bool(timings.draft_n))
     if reply:
         run.generated_ids = [each.id for each in tokens if each.id is not None]
-        run.leaders = responses.leaders(tokens)
+        run.leaders = responses.top_logprobs(tokens)
     return run, timings.cache_n
 
 
@@ -133,7 +135,7 @@ def _in_two_parts(client: Client, turn: Turn, prompt: Tokens, split: int) -> Log
 
 def _complete(
     client: Client, request: Request, prompt: list[int], count: int, *, use_cache: bool = False
-) -> tuple[list[shapes.Token], shapes.Timings]:
+) -> tuple[list[responses.Token], responses.Timings]:
     body = {"temperature": 0} | _fields(request) | {"cache_prompt": use_cache, "n_predict": count}
     body["n_probs"] = request.body.get("n_probs", CANDIDATES)
     try:
@@ -144,6 +146,43 @@ def _complete(
         else:
             answer = client.ask("/completion", body | {"prompt": prompt})
             listed = answer["completion_probabilities"]
-        return _TOKENS.validate_python(listed), shapes.Timings.model_validate(answer["timings"])
+        return _TOKENS.validate_python(listed), responses.Timings.model_validate(answer["timings"])
     except (LookupError, TypeError, ValidationError):
-        return [], shapes.Timings()
+        return [], responses.Timings()
+
+
+_TEXT = (
+    "A harbour town keeps 12 ferries, and each of them crosses the bay twice a day. On Monday the tide was late, "
+    "so the clerk wrote down which boats had left, which were waiting, and why. Her notes begin:"
+)
+_GENERATED, _EVERY = 40, 5  # tokens
+_PLAIN_WORDS = "root ::= [a-z ] root"  # which never ends, and is always whole UTF-8
+
+
+def _measure_noise(client: Client, candidates: int) -> float | None:
+    """How far a healthy server's probabilities move between tokens generated one at a time and the same in a batch.
+
+    Quantised weights and caches turn that rounding into a large difference, though only now and then, so this takes
+    several samples. It never reuses a cache, so that no fault of one can pass for noise.
+    None if the server gives no probabilities.
+    """
+    prompt = client.ask("/tokenize", {"content": _TEXT, "add_special": True}).get("tokens")
+    if not isinstance(prompt, list):
+        return None
+
+    def generate(tokens: list[int | None], count: int) -> list[responses.Token]:
+        body = {"prompt": tokens, "n_predict": count, "n_probs": candidates, "grammar": _PLAIN_WORDS}
+        answer = client.ask("/completion", body | {"cache_prompt": False, "temperature": 0})
+        try:
+            return _TOKENS.validate_python(answer.get("completion_probabilities"))
+        except ValidationError:
+            return []
+
+    reply = generate(prompt, _GENERATED)
+    samples = []
+    for place in range(_EVERY - 1, len(reply), _EVERY):
+        one_by_one = responses.first_token_logprobs(reply[place:])
+        batched = responses.first_token_logprobs(generate([*prompt, *(each.id for each in reply[:place])], 1))
+        if one_by_one and batched:
+            samples.append(distance(one_by_one, batched))
+    return max(samples, default=None)

@@ -10,9 +10,9 @@ from pathlib import Path
 from turncheck.errors import Unplayable
 from turncheck.runtimes.llama_cpp import features
 from turncheck.runtimes.llama_cpp.features import long_replies, own_flags, slots
-from turncheck.runtimes.llama_cpp.models import accessories, projectors
+from turncheck.runtimes.llama_cpp.models import accessories
+from turncheck.runtimes.llama_cpp.models.accessories import GRID_PROJECTOR
 from turncheck.runtimes.llama_cpp.models.families import FAMILIES
-from turncheck.runtimes.llama_cpp.models.image_sizes import GRID_PROJECTOR
 from turncheck.scenario.schema import Scenario
 
 DEFAULT_BATCH = 512
@@ -21,7 +21,7 @@ _REPEATABLE = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn",
 # So that the log accounts for all of the cache.
 _ONE_CACHE = ["--parallel", "1", "--cache-ram", "0"]
 _OF_SPECULATION = re.compile(r"--spec-.*|--draft.*|-md|--model-draft")
-_STEERING = ("--logit-bias", "--grammar", "--json-schema", "--reasoning-budget", "--ignore-eos")
+_SHAPE_THE_REPLY = ("--logit-bias", "--grammar", "--json-schema", "--reasoning-budget", "--ignore-eos")
 _FLAG = re.compile(r"--?[A-Za-z].*")
 _REMOVED = re.compile(r"^(-.*?)\s+the argument has been removed(.*(?:\n +.*)*)", re.MULTILINE)
 _FLAG_IN_HELP = re.compile(r"(?<![\w-])--?[a-z][\w*-]*")
@@ -62,9 +62,9 @@ class Build:
         if self.model is None:
             raise Unplayable(f"turncheck can generate no {what} for your own model")
         if what == "projector":
-            return self.share(projectors.plain())
+            return self.share(accessories.plain_projector())
         if what == GRID_PROJECTOR:
-            return self.share(projectors.grid())
+            return self.share(accessories.grid_projector())
         if what == "draft":
             return self.share(accessories.changed(self.model, [accessories.sloppy]))
         kind, _, number = what.rpartition("-")
@@ -162,7 +162,9 @@ class CommandLine:
 
     @property
     def samples_plainly(self) -> bool:
-        return not any(flag.startswith(_STEERING) or flag in ("-l", "-j", "-jf") for flag, *_ in grouped(self.words))
+        return not any(
+            flag.startswith(_SHAPE_THE_REPLY) or flag in ("-l", "-j", "-jf") for flag, *_ in grouped(self.words)
+        )
 
     @property
     def batch(self) -> int:

@@ -1,4 +1,4 @@
-"""Starts llama-server for a scenario, with its flags and environment, and waits until it serves."""
+"""Starts llama-server for a scenario, waits until it serves, and tells what the checks may assume of it."""
 
 import contextlib
 import glob
@@ -12,17 +12,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from turncheck.errors import BrokenEnvironment, DidNotStart
+from turncheck.history import Conditions
 from turncheck.http.client import Client
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.launch import Launch, on_a_free_port, wait_until_ready
-from turncheck.runtimes.llama_cpp import command_line, config_files, features, server_args
-from turncheck.runtimes.llama_cpp.command_line import Build
+from turncheck.runtimes.llama_cpp import command_line, features, server_args
+from turncheck.runtimes.llama_cpp.command_line import Build, CommandLine
 from turncheck.runtimes.llama_cpp.features import own_flags
-from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
-from turncheck.runtimes.llama_cpp.features.sleep import Sleep
 from turncheck.runtimes.llama_cpp.features.slot_files import SlotFiles
+from turncheck.runtimes.llama_cpp.model_selection import Selection
+from turncheck.runtimes.llama_cpp.models import families
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import DEFAULT_TIMEOUT, QUICK_TIMEOUT
@@ -51,7 +52,7 @@ class Started(NamedTuple):
     slot_folder: Path | None
 
 
-class Starter:
+class Launcher:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._help: dict[Target, str] = {}
@@ -101,10 +102,10 @@ class Starter:
             yield Started(client, running, props, command, slot_folder)
 
     def _own_env(self, asked: set[type[Feature]]) -> dict[str, str]:
-        env = config_files.WITHOUT_THE_USERS | _OFFLINE
+        env = _WITHOUT_USERS_CONFIG | _OFFLINE
         if OtherApis in asked:
             env["LLAMA_SERVER_SLOTS_DEBUG"] = "1"
-        measures_memory = bool(asked & {LongSessions, Sleep})
+        measures_memory = any(each.measures_memory for each in asked)
         if not (self._runtime.settings.model or measures_memory or "GLIBC_TUNABLES" in os.environ):
             env |= _QUICK_MALLOC
         return env
@@ -196,3 +197,55 @@ def _require_reachable(client: Client, running: process.Program, port: int) -> N
 def _other_parts(model: Path) -> list[Path]:
     split = re.fullmatch(r"(.*)-\d{5}(-of-\d{5}\.gguf)", model.name)
     return sorted(model.parent.glob(f"{glob.escape(split[1])}-*{split[2]}")) if split else []
+
+
+# The server takes defaults from a `llama.cpp/config.ini` of the user's and of the system's.
+# Nothing can lie under this. The system's file has a fixed path, and cannot be hidden.
+_WITHOUT_USERS_CONFIG = {"XDG_CONFIG_HOME": os.devnull}
+_READ_AT_MOST = 1 << 16  # they are the first thing that it logs
+
+
+def config_files_in(log: Path) -> list[str]:
+    with log.open(errors="replace") as file:
+        return re.findall(r"using config file: ([^\n\x1b]+)", file.read(_READ_AT_MOST))
+
+
+def conditions_of(
+    runtime: Runtime, scenario: Scenario, selection: Selection, started: Started, *, is_configured: bool
+) -> Conditions:
+    """`is_configured`: it took settings from a file."""
+    line, own = CommandLine(started.command), own_flags.ServerKeys.of(scenario.server)
+    real = CommandLine([*started.command, *started.running.arguments()])  # a script that starts it may add flags
+    family = None if runtime.settings.model else families.FAMILIES[scenario.model or "hybrid"]
+    is_as_written = not runtime.server_args and not is_configured
+    keeps_all = family is not None and family.window is not None and "--swa-full" in started.command
+    return Conditions(
+        context=context_in(started.props),
+        generated=family is not None,
+        scripted=selection.scripted is not None and not own.flags,
+        language=selection.scripted and selection.scripted.language,
+        exact=family is not None and is_as_written and not own.flags,
+        needs_checkpoints=family and (None if keeps_all else family.needs_checkpoints),
+        one_cache=line.has_one_cache and is_as_written,
+        ram_cache=line.has_ram_cache and not is_configured,
+        lossy=real.is_lossy,
+        shifts=real.shifts,
+        exact_shifts=family is not None and family.shifts_exactly and line.shifts,
+        ties_on_images=family is not None and family.ties_on_images,
+        plain_sampling=_samples_plainly(started.props) and real.samples_plainly,
+        upstreams_defaults=own.has_upstreams_defaults,
+        batch=line.batch,
+        window=family.window if family else None,
+        command=started.command,
+    )
+
+
+def context_in(props: dict[str, Any]) -> int | None:
+    context = props.get("default_generation_settings", {}).get("n_ctx")
+    return context if isinstance(context, int) and context > 0 else None
+
+
+def _samples_plainly(props: dict[str, Any]) -> bool:
+    defaults = props.get("default_generation_settings", {}).get("params", {})
+    penalties = ("presence_penalty", "frequency_penalty", "dry_multiplier", "xtc_probability", "mirostat")
+    return defaults.get("repeat_penalty") == 1 and not any(defaults.get(name) for name in penalties)

@@ -11,12 +11,17 @@ from turncheck.errors import BrokenEnvironment, Unplayable
 from turncheck.history.scripts import After, Cue, Language
 from turncheck.runtimes.llama_cpp import server_args
 from turncheck.runtimes.llama_cpp.features import long_replies, real_templates, real_vocabularies
-from turncheck.runtimes.llama_cpp.logit_bias import calls_of
 from turncheck.runtimes.llama_cpp.models import generated, real_vocabulary
-from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
-from turncheck.runtimes.llama_cpp.scripted_model import Babble, InLanguage, Voice, WithVocabulary
-from turncheck.runtimes.llama_cpp.templates import cues, files, reply_syntax, rewrites
-from turncheck.runtimes.llama_cpp.templates.reply_drafts import Drafter
+from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
+from turncheck.runtimes.llama_cpp.scripted_model import (
+    MismatchedModel,
+    RealVocabularyModel,
+    ScriptedModel,
+    TemplateModel,
+    calls_of,
+)
+from turncheck.runtimes.llama_cpp.templates import conversations, files, reply_syntax, rewrites
+from turncheck.runtimes.llama_cpp.templates.reply_syntax import Drafter
 from turncheck.runtimes.llama_cpp.upstream import vocabularies_in
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Scenario, Tool, Tools, expand, tool_list
@@ -27,12 +32,12 @@ MOST_OWN_CALLS = 8  # of a scenario's steps, that the model learns to make
 
 
 @dataclass(frozen=True)
-class Cast:
+class Selection:
     template: Path | None = None
-    voice: Voice | None = None  # None: the user's own model
+    scripted: ScriptedModel | None = None  # None: the user's own model
 
 
-class Casting:
+class ModelSelector:
     def __init__(self, settings: Settings) -> None:
         template = server_args.template_file(settings.server_args) or settings.chat_template
         self._settings = replace(settings, chat_template=template)
@@ -44,40 +49,42 @@ class Casting:
     def follow(self, target: Target, language: Language) -> None:
         self._languages[target, language.key] = language
 
-    def cast(self, target: Target, scenario: Scenario, starter: Callable[[Path], reply_syntax.Start]) -> Cast:
+    def select(self, target: Target, scenario: Scenario, starter: Callable[[Path], reply_syntax.Start]) -> Selection:
         settings, named = self._settings, scenario.part(real_templates.ScenarioKeys).template
         if vocabulary := scenario.part(real_vocabularies.ScenarioKeys).vocabulary:
             if settings.model or settings.chat_template:
                 raise Unplayable("a `vocabulary` needs turncheck's own model and template")
             if vocabulary not in self._vocabularies:
                 self._vocabularies[vocabulary] = _vocabulary_file(target, vocabulary)
-            return Cast(None, self._with_vocabulary(self._vocabularies[vocabulary], scenario.model or "hybrid"))
+            return Selection(None, self._with_vocabulary(self._vocabularies[vocabulary], scenario.model or "hybrid"))
         template = settings.chat_template or (_template_file(target, named) if named else None)
         if settings.model or template is None or digests.of_file(template) == digests.of_file(CHAT_TEMPLATE):
-            return Cast(template, None if settings.model else Voice())
+            return Selection(template, None if settings.model else ScriptedModel())
         try:
-            return Cast(template, self._voice(target, scenario, template, starter(template)))
+            return Selection(template, self._scripted_model(target, scenario, template, starter(template)))
         except BrokenEnvironment as error:
             if settings.chat_template:
                 raise
             raise Unplayable(f"this build cannot serve the template {named}: {error}") from None
 
-    def _voice(self, target: Target, scenario: Scenario, template: Path, start: reply_syntax.Start) -> Voice:
+    def _scripted_model(
+        self, target: Target, scenario: Scenario, template: Path, start: reply_syntax.Start
+    ) -> ScriptedModel:
         digest, named = digests.of_file(template), scenario.part(real_templates.ScenarioKeys).template
-        wanted = _own_cues(scenario) if named else cues.usual((False, True), with_tools=True)
+        wanted = _own_cues(scenario) if named else conversations.usual_cues((False, True), with_tools=True)
         tools = [_definition(each) for each in tool_list(scenario.tools)] if named else []
         key = digests.of_data(digest if self._settings.chat_template else named, repr(wanted), tools)
         with self._locks[target, key]:
             if (language := self._languages.get((target, key))) is None:
                 language = self._languages[target, key] = _learn(start, wanted, tools, Language(key, digest))
         if language.is_built_in:
-            voice = Voice()
+            scripted = ScriptedModel()
         elif scenario.part(long_replies.ScenarioKeys).long_replies:
-            voice = Babble()
+            scripted = MismatchedModel()
         else:
-            voice = InLanguage(language, is_same_template=language.template_sha256 == digest)
-        voice.language = language
-        return voice
+            scripted = TemplateModel(language, is_same_template=language.template_sha256 == digest)
+        scripted.language = language
+        return scripted
 
 
 def _own_cues(scenario: Scenario) -> list[Cue]:
@@ -90,7 +97,7 @@ def _own_cues(scenario: Scenario) -> list[Cue]:
         has_tools = bool(tools_of_chat.get(step.chat, scenario.tools))
         thinking = scenario.thinking if step.thinking is None else step.thinking
         if step.user is None and step.tool is None:
-            found += cues.usual([thinking], with_tools=True)
+            found += conversations.usual_cues([thinking], with_tools=True)
         else:
             after: After = "tool" if step.user is None else "user" if has_tools else "user-without-tools"
             found += [Cue(thinking, after), Cue(thinking, after, tuple(calls_of(step)))]
@@ -102,7 +109,7 @@ def _definition(tool: Tool) -> dict[str, object]:
     return {"type": "function", "function": tool.model_dump() | {"description": expand(tool.description, tool.name)}}
 
 
-def _learn(start: reply_syntax.Start, wanted: Sequence[Cue], tools: cues.Tools, blank: Language) -> Language:
+def _learn(start: reply_syntax.Start, wanted: Sequence[Cue], tools: conversations.Tools, blank: Language) -> Language:
     with reply_syntax.rendering(start) as renderer:
         takes_tools = rewrites.takes_tools(renderer)
         drafts = reply_syntax.Drafts.of(
@@ -110,8 +117,8 @@ def _learn(start: reply_syntax.Start, wanted: Sequence[Cue], tools: cues.Tools, 
         )
     if drafts.are_built_in:
         return Language(blank.key, blank.template_sha256, is_built_in=True)
-    with reply_syntax.speaking(start, drafts) as speaker:
-        return Language(blank.key, blank.template_sha256, tuple(speaker.phrases()), tuple(speaker.book.openers))
+    with reply_syntax.probing(start, drafts) as probe:
+        return Language(blank.key, blank.template_sha256, tuple(probe.phrases()), tuple(probe.canned.openers))
 
 
 def _template_file(target: Target, name: str) -> Path:
@@ -132,7 +139,7 @@ def _vocabulary_file(target: Target, name: str) -> Path:
     return found[name]
 
 
-def _with_vocabulary(file: Path, family: str) -> Voice:
+def _with_vocabulary(file: Path, family: str) -> ScriptedModel:
     words = real_vocabulary.lexicon_of(file)
     key = [digests.of_file(each) for each in (file, Path(real_vocabulary.__file__))]
-    return WithVocabulary(generated.path(family, lambda: words, key), real_vocabulary.biases(words))
+    return RealVocabularyModel(generated.path(family, lambda: words, key), real_vocabulary.biases(words))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from turncheck.history import PromptTokens, Request
 from turncheck.http.client import Client
-from turncheck.runtimes.llama_cpp.models.image_sizes import GRID_PROJECTOR, IMAGE_TOKENS
+from turncheck.runtimes.llama_cpp.models.accessories import GRID_PROJECTOR, IMAGE_TOKENS
 from turncheck.system import digests
 
 Tokens = NDArray[np.int32]

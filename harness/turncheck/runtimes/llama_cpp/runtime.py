@@ -12,13 +12,13 @@ from turncheck.history import ColdRun, Conditions, History
 from turncheck.http.client import KEY_VARIABLE, Client
 from turncheck.runtimes import sanitizer_log
 from turncheck.runtimes.base import Runtime, Server
-from turncheck.runtimes.llama_cpp import conditions, config_files, features, launcher, server_args
+from turncheck.runtimes.llama_cpp import features, launcher, server_args
 from turncheck.runtimes.llama_cpp.features import own_flags
 from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
 from turncheck.runtimes.llama_cpp.launcher import Loaded
 from turncheck.runtimes.llama_cpp.log_parser import LlamaCppLogParser
-from turncheck.runtimes.llama_cpp.model_selection import Casting
+from turncheck.runtimes.llama_cpp.model_selection import ModelSelector
 from turncheck.runtimes.llama_cpp.models import families, generated
 from turncheck.runtimes.llama_cpp.reproducer.kit import LlamaKit
 from turncheck.runtimes.llama_cpp.server import LlamaServer
@@ -59,10 +59,10 @@ class LlamaCpp(Runtime):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._models: dict[str, Path] = {}
-        self._starter = launcher.Starter(self)
+        self._launcher = launcher.Launcher(self)
         self._pieces: dict[tuple[Target, Path], dict[int, str]] = {}
         self._cold_runs: dict[tuple[Target, tuple[str, ...]], dict[tuple[str, str], ColdRun]] = {}
-        self._casting = Casting(settings)
+        self._selector = ModelSelector(settings)
         self._attached = False
         self._config_files: set[str] = set()
 
@@ -125,7 +125,7 @@ class LlamaCpp(Runtime):
             client = Client(target.value, self.settings.timeout, key=os.environ.get(KEY_VARIABLE))
             if not (props := client.ask("/props", timeout=30)):
                 raise BrokenEnvironment(f"no llama-server answers at {target.value}/props; is --runtime right?")
-            server = LlamaServer(client, Conditions(context=conditions.context_in(props), fresh=False), None, log)
+            server = LlamaServer(client, Conditions(context=launcher.context_in(props), fresh=False), None, log)
             server.model_name = self.settings.model
             with server.following(target.log):
                 yield server
@@ -139,46 +139,48 @@ class LlamaCpp(Runtime):
 
     def follow(self, target: Target, first: History) -> None:
         if first.conditions.language:
-            self._casting.follow(target, first.conditions.language)
+            self._selector.follow(target, first.conditions.language)
 
     def starter(self, target: Target, template: Path, log: Path) -> reply_syntax.Start:
         """For questions about a template, on a model of the caller's."""
 
         @contextlib.contextmanager
         def start(model: Path, flags: Sequence[str]) -> Iterator[Client]:
-            with self._starter.start(target, _PLAIN, Loaded(model, template), log, flags) as started:
+            with self._launcher.start(target, _PLAIN, Loaded(model, template), log, flags) as started:
                 yield started.client
 
         return start
 
     @contextlib.contextmanager
     def _serve_own(self, target: Target, scenario: Scenario, log: Path) -> Iterator[LlamaServer]:
-        cast = self._casting.cast(
+        selection = self._selector.select(
             target, scenario, lambda file: self.starter(target, file, log.with_name("template.log"))
         )
         family = scenario.model or "hybrid"
-        loaded = Loaded((cast.voice and cast.voice.model(family)) or self._model(family), cast.template)
+        loaded = Loaded(
+            (selection.scripted and selection.scripted.file(family)) or self._model(family), selection.template
+        )
 
         @contextlib.contextmanager
         def cold_server(name: str, flags: Sequence[str]) -> Iterator[Client]:
             own_log = log.with_name(f"{name}.log")
-            with self._starter.start(target, scenario, loaded, own_log, flags, is_cold=True) as started:
+            with self._launcher.start(target, scenario, loaded, own_log, flags, is_cold=True) as started:
                 yield started.client
 
         asked = {type(each) for each in features.asked_by(scenario)}
         with contextlib.ExitStack() as stack:
             try:
-                started = stack.enter_context(self._starter.start(target, scenario, loaded, log))
+                started = stack.enter_context(self._launcher.start(target, scenario, loaded, log))
             except DidNotStart as error:
                 # Older builds lack the newer architectures, and ignore a setting that the sliding model needs.
                 if error.while_loading and (scenario.model or "hybrid") not in _LOADED_BY_ALL:
                     raise CannotLoad(str(scenario.model), error) from None
                 raise
             configured = self._note_config_files(log)
-            known = conditions.of_own_server(self, scenario, cast, started, is_configured=configured)
+            known = launcher.conditions_of(self, scenario, selection, started, is_configured=configured)
             known.sanitizers = sanitizer_log.sanitizers_of(target, started.command, started.running.arguments())
             server = LlamaServer(started.client, known, started.running, log)
-            server.has_features, server.voice = True, cast.voice
+            server.has_features, server.scripted = True, selection.scripted
             server.slot_folder = started.slot_folder
             server.shows_prompts = OtherApis in asked and server.conditions.generated
             server.measures_memory = LongSessions in asked
@@ -192,7 +194,7 @@ class LlamaCpp(Runtime):
 
     def _note_config_files(self, log: Path) -> bool:
         """Returns whether the server read any."""
-        configured = config_files.read_by_server(log)
+        configured = launcher.config_files_in(log)
         for each in set(configured) - self._config_files:
             self._config_files.add(each)
             progress.say(f"Warning: the server takes settings from {each}, which can change the verdict.")

@@ -1,5 +1,6 @@
 """A running llama-server: its requests, its counters, and what can be learnt of each turn."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -9,25 +10,28 @@ from typing import Any
 
 from turncheck import apis
 from turncheck.errors import BrokenEnvironment, Unplayable
-from turncheck.history import Counts, Event, History, Prompt, Request, Turn
+from turncheck.history import Counts, Event, History, Prompt, Request, Turn, attribution
 from turncheck.history.cache_model import SharedTokens
-from turncheck.http import follow_ups, responses, shapes
+from turncheck.http import client, responses
+from turncheck.http.client import Client
 from turncheck.runtimes import logs
 from turncheck.runtimes.base import Server
-from turncheck.runtimes.llama_cpp import cold, logit_bias, prompts
+from turncheck.runtimes.llama_cpp import cold, prompts, scripted_model
 from turncheck.runtimes.llama_cpp.features import long_replies
 from turncheck.runtimes.llama_cpp.log_patterns import Reader
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.prompts import Tokenizer, Tokens
-from turncheck.runtimes.llama_cpp.scripted_model import Voice
-from turncheck.runtimes.llama_cpp.template_advice import TemplateAdvice
+from turncheck.runtimes.llama_cpp.scripted_model import ScriptedModel
+from turncheck.runtimes.llama_cpp.templates import rewrites
+from turncheck.runtimes.llama_cpp.templates.renderer import Renderer
 from turncheck.scenario.schema import Scenario, Step
+from turncheck.settings import DEFAULT_ALLOWANCE
 
 CANDIDATES_IN_LONG_REPLIES = 6
 _UNLOADING = 0.2  # seconds
 
 
-def _counts(usage: shapes.Usage, timings: shapes.Timings) -> Counts:
+def _counts(usage: responses.Usage, timings: responses.Timings) -> Counts:
     return Counts(
         prompt=usage.prompt_tokens,
         prefilled=timings.prompt_n,
@@ -47,7 +51,7 @@ class LlamaServer(Server):
     cold_server: cold.ColdServer | None = None  # None: an attached server is its own
     twin_server: Callable[[], AbstractContextManager["LlamaServer"]] | None = None  # started just as this one was
     slot_folder: Path | None = None
-    voice: Voice | None = None  # of its generated model
+    scripted: ScriptedModel | None = None  # of its generated model
     shows_prompts = False
     measures_memory = False
 
@@ -61,7 +65,7 @@ class LlamaServer(Server):
         self.known_pieces: dict[int, str] = {}  # servers of one build and model may share these
         self.known_cold_runs: cold.Known = {}  # and those with the same flags, these
         self._renders_alike = False
-        self._template_advice = TemplateAdvice(self.client)
+        self._template_advice = _TemplateAdvice(self.client)
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api == "ollama-chat" or (step.tag or scenario.tag) != "full":
@@ -79,12 +83,12 @@ class LlamaServer(Server):
             options = {"enable_thinking": scenario.thinking, "preserve_thinking": scenario.preserve_thinking}
             own = body.get("chat_template_kwargs", {})
             body["chat_template_kwargs"] = options | own if isinstance(own, dict) else own
-        if self.voice and (self.conditions.scripted or self.voice.is_foreign):
-            return logit_bias.steered(request, step, self.voice)
+        if self.scripted and (self.conditions.scripted or self.scripted.is_foreign):
+            return scripted_model.for_step(request, step, self.scripted)
         return request
 
     def readapted(self, request: Request) -> Request:
-        return self.voice.steered(request) if self.voice else request
+        return self.scripted.biased(request) if self.scripted else request
 
     def exchange(self, number: int, request: Request) -> Turn:
         resident = self._resident_while_asleep() if request.wait else None
@@ -142,8 +146,13 @@ class LlamaServer(Server):
         # Only the generated projector's tokens are known.
         is_opaque = hung or (turn.request.images and not self.conditions.generated)
         text = None if is_opaque else self._tokenizer.rendered(turn.request)
-        if (says := turn.request.script) and self.voice and not hung and self.voice.doubts(turn.request, text):
-            turn.request = turn.request.model_copy(update={"script": replace(says, understood=False)})
+        if (
+            (expected := turn.request.script)
+            and self.scripted
+            and not hung
+            and self.scripted.doubts(turn.request, text)
+        ):
+            turn.request = turn.request.model_copy(update={"script": replace(expected, understood=False)})
         if text is not None and turn.request.api in apis.TRANSLATED:
             text = self._as_translated(turn, text)
         tokens = self._tokenizer.tokens(text, turn.request.images)
@@ -166,7 +175,7 @@ class LlamaServer(Server):
 
     def _follow_up(self, turn: Turn) -> None:
         for each in turn.request.follow_ups:
-            turn.route_answers.append(answer := follow_ups.send(self.client, each))
+            turn.route_answers.append(answer := client.send_follow_up(self.client, each))
             if answer.status is None:
                 self._note_death(turn, logs.PATIENCE)
                 return
@@ -200,10 +209,10 @@ class LlamaServer(Server):
             cold.on_the_same_server(self.client, work)
             return
         if any(turn.prompt.is_as_over_chat for turn in history.turns):
-            self._play_over_chat(history.turns)
+            self._repeat_over_chat(history.turns)
         cold.on_another_server(self.cold_server, self.known_cold_runs, self.conditions, work)
 
-    def _play_over_chat(self, turns: Sequence[Turn]) -> None:
+    def _repeat_over_chat(self, turns: Sequence[Turn]) -> None:
         """The other APIs give no probabilities. A twin with the same prompts and the same reuse gives them."""
         assert self.twin_server
         try:
@@ -232,3 +241,16 @@ def _of_the_first_choice(events: list[Event]) -> list[Event]:
     kept += [each for each in events if each.kind == "prefilled"][:1]
     others = [each for each in events if each.kind == "started" and each.slot != first]
     return kept + [each.model_copy(update={"kind": "swapped"}) for each in others]
+
+
+class _TemplateAdvice:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._step: str | None = None
+
+    def for_turn(self, turn: Turn, earlier: Sequence[Turn]) -> str | None:
+        before = attribution.rewritten(turn, earlier, DEFAULT_ALLOWANCE) if turn.answered else None
+        if before and self._step is None:
+            with contextlib.suppress(BrokenEnvironment):
+                self._step = rewrites.remedy_for(Renderer(self._client), before.request.body, turn.request.body)
+        return self._step if before else None

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from turncheck.history import History, Request
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
-from turncheck.runtimes.llama_cpp.models.image_sizes import GRID_PROJECTOR, IMAGE_TOKENS
+from turncheck.runtimes.llama_cpp.models.accessories import GRID_PROJECTOR, IMAGE_TOKENS
 from turncheck.system.strict import Strict, Where, as_list
 
 SIDE = 8  # pixels

@@ -1,4 +1,4 @@
-"""What the server's features need beside a generated model: other versions of it, and adapters."""
+"""What the server's features need beside a generated model: other versions of it, adapters and image projectors."""
 
 import shutil
 import string
@@ -10,9 +10,14 @@ import numpy as np
 from gguf import GGUFValueType
 from numpy.typing import NDArray
 
-from turncheck.runtimes.llama_cpp.models import gguf_writer, script
-from turncheck.runtimes.llama_cpp.models.families import SIGNALS, WIDTH
+from turncheck.runtimes.llama_cpp.models import gguf_files, script
+from turncheck.runtimes.llama_cpp.models.families import SIGNALS, WIDTH, Weights
 from turncheck.system import digests
+
+IMAGE_SIDE, PATCH, POOL = 32, 4, 2  # pixels, pixels and patches
+IMAGE_TOKENS = (IMAGE_SIDE // PATCH // POOL) ** 2
+GRID_PROJECTOR = "grid-projector"  # the name of the one whose tokens have rows and columns
+
 
 Tensors = dict[str, NDArray[np.float32]]
 
@@ -30,7 +35,7 @@ def talkative(tensors: Tensors) -> None:
 
 
 def shiftable(tensors: Tensors) -> None:
-    """No key or value depends on earlier tokens, so that a cache with a part cut out equals one that never had it."""
+    """No key or value depends on earlier tokens, so that a cache with a part removed equals one that never had it."""
     outputs = [weights for name, weights in tensors.items() if name.endswith(".attn_output.weight")]
     for weights in outputs[:-1]:
         weights[:] = 0
@@ -72,7 +77,7 @@ def adapter(model: Path, number: int, *, is_activated: bool = False) -> Path:
                 reading = random.standard_normal((_RANK, WIDTH)) / WIDTH**0.5 * (np.arange(WIDTH) >= SIGNALS)
                 tensors[f"{each.name}.lora_a"] = reading
                 tensors[f"{each.name}.lora_b"] = random.standard_normal((len(each.data), _RANK)) / 2
-        gguf_writer.finish(writer, tensors)
+        gguf_files.finish(writer, tensors)
 
     return _cached(f"{model.stem}-{'activated-' if is_activated else ''}adapter-{number}", model, write)
 
@@ -93,11 +98,80 @@ def with_draft_head(model: Path) -> Path:
         head = {name.removeprefix(last): weights for name, weights in tensors.items() if name.startswith(last)}
         head |= {"nextn.enorm.weight": np.ones(WIDTH), "nextn.hnorm.weight": np.ones(WIDTH)}
         head["nextn.eh_proj.weight"] = np.eye(WIDTH, 2 * WIDTH) * 2  # the token, and nothing of the hidden state
-        gguf_writer.finish(writer, tensors | {f"blk.{count}.{name}": weights for name, weights in head.items()})
+        gguf_files.finish(writer, tensors | {f"blk.{count}.{name}": weights for name, weights in head.items()})
 
     return _cached(f"{model.stem}-draft-head", model, write)
 
 
 def _cached(name: str, made_from: Path, write: Callable[[Path], None]) -> Path:
-    inputs = [Path(__file__), Path(gguf_writer.__file__), made_from]
-    return gguf_writer.cached(name, digests.of_data(*map(digests.of_file, inputs)), write)
+    inputs = [Path(__file__), Path(gguf_files.__file__), made_from]
+    return gguf_files.cached(name, digests.of_data(*map(digests.of_file, inputs)), write)
+
+
+_INNER = 32
+_LINEAR = ("attn_q", "attn_k", "attn_v", "attn_out", "ffn_up", "ffn_down")
+_BLIND_TO_THE_SCRIPT = np.arange(WIDTH) >= SIGNALS
+
+_Shapes = dict[str, tuple[int, ...]]
+
+
+def plain_projector() -> Path:
+    """Of Gemma 3's kind, which scales every image to one size, and gives each token a position of its own."""
+
+    def write(target: Path) -> None:
+        writer = _projector_writer(target, "gemma3")
+        writer.add_vision_projector_scale_factor(POOL)
+        tensors = _projector_weights(
+            {"v.position_embd": ((IMAGE_SIDE // PATCH) ** 2, _INNER), "mm.input_projection": (_INNER, WIDTH)}
+        )
+        tensors["mm.input_projection.weight"] *= _BLIND_TO_THE_SCRIPT
+        gguf_files.finish(writer, tensors | {"mm.soft_emb_norm.weight": np.ones(_INNER)})
+
+    return _cached_projector("projector", write)
+
+
+def grid_projector() -> Path:
+    """Of Qwen2-VL's kind. Its tokens have a row and a column, and so take fewer positions than there are of them."""
+
+    def write(target: Path) -> None:
+        merged = _INNER * POOL**2
+        tensors = _projector_weights({"mm.0": (merged, merged), "mm.2": (WIDTH, merged)})
+        tensors["mm.2.weight"] *= _BLIND_TO_THE_SCRIPT[:, None]
+        tensors["v.patch_embd.weight.1"] = tensors["v.patch_embd.weight"]
+        tensors |= {f"v.blk.0.{name}.bias": np.zeros(_INNER) for name in _LINEAR}
+        tensors |= {"mm.0.bias": np.zeros(merged), "mm.2.bias": np.zeros(WIDTH)}
+        gguf_files.finish(_projector_writer(target, "qwen2vl_merger"), tensors)
+
+    return _cached_projector(GRID_PROJECTOR, write)
+
+
+def _projector_writer(target: Path, kind: str) -> gguf.GGUFWriter:
+    writer = gguf.GGUFWriter(target, "clip")
+    writer.add_clip_projector_type(kind)
+    writer.add_clip_has_vision_encoder(True)
+    writer.add_vision_use_gelu(True)
+    writer.add_vision_image_size(IMAGE_SIDE)
+    writer.add_vision_patch_size(PATCH)
+    writer.add_vision_projection_dim(WIDTH)
+    writer.add_vision_embedding_length(_INNER)
+    writer.add_vision_feed_forward_length(_INNER)
+    writer.add_vision_block_count(1)
+    writer.add_vision_head_count(1)
+    writer.add_vision_attention_layernorm_eps(1e-6)
+    writer.add_vision_image_mean([0.5, 0.5, 0.5])
+    writer.add_vision_image_std([0.5, 0.5, 0.5])
+    return writer
+
+
+def _projector_weights(own: _Shapes) -> dict[str, Weights]:
+    shapes: _Shapes = {"v.patch_embd": (_INNER, 3, PATCH, PATCH), **own}
+    shapes |= {f"v.blk.0.{name}": (_INNER, _INNER) for name in _LINEAR}
+    random = np.random.RandomState(0)
+    tensors = {f"{name}.weight": random.standard_normal(shape) / _INNER**0.5 for name, shape in shapes.items()}
+    return tensors | {f"v.blk.0.{name}.weight": np.ones(_INNER) for name in ("ln1", "ln2")}
+
+
+def _cached_projector(name: str, write: Callable[[Path], None]) -> Path:
+    return gguf_files.cached(
+        name, digests.of_data(*map(digests.of_file, [Path(__file__), Path(gguf_files.__file__)])), write
+    )

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from turncheck.runtimes.llama_cpp.models import lexicon, script
-from turncheck.runtimes.llama_cpp.models.lexicon import Lexicon, Link
-from turncheck.runtimes.llama_cpp.models.vocabulary import BLANK_LINE, byte_tokens
+from turncheck.runtimes.llama_cpp.models import generated, script
+from turncheck.runtimes.llama_cpp.models.generated import Lexicon, Link
+from turncheck.runtimes.llama_cpp.models.script import BLANK_LINE, byte_tokens
 
 # What a real model would have one token for, such as <|im_end|> or [TOOL_CALLS].
 MARKER = re.compile(r"<[^<>\s]+>|\[/?[A-Z_]+\]|\[e~\[")
@@ -15,7 +15,7 @@ _BAN = -1000
 _OTHER_REPLY_PULL, _PIECE_PULL, _END_PULL = 0.6, 1.5, 0.8
 
 
-class Phrasebook:
+class CannedReplies:
     def __init__(self, replies: Iterable[str], openers: Iterable[str] = ()) -> None:
         """With no bias, the model says the first reply. `openers` end a generation prompt, as `<think>` may.
 
@@ -32,7 +32,7 @@ class Phrasebook:
         self._tokens += self.replies
         self._ids = {token: number for number, token in enumerate(self._tokens)}
         self._places: dict[int, int] = {}  # by a piece's token: how many pieces come before it
-        self._pieces = {reply: self._cut(reply) for reply in self.replies}
+        self._pieces = {reply: self._split(reply) for reply in self.replies}
 
     def bias(self, reply: str, *, in_pieces: bool = False) -> dict[str, int]:
         wanted = self._pieces[reply] if in_pieces else [self._ids[reply]]
@@ -47,10 +47,10 @@ class Phrasebook:
             pulls = dict.fromkeys(places[place + 1], _PIECE_PULL)
             links.append(Link(places[place], pulls, 2 + place // 2, -1 if place % 2 else 1))
         first = dict.fromkeys([*whole, *places[0]], _OTHER_REPLY_PULL) | dict.fromkeys(whole[:1] or [end], 1.0)
-        links.append(Link(lexicon.unlinked(links, len(self._tokens)), first, 0))
-        return Lexicon(lexicon.byte_tokenizer(self._tokens, [*self.openers, *self.replies]), links)
+        links.append(Link(generated.unlinked(links, len(self._tokens)), first, 0))
+        return Lexicon(generated.byte_tokenizer(self._tokens, [*self.openers, *self.replies]), links)
 
-    def _cut(self, reply: str) -> list[int]:
+    def _split(self, reply: str) -> list[int]:
         """Never inside a marker. Never at both ends of one, since llama.cpp gives some spellings a meaning."""
         atoms = re.findall(f"{MARKER.pattern}|.", reply, re.DOTALL)
         size = max(2, -(-len(atoms) // MAX_PIECES))

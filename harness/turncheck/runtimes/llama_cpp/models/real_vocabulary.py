@@ -6,10 +6,10 @@ from pathlib import Path
 from gguf import GGUFValueType, Keys, TokenType
 
 from turncheck.errors import Unplayable
-from turncheck.runtimes.llama_cpp.models import gguf_metadata, lexicon, script
-from turncheck.runtimes.llama_cpp.models.gguf_metadata import Field
-from turncheck.runtimes.llama_cpp.models.lexicon import Lexicon, Link
-from turncheck.runtimes.llama_cpp.models.vocabulary import BLANK_LINE, CHAT_TEMPLATE, NEWLINE
+from turncheck.runtimes.llama_cpp.models import generated, gguf_files, script
+from turncheck.runtimes.llama_cpp.models.generated import Lexicon, Link
+from turncheck.runtimes.llama_cpp.models.gguf_files import Field
+from turncheck.runtimes.llama_cpp.models.script import BLANK_LINE, CHAT_TEMPLATE, NEWLINE
 
 # A reply is spelt with one of each. Real vocabularies have a single token for most such pairs, as for "be" or "to".
 _FIRST_LETTERS, _SECOND_LETTERS = list("bdhmnstw"), list("eo")
@@ -23,7 +23,7 @@ _NAMES = Keys.Tokenizer
 
 def lexicon_of(file: Path) -> Lexicon:
     """Its own tokens, and after them those of the script that it lacks."""
-    fields = gguf_metadata.read(file, lambda key: key.startswith("tokenizer.ggml."))
+    fields = gguf_files.read_metadata(file, lambda key: key.startswith("tokenizer.ggml."))
     if _NAMES.LIST not in fields or _NAMES.TOKEN_TYPE not in fields:
         raise Unplayable(f"{file.name} has no list of tokens with their types")
     tokens, kinds = list(fields[_NAMES.LIST].value), list(fields[_NAMES.TOKEN_TYPE].value)
@@ -51,8 +51,8 @@ def lexicon_of(file: Path) -> Lexicon:
     fields[_NAMES.CHAT_TEMPLATE] = Field(CHAT_TEMPLATE.read_text(encoding="utf-8"), GGUFValueType.STRING)
     # Every signal is taken, so this link has the other direction of one.
     second = Link([ids[each] for each in _FIRST_LETTERS], {ids[each]: 1.0 for each in _SECOND_LETTERS}, 0, -1)
-    *links, ending = lexicon.chained(_CHAIN, ids, len(tokens))
-    return Lexicon(fields, [*links, second, replace(ending, after=lexicon.unlinked([*links, second], len(tokens)))])
+    *links, ending = generated.chained(_CHAIN, ids, len(tokens))
+    return Lexicon(fields, [*links, second, replace(ending, after=generated.unlinked([*links, second], len(tokens)))])
 
 
 def biases(words: Lexicon) -> dict[str, dict[str, int]]:

@@ -1,10 +1,27 @@
-"""What a generated GGUF model says. Its last token picks the kind of the next one; its state picks which."""
+"""A generated model's vocabulary, and what it writes with it.
+
+There is one token for each byte, so that a length in characters is a length in tokens. The last token picks the kind of
+the next one, and the model's state picks which.
+"""
 
 import itertools
 import string
 from collections.abc import Sequence
+from pathlib import Path
 
-from turncheck.runtimes.llama_cpp.models.vocabulary import BLANK_LINE, NEWLINE, byte_tokens
+CHAT_TEMPLATE = Path(__file__).with_name("chat_template.jinja")
+
+
+def byte_tokens() -> list[str]:
+    """Byte-level BPE spells each unprintable byte with a code point from 256 up."""
+    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
+    spare = iter(range(256, 512))
+    return [chr(byte if byte in printable else next(spare)) for byte in range(256)]
+
+
+NEWLINE = byte_tokens()[ord("\n")]
+BLANK_LINE = NEWLINE * 2  # the one merge
+
 
 TOOL = "lookup"
 END = "<|im_end|>"

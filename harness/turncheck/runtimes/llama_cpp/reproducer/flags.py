@@ -10,7 +10,7 @@ from turncheck.history import History
 from turncheck.runtimes.llama_cpp import command_line
 from turncheck.runtimes.llama_cpp.features import long_replies, real_vocabularies
 from turncheck.runtimes.llama_cpp.models import generated
-from turncheck.runtimes.llama_cpp.scripted_model import InLanguage
+from turncheck.runtimes.llama_cpp.scripted_model import TemplateModel
 from turncheck.runtimes.reproducer import Json, Origin
 from turncheck.system import digests, paths, redaction
 
@@ -92,7 +92,7 @@ def _generated(recorded: str, history: History, origin: Origin, notes: list[str]
     if digest not in (None, digests.of_file(plain)) and note not in notes:
         notes.append(note)
     if language and not language.is_built_in and not scenario.part(long_replies.ScenarioKeys).long_replies:
-        plain = InLanguage(language, is_same_template=True).model(family)
+        plain = TemplateModel(language, is_same_template=True).file(family)
     made = Setup()
     model = command_line.model_for(scenario, plain, [*history.conditions.command, *origin.server_args])
     made.take(model)

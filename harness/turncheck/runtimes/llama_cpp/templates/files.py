@@ -7,7 +7,7 @@ from typing import Any
 
 from turncheck.builds.tree import Tree
 from turncheck.errors import BadInput
-from turncheck.runtimes.llama_cpp.models import gguf_metadata
+from turncheck.runtimes.llama_cpp.models import gguf_files
 from turncheck.runtimes.templates import Template
 from turncheck.system import loaders
 
@@ -64,14 +64,14 @@ def _is_gguf(path: Path) -> bool:
         return False
     try:
         with path.open("rb") as file:
-            start = file.read(len(gguf_metadata.MAGIC))
+            start = file.read(len(gguf_files.MAGIC))
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
-    return start == gguf_metadata.MAGIC or (bool(start) and path.suffix.lower() == ".gguf")
+    return start == gguf_files.MAGIC or (bool(start) and path.suffix.lower() == ".gguf")
 
 
 def _in_gguf(path: Path) -> Mapping[str, Any]:
-    fields = gguf_metadata.read(path, lambda key: f"{key}.".startswith(f"{_GGUF_KEY}."))
+    fields = gguf_files.read_metadata(path, lambda key: f"{key}.".startswith(f"{_GGUF_KEY}."))
     if not fields:
         raise BadInput(f"{path}: its metadata has no {_GGUF_KEY}; of a split model, give the first part")
     return {key.removeprefix(_GGUF_KEY).removeprefix(".") or _DEFAULT: field.value for key, field in fields.items()}

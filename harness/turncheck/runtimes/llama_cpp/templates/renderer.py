@@ -75,9 +75,9 @@ class Renderer:
             answer = None
         if response.status_code == 200 and isinstance(answer, dict):
             return answer
-        said = answer.get("error") if isinstance(answer, dict) else None
-        said = said.get("message", said) if isinstance(said, dict) else said or response.text
-        raise Refused(f"HTTP {response.status_code}: {shortened(' '.join(str(said).split()))}")
+        reason = answer.get("error") if isinstance(answer, dict) else None
+        reason = reason.get("message", reason) if isinstance(reason, dict) else reason or response.text
+        raise Refused(f"HTTP {response.status_code}: {shortened(' '.join(str(reason).split()))}")
 
 
 def with_options(body: Body, options: Mapping[str, Any]) -> Body:

@@ -1,15 +1,19 @@
 """Whether a live server's template rewrites history, where, and which of its options keeps the prefix.
 
-`examine` tries conversations of its own. `parting` and `option_for` judge two requests that a client really sent.
+`examine` tries conversations of its own. `remedy_for` judges two requests that a client really sent.
 """
 
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from turncheck.runtimes.llama_cpp.templates import options, situations
+import jinja2
+from jinja2 import nodes
+
+from turncheck.runtimes.llama_cpp.templates import conversations
+from turncheck.runtimes.llama_cpp.templates.conversations import Situation
 from turncheck.runtimes.llama_cpp.templates.renderer import (
     OPEN_THOUGHT,
     Message,
@@ -20,17 +24,16 @@ from turncheck.runtimes.llama_cpp.templates.renderer import (
     with_options,
     without_generation_prompt,
 )
-from turncheck.runtimes.llama_cpp.templates.situations import Situation
 from turncheck.runtimes.templates import Body, Option, Place
 from turncheck.system.printable import excerpt
 
 _TIME_OF_DAY = re.compile(r"""strftime_now\(\s*["'][^"']*%-?[HIMSTRXcrs]""")
 _OF_THINKING = re.compile("think|thought|reason", re.IGNORECASE)
-SHOWN = 60  # characters on each side of a parting
+SHOWN = 60  # characters on each side of a divergence
 
 
 @dataclass(frozen=True)
-class Parting:
+class Divergence:
     """Where a prompt leaves what the request before it put in the cache."""
 
     place: Place
@@ -44,7 +47,7 @@ class Parting:
 @dataclass(frozen=True)
 class Trial:
     situation: Situation
-    parting: Parting | None = None
+    divergence: Divergence | None = None
     refusal: str | None = None  # why the server would not render it
 
 
@@ -52,17 +55,17 @@ class Trial:
 class Rewriting:
     trials: list[Trial]
     takes_tools: bool
-    option: Option | None  # with it, no trial parts
-    partial_option: Option | None = None  # failing that: with it, none parts if the client sends reasoning back
+    option: Option | None  # with it, no trial diverges
+    partial_option: Option | None = None  # failing that: with it, none diverges if the client sends reasoning back
     tells_time: bool = False  # it may put the time of day in the prompt
 
     @property
     def rewrites(self) -> list[Trial]:
-        return [each for each in self.trials if each.parting]
+        return [each for each in self.trials if each.divergence]
 
     @property
     def rewrites_history(self) -> bool | None:
-        """None if no trial parts and some could not be made."""
+        """None if no trial diverges and some could not be made."""
         if self.rewrites:
             return True
         return None if self.tells_time or any(each.refusal for each in self.trials) else False
@@ -71,13 +74,13 @@ class Rewriting:
 def examine(renderer: Renderer) -> Rewriting:
     """Raises `BrokenEnvironment` if the server stops answering."""
     tools = takes_tools(renderer)
-    tried = situations.situations(with_tools=tools)
+    tried = conversations.situations(with_tools=tools)
     if _TIME_OF_DAY.search(renderer.source):
         return Rewriting(_a_second_apart(renderer, tried), tools, None, tells_time=True)
     trials = [_trial(renderer, each) for each in tried]
-    # Those that part come first, since most options fail on them.
-    made = [each.situation for each in sorted(trials, key=lambda each: not each.parting) if not each.refusal]
-    if not any(each.parting for each in trials):
+    # Those that diverge come first, since most options fail on them.
+    made = [each.situation for each in sorted(trials, key=lambda each: not each.divergence) if not each.refusal]
+    if not any(each.divergence for each in trials):
         return Rewriting(trials, tools, None)
     if option := _first_option(renderer, lambda option: _all_keep(renderer, made, option)):
         return Rewriting(trials, tools, option)
@@ -87,13 +90,13 @@ def examine(renderer: Renderer) -> Rewriting:
     return Rewriting(trials, tools, None, _first_option(renderer, lambda option: _all_keep(renderer, sent, option)))
 
 
-def parting(renderer: Renderer, earlier: Body, later: Body) -> Parting | None:
+def divergence(renderer: Renderer, earlier: Body, later: Body) -> Divergence | None:
     """`later` is `earlier` with the assistant's reply and more added. Raises `Refused` if either cannot be rendered.
 
     A reply that comes back without its reasoning cannot match the cache, through no fault of the template. So there,
     only a change to earlier turns counts.
     """
-    found = _parted(renderer, earlier, later)
+    found = _diverged(renderer, earlier, later)
     if found is None:
         return None
     place, held, at = found
@@ -102,21 +105,21 @@ def parting(renderer: Renderer, earlier: Body, later: Body) -> Parting | None:
     kept = renderer.count(new[:at])
     lost = max(renderer.count(new[:end]) - kept, 1)
     shared, was, now = excerpt(new, max(0, at - SHOWN), at), excerpt(held, at, at + SHOWN), excerpt(new, at, at + SHOWN)
-    return Parting(place, shared, was, now, at, lost)
+    return Divergence(place, shared, was, now, at, lost)
 
 
 def option_for(renderer: Renderer, earlier: Body, later: Body) -> Option | None:
-    """The `chat_template_kwargs` with which these two requests, which part, no longer do."""
+    """The `chat_template_kwargs` with which these two requests, which diverge, no longer do."""
     return _first_option(renderer, lambda option: _keeps(renderer, earlier, later, option))
 
 
 def takes_tools(renderer: Renderer) -> bool:
     """Whether a call in the history reaches the prompt. If the server refuses one, whether the tools do."""
-    loop = next(each for each in situations.situations(with_tools=True) if each.when == "tool-loop")
+    loop = next(each for each in conversations.situations(with_tools=True) if each.when == "tool-loop")
     if (prompt := renderer.prompt_or_none(loop.requests[1])) is not None:
         return _last_words(loop.requests[1]["messages"][-2]) in prompt
     first = renderer.prompt_or_none(loop.requests[0])
-    return "tool_calls" in renderer.source if first is None else situations.TOOL in first
+    return "tool_calls" in renderer.source if first is None else conversations.TOOL in first
 
 
 def _a_second_apart(renderer: Renderer, tried: list[Situation]) -> list[Trial]:
@@ -131,8 +134,8 @@ def _a_second_apart(renderer: Renderer, tried: list[Situation]) -> list[Trial]:
 
 def _trial(renderer: Renderer, situation: Situation) -> Trial:
     try:
-        for variant in situations.variants(situation):
-            if found := parting(renderer, variant.earlier, variant.later):
+        for variant in conversations.variants(situation):
+            if found := divergence(renderer, variant.earlier, variant.later):
                 return Trial(variant, found)
         if situation.later["messages"][-1]["content"] not in renderer.prompt(situation.later):
             return Trial(situation, refusal="the template leaves the last message out of the prompt")
@@ -141,7 +144,7 @@ def _trial(renderer: Renderer, situation: Situation) -> Trial:
         return Trial(situation, refusal=str(refusal))
 
 
-def _parted(renderer: Renderer, earlier: Body, later: Body) -> tuple[Place, str, int] | None:
+def _diverged(renderer: Renderer, earlier: Body, later: Body) -> tuple[Place, str, int] | None:
     """The place, what the cache held, and the character at which the new prompt leaves it."""
     old, new = renderer.prompt(earlier), renderer.prompt(later)
     at = common_length(old, new)
@@ -166,7 +169,7 @@ def _parted(renderer: Renderer, earlier: Body, later: Body) -> tuple[Place, str,
 
 def _shows_reasoning(renderer: Renderer, like: Body) -> bool:
     """A template that never does is taken for that of a model that does not reason."""
-    chat, loop, *_ = situations.situations(with_tools=True)
+    chat, loop, *_ = conversations.situations(with_tools=True)
     settings = like.get("chat_template_kwargs") or {}
     as_last = without_generation_prompt(with_messages(chat.earlier, [chat.reply]))
     return any(
@@ -197,18 +200,18 @@ def _end_of(reply: Message, prompt: str) -> int:
 
 
 def _first_option(renderer: Renderer, works: Callable[[Option], bool]) -> Option | None:
-    return next(filter(works, options.worth_trying(renderer.source)), None)
+    return next(filter(works, _options_to_try(renderer.source)), None)
 
 
 def _all_keep(renderer: Renderer, tried: list[Situation], option: Option) -> bool:
-    widened = (variant for each in tried for variant in situations.variants(each))
+    widened = (variant for each in tried for variant in conversations.variants(each))
     return all(_keeps(renderer, each.earlier, each.later, option) for each in widened)
 
 
 def _keeps(renderer: Renderer, earlier: Body, later: Body, option: Option) -> bool:
     """An option that keeps the prefix by leaving out a part of the conversation is no remedy."""
     try:
-        if _parted(renderer, with_options(earlier, option), with_options(later, option)):
+        if _diverged(renderer, with_options(earlier, option), with_options(later, option)):
             return False
         plain, changed = renderer.prompt(later), renderer.prompt(with_options(later, option))
         if _shows_reasoning(renderer, later) and not _shows_reasoning(renderer, with_options(later, option)):
@@ -217,3 +220,64 @@ def _keeps(renderer: Renderer, earlier: Body, later: Body, option: Option) -> bo
         return False
     texts = [each["content"] for each in later["messages"] if isinstance(each.get("content"), str)]
     return all(text in changed for text in texts if text in plain)
+
+
+MAX_OPTIONS = 120
+# The server or Jinja supplies these.
+_SUPPLIED = frozenset(
+    "messages tools documents bos_token eos_token add_generation_prompt raise_exception strftime_now namespace "
+    "range dict loop caller varargs kwargs".split()
+)
+# Newer servers translate this one into whatever the template calls it.
+_SERVERS_OWN = "preserve_reasoning"
+_LIKELY = re.compile("preserv|keep|clear|drop|trunc|strip|histor|past", re.IGNORECASE)
+_TRAINING_TAG = re.compile(r"\{%[-+]?\s*(end)?generation\s*[-+]?%\}")  # Transformers' own addition to Jinja
+
+
+def _options_to_try(source: str) -> list[Option]:
+    """The likeliest first."""
+    try:
+        tree = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_TRAINING_TAG.sub("", source))
+        names = sorted(_option_names(tree), key=lambda name: (not _LIKELY.search(name), name))
+        found: list[Option] = [{name: value} for name in names for value in _option_values(tree, name)]
+    except (jinja2.TemplateSyntaxError, RecursionError):  # the server's Jinja accepts more than Python's
+        found = [{name: value} for name in _likely_words(source) for value in (True, False)]
+    return [*found[:MAX_OPTIONS], {_SERVERS_OWN: True}]
+
+
+def as_flag(option: Option) -> str:
+    """How llama-server takes it for every request."""
+    return f"--chat-template-kwargs '{json.dumps(option)}'"
+
+
+def _option_names(tree: nodes.Template) -> set[str]:
+    """Names that are read and never set, or whose absence the template provides for."""
+    names = list(tree.find_all(nodes.Name))
+    read = {each.name for each in names if each.ctx == "load"}
+    own = {each.name for each in names if each.ctx != "load"} | {each.name for each in tree.find_all(nodes.Macro)}
+    guards = [each for each in tree.find_all(nodes.Test) if each.name in ("defined", "undefined", "none")]
+    defaults = [each for each in tree.find_all(nodes.Filter) if each.name in ("default", "d")]
+    optional = {each.node.name for each in (*guards, *defaults) if isinstance(each.node, nodes.Name)}
+    return ((read - own) | optional) - _SUPPLIED
+
+
+def _option_values(tree: nodes.Template, name: str) -> Iterator[bool | str]:
+    yield from (True, False)
+    compared = [each for each in tree.find_all(nodes.Compare) if getattr(each.expr, "name", None) == name]
+    constants = [constant.value for each in compared for constant in each.find_all(nodes.Const)]
+    yield from dict.fromkeys(each for each in constants if isinstance(each, str))
+
+
+def _likely_words(source: str) -> list[str]:
+    return sorted({word for word in re.findall(r"[A-Za-z_]\w*", source) if _LIKELY.search(word)})
+
+
+def remedy_for(renderer: Renderer, earlier: Body, later: Body) -> str:
+    """For two requests whose prompts diverge, though the later only appends."""
+    return remedy_with(option_for(renderer, earlier, later))
+
+
+def remedy_with(option: Option | None) -> str:
+    if option is None:
+        return "no option of this template keeps earlier turns; use a template that does (`--chat-template-file`)"
+    return f"start llama-server with {as_flag(option)}"

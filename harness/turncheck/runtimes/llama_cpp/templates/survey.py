@@ -12,26 +12,17 @@ from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.history import Response
 from turncheck.history.scripts import Cue, Phrase
 from turncheck.http.client import KEY_VARIABLE, Client
-from turncheck.runtimes.llama_cpp.models.vocabulary import CHAT_TEMPLATE
-from turncheck.runtimes.llama_cpp.templates import (
-    cues,
-    files,
-    options,
-    remedies,
-    reply_drafts,
-    reply_syntax,
-    rewrites,
-    situations,
-)
+from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
+from turncheck.runtimes.llama_cpp.templates import conversations, files, reply_syntax, rewrites
 from turncheck.runtimes.llama_cpp.templates.renderer import Refused, Renderer, common_length, with_messages
-from turncheck.runtimes.llama_cpp.templates.reply_syntax import Speaker
-from turncheck.runtimes.llama_cpp.templates.rewrites import Parting, Rewriting, Trial
+from turncheck.runtimes.llama_cpp.templates.reply_syntax import ParserProbe
+from turncheck.runtimes.llama_cpp.templates.rewrites import Divergence, Rewriting, Trial
 from turncheck.runtimes.target import Target
 from turncheck.runtimes.templates import Body, Calls, Examination, Rendered, Rewrite, Template, TemplateRow, Tried
-from turncheck.system import paths
+from turncheck.system import loaders, paths
 from turncheck.system.printable import without_credentials
 
-_FIRST_CALL = Cue(True, "user", cues.LOOKUP)
+_FIRST_CALL = Cue(True, "user", conversations.LOOKUP)
 _NO_TOOLS = Calls("no-tools", "the template has no tools")
 _NO_SYNTAX = Calls("unknown", "the template offers tools, but leaves calls out of the history, so it shows no syntax")
 
@@ -56,7 +47,7 @@ class LlamaInspector:
 
     def examine(self) -> Examination:
         found = rewrites.examine(self._renderer)
-        return Examination(found.rewrites_history, remedies.step_with(found.option or found.partial_option))
+        return Examination(found.rewrites_history, rewrites.remedy_with(found.option or found.partial_option))
 
     def compare(self, earlier: Body, later: Body, model: str | None, allowance: int) -> Rendered | None:
         renderer = Renderer(self._client, model)
@@ -72,7 +63,7 @@ class LlamaInspector:
             if changed <= allowance or not added or common_length(old, renderer.prompt_or_none(appended) or old) > at:
                 return Rendered(kept, changed, None)
             if model not in self._remedies:
-                self._remedies[model] = remedies.step_for(renderer, earlier, appended)
+                self._remedies[model] = rewrites.remedy_for(renderer, earlier, appended)
             return Rendered(kept, changed, self._remedies[model])
         return None
 
@@ -89,7 +80,9 @@ class LlamaTemplates:
         found = files.in_tree(source.tree)
         if not found:
             raise BadInput(f"{source.name}: has no .jinja file in {files.FOLDER}; name a FILE")
-        return [Template(name, found[name].read_text("utf-8-sig", "replace")) for name in sorted(found, key=str.lower)]
+        return [
+            Template(name, loaders.read_text(found[name], errors="replace")) for name in sorted(found, key=str.lower)
+        ]
 
     def require_start(self, target: Target) -> None:
         log = paths.cache_folder("logs") / f"templates-{os.getpid()}.log"
@@ -120,49 +113,60 @@ def _survey(name: str, start: reply_syntax.Start) -> TemplateRow:
     with reply_syntax.rendering(start) as renderer:
         found = rewrites.examine(renderer)
         calls = _without_calls(found, renderer)
-        drafts = reply_syntax.Drafts.of(reply_drafts.Drafter(renderer), cues.usual([True], with_tools=calls is None))
+        drafts = reply_syntax.Drafts.of(
+            reply_syntax.Drafter(renderer), conversations.usual_cues([True], with_tools=calls is None)
+        )
     if calls is _NO_SYNTAX:
-        drafts = replace(drafts, texts={**drafts.texts, _FIRST_CALL: reply_drafts.COMMON_CALLS})
+        drafts = replace(drafts, texts={**drafts.texts, _FIRST_CALL: reply_syntax.COMMON_CALLS})
     if calls is _NO_TOOLS and not found.rewrites:
         return _row(name, found, calls, lambda trial: None)
-    with reply_syntax.speaking(start, drafts) as speaker:
-        phrases = speaker.phrases()
-        calls = _guessed_calls(speaker, phrases) if calls is _NO_SYNTAX else calls or _calls(speaker, phrases)
-        return _row(name, found, calls, lambda trial: _lost_on_hybrid(speaker, phrases, trial))
+    with reply_syntax.probing(start, drafts) as probe:
+        phrases = probe.phrases()
+        calls = _guessed_calls(probe, phrases) if calls is _NO_SYNTAX else calls or _calls(probe, phrases)
+        return _row(name, found, calls, lambda trial: _lost_on_hybrid(probe, phrases, trial))
 
 
 def _row(name: str, found: Rewriting, calls: Calls, on_hybrid: Callable[[Trial], int | None]) -> TemplateRow:
-    rewritten = [_rewrite(each, each.parting, on_hybrid(each)) for each in found.trials if each.parting]
+    rewritten = [_rewrite(each, each.divergence, on_hybrid(each)) for each in found.trials if each.divergence]
     tried = [_tried(each) for each in found.trials]
     row = TemplateRow(name, found.rewrites_history, rewritten, tried, calls=calls, tells_time=found.tells_time)
     if all(each.refusal for each in found.trials):
         return replace(row, refused=found.trials[0].refusal, calls=Calls("unknown"))
     option = found.option or found.partial_option
-    flag = options.as_flag(option) if option else None
+    flag = rewrites.as_flag(option) if option else None
     return replace(row, option=option, option_flag=flag, option_needs_reasoning=bool(found.partial_option))
 
 
-def _rewrite(trial: Trial, parting: Parting, on_hybrid: int | None) -> Rewrite:
+def _rewrite(trial: Trial, divergence: Divergence, on_hybrid: int | None) -> Rewrite:
     when, sent = trial.situation.when, trial.situation.reasoning_sent
-    return Rewrite(when, sent, parting.place, parting.tokens_lost, on_hybrid, parting.shared, parting.was, parting.now)
+    return Rewrite(
+        when,
+        sent,
+        divergence.place,
+        divergence.tokens_lost,
+        on_hybrid,
+        divergence.shared,
+        divergence.was,
+        divergence.now,
+    )
 
 
 def _tried(trial: Trial) -> Tried:
-    keeps = None if trial.refusal else trial.parting is None
+    keeps = None if trial.refusal else trial.divergence is None
     return Tried(trial.situation.when, trial.situation.reasoning_sent, keeps, trial.refusal)
 
 
 def _without_calls(found: Rewriting, renderer: Renderer) -> Calls | None:
     if found.takes_tools:
         return None
-    first = renderer.prompt_or_none(cues.request(_FIRST_CALL))
-    return _NO_SYNTAX if situations.TOOL in (first or "") else _NO_TOOLS
+    first = renderer.prompt_or_none(conversations.request_for(_FIRST_CALL))
+    return _NO_SYNTAX if conversations.TOOL in (first or "") else _NO_TOOLS
 
 
-def _calls(speaker: Speaker, heard: list[Phrase]) -> Calls:
-    phrases = [each for each in heard if each.cue.calls]
-    if not speaker.is_alive:
-        return Calls("not-parsed", "the server died or hung while the model spoke")
+def _calls(probe: ParserProbe, written: list[Phrase]) -> Calls:
+    phrases = [each for each in written if each.cue.calls]
+    if not probe.is_alive:
+        return Calls("not-parsed", "the server died or hung while the model wrote")
     if not phrases:
         return Calls("unknown", "the server would not render a call, or the template spells none that can be found")
     calls = Calls(
@@ -172,7 +176,7 @@ def _calls(speaker: Speaker, heard: list[Phrase]) -> Calls:
         streamed=not any(each.stream_problem for each in phrases),
     )
     if phrases[0].problem is None:
-        calls = _with_replay(calls, speaker, phrases[0])
+        calls = _with_replay(calls, probe, phrases[0])
     if failed := next((each for each in phrases if each.problem or each.stream_problem), None):
         when = "after a tool result, " if failed.cue.after == "tool" else ""
         return replace(
@@ -181,26 +185,26 @@ def _calls(speaker: Speaker, heard: list[Phrase]) -> Calls:
     return calls
 
 
-def _guessed_calls(speaker: Speaker, heard: list[Phrase]) -> Calls:
+def _guessed_calls(probe: ParserProbe, written: list[Phrase]) -> Calls:
     """That a guess is not parsed says nothing against the server."""
-    calls = _calls(speaker, heard)
+    calls = _calls(probe, written)
     return calls if calls.status == "parsed" else _NO_SYNTAX
 
 
-def _with_replay(calls: Calls, speaker: Speaker, phrase: Phrase) -> Calls:
+def _with_replay(calls: Calls, probe: ParserProbe, phrase: Phrase) -> Calls:
     """As a client would: the parsed call goes back, with its reasoning and a result."""
-    renderer, request = Renderer(speaker.client), cues.request(phrase.cue)
-    reply = _as_message(speaker.say(request, phrase.script.text))
-    results = [situations.result_of(each, cues.RESULT) for each in reply["tool_calls"]]
+    renderer, request = Renderer(probe.client), conversations.request_for(phrase.cue)
+    reply = _as_message(probe.generate(request, phrase.script.text))
+    results = [conversations.result_of(each, conversations.RESULT) for each in reply["tool_calls"]]
     try:
         asked, replayed = renderer.prompt(request), renderer.prompt(with_messages(request, [reply, *results]))
     except Refused as refusal:
         return replace(calls, replayed_as_written=False, replayed=f"(refused: {refusal})")
     # From the question on, so that a change to earlier turns is not counted twice.
-    opening, turn = (each.rpartition(cues.QUESTION)[2] for each in (asked, replayed))
+    opening, turn = (each.rpartition(conversations.QUESTION)[2] for each in (asked, replayed))
     if turn.startswith(opening + phrase.script.text):
         return replace(calls, replayed_as_written=True)
-    shown = turn[common_length(opening, turn) :].partition(cues.RESULT)[0]
+    shown = turn[common_length(opening, turn) :].partition(conversations.RESULT)[0]
     return replace(calls, replayed_as_written=False, replayed=shown)
 
 
@@ -213,17 +217,17 @@ def _as_message(response: Response) -> dict[str, Any]:
     return {"role": "assistant", "content": response.content, **thought, "tool_calls": calls}
 
 
-def _lost_on_hybrid(speaker: Speaker, phrases: list[Phrase], trial: Trial) -> int | None:
-    """Plays the conversation, since where checkpoints stand is the server's choice."""
-    assert trial.parting
+def _lost_on_hybrid(probe: ParserProbe, phrases: list[Phrase], trial: Trial) -> int | None:
+    """Runs the conversation, since where checkpoints stand is the server's choice."""
+    assert trial.divergence
     reused = None
     for number, body in enumerate(trial.situation.requests):
-        usable = [each for each in phrases if each.cue.after == cues.after_of(body) and not each.problem]
+        usable = [each for each in phrases if each.cue.after == conversations.after_of(body) and not each.problem]
         if not usable:
             return None
-        response = speaker.say(body, usable[0].script.text, cache_prompt=number > 0)
+        response = probe.generate(body, usable[0].script.text, cache_prompt=number > 0)
         if (reused := response.counts.cached) is None:
             return None
-    renderer = Renderer(speaker.client)
-    kept = renderer.count(renderer.prompt(trial.situation.later)[: trial.parting.characters_kept])
-    return trial.parting.tokens_lost + max(0, kept - (reused or 0))
+    renderer = Renderer(probe.client)
+    kept = renderer.count(renderer.prompt(trial.situation.later)[: trial.divergence.characters_kept])
+    return trial.divergence.tokens_lost + max(0, kept - (reused or 0))

@@ -1,18 +1,22 @@
-"""Reads a GGUF file's metadata, and none of its tensors.
+"""Reads the metadata of GGUF files, and writes GGUF files to the cache.
 
 The gguf package's reader takes many seconds over a large vocabulary, and needs the tensors to be there.
 """
 
 import mmap
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gguf
+import numpy as np
 from gguf import GGUFValueType
+from numpy.typing import NDArray
 
 from turncheck.errors import BadInput
+from turncheck.system import digests, paths
 
 MAGIC = b"GGUF"
 MAX_BYTES = 256 << 20  # of metadata
@@ -40,7 +44,7 @@ class Field:
     item_kind: GGUFValueType | None = None  # of an array
 
 
-def read(path: Path, wanted: Callable[[str], bool]) -> dict[str, Field]:
+def read_metadata(path: Path, wanted: Callable[[str], bool]) -> dict[str, Field]:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             return _Cursor(data).fields(wanted)
@@ -101,3 +105,25 @@ class _Cursor:
         if self._at > MAX_BYTES:
             raise ValueError(f"its metadata is larger than the limit of {MAX_BYTES >> 20} MiB")
         return self._data[start : self._at]
+
+
+def cached(name: str, key: str, write: Callable[[Path], None]) -> Path:
+    """Written if it is missing or damaged. `key` is a digest of all that decides its bytes."""
+    entry = paths.cache_folder("models") / f"{name}-{key[:12]}"
+    file, recorded = entry / f"{name}.gguf", entry / "digest"
+    with paths.locked(entry):
+        if not (file.is_file() and recorded.is_file() and recorded.read_bytes() == digests.of_file(file).encode()):
+            with paths.replacing_folder(entry) as draft:
+                write(draft / file.name)
+                (draft / file.name).chmod(0o644)
+                (draft / "digest").write_text(digests.of_file(draft / file.name))
+    return file
+
+
+def finish(writer: gguf.GGUFWriter, tensors: Mapping[str, NDArray[np.float64]]) -> None:
+    for name, weights in tensors.items():
+        writer.add_tensor(name, weights.astype(np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

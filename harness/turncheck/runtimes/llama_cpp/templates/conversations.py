@@ -1,9 +1,11 @@
-"""The conversations that a template is tried on. Each only appends, and ends with the request that is judged."""
+"""The conversations that a template is tried on: situations that only append, and cues for a model's replies."""
 
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
+from turncheck.history.scripts import After, Call, Cue
 from turncheck.runtimes.llama_cpp.templates.renderer import Message
 from turncheck.runtimes.templates import Body, When
 from turncheck.scenario.schema import filler
@@ -30,7 +32,7 @@ class Situation:
     def later(self) -> Body:
         return self.requests[-1]
 
-    def cut(self, count: int) -> "Situation":
+    def first(self, count: int) -> "Situation":
         """Only its first requests."""
         return replace(self, requests=self.requests[:count])
 
@@ -68,9 +70,9 @@ def variants(situation: Situation) -> list[Situation]:
     if situation.when == "user-after-tool-loop":
         return [situation]
     if situation.when == "tool-loop":
-        return [situation, situation.cut(2)]
+        return [situation, situation.first(2)]
     rounds = [message for number in range(1, _LONG_CHAT) for message in (_user(number), _answer(number, sent))]
-    return [situation, situation.cut(2), replace(situation, requests=_requests([*rounds, _user(_LONG_CHAT)], {}))]
+    return [situation, situation.first(2), replace(situation, requests=_requests([*rounds, _user(_LONG_CHAT)], {}))]
 
 
 def _requests(messages: list[Message], rest: Body) -> list[Body]:
@@ -98,3 +100,47 @@ def _round(number: int, sent: bool) -> list[Message]:
     made = call(number, {"q": f"query{number}"})
     asking = _thinking(number, sent) | {"content": "", "tool_calls": [made]}
     return [asking, result_of(made, _text("Result", number, _RESULT))]
+
+
+QUESTION, RESULT, THOUGHT = "What is the code?", "The code is below ten.", "Let me think."
+LOOKUP = (Call(TOOL, '{"q": "7"}'),)
+EARLIER_CALL = call(1, json.loads(LOOKUP[0].arguments))
+Tools = Sequence[dict[str, Any]]  # as in a chat request
+
+
+def usual_cues(modes: Iterable[bool], *, with_tools: bool) -> list[Cue]:
+    """`modes` are values of `enable_thinking`."""
+    kinds: list[tuple[After, tuple[Call, ...]]] = [(after, ()) for after in get_args(After)]
+    kinds += [("user", LOOKUP), ("tool", LOOKUP)] if with_tools else []
+    return [Cue(thinking, after, calls) for thinking in modes for after, calls in kinds]
+
+
+def after_of(body: Body) -> After:
+    if body["messages"][-1]["role"] == "tool":
+        return "tool"
+    return "user" if body.get("tools") else "user-without-tools"
+
+
+def request_for(cue: Cue, tools: Tools = ()) -> Body:
+    """Besides `lookup`, it offers those of `tools` that the cue calls."""
+    messages: list[Message] = [{"role": "user", "content": QUESTION}]
+    if cue.after == "tool":
+        messages.append({"role": "assistant", "content": "", "tool_calls": [EARLIER_CALL]})
+        messages.append(result_of(EARLIER_CALL, RESULT))
+    body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": cue.thinking}}
+    wanted = {TOOL, *(each.name for each in cue.calls)}
+    by_name = {each["function"]["name"]: each for each in (*TOOLS, *tools)}
+    offered = [each for name, each in by_name.items() if name in wanted]
+    return body if cue.after == "user-without-tools" else body | {"tools": offered}
+
+
+def content_for(cue: Cue) -> str:
+    """Each mode has its own words, so that no reply's token matches the end of the other mode's prompt."""
+    if cue.calls:
+        return "I will do both." if len(cue.calls) > 1 else ""
+    return "The code is seven." if cue.thinking else "It comes to seven."
+
+
+def reply_for(cue: Cue) -> Message:
+    calls = [call(at, json.loads(each.arguments), each.name) for at, each in enumerate(cue.calls, 2)]
+    return {"role": "assistant", "content": content_for(cue)} | ({"tool_calls": calls} if calls else {})

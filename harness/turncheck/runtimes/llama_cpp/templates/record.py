@@ -1,5 +1,0 @@
-"""Moved."""
-
-from turncheck.runtimes.templates import Survey
-
-__all__ = ["Survey"]
