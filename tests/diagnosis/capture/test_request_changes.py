@@ -8,6 +8,7 @@ import pytest
 from support import FIXTURES, write
 
 import turncheck
+from turncheck.diagnosis.capture import bodies, differences
 from turncheck.reports import capture as report
 
 pytestmark = pytest.mark.quick
@@ -136,3 +137,23 @@ def test_a_har_files_responses_give_the_counts(imported):
 def test_files_as_tools_leave_them(save, tmp_path):
     write(tmp_path, {"saved": save((REQUESTS / "changed-image.jsonl").read_text())})
     assert turncheck.import_requests(tmp_path / "saved", out=tmp_path).requests[2].cause == "changed image"
+
+
+@pytest.mark.parametrize("role", ["system", "user"])
+def test_an_excerpt_that_starts_inside_a_key_shows_none_of_it(role):
+    key = "sk-proj-Zq8Xw7Vu6Ts5Rq4Po3Nm2Lk1Jh0Gf9Ed"
+
+    def body(ending):
+        messages = [{"role": role, "content": f"Use {key} {ending}"}, {"role": "user", "content": "Hello."}]
+        return bodies.read({"messages": messages}, "chat")
+
+    found = differences.between(body("today"), body("never"))[0]
+    assert (found.was[-5:], found.now[-5:]) == ("today", "never")
+    assert key[-6:] not in found.was + found.now
+
+
+def test_a_key_is_masked_before_an_error_is_shortened():
+    role = "x" * 20 + " sk-proj-Zq8Xw7Vu6Ts5Rq4Po3Nm2Lk1Jh0Gf9Ed"
+    with pytest.raises(turncheck.BadInput, match="has the role") as raised:
+        bodies.read({"messages": [{"role": role}]}, "chat")
+    assert "Zq8X" not in str(raised.value)

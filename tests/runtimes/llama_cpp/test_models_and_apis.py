@@ -17,7 +17,7 @@ def turns_of(outcome, index=0):
     return outcome.cases[0].scenarios[index].histories["target"].turns
 
 
-def played(target, folder, text, **settings):
+def run_text(target, folder, text, **settings):
     return turncheck.run(target, write(folder, {"s.yaml": f"version: 1\n{text}"}) / "s.yaml", **settings)
 
 
@@ -95,7 +95,7 @@ def test_another_api_shows_a_corrupt_state(api):
 def test_concurrent_requests_and_a_disconnect_while_generating(unpatched, tmp_path):
     steps = "[{user: {filler: 700}}, {user: {filler: 900}, chat: b, concurrent: true}, "
     steps += "{user: a, disconnect: generation}, {user: b}]"
-    outcome = played(unpatched, tmp_path, f"server: {{slots: 2, unified: true}}\nsteps: {steps}")
+    outcome = run_text(unpatched, tmp_path, f"server: {{slots: 2, unified: true}}\nsteps: {steps}")
     first, second, left, last = turns_of(outcome)
     assert (first.overlapped, second.overlapped, left.response.ended, last.answered) == (True, True, "abandoned", True)
     assert last.events
@@ -105,14 +105,14 @@ def test_concurrent_requests_and_a_disconnect_while_generating(unpatched, tmp_pa
 
 def test_a_refused_request_is_abandoned_without_waiting_for_its_prefill(unpatched, tmp_path):
     steps = "[{user: a}, {user: b, body: {tool_choice: other}, disconnect: true}, {user: c}]"
-    _, left, last = turns_of(played(unpatched, tmp_path, f"steps: {steps}", timeout=10**6))
+    _, left, last = turns_of(run_text(unpatched, tmp_path, f"steps: {steps}", timeout=10**6))
     assert (left.response.ended, last.answered) == ("abandoned", True)
 
 
 def test_lengths_and_edits_land_on_batch_and_window_boundaries(unpatched, tmp_path):
     steps = "[{user: {filler: 700}, pad_to_batch: 1}, {edit: {at: batch, older: 1}}, {edit: {at: window, offset: 1}}]"
     first, at_batch, at_window = turns_of(
-        played(unpatched, tmp_path, f"model: sliding\nserver: {{batch: 64}}\nsteps: {steps}")
+        run_text(unpatched, tmp_path, f"model: sliding\nserver: {{batch: 64}}\nsteps: {steps}")
     )
     assert (first.length, at_batch.prompt.shared, at_window.prompt.shared) == (769, 639, 769 - 128)
 
@@ -124,9 +124,11 @@ def test_the_openai_runtime_on_what_llama_server_offers(turncheck_server):
     assert result["runs"][0]["turns"]["identical-resend"]["target"][1]["prefilled"] == 4
 
 
-def test_the_api_key_comes_from_the_environment_and_is_never_stored(prebuilt, tmp_path):
+def test_the_api_key_comes_from_the_environment_and_is_never_stored(unpatched, tmp_path):
+    if unpatched.startswith("image:"):
+        pytest.skip("needs a native build")
     port, log = machine.free_port(), tmp_path / "log"
-    command = [prebuilt(9222), "-m", str(generated.path("hybrid")), "--port", str(port), "--api-key", "hunter2"]
+    command = [unpatched, "-m", str(generated.path("hybrid")), "--port", str(port), "--api-key", "hunter2"]
     flags = ["run", f"http://127.0.0.1:{port}/v1", "tool-call", "--runtime=openai", "--out"]
     with process.start(command, log, {}) as running:
         wait_until_ready(running, lambda: bool(Client(f"http://127.0.0.1:{port}", 5).ask("/health")), log, 120)

@@ -1,4 +1,4 @@
-"""Flags and variables for llama-server: the user's own, and a scenario's."""
+"""Flags, variables and configuration files for llama-server: the user's own, and a scenario's."""
 
 import shlex
 from dataclasses import replace
@@ -14,6 +14,7 @@ from turncheck.errors import Unplayable
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp import command_line
 from turncheck.runtimes.llama_cpp.features import own_flags
+from turncheck.runtimes.llama_cpp.models import accessories, generated
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Scenario, Step
@@ -32,6 +33,13 @@ HELP = """\
 -c, --ctx-size N
 --parallel N, --cache-prompt, --no-cache-prompt, --swa-full
 """
+
+
+@pytest.fixture
+def executable(unpatched):
+    if unpatched.startswith("image:"):
+        pytest.skip("needs a native build")
+    return unpatched
 
 
 def with_flags(line):
@@ -81,10 +89,8 @@ def test_a_flag_that_cannot_work_is_refused_with_its_cause(unpatched, flags, cau
 @pytest.mark.parametrize(
     ("command", "cause"), [('"$@" --api-prefix /llama', "adds --api-prefix"), ('--api-prefix /llama "$@"', "HTTP 404")]
 )
-def test_a_script_that_moves_the_routes_is_named(unpatched, tmp_path, command, cause):
-    if unpatched.startswith("image:"):
-        pytest.skip("needs a native build")
-    outcome = turncheck.run(script(tmp_path, f"exec {shlex.quote(unpatched)} {command}"), "short-chat")
+def test_a_script_that_moves_the_routes_is_named(executable, tmp_path, command, cause):
+    outcome = turncheck.run(script(tmp_path, f"exec {shlex.quote(executable)} {command}"), "short-chat")
     assert outcome.exit_code == 3
     assert cause in outcome.cases[0].record.scenarios[0].failure.message
 
@@ -144,14 +150,12 @@ def test_a_reporters_old_command_runs_on_the_real_server(unpatched, tmp_path):
 
 
 @pytest.mark.parametrize("by_path", [False, True])
-def test_a_server_that_turncheck_built_does_not_get_the_users_variables(unpatched, tmp_path, monkeypatch, by_path):
-    if unpatched.startswith("image:"):
-        pytest.skip("needs a native build")
+def test_a_server_that_turncheck_built_does_not_get_the_users_variables(executable, tmp_path, monkeypatch, by_path):
     monkeypatch.setenv("EMPLOYER", "private")
     monkeypatch.setenv("GGML_NO_BACKTRACE", "1")
-    target = Target.parse(unpatched)
+    target = Target.parse(executable)
     if not by_path:
-        wrapper = script(tmp_path, f'exec {shlex.quote(unpatched)} "$@"')
+        wrapper = script(tmp_path, f'exec {shlex.quote(executable)} "$@"')
         target = replace(Target.parse(str(wrapper)), source=sources.read(PINNED, UPSTREAM))
     runtime = registry.create(None, Settings())
     runtime.prepare([False], tmp_path)
@@ -159,3 +163,44 @@ def test_a_server_that_turncheck_built_does_not_get_the_users_variables(unpatche
         port = server.url.rpartition(":")[2]
         (variables,) = [each.environ() for each in psutil.Process().children() if port in each.cmdline()]
     assert ("EMPLOYER" in variables, "GGML_NO_BACKTRACE" in variables) == (False, True)
+
+
+def test_a_relative_path_in_a_flag_means_what_it_does_to_the_user(unpatched, tmp_path, monkeypatch):
+    adapter = accessories.adapter(generated.path("hybrid"), 0).read_bytes()
+    monkeypatch.chdir(write(tmp_path, {"a.gguf": adapter, "b.gguf": adapter, "slots/empty": ""}))
+    flags = "--slot-save-path slots --lora-scaled a.gguf:0,b.gguf:0.0 --alias slots"
+    (case,) = turncheck.run(unpatched, "short-chat", server_args=[flags]).cases
+    history = case.scenarios[0].histories["target"]
+    assert all(turn.answered for turn in history.turns)
+    assert history.conditions.command[-2:] == ["--alias", "slots"]
+
+
+def test_a_variable_of_the_users_own_is_named_as_left_out(unpatched, monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_CTX_CHECKPOINTS", "0")
+    (case,) = turncheck.run(unpatched, "tool-call").cases
+    assert case.scenarios[0].histories["target"].turns[0].logged("created")
+    assert "your LLAMA_ARG_CTX_CHECKPOINTS, which turncheck does not pass on" in case.record.not_covered
+
+
+def test_the_users_configuration_file_is_hidden_and_any_other_is_reported(executable, tmp_path, monkeypatch):
+    """The pinned server is older than these files, so a script looks for them and logs as a newer one does."""
+    text = f"""\
+for file in "{tmp_path}/etc/config.ini" "${{XDG_CONFIG_HOME:-$HOME/.config}}/llama.cpp/config.ini"; do
+  if [ -f "$file" ]; then echo "0.00.000.100 I using config file: $file"; fi
+done
+exec {shlex.quote(executable)} "$@"
+"""
+    write(tmp_path, {"etc/config.ini": "", "mine/llama.cpp/config.ini": ""})
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "mine"))
+    result = (turncheck.run(script(tmp_path, text), "short-chat").folder / "result.json").read_text()
+    assert f"it read {tmp_path}/etc/config.ini" in result
+    assert "llama.cpp/config.ini" not in result
+
+
+def test_why_a_cold_run_is_missing_holds_none_of_the_errors_text(executable, tmp_path):
+    once = f'[ "$1" = --help ] || mkdir {tmp_path}/started || exit 1\nexec {shlex.quote(executable)} "$@"'
+    outcome = turncheck.run(script(tmp_path, once), "short-chat", out=tmp_path / "a-client")
+    turns = outcome.cases[0].scenarios[0].histories["target"].turns
+    assert {turn.cold.missing for turn in turns} == {"the server for the cold run did not start"}
+    assert "state" in {each.check for each in outcome.cases[0].unknown}
+    assert "cold.log" not in (outcome.folder / "summary.md").read_text()

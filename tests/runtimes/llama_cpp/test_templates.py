@@ -91,8 +91,8 @@ def test_an_older_build_needs_an_option_that_a_newer_one_sets(prebuilt):
     assert """--chat-template-kwargs '{"clear_thinking": false}'""" in done.stdout
 
 
-def test_a_running_server_is_asked_about_its_own_template_and_gets_no_work(prebuilt, tmp_path):
-    with serving(prebuilt(9222), tmp_path, "version: 1\nsteps: [{user: Hello.}]") as server:
+def test_a_running_server_is_asked_about_its_own_template_and_gets_no_work(unpatched, tmp_path):
+    with serving(unpatched, tmp_path, "version: 1\nsteps: [{user: Hello.}]") as server:
         (row,) = turncheck.templates(server.url).templates
         assert not any(slot.get("id_task", -1) >= 0 for slot in server.client.ask_for_list("/slots"))
         with pytest.raises(turncheck.BadInput, match="cannot load another template"):

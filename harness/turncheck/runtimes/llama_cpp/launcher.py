@@ -17,7 +17,7 @@ from turncheck.http.client import Client
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.launch import Launch, on_a_free_port, wait_until_ready
-from turncheck.runtimes.llama_cpp import command_line, features, server_args
+from turncheck.runtimes.llama_cpp import command_line, features, log_patterns, server_args
 from turncheck.runtimes.llama_cpp.command_line import Build, CommandLine
 from turncheck.runtimes.llama_cpp.features import own_flags
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
@@ -132,7 +132,7 @@ class Launcher:
         flags += command_line.cache_flags(scenario, settings.context, build)
         if loaded.template:
             flags += ["--chat-template-file", launch.shared(loaded.template)]
-        return flags + [launch.shared(Path(word)) if os.path.isfile(word) else word for word in users]  # noqa: PTH113
+        return flags + server_args.with_shared_paths(users, launch.shared)
 
     def _for_cold_runs(self, flags: list[str], scenario: Scenario, build: Build) -> list[str]:
         """Half of a start goes to trying out the chat template and sizing for a GPU, which cold runs do not use.
@@ -207,7 +207,7 @@ _READ_AT_MOST = 1 << 16  # they are the first thing that it logs
 
 def config_files_in(log: Path) -> list[str]:
     with log.open(errors="replace") as file:
-        return re.findall(r"using config file: ([^\n\x1b]+)", file.read(_READ_AT_MOST))
+        return log_patterns.CONFIG_FILE.findall(file.read(_READ_AT_MOST))
 
 
 def conditions_of(

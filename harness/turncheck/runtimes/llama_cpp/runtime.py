@@ -79,6 +79,8 @@ class LlamaCpp(Runtime):
         if self._attached and not settings.model:
             raise BadInput("one side is a URL, so give the other side the same model with --model FILE")
         server_args.check(self.server_args, is_generated=not settings.model)
+        if names := server_args.variables_left_out():
+            progress.say(f"Warning: the server does not get {', '.join(names)}; give its flags with --server-arg.")
         if settings.model is None:
             self._models = {family: generated.path(family) for family in FAMILIES}
             inputs = {f"{name}_sha256": digests.of_file(path) for name, path in self._models.items()}
@@ -110,6 +112,8 @@ class LlamaCpp(Runtime):
         gaps += [f"the server's own defaults, since it read {each}" for each in sorted(self._config_files)]
         if left_out := [flag for each in scenarios for flag in own_flags.ServerKeys.of(each.server).left_out]:
             gaps.append(f"the scenarios' {', '.join(dict.fromkeys(left_out))}, which turncheck does not pass on")
+        if names := server_args.variables_left_out():
+            gaps.append(f"your {', '.join(names)}, which turncheck does not pass on")
         return [*gaps, "GPUs"]
 
     def workers(self) -> int:

@@ -1,14 +1,18 @@
-"""The user's own flags for llama-server: those that turncheck cannot run it with, and why."""
+"""The user's own flags for llama-server: how they reach it, and those that turncheck cannot run it with."""
 
 import fnmatch
+import os
+import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from turncheck.errors import BadInput
 from turncheck.runtimes.llama_cpp.command_line import CommandLine, grouped
 
 _INFO = 3  # the verbosity at which requests are logged, in builds whose help says so
+_OF_A_FOLDER = re.compile(r"--(.*[-_])?(path|dir)")
+_SCALED = re.compile(r"(.*):(-?[\d.]+)")  # as --lora-scaled takes a file
 
 _CONNECTION = {
     "--host --port": "turncheck chooses the address itself",
@@ -55,6 +59,28 @@ def template_file(args: Sequence[str]) -> Path | None:
     """`args` are as the user gave them."""
     named = CommandLine([word for each in args for word in shlex.split(each)]).value("--chat-template-file")
     return Path(named) if named and Path(named).is_file() else None
+
+
+def with_shared_paths(words: Sequence[str], share: Callable[[Path], str]) -> list[str]:
+    """The server runs in another folder, or in a container, where the user's paths would mean nothing."""
+
+    def shared(value: str) -> str:
+        if os.path.isfile(value):  # noqa: PTH113  Path.is_file raises for a long text
+            return share(Path(value))
+        if "," in value:
+            return ",".join(map(shared, value.split(",")))
+        scaled = _SCALED.fullmatch(value)
+        return f"{shared(scaled[1])}:{scaled[2]}" if scaled else value
+
+    return [
+        share(Path(word)) if _OF_A_FOLDER.fullmatch(flag) and os.path.isdir(word) else shared(word)  # noqa: PTH112
+        for flag, word in zip(["", *words], words, strict=False)
+    ]
+
+
+def variables_left_out() -> list[str]:
+    """They would change every scenario's server unseen, and never reach a container."""
+    return sorted(name for name in os.environ if name.startswith(("LLAMA_ARG_", "LLAMA_CHAT_TEMPLATE_KWARGS")))
 
 
 def why_unreachable(added: Sequence[str]) -> str | None:
