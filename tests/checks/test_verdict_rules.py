@@ -47,7 +47,7 @@ def in_state(name):
         ends(last, ended="timeout", error="no response")
     elif name in ("crash", "gone"):
         dying = last if name == "crash" else fourth
-        ends(dying, ended="cut", error="closed")
+        ends(dying, ended="broken", error="closed")
         dying.exit_status = "was ended by SIGABRT"
     elif name == "garbled":
         last.response.malformed = ["the stream does not end"]

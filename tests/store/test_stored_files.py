@@ -104,3 +104,14 @@ def test_a_secret_that_the_first_release_stored_as_typed_reaches_no_report(tmp_p
     (run / "run.json").write_text(json.dumps(record))
     assert turncheck_json("report", run, "--out", tmp_path / "out")[0] == 1
     assert [each.name for each in (tmp_path / "out").rglob("*.*") if b"Zq81xw" in each.read_bytes()] == []
+
+
+def test_a_broken_connection_opens_under_its_earlier_name(tmp_path):
+    folder = RunFolder(shutil.copytree(RELEASES / "f48d934/verify", tmp_path / "run"))
+    case = folder.load().cases[0]
+    where = case, case.scenarios[0], next(iter(case.sides))
+    file = folder.side(*where) / "history.json"
+    stored = json.loads(file.read_bytes())
+    stored["turns"][0]["response"]["ended"] = "cut"
+    file.write_text(json.dumps(stored))
+    assert folder.history(*where).turns[0].response.ended == "broken"

@@ -25,7 +25,7 @@ class Protocol(Check):
     def judge(self, evidence: Evidence) -> Judgement | None:
         """Tool calls, finish reasons and streams are well formed, and the conversation reaches its final answer."""
         turn, response = evidence.turn, evidence.response
-        if response.ended == "cut" and not turn.exit_status:
+        if response.ended == "broken" and not turn.exit_status:
             return fail(Code.BROKEN_OFF, "the response broke off", excerpt=response.error or "", assertions=[ANSWERED])
         if not turn.answered:
             return evidence.unanswered()

@@ -33,7 +33,7 @@ def repeat(first: History, server: Server, *, cold: bool = True) -> History:
 def never_started(first: History, ending: str, last_words: list[str]) -> History:
     """For a server that ended before it could get the first of those requests."""
     turns = [Turn(number=turn.number, request=turn.request) for turn in first.turns]
-    turns[0].response = Response(ended="cut", error="the server was not there")
+    turns[0].response = Response(ended="broken", error="the server was not there")
     turns[0].exit_status, turns[0].last_words = f"{ending} as it started", last_words
     return History(scenario=first.scenario, runtime=first.runtime, turns=turns)
 

@@ -38,7 +38,7 @@ class OtherChoice(BaseModel):
 class Response(BaseModel):
     status: int | None = None
     body: str = ""
-    ended: Literal["whole", "cut", "timeout", "abandoned"] = "whole"
+    ended: Literal["whole", "broken", "timeout", "abandoned"] = "whole"
     error: str | None = None
     too_long: bool = False  # the error says that the prompt does not fit
     content: str = ""

@@ -30,7 +30,7 @@ class Raw:
     status: int | None = None
     is_stream: bool = False
     body: bytes = b""
-    ended: Literal["whole", "cut", "timeout", "abandoned"] = "whole"
+    ended: Literal["whole", "broken", "timeout", "abandoned"] = "whole"
     problem: str | None = None
 
 
@@ -134,7 +134,7 @@ class Client:
             problem = f"no whole response within {self.timeout:g} s (--timeout)"
             return Raw(status, is_stream, bytes(body), "timeout", problem)
         except httpx.HTTPError as error:
-            return Raw(status, is_stream, bytes(body), "cut", str(error) or type(error).__name__)
+            return Raw(status, is_stream, bytes(body), "broken", str(error) or type(error).__name__)
         return Raw(status, is_stream, bytes(body))
 
     def abandon(self, request: Request, wait: Callable[[Callable[[], bool]], None]) -> Raw:
@@ -148,7 +148,7 @@ class Client:
                 else:
                     wait(functools.partial(_has_an_error_status, connection.sock))
         except (OSError, http.client.HTTPException) as error:
-            return Raw(ended="cut", problem=str(error))
+            return Raw(ended="broken", problem=str(error))
         return Raw(ended="abandoned")
 
 

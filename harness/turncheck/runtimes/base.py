@@ -139,8 +139,8 @@ class Server(Prompter, ABC):
     def _turn(self, number: int, request: Request, raw: Raw) -> Turn:
         turn = Turn(number=number, request=request, response=responses.read(request, raw, self.dialect))
         # A dying server closes its sockets some time before its end can be seen.
-        self._note_death(turn, logs.PATIENCE if raw.ended == "cut" else 0)
-        if raw.ended == "cut" and self._running is None and not self.client.accepts_connections():
+        self._note_death(turn, logs.PATIENCE if raw.ended == "broken" else 0)
+        if raw.ended == "broken" and self._running is None and not self.client.accepts_connections():
             turn.exit_status = "no longer accepts connections"
         if turn.ends_the_server and self._log.exists():
             turn.last_words = process.lines_that_matter(self._log, 6)

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
@@ -177,12 +177,12 @@ def copy_file(source: str, target: str) -> None:
 
 
 def _read_history(path: Path) -> History:
-    history = _read(path, History)
+    history = _read(path, History, migrations.upgrade_stored_history)
     migrations.upgrade_history(history)
     return history
 
 
-def _read(path: Path, kind: type[Stored]) -> Stored:
+def _read(path: Path, kind: type[Stored], upgrade: Callable[[dict[str, Any]], None] | None = None) -> Stored:
     if path.stat().st_size > MAX_BYTES:
         raise BadInput(f"{path}: larger than the limit of {MAX_BYTES >> 30} GiB")
     try:
@@ -191,6 +191,8 @@ def _read(path: Path, kind: type[Stored]) -> Stored:
         raise BadInput(f"{path}: damaged: not valid JSON: {error}") from None
     if not isinstance(data, dict) or data.get("version") != 1:
         raise BadInput(f"{path}: not of format version 1, which this turncheck reads")
+    if upgrade:
+        upgrade(data)
     try:
         return kind.model_validate(data)
     except ValidationError as error:

@@ -3,7 +3,9 @@
 Scenarios, cases, recipes and corpora have only gained optional keys, and so need nothing.
 """
 
+import contextlib
 import itertools
+from typing import Any
 
 from turncheck.history import History
 from turncheck.history.events import Variant
@@ -18,6 +20,15 @@ _ERASED_BY_FIRST_WORD: dict[str, Variant] = {"erased": "invalidated", "erasing":
 def upgrade_run(record: RunRecord) -> None:
     """The first release stored secrets as they were typed."""
     redaction.learn([*record.command, *(flag for case in record.cases for flag in case.flags)])
+
+
+def upgrade_stored_history(data: dict[str, Any]) -> None:
+    """Before it is validated. The first two releases called a broken connection "cut", as they did a context shift."""
+    with contextlib.suppress(AttributeError, TypeError):  # validation then says what is damaged
+        for turn in data.get("turns", []):
+            for response in filter(None, (turn.get("response"), turn.get("twin"))):
+                if response.get("ended") == "cut":
+                    response["ended"] = "broken"
 
 
 def upgrade_history(history: History) -> None:

@@ -97,7 +97,7 @@ class _Proxy:
             left = request.transport is None or request.transport.is_closing()
             problem = without_credentials(f"no whole answer from {self._upstream}: {error or 'stopped'}")
             gone = left and not self._stop.is_set()
-            end(Raw(body=bytes(kept), ended="abandoned") if gone else Raw(ended="cut", problem=problem))
+            end(Raw(body=bytes(kept), ended="abandoned") if gone else Raw(ended="broken", problem=problem))
             if isinstance(error, asyncio.CancelledError):
                 raise
             if not response.prepared:
