@@ -6,6 +6,7 @@ import pytest
 from support import ROOT, write
 
 import turncheck
+from turncheck.checks.codes import Code
 
 
 @pytest.fixture
@@ -85,6 +86,16 @@ def test_a_known_failure_must_show_with_its_code(project, unpatched, entry, summ
     scenario = f"scenarios/{'tool-call' if 'tool' in entry else 'short-chat'}.yaml"
     printed = project(scenario, f"--turncheck-target={unpatched}", "-o", f"turncheck_known_failures={entry}")
     assert (f" {summary}" in printed.splitlines()[-1], message in printed) == (True, True), printed
+
+
+@pytest.mark.quick
+def test_our_own_known_failures_each_name_a_code_and_a_scenario_that_runs(pytestconfig):
+    collected = {each.stem for each in (ROOT / "scenarios").rglob("*.yaml") if "features" not in each.parts}
+    entries = [re.fullmatch(r"[\w-]+/(.+):(.+)", each) for each in pytestconfig.getini("turncheck_known_failures")]
+    assert entries
+    assert all(entries)
+    assert {each[1] for each in entries} <= set(Code)
+    assert {each[2] for each in entries} <= collected
 
 
 def test_a_bad_scenario_names_its_line(project, tmp_path):
