@@ -16,7 +16,7 @@ from turncheck.builds.coverage import instrumentation
 from turncheck.builds.coverage.changes import ChangedFile, text_of
 from turncheck.engine import replay, selection, sides
 from turncheck.engine.pool import for_each
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.runtimes import registry
 from turncheck.scenario import generator
 from turncheck.scenario.schema import FAMILIES
@@ -46,7 +46,7 @@ def main(unreached=None):
                 try:
                     with runtime.serve(side.target, named.scenario, Path(tempfile.mkdtemp(dir=scratch))) as server:
                         replay.run(named.name, named.scenario, runtime.name, server, cold=False)
-                except Unplayable:
+                except Unsupported:
                     pass
 
             for_each(run_one, len(scenarios), runtime.workers())

@@ -15,7 +15,7 @@ from mutants import SOURCE
 
 from turncheck.builds.coverage import cache_lines
 from turncheck.engine import replay, selection, sides
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.fuzzer.corpus import Corpus
 from turncheck.fuzzer.guidance import Candidate, Guide
 from turncheck.runtimes import registry
@@ -34,7 +34,7 @@ def search(side, lines, candidates, update, most, scratch):
             try:
                 with side.runtime.serve(counted.target, candidate.scenario, Path(logs)) as server:
                     history = replay.run("example", candidate.scenario, side.runtime.name, server, cold=False)
-            except Unplayable:
+            except Unsupported:
                 continue
             ran = lines.that_ran(counters)
         update(candidate, ran)

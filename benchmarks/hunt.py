@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from turncheck.checks.registry import judge
 from turncheck.engine import replay, selection, sides
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.models.families import FAMILIES
 from turncheck.runtimes.llama_cpp.templates.files import in_tree
@@ -58,7 +58,7 @@ def main(target, seed, most, root, families):
         try:
             with runtime.serve(target, scenario, folder) as server:
                 history = replay.run(str(number), scenario, runtime.name, server)
-        except Unplayable:
+        except Unsupported:
             pass
         else:
             requests += sum(turn.response is not None for turn in history.turns)

@@ -27,7 +27,7 @@ from turncheck.engine.pool import in_order
 from turncheck.engine.relevance import Relevance
 from turncheck.engine.runner import run_changed_side
 from turncheck.engine.sides import Side
-from turncheck.errors import TurncheckError, Unplayable
+from turncheck.errors import TurncheckError, Unsupported
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.runtimes.target import Target
 from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_SEARCH, Settings
@@ -61,7 +61,7 @@ class Bench:
         try:
             with self.runtime.serve(Target.parse(self.server), named.scenario, folder) as server:
                 history = replay.run(named.name, named.scenario, self.runtime.name, server)
-        except Unplayable:
+        except Unsupported:
             return None, set(), 0
         reached = set(map(int, (folder / "reached").read_text().split())) if (folder / "reached").exists() else set()
         return history, reached, time.monotonic() - start

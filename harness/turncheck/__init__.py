@@ -1,4 +1,4 @@
-"""turncheck's Python API. `docs/python.md` is its manual."""
+"""turncheck's Python API. `docs/ci.md` is its manual."""
 
 import importlib
 from typing import TYPE_CHECKING

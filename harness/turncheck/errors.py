@@ -50,11 +50,11 @@ class DidNotStart(BrokenEnvironment):
         self.while_loading = False  # it took its flags, and gave up on a model that turncheck generated
 
 
-class Unplayable(TurncheckError):
+class Unsupported(TurncheckError):
     """A scenario needs something that this server does not offer."""
 
 
-class CannotLoad(Unplayable):
+class CannotLoad(Unsupported):
     """As older builds cannot, with newer kinds of model."""
 
     def __init__(self, model: str, cause: DidNotStart) -> None:

@@ -23,7 +23,7 @@ class Upstream:
     vocabularies: str | None = None
 
     @property
-    def forms(self) -> str:
+    def source_syntax(self) -> str:
         if self.package is None:
             return "a directory, git+URL@REF or pr:NUMBER"
         return f"a directory, git+URL@REF, pr:NUMBER or pypi:{self.package.name}==VERSION"
@@ -59,7 +59,7 @@ def read(spec: str, upstream: Upstream) -> Source:
         return of_commit(remote, remote.commit(match[2] or "HEAD"), upstream)
     folder = Path(spec).expanduser()
     if not spec or not folder.is_dir():
-        raise BadInput(f"{spec}: not a source; expected {upstream.forms}")
+        raise BadInput(f"{spec}: not a source; expected {upstream.source_syntax}")
     found = sorted(folder.glob(upstream.vocabularies)) if upstream.vocabularies else []
     plain_files = tuple(each for each in found if not each.is_symlink())
     return Source(str(folder.resolve()), Tree.read(folder), git.head_of(folder), plain_files)

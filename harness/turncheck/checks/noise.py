@@ -9,7 +9,7 @@ from turncheck.checks.evidence import Evidence
 from turncheck.checks.pairs import PairEvidence
 from turncheck.history import ColdRun, History, Logprobs, Response, Turn
 
-# Well above a healthy build's rounding and below any faulty restore seen: see docs/checks.md.
+# Well above a healthy build's rounding and below any faulty restore seen: see docs/measurements.md.
 TOLERANCE = 1e-3
 NOISE_MARGIN = 10
 # Past some size, rounding no longer compounds: with quantised weights, healthy differences are all much alike.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from turncheck.engine import replay, sides
-from turncheck.errors import BadInput, Unplayable
+from turncheck.errors import BadInput, Unsupported
 from turncheck.history import History, Request, Turn
 from turncheck.runtimes import registry
 from turncheck.runtimes.base import WrittenList
@@ -168,7 +168,7 @@ def _measure(conversation: Conversation, count: Callable[[str], int]) -> dict[st
     requests = [conversation] if isinstance(conversation, Request) else replay.requests_of(conversation)
     try:
         return max((parts(each.body) for each in requests), key=lambda numbers: sum(numbers.values()))
-    except Unplayable as reason:
+    except Unsupported as reason:
         raise BadInput(f"this scenario has no size of its own: {reason}") from None
 
 
@@ -207,7 +207,7 @@ def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, setting
     try:
         if works(sizing.recommended):
             _search(works, guess=max(lengths) + 1, enough=sizing.recommended)
-    except Unplayable as reason:
+    except Unsupported as reason:
         raise BadInput(f"this scenario cannot run there: {reason}") from None
     return tried
 

@@ -115,7 +115,7 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     if change.cases:
         return [cases.find(name) for name in dict.fromkeys(change.cases)]
     if change.patches and not change.source:
-        raise BadInput(f"--patch needs --source: {registry.create(settings.runtime, settings).upstream.forms}")
+        raise BadInput(f"--patch needs --source: {registry.create(settings.runtime, settings).upstream.source_syntax}")
     if targets or change.patches or change.pr is not None:
         return [None]
     runtime = registry.create(settings.runtime, settings).name

@@ -16,7 +16,7 @@ from turncheck.engine.pool import in_order
 from turncheck.engine.relevance import Relevance
 from turncheck.engine.runner import Runner
 from turncheck.engine.sides import Side, SideSpec
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.runtimes.base import Runtime
 from turncheck.scenario.files import NamedScenario
 from turncheck.store.record import CaseRecord, SideName
@@ -150,7 +150,7 @@ def _search(
             try:
                 with side.runtime.serve(counted.target, candidate.scenario, Path(logs)) as server:
                     history = replay.run(candidate.name, candidate.scenario, side.runtime.name, server, cold=False)
-            except Unplayable:
+            except Unsupported:
                 return candidate, so_far
             return candidate, None if any(turn.ends_the_server for turn in history.turns) else meter.read(counters)
 

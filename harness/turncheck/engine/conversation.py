@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.history import Request, Response, Turn
 from turncheck.history.cache_model import CacheState
 from turncheck.runtimes import feature_registry
@@ -159,7 +159,7 @@ class Conversation:
         bare, conditions = self._server.length(self._chat(step, state)), self._server.conditions
         unit = conditions.batch if step.pad_to_context is None else conditions.context
         if unit is None or bare is None:
-            raise Unplayable("padding needs the server's tokenizer, and its context or batch size")
+            raise Unsupported("padding needs the server's tokenizer, and its context or batch size")
         wanted = (
             bare + ((step.pad_to_batch or 0) - bare) % unit
             if step.pad_to_context is None
@@ -259,7 +259,7 @@ def _aim(
         assert last, "the schema puts an edit before this one"
         message, character = min(last[0], len(contents) - 1), last[1]
     elif edit.message > len(contents):
-        raise Unplayable(f"an edit names message {edit.message}, and the request has {len(contents)}")
+        raise Unsupported(f"an edit names message {edit.message}, and the request has {len(contents)}")
     else:
         message = edit.message - 1
         character = 0 if edit.at == "start" else len(contents[message]) - 1

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from turncheck.engine.conversation import Conversation, Prepared, together
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.history import History, Request, Response, Turn
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter, Server
@@ -18,7 +18,7 @@ def run(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: bo
     if server.has_features:
         history.features = [each.name for each in asked]
     elif lacking := [each.name for each in asked if each.needs_own_server]:
-        raise Unplayable(f"{lacking[0]} takes a server that has this feature, and that turncheck starts")
+        raise Unsupported(f"{lacking[0]} takes a server that has this feature, and that turncheck starts")
     return _record(history, Conversation(scenario, server, history.turns).requests(), server, cold)
 
 

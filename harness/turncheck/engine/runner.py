@@ -13,7 +13,7 @@ from turncheck.checks.verdict import compare
 from turncheck.engine import conversation, replay
 from turncheck.engine.pool import for_each, in_background
 from turncheck.engine.sides import Side
-from turncheck.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unplayable
+from turncheck.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unsupported
 from turncheck.history import History
 from turncheck.runtimes.target import Target
 from turncheck.scenario import files
@@ -104,7 +104,7 @@ class Runner:
                     begun[index].result()  # raises what running it here would have
                 if not broken.is_set() and not case.stopped:
                     self._run_scenario(case, record, scenarios[index], sides)
-            except Unplayable as reason:
+            except Unsupported as reason:
                 if self._folder.history(case, record, next(iter(sides))) is None:
                     record.skipped = str(reason)
                 else:  # the change took something away, which must not pass unseen

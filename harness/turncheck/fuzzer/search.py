@@ -18,7 +18,7 @@ from turncheck.checks.registry import CHECKS, judge
 from turncheck.engine import replay
 from turncheck.engine.pool import for_each, in_order
 from turncheck.engine.sides import Side
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.fuzzer.guidance import Candidate, Guide
 from turncheck.fuzzer.known import new_kinds
 from turncheck.fuzzer.shrinker import shrink
@@ -204,7 +204,7 @@ class Search:
         try:
             with self._runtime.serve(target, scenario, folder) as server:
                 history = replay.run("example", scenario, self._runtime.name, server, cold=cold)
-        except Unplayable:
+        except Unsupported:
             shutil.rmtree(folder)
             return None
         results = judge(history, self._runtime.settings.allowance)

@@ -45,7 +45,7 @@ class ServerBuild(Protocol):
         """Whether its help has that word."""
 
     def flag(self, *names: str) -> str:
-        """The first of these that it has. Raises `Unplayable` if it has none."""
+        """The first of these that it has. Raises `Unsupported` if it has none."""
 
     def generated(self, what: str) -> str:
         """The path of a generated file that goes with its model, such as an adapter."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from turncheck.apis import CONVERSATION_APIS
-from turncheck.errors import BadInput, BrokenEnvironment, Unplayable
+from turncheck.errors import BadInput, BrokenEnvironment, Unsupported
 from turncheck.history import ColdRun, Conditions, History, Request, Turn
 from turncheck.history.cache_model import add_shared
 from turncheck.http import responses
@@ -28,7 +28,7 @@ class OpenAiServer(Server):
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api not in CONVERSATION_APIS or request.slot_action or (step.tag or scenario.tag) != "full":
-            raise Unplayable("this needs a particular runtime's routes; name it with --runtime")
+            raise Unsupported("this needs a particular runtime's routes; name it with --runtime")
         request.body |= {"model": self.model, "temperature": 0}
         # Some servers refuse them in a stream with tools.
         if self.gives_logprobs and request.api == "chat" and not request.body.get("stream"):

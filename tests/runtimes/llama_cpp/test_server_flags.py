@@ -10,7 +10,7 @@ from support import PINNED, write
 
 import turncheck
 from turncheck.builds import sources
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp import command_line
 from turncheck.runtimes.llama_cpp.features import own_flags
@@ -106,7 +106,7 @@ def test_the_model_learns_a_template_that_is_given_as_a_flag(unpatched, tmp_path
 def test_a_removed_flag_becomes_its_successors():
     assert passed_on("--draft-max 4").endswith(" --spec-draft-n-max 4 --spec-ngram-mod-n-max 4")
     assert passed_on("--spec-ngram-size-n 3").endswith("--ctx-size 1 --spec-ngram-simple-size-n 3")
-    with pytest.raises(Unplayable, match="no longer has --draft-min"):
+    with pytest.raises(Unsupported, match="no longer has --draft-min"):
         passed_on("--draft-min 1")
 
 

@@ -80,7 +80,7 @@ def test_real_templates(recent):
     *rows, mistral = turncheck.templates(recent, *(found[name] for name in names)).templates
     assert [each.name for each in rows if each.rewrites_history] == rewriting
     assert all(each.tool_calls for each in rows)
-    assert mistral.tool_calls is False  # a real fault: see docs/templates.md
+    assert mistral.tool_calls is False  # a real fault: see docs/measurements.md
 
 
 def test_an_older_build_needs_an_option_that_a_newer_one_sets(prebuilt):

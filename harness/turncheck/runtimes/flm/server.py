@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from turncheck.apis import ROUTES, TRANSLATED
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.history import ColdRun, Counts, History, Request, Turn
 from turncheck.history.cache_model import add_shared
 from turncheck.http import responses
@@ -41,10 +41,10 @@ class FlmServer(Server):
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api in TRANSLATED or request.slot_action or slots.ServerKeys.of(scenario.server).slots > 1:
-            raise Unplayable("FLM has no slots, and neither Anthropic's nor the Responses API")
+            raise Unsupported("FLM has no slots, and neither Anthropic's nor the Responses API")
         tags = {"full": self.tag, "short": self.tag.partition(":")[0], "other": self.other_tag}
         if (tag := tags[step.tag or scenario.tag]) is None:
-            raise Unplayable("a model switch needs a second installed model; name it with --other-model TAG")
+            raise Unsupported("a model switch needs a second installed model; name it with --other-model TAG")
         # Sampling settings persist into later requests, so every request states them.
         request.body |= {"model": tag, "top_k": 1} | ({"think": True} if scenario.thinking else {})
         request.expects = "anything" if step.aside is not None else request.expects

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.runtimes.llama_cpp import features
 from turncheck.runtimes.llama_cpp.features import long_replies, own_flags, slots
 from turncheck.runtimes.llama_cpp.models import accessories
@@ -46,7 +46,7 @@ class Build:
     def flag(self, *names: str) -> str:
         if found := next(filter(self.offers, names), None):
             return found
-        raise Unplayable(f"this build has no {names[0]}")
+        raise Unsupported(f"this build has no {names[0]}")
 
     def current(self, flag: str) -> list[str]:
         """A removed flag stays in the help, which names those that took its place."""
@@ -56,11 +56,11 @@ class Build:
         offered = sorted(_words_of(self.help) - removed.keys())
         if successors := [name for pattern in removed[flag] for name in fnmatch.filter(offered, pattern)]:
             return successors
-        raise Unplayable(f"this build no longer has {flag}")
+        raise Unsupported(f"this build no longer has {flag}")
 
     def generated(self, what: str) -> str:
         if self.model is None:
-            raise Unplayable(f"turncheck can generate no {what} for your own model")
+            raise Unsupported(f"turncheck can generate no {what} for your own model")
         if what == "projector":
             return self.share(accessories.plain_projector())
         if what == GRID_PROJECTOR:
@@ -128,7 +128,7 @@ def model_for(scenario: Scenario, plain: Path, words: Sequence[str]) -> Path:
     if not any("draft-mtp" in word.split(",") for word in words):
         return model
     if family is not FAMILIES["hybrid"]:
-        raise Unplayable("only the hybrid model has a draft head")
+        raise Unsupported("only the hybrid model has a draft head")
     return accessories.with_draft_head(model)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from turncheck.errors import BrokenEnvironment, Unplayable
+from turncheck.errors import BrokenEnvironment, Unsupported
 from turncheck.history.scripts import After, Cue, Language
 from turncheck.runtimes.llama_cpp import server_args
 from turncheck.runtimes.llama_cpp.features import long_replies, real_templates, real_vocabularies
@@ -53,7 +53,7 @@ class ModelSelector:
         settings, named = self._settings, scenario.part(real_templates.ScenarioKeys).template
         if vocabulary := scenario.part(real_vocabularies.ScenarioKeys).vocabulary:
             if settings.model or settings.chat_template:
-                raise Unplayable("a `vocabulary` needs turncheck's own model and template")
+                raise Unsupported("a `vocabulary` needs turncheck's own model and template")
             if vocabulary not in self._vocabularies:
                 self._vocabularies[vocabulary] = _vocabulary_file(target, vocabulary)
             return Selection(None, self._with_vocabulary(self._vocabularies[vocabulary], scenario.model or "hybrid"))
@@ -65,7 +65,7 @@ class ModelSelector:
         except BrokenEnvironment as error:
             if settings.chat_template:
                 raise
-            raise Unplayable(f"this build cannot serve the template {named}: {error}") from None
+            raise Unsupported(f"this build cannot serve the template {named}: {error}") from None
 
     def _scripted_model(
         self, target: Target, scenario: Scenario, template: Path, start: reply_syntax.Start
@@ -123,19 +123,19 @@ def _learn(start: reply_syntax.Start, wanted: Sequence[Cue], tools: conversation
 
 def _template_file(target: Target, name: str) -> Path:
     if target.source is None:
-        raise Unplayable(f"the template {name} comes from a source; give one as the target, or give --chat-template")
+        raise Unsupported(f"the template {name} comes from a source; give one as the target, or give --chat-template")
     found = files.in_tree(target.source.tree)
     if name not in found:
-        raise Unplayable(f"this source has no {files.FOLDER}/{name}.jinja{loaders.suggestion(name, list(found))}")
+        raise Unsupported(f"this source has no {files.FOLDER}/{name}.jinja{loaders.suggestion(name, list(found))}")
     return found[name]
 
 
 def _vocabulary_file(target: Target, name: str) -> Path:
     if target.source is None:
-        raise Unplayable(f"the vocabulary {name} comes from a source; give one as the target")
+        raise Unsupported(f"the vocabulary {name} comes from a source; give one as the target")
     found = vocabularies_in(target.source)
     if name not in found:
-        raise Unplayable(f"this source has no models/ggml-vocab-{name}.gguf{loaders.suggestion(name, list(found))}")
+        raise Unsupported(f"this source has no models/ggml-vocab-{name}.gguf{loaders.suggestion(name, list(found))}")
     return found[name]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from turncheck import apis
-from turncheck.errors import BrokenEnvironment, Unplayable
+from turncheck.errors import BrokenEnvironment, Unsupported
 from turncheck.history import Counts, Event, History, Prompt, Request, Turn, attribution
 from turncheck.history.cache_model import SharedTokens
 from turncheck.http import client, responses
@@ -69,9 +69,9 @@ class LlamaServer(Server):
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api == "ollama-chat" or (step.tag or scenario.tag) != "full":
-            raise Unplayable("llama-server has neither model tags nor Ollama's routes")
+            raise Unsupported("llama-server has neither model tags nor Ollama's routes")
         if request.slot_action and self.cold_server is None:
-            raise Unplayable("slots are saved and restored only on a server that turncheck starts")
+            raise Unsupported("slots are saved and restored only on a server that turncheck starts")
         is_long = scenario.part(long_replies.ScenarioKeys).long_replies
         body = request.body
         body |= {key: body.get(key, 0) for key in ("temperature", "seed")}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gguf import GGUFValueType, Keys, TokenType
 
-from turncheck.errors import Unplayable
+from turncheck.errors import Unsupported
 from turncheck.runtimes.llama_cpp.models import generated, gguf_files, script
 from turncheck.runtimes.llama_cpp.models.generated import Lexicon, Link
 from turncheck.runtimes.llama_cpp.models.gguf_files import Field
@@ -25,7 +25,7 @@ def lexicon_of(file: Path) -> Lexicon:
     """Its own tokens, and after them those of the script that it lacks."""
     fields = gguf_files.read_metadata(file, lambda key: key.startswith("tokenizer.ggml."))
     if _NAMES.LIST not in fields or _NAMES.TOKEN_TYPE not in fields:
-        raise Unplayable(f"{file.name} has no list of tokens with their types")
+        raise Unsupported(f"{file.name} has no list of tokens with their types")
     tokens, kinds = list(fields[_NAMES.LIST].value), list(fields[_NAMES.TOKEN_TYPE].value)
     ids = {token: number for number, token in enumerate(tokens)}
     added = dict.fromkeys(script.CONTROL_TOKENS, TokenType.CONTROL)
@@ -41,7 +41,7 @@ def lexicon_of(file: Path) -> Lexicon:
         if spelling := next((each for each in spellings if each in ids), None):
             ids[name] = ids[spelling]
     if missing := [token for link in _CHAIN for part in link for token in part if token not in ids]:
-        raise Unplayable(f"{file.name} has no token for {missing[0]!r}")
+        raise Unsupported(f"{file.name} has no token for {missing[0]!r}")
 
     fields[_NAMES.LIST] = replace(fields[_NAMES.LIST], value=tokens)
     fields[_NAMES.TOKEN_TYPE] = replace(fields[_NAMES.TOKEN_TYPE], value=kinds)
