@@ -49,8 +49,8 @@ def looped(loop, log):
 
 def speed(scratch):
     for what, pattern in {
-        "llama.cpp, every checkpoint logged": "played/0.3.21-*.log",
-        "llama.cpp, default level, no other lines": "played/0.3.38-*.log",
+        "llama.cpp, every checkpoint logged": "default-logs/0.3.21-*.log",
+        "llama.cpp, default level, no other lines": "default-logs/0.3.38-*.log",
         "A finding on every other request": "logs/newest-first.log",
         "FLM": "flm/before/server.log",
     }.items():
@@ -61,7 +61,7 @@ def speed(scratch):
 
 
 def memory(scratch):
-    (_, small), (_, large) = (diagnosed(written(scratch, "played/*.log", size)) for size in (10**8, 10**9))
+    (_, small), (_, large) = (diagnosed(written(scratch, "default-logs/*.log", size)) for size in (10**8, 10**9))
     row("Memory on 1 GB, against a tenth", large, small, "MB", at_most=1.1)
 
 

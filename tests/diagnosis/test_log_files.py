@@ -130,7 +130,7 @@ def test_a_restart_is_told_from_sleep(diagnose):
 
 
 def test_a_conversation_that_goes_on_later_was_not_changed(diagnose):
-    text = (FIXTURES / "played/0.3.38-two-chats-in-turn.log").read_text()
+    text = (FIXTURES / "default-logs/0.3.38-two-chats-in-turn.log").read_text()
     assert causes(diagnose(text[: text.index("task 14 |")]))[1] == "unknown"
     assert causes(diagnose(text)) == [None] * 6
 
@@ -204,14 +204,14 @@ def test_each_format_reads_as_the_clean_log(diagnose, name):
         found = diagnose(text)
         return [replace(each, line=0, detail="") for each in found.requests], failures(found)
 
-    for log in ("played/0.3.38-edited-message.log", "logs/ram-cache-eviction.log", "logs/ik-llama-lines.log"):
+    for log in ("default-logs/0.3.38-edited-message.log", "logs/ram-cache-eviction.log", "logs/ik-llama-lines.log"):
         assert summary(FORMATS[name]((FIXTURES / log).read_text())) == summary((FIXTURES / log).read_text()), log
     flm = re.sub(r"\[\d+m", "", text_of("flm-colours-without-esc.log"))
     assert summary(FORMATS[name](flm)) == summary(flm)
 
 
 def test_a_long_log_is_put_in_order_across_its_blocks(diagnose):
-    text = (FIXTURES / "played/0.3.38-edited-message.log").read_text() * 80
+    text = (FIXTURES / "default-logs/0.3.38-edited-message.log").read_text() * 80
     assert causes(diagnose(cut_at(80)(newest_first(text)))) == causes(diagnose(text))
 
 
@@ -324,7 +324,7 @@ def test_an_endless_line_is_read_in_part():
 
 
 def test_a_restore_past_what_the_prompts_share_is_stale(diagnose):
-    text = (FIXTURES / "played/0.3.21-template-drops-reasoning.log").read_text()
+    text = (FIXTURES / "default-logs/0.3.21-template-drops-reasoning.log").read_text()
     shared = re.findall(r"n_past = (\d+), slot.prompt", text)[-1]
     found = diagnose(text.replace(f"n_past = {shared}, slot.prompt", "n_past = 100, slot.prompt"))
     assert (failures(diagnose(text)), causes(found)[-1], failures(found)[-1]) == (

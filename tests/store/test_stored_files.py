@@ -19,6 +19,7 @@ pytestmark = pytest.mark.quick
 
 RELEASES = FIXTURES / "releases"
 RUNS = [RELEASES / "352ee25/run", RELEASES / "f48d934/verify", FIXTURES / "llama/run-v1", FIXTURES / "flm/run-v1"]
+RENAMED = {"leaders": "top_logprobs"}
 
 
 def each_of(paths):
@@ -29,7 +30,7 @@ def losses(stored, loaded, place=""):
     if isinstance(stored, dict) and isinstance(loaded, dict):
         for key, value in stored.items():
             if value is not None:
-                yield from losses(value, loaded.get(key), f"{place}.{key}")
+                yield from losses(value, loaded.get(RENAMED.get(key, key)), f"{place}.{key}")
     elif isinstance(stored, list) and isinstance(loaded, list) and len(stored) == len(loaded):
         for index, (one, other) in enumerate(zip(stored, loaded, strict=True)):
             yield from losses(one, other, f"{place}[{index}]")
@@ -72,6 +73,21 @@ def test_a_run_keeps_every_value(path):
         assert list(losses(json.loads(file.read_bytes()), model.model_dump(mode="json", by_alias=True))) == [], file
 
 
+def test_a_renamed_value_of_a_history_is_read_under_its_new_name(tmp_path):
+    run = RunFolder(shutil.copytree(RELEASES / "f48d934/verify", tmp_path / "run"))
+    case = run.load().cases[0]
+    file = run.side(case, case.scenarios[0], "after") / "history.json"
+    stored, old = json.loads(file.read_bytes()), {"leaders": [[-1.0, -2.0]]}
+    response = old | {"ended": "cut", "other_choices": [old]}
+    stored["turns"][0] |= {"response": response, "twin": response, "cold": old | {"alike": old}}
+    stored["turns"][0]["request"]["body"] |= old  # a user's own words
+    file.write_text(json.dumps(stored))
+    turn = run.history(case, case.scenarios[0], "after").turns[0]
+    answers = [turn.response, turn.twin, *turn.response.other_choices, turn.cold, turn.cold.alike]
+    assert [each.top_logprobs for each in answers] == [old["leaders"]] * 5
+    assert (turn.response.ended, turn.twin.ended, turn.request.body["leaders"]) == ("broken", "broken", old["leaders"])
+
+
 @pytest.mark.parametrize(
     ("run", "key", "groups"),
     [("352ee25/run", "runs", ["findings"]), ("f48d934/verify", "cases", ["regressed", "fixed", "unknown"])],
@@ -104,14 +120,3 @@ def test_a_secret_that_the_first_release_stored_as_typed_reaches_no_report(tmp_p
     (run / "run.json").write_text(json.dumps(record))
     assert turncheck_json("report", run, "--out", tmp_path / "out")[0] == 1
     assert [each.name for each in (tmp_path / "out").rglob("*.*") if b"Zq81xw" in each.read_bytes()] == []
-
-
-def test_a_broken_connection_opens_under_its_earlier_name(tmp_path):
-    folder = RunFolder(shutil.copytree(RELEASES / "f48d934/verify", tmp_path / "run"))
-    case = folder.load().cases[0]
-    where = case, case.scenarios[0], next(iter(case.sides))
-    file = folder.side(*where) / "history.json"
-    stored = json.loads(file.read_bytes())
-    stored["turns"][0]["response"]["ended"] = "cut"
-    file.write_text(json.dumps(stored))
-    assert folder.history(*where).turns[0].response.ended == "broken"

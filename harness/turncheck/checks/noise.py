@@ -53,7 +53,7 @@ def differences(turn: Turn, response: Response, cold: ColdRun) -> Iterator[Diffe
     assert cold.logprobs
     yield Difference(distance(response.logprobs, cold.logprobs), "next-token log-probabilities")
     along = Code.AFTER_SHIFT if turn.logged("cut") else Code.ALONG_THE_REPLY
-    for index, (warm, fresh) in enumerate(zip(response.leaders, cold.leaders, strict=False)):
+    for index, (warm, fresh) in enumerate(zip(response.top_logprobs, cold.top_logprobs, strict=False)):
         yield Difference(_largest_gap(warm, fresh), f"the log-probabilities of the reply's token {index + 1}", along)
         if response.generated_ids[index] != cold.generated_ids[index]:
             break
@@ -64,7 +64,7 @@ def differences(turn: Turn, response: Response, cold: ColdRun) -> Iterator[Diffe
         what = f"the log-probabilities of choice {number}"
         if other.logprobs:
             yield Difference(distance(other.logprobs, cold.logprobs), what, Code.CHOICES_DIFFER)
-        for index, (own, first) in enumerate(zip(other.leaders, response.leaders, strict=False)):
+        for index, (own, first) in enumerate(zip(other.top_logprobs, response.top_logprobs, strict=False)):
             yield Difference(_largest_gap(own, first), f"{what}, at its token {index + 1},", Code.CHOICES_DIFFER)
             if other.generated_ids[index] != response.generated_ids[index]:
                 break

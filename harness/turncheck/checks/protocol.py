@@ -101,11 +101,11 @@ def _defects(request: Request, response: Response) -> Iterator[Judgement]:
             f"{response.counts.generated:,} tokens were generated, with a limit of {limit:,}",
             assertions=[Assertion("generated", "<=", limit + UNFINISHED_CHARACTER)],
         )
-    for own, leaders in zip(response.generated_logprobs, response.leaders, strict=False):
-        if leaders and own > leaders[0] + noise.TOLERANCE:
+    for own, top_logprobs in zip(response.generated_logprobs, response.top_logprobs, strict=False):
+        if top_logprobs and own > top_logprobs[0] + noise.TOLERANCE:
             yield fail(
                 Code.MALFORMED_RESPONSE,
-                f"a token has the log-probability {own:.3g}, and the likeliest {leaders[0]:.3g}",
+                f"a token has the log-probability {own:.3g}, and the likeliest {top_logprobs[0]:.3g}",
             )
     if reason not in FINISH_REASONS:
         known = Assertion("finish_reason", "in", [*FINISH_REASONS])

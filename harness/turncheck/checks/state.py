@@ -98,12 +98,12 @@ def _wrong_draft(evidence: Evidence, response: Response) -> Judgement | None:
     if not response.counts.drafted or not conditions.plain_sampling or is_steered:
         return None
     follows_cold = not cold.speculated and conditions.exact
-    for index, (token, leaders) in enumerate(zip(response.generated_ids, response.leaders, strict=False)):
+    for index, (token, top_logprobs) in enumerate(zip(response.generated_ids, response.top_logprobs, strict=False)):
         follows_cold = follows_cold and index < len(cold.generated_ids)
-        if leaders:
-            shortfall = leaders[0] - response.generated_logprobs[index]
-        elif follows_cold and token != cold.generated_ids[index] and len(cold.leaders[index]) == 2:
-            shortfall = cold.leaders[index][0] - cold.leaders[index][1]
+        if top_logprobs:
+            shortfall = top_logprobs[0] - response.generated_logprobs[index]
+        elif follows_cold and token != cold.generated_ids[index] and len(cold.top_logprobs[index]) == 2:
+            shortfall = cold.top_logprobs[index][0] - cold.top_logprobs[index][1]
         else:
             shortfall = 0
         if shortfall > noise.TOLERANCE:

@@ -44,7 +44,7 @@ class ColdRun(BaseModel):
     noise: float | None = None  # between generating some tokens and prefilling them, on a text of its own
     missing: str | None = None  # why there is none
     generated_ids: list[int] = []  # the same reply, generated afresh
-    leaders: list[list[float]] = []
+    top_logprobs: list[list[float]] = []
     alike: "ColdRun | None" = None  # with a lossy cache: in two parts, split where the warm run took up its work
     speculated: bool = False  # a flag that turncheck did not set made it draft too
     last_logprobs: Logprobs | None = None  # for a long reply's last token, with all before it as the prompt

@@ -32,7 +32,7 @@ class OtherChoice(BaseModel):
     content: str = ""
     logprobs: Logprobs | None = None
     generated_ids: list[int] = []
-    leaders: list[list[float]] = []
+    top_logprobs: list[list[float]] = []
 
 
 class Response(BaseModel):
@@ -50,13 +50,13 @@ class Response(BaseModel):
     logprobs: Logprobs | None = None  # of the first generated token
     generated_ids: list[int] = []
     generated_logprobs: list[float] = []  # of each of those tokens
-    leaders: list[list[float]] = []  # at each, of the two likeliest; empty where the server did not say
+    top_logprobs: list[list[float]] = []  # at each, of the two likeliest; empty where the server did not say
     last_logprobs: Logprobs | None = None  # of the last generated token
     other_choices: list[OtherChoice] = []
 
     def is_rated(self, index: int) -> bool:
         """Some builds give an accepted draft no probabilities."""
-        return any(self.leaders[index : index + 1])
+        return any(self.top_logprobs[index : index + 1])
 
 
 class RouteAnswer(BaseModel):

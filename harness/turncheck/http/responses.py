@@ -224,5 +224,5 @@ def _gather(response: Response, documents: list[Document]) -> None:
     response.logprobs = first_token_logprobs(tokens)
     response.generated_ids = [token.id for token in tokens if token.id is not None]
     response.generated_logprobs = [_logprob(token) for token in tokens if token.id is not None]
-    response.leaders = top_logprobs(tokens)
+    response.top_logprobs = top_logprobs(tokens)
     response.last_logprobs = first_token_logprobs(tokens[-1:]) if len(tokens) > 1 else None

@@ -3,7 +3,6 @@
 Scenarios, cases, recipes and corpora have only gained optional keys, and so need nothing.
 """
 
-import contextlib
 import itertools
 from typing import Any
 
@@ -23,12 +22,19 @@ def upgrade_run(record: RunRecord) -> None:
 
 
 def upgrade_stored_history(data: dict[str, Any]) -> None:
-    """Before it is validated. The first two releases called a broken connection "cut", as they did a context shift."""
-    with contextlib.suppress(AttributeError, TypeError):  # validation then says what is damaged
-        for turn in data.get("turns", []):
-            for response in filter(None, (turn.get("response"), turn.get("twin"))):
-                if response.get("ended") == "cut":
-                    response["ended"] = "broken"
+    """Renames, before the data is validated. What is malformed is left for that to name."""
+    for turn in _objects(data.get("turns")):
+        answers = _objects([turn.get("response"), turn.get("twin"), turn.get("cold")])
+        within = [each for answer in answers for each in (*_objects(answer.get("other_choices")), answer.get("alike"))]
+        for answer in (*answers, *_objects(within)):
+            if "leaders" in answer:
+                answer["top_logprobs"] = answer.pop("leaders")
+            if answer.get("ended") == "cut":
+                answer["ended"] = "broken"
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def upgrade_history(history: History) -> None:

@@ -38,7 +38,7 @@ _CODES = {
     "runtime",
     "scenario",
 }
-_NUMBERS = {"tokens", "pieces", "generated_ids", "generated_logprobs", "leaders", "features"}
+_NUMBERS = {"tokens", "pieces", "generated_ids", "generated_logprobs", "top_logprobs", "features"}
 
 
 def masked_record(data: dict[str, Any]) -> dict[str, Any]:

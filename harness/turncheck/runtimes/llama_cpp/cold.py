@@ -123,7 +123,7 @@ def _generated(client: Client, turn: Turn, prompt: Tokens, *, use_cache: bool) -
     run = ColdRun(logprobs=responses.first_token_logprobs(tokens), speculated=bool(timings.draft_n))
     if reply:
         run.generated_ids = [each.id for each in tokens if each.id is not None]
-        run.leaders = responses.top_logprobs(tokens)
+        run.top_logprobs = responses.top_logprobs(tokens)
     return run, timings.cache_n
 
 
