@@ -57,7 +57,9 @@ def requests(path):
 def response(path):
     data = path.read_bytes()
     for api in ("chat", "messages", "responses"):
-        responses.read(Request(api=api, body={}), Raw(200, b"data:" in data, data), DIALECT).model_dump_json()
+        responses.read(
+            Request(api=api, body={}), Raw(200, "text/event-stream" * (b"data:" in data), data), DIALECT
+        ).model_dump_json()
 
 
 def contents(pattern):

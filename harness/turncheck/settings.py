@@ -63,7 +63,7 @@ class Settings:
     shard: str | None = None
     workers: int | None = None  # by default by cores, where servers are small
     state: bool = True
-    allowance: int = DEFAULT_ALLOWANCE
+    allowance: int | None = None  # with none, a change that only loses reuse may lose nothing
     accept: Sequence[str] = ()
     min_coverage: float | None = None
     fail_fast: bool = False
@@ -80,6 +80,10 @@ class Settings:
             raise BadInput(f"--sanitize {self.sanitize}: `{wrong[0]}` is not one of {', '.join(SANITIZERS)}")
         if {"address", "thread"} <= set(self.sanitizers):
             raise BadInput(f"--sanitize {self.sanitize}: no compiler can put address and thread in one program")
+
+    @property
+    def tokens_allowed(self) -> int:
+        return DEFAULT_ALLOWANCE if self.allowance is None else self.allowance
 
     @property
     def sanitizers(self) -> list[str]:

@@ -81,7 +81,7 @@ def _probabilities(pair: PairEvidence, was: Logprobs | None, now: Logprobs | Non
 
 def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
     at = parting_point(was.generated_ids, now.generated_ids)
-    old, new = _words(was), _words(now)
+    old, new = was.words, now.words
     has_ids = bool(was.generated_ids and now.generated_ids)
     if old != new:
         parted = has_ids and was.generated_ids != now.generated_ids
@@ -103,13 +103,3 @@ def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
                 Code.OTHER_PROBABILITIES, message, size=abs(one - other), excerpt=repr(text), assertions=as_before
             )
     return PASS
-
-
-def _words(response: Response) -> dict[str, str]:
-    """Without the calls' ids, which are random."""
-    return {
-        "reasoning": response.reasoning,
-        "text": response.content,
-        "calls": " ".join(f"{call.name}({call.arguments})" for call in response.tool_calls),
-        "finish reason": response.finish_reason or "",
-    }

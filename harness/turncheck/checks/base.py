@@ -1,5 +1,6 @@
 """What a check is. It judges one turn, and says what its results on the two sides of a change mean."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -49,6 +50,10 @@ class Check:
     def compare(self, pair: PairEvidence) -> Judgement | None:
         """One turn of both sides. They got the same requests, so every difference is the change's doing."""
         return None
+
+    def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
+        """Of a whole run's turns, those that `compare` tolerates only if the change gains on another."""
+        return ()
 
     def advice(self, code: Code, turn: Turn) -> str | None:
         return ADVICE.get(code)

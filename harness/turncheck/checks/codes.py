@@ -77,6 +77,7 @@ class Code(StrEnum):
     COSTLIER_TURN = "costlier-turn"
     COSTLIER_CONVERSATION = "costlier-conversation"
     FEWER_DRAFTS = "fewer-drafts"
+    ONLY_LOSES = "only-loses"
     # prompt
     TEXT_LOST = "text-lost"
     OTHER_PROMPT = "other-prompt"
@@ -84,6 +85,10 @@ class Code(StrEnum):
     OTHER_PROBABILITIES = "other-probabilities"
     OTHER_REPLY = "other-reply"
     DRIFTED = "drifted"
+    # response and routes
+    PART_GONE = "part-gone"
+    # response
+    OTHER_RESPONSE = "other-response"
 
 
 OF_SANITIZERS = {"address": Code.MEMORY_ERROR, "undefined": Code.UNDEFINED_BEHAVIOUR, "thread": Code.THREAD_ERROR}

@@ -52,6 +52,47 @@ class Cost(Check):
             return PASS
         return _drafts(pair, pair.conversation) or _whole_conversation(pair)
 
+    def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
+        """A conversation repeats to the last token, so one token lost is the change's doing."""
+        steady = [each for each in turns if each.both_answered and not each.depends_on_timing]
+        if any(min(_lost_reuse(each), _lost_drafts(each)) < 0 for each in steady):
+            return ()
+        return [(each, loss) for each in steady if _repeats(each) and (loss := _small_loss(each))]
+
+
+def _lost_reuse(pair: PairEvidence) -> int:
+    was, now = pair.before.turn.prefilled, pair.after.turn.prefilled
+    return 0 if was is None or now is None else now - was
+
+
+def _lost_drafts(pair: PairEvidence) -> int:
+    return (pair.before.turn.counts.accepted or 0) - (pair.after.turn.counts.accepted or 0)
+
+
+def _repeats(pair: PairEvidence) -> bool:
+    """Whether both sides began empty, and have since had the same prompts and given the same replies."""
+    if not (pair.before.history.conditions.fresh and pair.after.history.conditions.fresh):
+        return False
+    for each in pair.so_far:
+        was, now = each.before.turn.response, each.after.turn.response
+        if each.same_prompt is False or each.before.corruptions or not (was and now and was.words == now.words):
+            return False
+    return True
+
+
+def _small_loss(pair: PairEvidence) -> Judgement | None:
+    was, now = pair.before.turn, pair.after.turn
+    if (size := _lost_reuse(pair)) > 0:
+        message = f"prefilled {now.prefilled:,} tokens, up from {was.prefilled:,}"
+        as_before = Assertion("prefilled", "<=", was.prefilled)
+    elif (size := _lost_drafts(pair)) > 0:
+        message = f"{now.counts.accepted or 0:,} drafted tokens are accepted, down from {was.counts.accepted:,}"
+        as_before = Assertion("accepted", ">=", was.counts.accepted)
+    else:
+        return None
+    log = now.lines("restored", "restore-failed", "reprocess")
+    return fail(Code.ONLY_LOSES, f"{message}, and no turn gains anything", log, size, assertions=[as_before])
+
 
 def _drafts(last: PairEvidence, turns: Sequence[PairEvidence]) -> Judgement | None:
     """Each accepted draft is a token that did not take a step of its own."""

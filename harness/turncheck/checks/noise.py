@@ -122,6 +122,12 @@ def excuse_of_batching(pair: PairEvidence) -> str | None:
     return "the sides reused different parts of their caches, which may be all that it shows"
 
 
+def rounds_alike(pair: PairEvidence) -> bool:
+    """Whether the two sides' probabilities should agree on this turn."""
+    is_corrupt = any(each.before.corruptions or each.after.corruptions for each in pair.so_far)
+    return not is_corrupt and excuse_of_batching(pair) is None and on_repeat(pair.before.history) <= TOLERANCE
+
+
 def rounds_by_timing(pair: PairEvidence) -> bool:
     """A lossy cache rounds by what shares a batch. It counts as chance only if the unchanged side rounds as much."""
     error = error_of(pair.after.turn, pair.after.turn.response)

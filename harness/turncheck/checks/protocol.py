@@ -107,6 +107,10 @@ def _defects(request: Request, response: Response) -> Iterator[Judgement]:
                 Code.MALFORMED_RESPONSE,
                 f"a token has the log-probability {own:.3g}, and the likeliest {top_logprobs[0]:.3g}",
             )
+    for number, other in enumerate(response.other_choices, 2):
+        if other.generated_ids and other.generated_ids == response.generated_ids and other.content != response.content:
+            summary = f"choice {number} has the tokens of the first, and another text"
+            yield fail(Code.MISPARSED, summary, excerpt=f"{excerpt(other.content, 0, 80)!r}")
     if reason not in FINISH_REASONS:
         known = Assertion("finish_reason", "in", [*FINISH_REASONS])
         yield fail(Code.WRONG_FINISH_REASON, "the finish reason is unknown", excerpt=repr(reason), assertions=[known])

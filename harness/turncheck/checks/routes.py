@@ -1,26 +1,23 @@
 """Whether the server's other routes answer as expected, and as they did before a change."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from turncheck.checks import noise
+from turncheck.checks import documents, noise
 from turncheck.checks.assertions import Assertion, Relation, part
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
+from turncheck.checks.documents import Keys, shown
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
 from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Turn
-from turncheck.system.printable import shortened
-
-Keys = tuple[str | int, ...]
 
 _NOT_OFFERED = (404, 501)
 _MOST_ASSERTED = 20  # differences in one answer
-# These differ from one request to the next, or tell how much was cached, which `cost` judges.
+# These differ between two requests that a scenario says are answered alike.
 VARYING = frozenset(
     {
         *("id", "id_task", "id_slot", "item_id", "call_id", "created", "created_at", "completed_at", "model"),
@@ -60,13 +57,22 @@ class Routes(Check):
             asked = was.request.follow_ups[index]
             if judged[index][0].status != "pass" or asked.route in _OF_THE_BUILD or old.status != 200:
                 continue
-            summary, found = (
-                f"{title(now, index)}, is answered otherwise",
-                differences(old.content, new.content, VARYING),
-            )
-            if failure := _failure(Code.OTHER_REPLY, summary, index, old.status, found):
-                return failure
+            comparer = documents.Comparer(documents.WORK, rounds_alike=True)
+            found = list(comparer.differences(old.content, new.content))
+            if first := documents.gravest(found):
+                return _answered_otherwise(now, index, first, differences(old.content, new.content, VARYING))
         return PASS
+
+
+def _answered_otherwise(
+    turn: Turn, index: int, first: documents.Difference, found: Iterator["Difference"]
+) -> Judgement:
+    code, summary = (
+        Code.PART_GONE if first.is_loss else Code.OTHER_REPLY,
+        f"{title(turn, index)}, is answered otherwise",
+    )
+    failure = _failure(code, summary, index, 200, found) or fail(code, summary)
+    return replace(failure, excerpt=f"{documents.path(('answer', *first.keys))} {first.what}: {first.values}")
 
 
 def each_follow_up(turn: Turn) -> list[Judgement]:
@@ -85,7 +91,7 @@ def _judged(turn: Turn, index: int) -> Judgement:
     if answer.status is None:
         return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, got no whole answer", assertions=status)
     if answer.status not in asked.status:
-        summary, quoted = f"{which}, got HTTP {answer.status} and not {asked.status[0]}", _shown(answer.content)
+        summary, quoted = f"{which}, got HTTP {answer.status} and not {asked.status[0]}", shown(answer.content)
         if answer.status in _NOT_OFFERED:
             return replace(unknown(summary, excerpt=quoted), assertions=status)
         return fail(Code.ROUTE_NOT_AS_EXPECTED, summary, excerpt=quoted, assertions=status)
@@ -134,7 +140,7 @@ def differences(wanted: Any, got: Any, ignored: frozenset[str] = frozenset(), ke
             yield from differences(one, other, ignored, (*keys, index))
     elif wanted != got and not noise.within_rounding(wanted, got):
         relation: Relation = "near" if isinstance(wanted, float) and isinstance(got, float) else "=="
-        yield Difference(f"{path} is {_shown(got)} and not {_shown(wanted)}", keys, relation, wanted)
+        yield Difference(f"{path} is {shown(got)} and not {shown(wanted)}", keys, relation, wanted)
 
 
 def _failure(code: Code, summary: str, index: int, status: int | None, found: Iterator[Difference]) -> Judgement | None:
@@ -146,7 +152,3 @@ def _failure(code: Code, summary: str, index: int, status: int | None, found: It
 
 def _has_status(index: int, statuses: list[int]) -> Assertion:
     return Assertion(part("then", index, "status"), "in", [*statuses])
-
-
-def _shown(value: Any) -> str:
-    return shortened(json.dumps(value, ensure_ascii=False), 120)

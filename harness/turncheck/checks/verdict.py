@@ -47,8 +47,10 @@ def compare(
     doubts: Sequence[str] = (),
     waivers: Sequence[str] = (),
     unrun: str | None = None,
+    *,
+    any_loss_counts: bool = False,
 ) -> Comparison:
-    """`unrun` says that too little of the change ran, if so."""
+    """`unrun` says that too little of the change ran, if so. `any_loss_counts` needs the pairs of a whole run."""
     comparison = Comparison(doubts=list(doubts))
     comparable = []
     for before, after in pairs:
@@ -58,7 +60,8 @@ def compare(
             comparable.append((before, after))
 
     turns = each_turn_of_both(comparable, allowance)
-    untold = _sort(comparison, _changes(turns), waivers)
+    changes = list(_changes(turns))
+    untold = _sort(comparison, _with_small_losses(changes, turns) if any_loss_counts else changes, waivers)
     is_whole = not comparison.doubts
     for scenario, checks in must_fix.items():
         _require_fix(comparison, scenario, checks, turns)
@@ -79,6 +82,24 @@ def _changes(turns: Sequence[PairEvidence]) -> Iterator[Change]:
             if judgement := check.compare(pair):
                 result = Result.of(judgement, check.name, pair.after.history.scenario, pair.number)
                 yield check.transition_of_difference(result)
+
+
+def _with_small_losses(changes: list[Change], turns: Sequence[PairEvidence]) -> list[Change]:
+    """Tolerances are for a change that gains something."""
+    if any(transition is Transition.FIXED for transition, _ in changes):
+        return changes
+    losses = {
+        result.key: result
+        for check in PAIR_CHECKS.values()
+        for pair, judgement in check.small_losses(turns)
+        for result in [Result.of(judgement, check.name, pair.after.history.scenario, pair.number)]
+    }
+    return [
+        (Transition.REGRESSED, losses[result.key])
+        if transition is Transition.PASSED and result.key in losses
+        else (transition, result)
+        for transition, result in changes
+    ]
 
 
 def _as_doubt(untold: Result) -> str:

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from turncheck.cli import options
-from turncheck.settings import DEFAULT_ALLOWANCE, Settings
+from turncheck.settings import Settings
 
 
 def diagnose(
@@ -29,7 +29,7 @@ def diagnose(
     from turncheck.reports import diagnosis, terminal
 
     gc.set_threshold(100_000)  # a large log makes millions of small objects, and no cycles
-    settings = Settings(runtime=runtime, allowance=DEFAULT_ALLOWANCE if allowance is None else allowance, out=out)
+    settings = Settings(runtime=runtime, allowance=allowance, out=out)
     found = command.diagnose(log, settings, server)
     if json:
         sys.stdout.writelines(diagnosis.as_json(found))

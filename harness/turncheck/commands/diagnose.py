@@ -41,7 +41,7 @@ def diagnose(log: str, settings: Settings, server: str | None = None) -> Diagnos
     if server:
         inspector = required_inspector(server)
         rewrites_history, diagnosis.template_step = inspector.examine()
-    turns = analysis.analyse(file, shortened(Path(name).stem), settings.allowance)
+    turns = analysis.analyse(file, shortened(Path(name).stem), settings.tokens_allowed)
     scenario = _take_all(turns, diagnosis, rewrites_history)
     diagnosis.others_faults = file.parser.others_faults
     if file.other_server and not file.parser.has_own_requests:

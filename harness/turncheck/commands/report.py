@@ -31,6 +31,7 @@ def report(
     folder = RunFolder.create(out)
     merged = merge.merge(saved, folder)
     merged.allowance = merged.allowance if allowance is None else allowance
+    merged.any_loss_counts = allowance is None and all(each.any_loss_counts for each in records)
     merged.accept = list(accept) or [each for each in merged.accept if all(each in other.accept for other in records)]
     merged.min_coverage = max((each.min_coverage for each in records if each.min_coverage), default=None)
     merged.quote = quote  # it is asked for each time, since whoever merges runs may not be who made them

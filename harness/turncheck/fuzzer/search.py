@@ -207,7 +207,7 @@ class Search:
         except Unsupported:
             shutil.rmtree(folder)
             return None
-        results = judge(history, self._runtime.settings.allowance)
+        results = judge(history, self._runtime.settings.tokens_allowed)
         return Example(scenario, history, results, Path(shutil.move(folder, self._scratch)), self._limits.known)
 
     def _keep(self, key: Key | None, example: Example) -> None:

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from turncheck.apis import streams
+
 Logprobs = dict[str, float]  # by token id
 
 
@@ -37,7 +39,9 @@ class OtherChoice(BaseModel):
 
 class Response(BaseModel):
     status: int | None = None
+    content_type: str = ""
     body: str = ""
+    is_shortened: bool = False  # its body was too long to keep
     ended: Literal["whole", "broken", "timeout", "abandoned"] = "whole"
     error: str | None = None
     too_long: bool = False  # the error says that the prompt does not fit
@@ -53,6 +57,20 @@ class Response(BaseModel):
     top_logprobs: list[list[float]] = []  # at each, of the two likeliest; empty where the server did not say
     last_logprobs: Logprobs | None = None  # of the last generated token
     other_choices: list[OtherChoice] = []
+
+    @property
+    def is_stream(self) -> bool:
+        return streams.CONTENT_TYPE in self.content_type
+
+    @property
+    def words(self) -> dict[str, str]:
+        """The first choice, without the calls' ids, which are random."""
+        return {
+            "reasoning": self.reasoning,
+            "text": self.content,
+            "calls": " ".join(f"{call.name}({call.arguments})" for call in self.tool_calls),
+            "finish reason": self.finish_reason or "",
+        }
 
     def is_rated(self, index: int) -> bool:
         """Some builds give an accepted draft no probabilities."""

@@ -15,9 +15,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import httpx
-from httpx_sse import EventSource
 
-from turncheck.apis import ROUTES, body_of
+from turncheck.apis import ROUTES, body_of, streams
 from turncheck.errors import BadInput
 from turncheck.history import FollowUp, Request, RouteAnswer
 
@@ -28,10 +27,14 @@ MAX_RESPONSE_BYTES = 32 << 20
 @dataclass(frozen=True)
 class Raw:
     status: int | None = None
-    is_stream: bool = False
+    content_type: str = ""
     body: bytes = b""
     ended: Literal["whole", "broken", "timeout", "abandoned"] = "whole"
     problem: str | None = None
+
+    @property
+    def is_stream(self) -> bool:
+        return streams.CONTENT_TYPE in self.content_type
 
 
 @functools.cache
@@ -119,11 +122,11 @@ class Client:
 
     def send(self, request: Request) -> Raw:
         deadline = time.monotonic() + self.timeout
-        status, is_stream, body = None, False, bytearray()
+        status, content_type, body = None, "", bytearray()
         try:
             with self.http.stream("POST", ROUTES[request.api], json=body_of(request.api, request.body)) as response:
                 status = response.status_code
-                is_stream = "text/event-stream" in response.headers.get("content-type", "")
+                content_type = response.headers.get("content-type", "")
                 for chunk in response.iter_bytes():
                     body += chunk
                     if time.monotonic() > deadline:
@@ -132,10 +135,10 @@ class Client:
                         raise httpx.ReadError(f"it passed the limit of {MAX_RESPONSE_BYTES >> 20} MiB")
         except httpx.TimeoutException:
             problem = f"no whole response within {self.timeout:g} s (--timeout)"
-            return Raw(status, is_stream, bytes(body), "timeout", problem)
+            return Raw(status, content_type, bytes(body), "timeout", problem)
         except httpx.HTTPError as error:
-            return Raw(status, is_stream, bytes(body), "broken", str(error) or type(error).__name__)
-        return Raw(status, is_stream, bytes(body))
+            return Raw(status, content_type, bytes(body), "broken", str(error) or type(error).__name__)
+        return Raw(status, content_type, bytes(body))
 
     def abandon(self, request: Request, wait: Callable[[Callable[[], bool]], None]) -> Raw:
         """Hangs up when `wait` returns. httpx cannot, because it blocks until the response's headers come.
@@ -169,8 +172,8 @@ def send_follow_up(client: Client, follow_up: FollowUp) -> RouteAnswer:
 
 
 def _content(response: httpx.Response, route: str) -> Any:
-    if "text/event-stream" in response.headers.get("content-type", ""):
-        return [_data(each.data) for each in EventSource(response).iter_sse() if each.data != "[DONE]"]
+    if streams.CONTENT_TYPE in response.headers.get("content-type", ""):
+        return [_data(each.data) for each in streams.events(response.text) if each.data != streams.DONE]
     if route == "/metrics" and response.is_success:
         samples = (line.rpartition(" ") for line in response.text.splitlines() if not line.startswith("#"))
         return {name: _data(value) for name, _, value in samples}

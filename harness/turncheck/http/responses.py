@@ -8,11 +8,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import httpx
-from httpx_sse import EventSource
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from turncheck import apis
+from turncheck.apis import streams
 from turncheck.history import Counts, Logprobs, OtherChoice, Request, Response, ToolCall
 from turncheck.http.client import Raw
 from turncheck.system.printable import shortened
@@ -94,7 +93,7 @@ class Document(BaseModel):
     eval_count: int | None = None
 
 
-KEPT_CHARACTERS = 200_000
+KEPT_CHARACTERS = 4_000_000
 IMPOSSIBLE = -1e4  # stands in for a log-probability that is not a number
 
 
@@ -106,7 +105,8 @@ class Dialect:
 
 def read(request: Request, raw: Raw, dialect: Dialect) -> Response:
     text = raw.body.decode(errors="replace")
-    response = Response(status=raw.status, body=shortened(text, KEPT_CHARACTERS), ended=raw.ended, error=raw.problem)
+    response = Response(status=raw.status, content_type=raw.content_type, ended=raw.ended, error=raw.problem)
+    response.body, response.is_shortened = shortened(text, KEPT_CHARACTERS), len(text) > KEPT_CHARACTERS
     if raw.ended != "whole":
         return response
     documents = _documents(request, raw, text, response.malformed)
@@ -151,9 +151,8 @@ def _logprob(candidate: Candidate) -> float:
 def _documents(request: Request, raw: Raw, text: str, malformed: list[str]) -> list[Document]:
     pieces = [text]
     if raw.is_stream:
-        whole = httpx.Response(200, headers={"content-type": "text/event-stream"}, content=raw.body)
-        pieces = [event.data for event in EventSource(whole).iter_sse() if event.data]
-        if pieces[-1:] == ["[DONE]"]:
+        pieces = [event.data for event in streams.events(text)]
+        if pieces[-1:] == [streams.DONE]:
             pieces.pop()
         elif request.api not in apis.TRANSLATED:
             malformed.append("the stream does not end with [DONE]")

@@ -69,10 +69,13 @@ def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_o
     if run.kind == "verify":
         pairs = [(each.histories["before"], each.histories["after"]) for each in outcome.scenarios]
         must_fix = {name: checks for name, checks in case.must_fix.items() if name in due and not outcome.failures}
-        # Lines that this shard did not reach may have run in another.
+        # Lines that this shard did not reach may have run in another, and what it loses may be gained there.
         is_a_share = own_share_only and case.shard_count > 1
         unrun = None if is_a_share else floor.of_coverage(case.coverage, run.min_coverage)
-        outcome.comparison = compare(pairs, run.allowance, must_fix, outcome.doubts, run.accept, unrun)
+        any_loss_counts = run.any_loss_counts and not is_a_share and not outcome.doubts
+        outcome.comparison = compare(
+            pairs, run.allowance, must_fix, outcome.doubts, run.accept, unrun, any_loss_counts=any_loss_counts
+        )
         outcome.doubts = outcome.comparison.doubts
     else:
         outcome.results = [

@@ -4,8 +4,10 @@ Scenarios, cases, recipes and corpora have only gained optional keys, and so nee
 """
 
 import itertools
+import re
 from typing import Any
 
+from turncheck.apis import streams
 from turncheck.history import History
 from turncheck.history.events import Variant
 from turncheck.store.record import RunRecord
@@ -14,6 +16,7 @@ from turncheck.system import redaction
 # As the generated model of those releases had them.
 _CALL, _END_OF_THINKING, _BIAS_FOR_A_CALL = 262, 256, {"262": 40}
 _ERASED_BY_FIRST_WORD: dict[str, Variant] = {"erased": "invalidated", "erasing": "dropped", "superseding": "superseded"}
+_STREAM, _KEPT_CHARACTERS = re.compile(r"\s*(?:data|event|):"), 200_000
 
 
 def upgrade_run(record: RunRecord) -> None:
@@ -42,6 +45,9 @@ def upgrade_history(history: History) -> None:
     for turn in history.turns:
         for event in turn.logged("erased"):
             event.variant = event.variant or _ERASED_BY_FIRST_WORD.get(event.line.partition(" ")[0])
+        if (response := turn.response) and "content_type" not in response.model_fields_set:
+            response.content_type = streams.CONTENT_TYPE if _STREAM.match(response.body) else ""
+            response.is_shortened = len(response.body) > _KEPT_CHARACTERS
         is_steered = turn.request.body.get("logit_bias") == _BIAS_FOR_A_CALL
         if turn.response and is_steered and "called_while_thinking" not in turn.model_fields_set:
             pairs = itertools.pairwise(turn.response.generated_ids)

@@ -112,6 +112,7 @@ class RunRecord(BaseModel):
     created: str
     command: list[str] = []
     allowance: int
+    any_loss_counts: bool = False  # of a change that gains nothing; the user gave no allowance
     accept: list[str] = []
     min_coverage: float | None = None
     quote: bool = False  # the user has asked for their own conversations' text in the files that get posted

@@ -26,7 +26,7 @@ def raw_response(data):
         return Raw(ended="abandoned")
     response = http.client.HTTPResponse(SimpleNamespace(makefile=lambda _: io.BytesIO(data)))
     response.begin()
-    return Raw(response.status, "event-stream" in response.headers["Content-Type"], response.read())
+    return Raw(response.status, response.headers["Content-Type"], response.read())
 
 
 def events_by_request(lines):

@@ -65,7 +65,7 @@ class _Proxy:
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         body = await request.read()
         tell: Callable[[Raw], None] | None = self._listener(request.path, request.headers, body)
-        response, kept, is_stream = web.StreamResponse(), bytearray(), False
+        response, kept = web.StreamResponse(), bytearray()
 
         def end(raw: Raw) -> None:
             nonlocal tell
@@ -84,15 +84,14 @@ class _Proxy:
                 response = web.StreamResponse(
                     status=answer.status, reason=answer.reason, headers=_passed_on(answer.headers)
                 )
-                is_stream = answer.content_type == "text/event-stream"
                 await response.prepare(request)
                 async for chunk in answer.content.iter_any():
                     kept += chunk if len(kept) < MAX_RESPONSE_BYTES else b""
                     # First, because a client goes on, or hangs up, as soon as it has the last event.
                     if answer.content.at_eof() or _LAST_EVENT.search(kept, max(0, kept.rfind(b"\n\n", 0, -4))):
-                        end(Raw(answer.status, is_stream, bytes(kept)))
+                        end(Raw(answer.status, answer.content_type, bytes(kept)))
                     await response.write(chunk)
-                end(Raw(answer.status, is_stream, bytes(kept)))
+                end(Raw(answer.status, answer.content_type, bytes(kept)))
         except (asyncio.CancelledError, aiohttp.ClientError, ConnectionError, ValueError) as error:
             left = request.transport is None or request.transport.is_closing()
             problem = without_credentials(f"no whole answer from {self._upstream}: {error or 'stopped'}")

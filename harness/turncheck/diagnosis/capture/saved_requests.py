@@ -110,4 +110,4 @@ def _response(response: dict[str, Any], hide: bodies.Hider) -> Raw | None:
     if not (text := content.get("text")):
         return None
     body = base64.b64decode(text) if content.get("encoding") == "base64" else text.encode(errors="replace")
-    return Raw(response.get("status"), "event-stream" in content.get("mimeType", ""), hide(body))
+    return Raw(response.get("status"), str(content.get("mimeType", "")), hide(body))
