@@ -81,7 +81,7 @@ Allowance = Annotated[
     Option(
         min=0,
         metavar="N",
-        help=f"Cached tokens that a turn may re-process. [default: {DEFAULT_ALLOWANCE}]",
+        help=f"Cached tokens that a turn may re-process. [default: {DEFAULT_ALLOWANCE}; 0 if a change only loses]",
         rich_help_panel=Section.JUDGING,
     ),
 ]

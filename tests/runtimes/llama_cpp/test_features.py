@@ -98,11 +98,25 @@ def faulty(tmp_path_factory):
         ("rollback", "draft-head", "state/along-the-reply"),
         ("replay", "draft-grammar", "expected/not-as-expected"),
         ("index", "ngram-map-k", "alive/crash"),
+        ("garbage", "choices", "protocol/misparsed"),
+        ("silent", "over-responses", "response/part-gone"),
+        ("unindexed", "over-responses", "response/part-gone"),
+        ("untyped", "tool-call", "response/part-gone"),
+        ("unclosed", "over-messages", "response/part-gone"),
+        ("uncounted", "short-chat", "response/part-gone"),
+        ("token", "short-chat@attention", "cost/only-loses"),
     ],
 )
 def test_a_fault_in_a_feature_is_a_regression(faulty, fault, scenario, kind):
     (case,) = turncheck.verify(before=faulty("none"), after=faulty(fault), scenarios=[scenario]).cases
     assert (case.verdict, kind in kinds(case.comparison.regressed)) == ("regressed", True)
+
+
+@pytest.mark.parametrize(("fault", "settings"), [("added", {}), ("token", {"allowance": 128})])
+def test_an_added_field_and_an_allowed_loss_are_no_regression(faulty, fault, settings):
+    scenarios = ["short-chat@attention", "tool-call-streamed@attention"]
+    outcome = turncheck.verify(before=faulty("none"), after=faulty(fault), scenarios=scenarios, **settings)
+    assert outcome.cases[0].verdict == "unaffected"
 
 
 def test_a_reply_that_goes_on_after_a_disconnect_is_a_regression(faulty):
