@@ -280,3 +280,18 @@ def test_a_slow_turn_may_get_slower_if_its_answer_was_wrong():
     assert verdict(before, in_state("slower")) == "regressed"
     before.turns[-1].response.logprobs = in_state("wrong").turns[-1].response.logprobs
     assert verdict(before, in_state("slower")) == "fixed"
+
+
+@pytest.mark.parametrize(
+    ("prefills", "any_loss_counts", "expected"),
+    [
+        ((500, 510, 511), True, "regressed"),
+        ((500, 510, 511), False, "unaffected"),
+        ((500, 509, 530), True, "unaffected"),
+        ((500, 510, 510), True, "unaffected"),
+    ],
+    ids=["only loses", "allowed", "also gains", "equal"],
+)
+def test_the_least_loss_counts_unless_something_is_gained(prefills, any_loss_counts, expected):
+    pairs = [(made_up_history(500, 510, 510), made_up_history(*prefills))]
+    assert compare(pairs, 128, {}, any_loss_counts=any_loss_counts).verdict == expected
