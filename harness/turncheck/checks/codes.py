@@ -78,6 +78,10 @@ class Code(StrEnum):
     COSTLIER_CONVERSATION = "costlier-conversation"
     FEWER_DRAFTS = "fewer-drafts"
     ONLY_LOSES = "only-loses"
+    # resources
+    FAR_SLOWER = "far-slower"
+    FAR_MORE_MEMORY = "far-more-memory"
+    LEAKS_DESCRIPTORS = "leaks-descriptors"
     # prompt
     TEXT_LOST = "text-lost"
     OTHER_PROMPT = "other-prompt"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from turncheck.engine.conversation import Conversation, Prepared, together
 from turncheck.errors import Unsupported
-from turncheck.history import History, Request, Response, Turn
+from turncheck.history import History, Request, Resources, Response, Turn
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter, Server
 from turncheck.scenario.schema import Scenario
@@ -48,6 +48,8 @@ def requests_of(scenario: Scenario) -> Iterator[Request]:
 
 
 def _record(history: History, groups: Iterable[list[Prepared]], server: Server, cold: bool) -> History:
+    resources, at_start = Resources(), server.footprint()
+    history.resources = [resources]
     for group in groups:
         numbered = [(number, request) for number, (request, _) in enumerate(group, len(history.turns) + 1)]
         gone = any(turn.ends_the_server for turn in history.turns)
@@ -56,12 +58,16 @@ def _record(history: History, groups: Iterable[list[Prepared]], server: Server, 
         else:
             time.sleep(max(request.wait for _, request in numbered))
             turns = server.exchange_together(numbered) if len(numbered) > 1 else [server.exchange(*numbered[0])]
+            resources.seconds |= {turn.number: turn.response.seconds for turn in turns if turn.response}
         for turn, (_, notes) in zip(turns, group, strict=True):
             if not gone:
                 server.observe(turn, history.turns)
             turn.notes += notes
             history.turns.append(turn)
         server.sanitizer_log.after_turn(history)
+    if at_start and (at_end := server.footprint()):
+        resources.peak_mebibytes = round(at_end.peak_bytes / (1 << 20), 1)
+        resources.descriptors_left = at_end.descriptors - at_start.descriptors
     history.other_lines, history.pieces = server.other_lines, server.pieces
     if cold:
         server.run_cold(history)

@@ -2,11 +2,13 @@
 
 import contextlib
 import shutil
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 
+from turncheck.checks import resources
 from turncheck.checks.codes import Code
 from turncheck.checks.pairs import AIMED_AT_AFTER
 from turncheck.checks.verdict import compare
@@ -14,7 +16,7 @@ from turncheck.engine import conversation, replay
 from turncheck.engine.pool import for_each, in_background
 from turncheck.engine.sides import Side
 from turncheck.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unsupported
-from turncheck.history import History
+from turncheck.history import History, Resources
 from turncheck.runtimes.target import Target
 from turncheck.scenario import files
 from turncheck.scenario.files import NamedScenario
@@ -48,12 +50,12 @@ class EarlyStop:
             if case.folder not in self._told:
                 self._told.add(case.folder)
                 progress.say(f"First regression: {first.check}/{first.code} in {first.scenario}, turn {first.turn}")
-            if any(each.code == Code.HANG for each in regressed):
+            if any(each.code in (Code.HANG, Code.FAR_SLOWER) for each in regressed):
                 self._hangs[case.folder] = self._hangs.get(case.folder, 0) + 1
             if settings.fail_fast:
                 case.stopped = "--fail-fast stops at the first regression"
             elif self._hangs.get(case.folder, 0) >= MOST_HANGS:
-                case.stopped = f"the changed side had hung in {MOST_HANGS} others"
+                case.stopped = f"the changed side had hung, or been far slower, in {MOST_HANGS} others"
 
 
 class Runner:
@@ -148,6 +150,9 @@ class Runner:
                     history = first = replay.run(named.name, named.scenario, runtime.name, server, cold=cold)
             else:
                 history = run_changed_side(first, side, named.scenario, folder)
+                if resources.gross_loss(first, history) and all(each.target.kind != "url" for each in sides.values()):
+                    first = _measured_again(first, history, sides, named.scenario)
+                    save_history(first, self._folder.side(case, record, "before"))
             save_history(history, folder)
             if history is first:
                 self._first_sides[target, named.name, text] = folder, history
@@ -189,6 +194,17 @@ class Runner:
         with self._lock:
             case.scenarios.insert(case.scenarios.index(original) + 1, record)
         return [(followed, led)]
+
+
+def _measured_again(before: History, after: History, sides: Mapping[SideName, Side], scenario: Scenario) -> History:
+    """In the other order, so that a busy moment falls on neither side twice. Other cases may share `before`."""
+
+    def measured(side: Side) -> list[Resources]:
+        with tempfile.TemporaryDirectory() as logs, side.runtime.serve(side.target, scenario, Path(logs)) as server:
+            return replay.repeat(before, server, cold=False).resources
+
+    after.resources += measured(sides["after"])
+    return before.model_copy(update={"resources": before.resources + measured(sides["before"])})
 
 
 def _has_other_checkpoints(scenario: Scenario, before: History, after: History) -> bool:

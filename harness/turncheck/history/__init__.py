@@ -10,6 +10,7 @@ from turncheck.history.records import (
     LoggedTurn,
     Prompt,
     PromptTokens,
+    Resources,
     Turn,
 )
 from turncheck.history.requests import Expectation, FollowUp, Request, SlotAction
@@ -32,6 +33,7 @@ __all__ = [
     "Prompt",
     "PromptTokens",
     "Request",
+    "Resources",
     "Response",
     "RouteAnswer",
     "Sanitizer",

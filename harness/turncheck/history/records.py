@@ -195,6 +195,14 @@ class Conditions(BaseModel):
     language: Language | None = None  # that the generated model has learnt
 
 
+class Resources(BaseModel):
+    """What one run of a conversation took."""
+
+    seconds: dict[int, float] = {}  # by turn
+    peak_mebibytes: float | None = None
+    descriptors_left: int | None = None  # open at its end, less those that were open at its start
+
+
 class History(BaseModel):
     version: Literal[1] = 1
     scenario: str
@@ -202,6 +210,7 @@ class History(BaseModel):
     conditions: Conditions = Conditions()
     features: list[str] = []  # that the scenario asks for
     turns: list[Turn] = []
+    resources: list[Resources] = []  # of this run, and of a repeat where the first showed a gross loss
     other_lines: list[str] = []  # one of each kind of log line that is no event, to show rewording
     pieces: dict[int, str] = {}  # the bytes of each token in the prompts, as Latin-1
 

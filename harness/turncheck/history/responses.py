@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from turncheck.apis import streams
 
@@ -41,6 +41,7 @@ class Response(BaseModel):
     status: int | None = None
     content_type: str = ""
     body: str = ""
+    seconds: float = Field(0, exclude=True)  # its history keeps them, beside those of a repeat
     is_shortened: bool = False  # its body was too long to keep
     ended: Literal["whole", "broken", "timeout", "abandoned"] = "whole"
     error: str | None = None

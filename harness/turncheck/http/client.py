@@ -31,6 +31,7 @@ class Raw:
     body: bytes = b""
     ended: Literal["whole", "broken", "timeout", "abandoned"] = "whole"
     problem: str | None = None
+    seconds: float = 0
 
     @property
     def is_stream(self) -> bool:
@@ -138,7 +139,7 @@ class Client:
             return Raw(status, content_type, bytes(body), "timeout", problem)
         except httpx.HTTPError as error:
             return Raw(status, content_type, bytes(body), "broken", str(error) or type(error).__name__)
-        return Raw(status, content_type, bytes(body))
+        return Raw(status, content_type, bytes(body), seconds=response.elapsed.total_seconds())
 
     def abandon(self, request: Request, wait: Callable[[Callable[[], bool]], None]) -> Raw:
         """Hangs up when `wait` returns. httpx cannot, because it blocks until the response's headers come.

@@ -107,6 +107,7 @@ def read(request: Request, raw: Raw, dialect: Dialect) -> Response:
     text = raw.body.decode(errors="replace")
     response = Response(status=raw.status, content_type=raw.content_type, ended=raw.ended, error=raw.problem)
     response.body, response.is_shortened = shortened(text, KEPT_CHARACTERS), len(text) > KEPT_CHARACTERS
+    response.seconds = round(raw.seconds, 3)
     if raw.ended != "whole":
         return response
     documents = _documents(request, raw, text, response.malformed)

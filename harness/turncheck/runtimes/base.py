@@ -155,6 +155,9 @@ class Server(Prompter, ABC):
     def mark_end_in_log(self, request: Request) -> None:
         """For requests whose end the server does not log by itself."""
 
+    def footprint(self) -> process.Footprint | None:
+        return self._running.footprint() if self._running else None
+
     def is_running(self) -> bool:
         return self._running is None or self._running.wait(0) is None
 

@@ -83,6 +83,9 @@ class _Guest:
     def resident_bytes(self) -> int | None:
         return containers.resident_bytes(self._container)
 
+    def footprint(self) -> process.Footprint | None:
+        return containers.footprint(self._container)
+
     def arguments(self) -> list[str]:
         return []
 

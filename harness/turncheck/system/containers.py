@@ -190,6 +190,9 @@ class _Running:
     def resident_bytes(self) -> int | None:
         return resident_bytes(self._name)
 
+    def footprint(self) -> process.Footprint | None:
+        return footprint(self._name)
+
     def stop(self) -> None:
         """Lets the program end by itself, since it may have files to write."""
         if self._copier.is_alive():
@@ -219,6 +222,16 @@ def resident_bytes(name: str) -> int | None:
         return None
     size: int | None = counted.get("anon", counted.get("rss"))  # by the version of control groups
     return size
+
+
+def footprint(name: str) -> process.Footprint | None:
+    """None where the engine runs on another machine, whose process ids mean nothing here."""
+    try:
+        facts = client().api.inspect_container(name)
+        is_here = facts["Id"] in Path("/proc", str(facts["State"]["Pid"]), "cgroup").read_text()
+    except (*FAILURES, KeyError):
+        return None
+    return process.footprint(facts["State"]["Pid"]) if is_here else None
 
 
 def kill(name: str) -> None:

@@ -13,7 +13,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, NamedTuple, Protocol
 
 import psutil
 
@@ -33,6 +33,22 @@ _ABORT = re.compile(r"(?:\S*/)?([^\s/]+\.(?:c|cpp|h):\d+: .*)")
 _STACK_FRAME = re.compile(r"#\d+ +0x|\S*\(\S*\) ?\[0x")  # as gdb and glibc print one
 
 
+class Footprint(NamedTuple):
+    peak_bytes: int
+    descriptors: int
+
+
+def footprint(pid: int) -> Footprint | None:
+    """Of a process and its descendants. Only Linux tells these, and only to the process's own user."""
+    try:
+        pids = [pid, *(each.pid for each in psutil.Process(pid).children(recursive=True))]
+        status = "".join(Path(f"/proc/{each}/status").read_text() for each in pids)
+        descriptors = sum(psutil.Process(each).num_fds() for each in pids)
+    except (OSError, psutil.Error):
+        return None
+    return Footprint(sum(int(each) << 10 for each in re.findall(r"^VmHWM:\s*(\d+) kB", status, re.M)), descriptors)
+
+
 class Program(Protocol):
     def wait(self, seconds: float) -> int | None:
         """The exit code, negative for a signal, or None if it still runs after that long."""
@@ -41,6 +57,8 @@ class Program(Protocol):
 
     def resident_bytes(self) -> int | None:
         """Its own memory, without the files that it maps."""
+
+    def footprint(self) -> Footprint | None: ...
 
     def arguments(self) -> list[str]:
         """Of the server itself, to which a script that starts it may have added some. Empty if they are not known."""
@@ -81,6 +99,9 @@ class _Native:
         except psutil.Error:
             return None
         return sum(each.rss - getattr(each, "shared", 0) for each in sizes)
+
+    def footprint(self) -> Footprint | None:
+        return footprint(self._process.pid)
 
     def arguments(self) -> list[str]:
         try:
