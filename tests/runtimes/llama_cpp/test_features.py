@@ -105,6 +105,9 @@ def faulty(tmp_path_factory):
         ("unclosed", "over-messages", "response/part-gone"),
         ("uncounted", "short-chat", "response/part-gone"),
         ("token", "short-chat@attention", "cost/only-loses"),
+        ("slow", "identical-resend", "resources/far-slower"),
+        ("hoard", "identical-resend", "resources/far-more-memory"),
+        ("descriptors", "identical-resend", "resources/leaks-descriptors"),
     ],
 )
 def test_a_fault_in_a_feature_is_a_regression(faulty, fault, scenario, kind):
