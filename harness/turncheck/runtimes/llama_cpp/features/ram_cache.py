@@ -17,13 +17,15 @@ class RamCache(Feature):
     name = "the RAM prompt cache"
     server_keys = ServerKeys
     needs_own_server = False
-    quick = ("ram-eviction", "ram-checkpoints", "ram-branches", "idle-slots")
+    quick = ("ram-eviction", "ram-checkpoints", "ram-branches", "ram-unusable-match", "ram-idle-chat", "idle-slots")
     deep = (
         "ram-checkpoints@sliding",
         "ram-checkpoints@recurrent",
         "ram-branches@hybrid",
         "idle-slots@attention",
         "ram-unlimited",
+        "ram-branch-kept",
+        "ram-after-choices",
     )
     files = (
         "*/server/server-slot*",
@@ -38,14 +40,32 @@ class RamCache(Feature):
         return ["--cache-ram", str(ServerKeys.of(scenario.server).ram_limit or ROOMY)]
 
     def vary(self, scenario: Json, pick: Pick) -> None:
-        scenario["server"] |= {"ram_cache": True, "ram_limit": pick(None, 1, 2)}
+        scenario["server"] |= {"ram_cache": True, "ram_limit": pick(None, 1, 2, 3)}
         # A title request, as agents send, pushes the conversation out of its slot.
         steps = scenario["steps"]
         places = [index for index in range(1, len(steps)) if not steps[index].get("concurrent")]
         if places:
             steps.insert(pick(*places), {"aside": {"filler": pick(80, 700, 1500)}})
+        if pick(False, True):
+            scenario["api"] = "chat"
+            steps += _branches(pick)
 
     def ran(self, history: History) -> bool:
         return any(
             event.from_ram and turn.counts.cached for turn in answered(history) for event in turn.logged("swapped")
         )
+
+
+def _branches(pick: Pick) -> list[Json]:
+    """Chats with shared starts compete for the cache. What that cost shows only when an earlier one comes back."""
+    steps: list[Json] = [{"user": {"filler": 400, "seed": 100}, "chat": "idle"}]
+    for number in range(pick(4, 5, 6)):
+        seeds = (101, pick(102, 102, 103), 110 + number)[: pick(2, 3, 3, 3) if number else pick(1, 2)]
+        step: Json = {"user": [{"filler": 550, "seed": seed} for seed in seeds], "chat": f"branch-{number}"}
+        if number == 1:
+            step |= {"slot": "save", "body": {"cache_prompt": pick(True, False)}}
+        elif number > 1 and pick(False, False, True):
+            steps.append({"aside": {"filler": 80}})
+            step["slot"] = "restore"
+        steps.append(step)
+    return [*steps, *({"user": {"filler": 20}, "chat": chat} for chat in (f"branch-{pick(0, 1, 2)}", "idle"))]
