@@ -1,9 +1,11 @@
 version: 1
-description: Looks in the RAM cache whenever it holds more of the prompt than the slot does.
+description: >-
+  Fixes two bugs. Default flags show one, with id_slot in the request, and the other needs --slot-save-path. The
+  server copies a prompt from the RAM cache when it can reuse more of that than of the slot.
 runtime: llama.cpp
 source: "pypi:llama-cpp-python==0.3.38#sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 patches: [look-for-more.patch]
-scenarios: [llama-28276, llama-28139, ram-branches, adapters-travel]
+scenarios: [llama-28276, llama-28139, ram-branches, adapters-travel, ram-unusable-match, ram-branch-kept, ram-after-choices]
 must_fix:
   llama-28276: [prefill]
   llama-28139: [expected]

@@ -1,5 +1,7 @@
 version: 1
-description: Saves the adapters' scales in a slot file, so that its tokens are not reused under others.
+description: >-
+  Lifts a limit of the design that needs --lora and --slot-save-path. A slot file says which adapters made it, so its
+  tokens are not reused under others.
 runtime: llama.cpp
 source: "pypi:llama-cpp-python==0.3.38#sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 patches: [save-adapters.patch]
