@@ -52,9 +52,9 @@ class Errors(Check):
                     f"{refusal}, where the generated model is not known to speak this template's language",
                     excerpt=quoted,
                 )
-            blames_client = 400 <= (response.status or 0) < 500
+            is_client_error = 400 <= (response.status or 0) < 500
             return fail(
-                Code.REQUEST_REFUSED if blames_client else Code.SERVER_ERROR,
+                Code.REQUEST_REFUSED if is_client_error else Code.SERVER_ERROR,
                 refusal,
                 log or turn.last_words,
                 excerpt=quoted,

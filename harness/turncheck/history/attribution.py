@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from turncheck.history import cache_model
 from turncheck.history.cache_model import Arrival, CacheState, Conversation, Conversations
-from turncheck.history.causes import MEANINGS, WHOSE, Cause, change_outweighs, is_miss
+from turncheck.history.causes import MEANINGS, WHOSE, Cause, is_miss
 from turncheck.history.records import History, LoggedTurn, Turn
 
 _REPLY_OPENING = 16  # tokens around a prompt's end, where a template that drops reasoning diverges from it
@@ -27,7 +27,7 @@ def _of_the_prompt(changed: int, wasted: int, allowance: int, *, by_template: bo
     """
     if by_template and changed > allowance:
         return Cause.TEMPLATE_REWRITE
-    return Cause.PREFIX_CHANGED if change_outweighs(changed, wasted, allowance) else None
+    return Cause.PREFIX_CHANGED if changed > max(allowance, wasted) else None
 
 
 def _of_checkpoints(turn: Turn, state: CacheState, shared: int) -> tuple[Cause, int]:

@@ -156,14 +156,6 @@ MEANINGS = {
 WHOSE = {cause: meaning.whose for cause, meaning in MEANINGS.items()}
 
 
-def change_outweighs(changed: int, wasted: int, allowance: int) -> bool:
-    """Whether a miss is laid to a change in the prompt, rather than to the server's use of what stayed the same.
-
-    `changed` tokens lie past the change, and `wasted` ones before it were processed again all the same.
-    """
-    return changed > max(allowance, wasted)
-
-
 def whose(cause: Cause, candidates: Sequence[Cause] = ()) -> Whose:
     parties = {WHOSE[each] for each in candidates or [cause]}
     return parties.pop() if len(parties) == 1 else "unknown"
