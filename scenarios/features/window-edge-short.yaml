@@ -9,3 +9,4 @@ steps:
   - messages: [{role: user, content: Go on.}, {role: assistant, content: [{filler: 85, seed: 1}, x, abcde]}]
   - messages: [{role: user, content: Go on.}, {role: assistant, content: [{filler: 85, seed: 1}, x, abcde, {filler: 400}, x]}]
   - messages: [{role: user, content: Go on.}, {role: assistant, content: [{filler: 85, seed: 1}, x]}]
+    expect: {least_cached: 100}

@@ -17,9 +17,9 @@ FIXES = [case for case in cases.all_shipped() if (case.file.source or "").starts
 PATCHES = [patch for case in FIXES for patch in case.patches]
 # Patches that fix their own scenario and do harm in another: the check, scenario and turn that show it.
 HARMS = {
-    "ram-lookup": ("prefill", "ram-unusable-match", 4),
-    "ram-save": ("prefill", "ram-idle-chat", 6),
-    "window-edge": ("prefill", "window-edge-short", 3),
+    "ram-lookup": ("cost", "ram-unusable-match", 4),
+    "ram-save": ("cost", "ram-idle-chat", 6),
+    "window-edge": ("expected", "window-edge-short", 3),
     "choices-crowded": ("routes", "choices-refused", 1),
 }
 GUARDS = {scenario for _, scenario, _ in HARMS.values()}
