@@ -90,7 +90,7 @@ def test_a_terminal_gets_sentences_wrapped_and_commands_whole(shown):
 def test_a_bad_case_is_never_lost_among_many(shown, count):
     good = [case(f"good-{number}", not_covered=["GPUs"]) for number in range(count - 1)]
     text = shown(run(*good, case("bad", comparison=Comparison(regressed=findings(3)))))
-    assert len(text.splitlines()) < 50
+    assert len(text.splitlines()) <= terminal.MAX_VERDICTS + 40  # the details of two cases, and the ending
     assert (text.startswith("bad: regressed"), "FAIL state/" in text) == (True, True)
     listed = len(re.findall(r"^good-\d+: unaffected", text, re.MULTILINE))
     assert listed == len(good) or f"and {len(good) - listed} more cases: {len(good) - listed} unaffected" in text

@@ -58,7 +58,13 @@ AskedServer = Annotated[
 Out = Annotated[Path | None, _output(metavar="DIR", help="The run's folder. [default: a new one in the cache]")]
 Verbose = Annotated[bool, _output("--verbose", "-v", help="Print every turn and finding, not only examples.")]
 Json = Annotated[
-    bool, _output("--json", callback=remember_json, help="Print one JSON document; progress goes to standard error.")
+    bool,
+    _output(
+        "--json",
+        callback=remember_json,
+        is_eager=True,
+        help="Print one JSON document; progress goes to standard error.",
+    ),
 ]
 Github = Annotated[bool, _output("--github", help="Also write GitHub Actions annotations and the job summary.")]
 Artifact = Annotated[
