@@ -8,12 +8,12 @@ import pytest
 import typer.main
 from markdown_it import MarkdownIt
 from support import ROOT, git, turncheck_cli, turncheck_json, write
-from turncheck.diagnosis.capture.changes import Change
 
 import turncheck
 from turncheck import cli
 from turncheck.checks.codes import Code
 from turncheck.checks.registry import CHECKS, PAIR_CHECKS
+from turncheck.diagnosis.capture.differences import Change
 from turncheck.engine import cases
 from turncheck.errors import BadInput
 from turncheck.fuzzer.known import require_codes
