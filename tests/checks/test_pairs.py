@@ -68,7 +68,7 @@ def test_a_harmful_flag_is_a_regression(server, before, after, scenario, kind):
     [
         ("--rope-freq-base 10", "answer/other-probabilities", "from a cold cache"),
         ("--reasoning-format none", "answer/other-reply", "in its text: before 'x.', after '<think>"),
-        ("--chat-template-file greeting", "prompt/other-prompt", "at token 1, behind '': before '<|im_start|>user"),
+        ("--chat-template-file greeting", "prompt/other-prompt", "token 1: behind '', before '<|im_start|>user"),
     ],
 )
 def test_a_difference_is_shown_and_can_be_accepted(server, tmp_path, after, kind, shown):
@@ -120,7 +120,8 @@ def test_one_target_and_a_setting(unpatched):
 def test_a_template_for_one_side(unpatched, tmp_path):
     template = write(tmp_path, TEMPLATES) / "no-tool-results"
     (case,) = turncheck.verify(after=unpatched, after_template=template, scenarios=["tool-call"]).cases
-    assert "the text of message 3, the tool's ('Entry 7 is a blue heron.') has gone" in case.findings[0].message
+    assert "the text of message 3, the tool's (24 characters) has gone" in case.findings[0].summary
+    assert "Entry 7 is a blue heron." in case.findings[0].excerpt
     (case,) = turncheck.verify(after=unpatched, before_template=CHAT_TEMPLATE, scenarios=["short-chat"]).cases
     assert case.verdict == "unaffected"
 

@@ -53,10 +53,16 @@ _GENERAL_NAMES = {each.name for each in _GENERAL}
 _PARTS = [each for each in feature_registry.CHECKS if each.name in _GENERAL_NAMES]
 _ALL = (*_GENERAL, *(each for each in feature_registry.CHECKS if each not in _PARTS))
 _GRAVEST_FIRST = ("fail", "unknown", "pass")
+_PARTS_OF = {check.name: [each for each in _PARTS if each.name == check.name] for check in _ALL}
+
+
+def _defines(method: str, check: Check) -> bool:
+    return any(getattr(type(each), method) is not getattr(Check, method) for each in (check, *_PARTS_OF[check.name]))
+
+
 ALL_CHECKS = {each.name: each for each in _ALL}
-CHECKS = {each.name: each for each in _ALL if type(each).judge is not Check.judge}
-_PARTS_OF = {name: [each for each in _PARTS if each.name == name] for name in CHECKS}
-PAIR_CHECKS = {each.name: each for each in _ALL if type(each).compare is not Check.compare}
+CHECKS = {each.name: each for each in _ALL if _defines("judge", each)}
+PAIR_CHECKS = {each.name: each for each in _ALL if _defines("compare", each)}
 
 
 def judge(history: History, allowance: int = DEFAULT_ALLOWANCE) -> list[Result]:
@@ -76,7 +82,14 @@ def judgement_of(name: str, evidence: Evidence) -> Judgement | None:
         return unknown("the turn was never reached") if check.judges_every_turn else None
     if not (parts := _PARTS_OF[name]):
         return check.judge(evidence)
-    judgements = (each.judge(evidence) for each in (check, *parts))
+    return _gravest(each.judge(evidence) for each in (check, *parts))
+
+
+def difference_of(name: str, pair: PairEvidence) -> Judgement | None:
+    return _gravest(each.compare(pair) for each in (PAIR_CHECKS[name], *_PARTS_OF[name]))
+
+
+def _gravest(judgements: Iterable[Judgement | None]) -> Judgement | None:
     return min(filter(None, judgements), key=lambda each: _GRAVEST_FIRST.index(each.status), default=None)
 
 

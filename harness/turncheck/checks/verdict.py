@@ -8,7 +8,7 @@ from turncheck.checks import floor
 from turncheck.checks.base import Change, Transition
 from turncheck.checks.findings import Result, is_waived
 from turncheck.checks.pairs import AIMED_AT_AFTER, PairEvidence
-from turncheck.checks.registry import ALL_CHECKS, CHECKS, PAIR_CHECKS, each_turn_of_both
+from turncheck.checks.registry import ALL_CHECKS, CHECKS, PAIR_CHECKS, difference_of, each_turn_of_both
 from turncheck.history import History, Turn
 
 Verdict = Literal["regressed", "inconclusive", "not-fixed", "fixed", "unaffected"]
@@ -76,7 +76,7 @@ def _changes(turns: Sequence[PairEvidence]) -> Iterator[Change]:
     yield from (change for pair in turns for check in CHECKS.values() if (change := check.transition(pair)))
     for pair in turns:
         for check in PAIR_CHECKS.values():
-            if judgement := check.compare(pair):
+            if judgement := difference_of(check.name, pair):
                 result = Result.of(judgement, check.name, pair.after.history.scenario, pair.number)
                 yield check.transition_of_difference(result)
 
