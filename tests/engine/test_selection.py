@@ -1,9 +1,12 @@
 """Which scenarios a diff calls for, and their order, which decides how soon a regression shows."""
 
+import shutil
+
 import pytest
 
 from turncheck.builds.coverage.changes import ChangedFile
-from turncheck.engine import selection
+from turncheck.commands.verify import Change, plan_case
+from turncheck.engine import cases, selection
 from turncheck.engine.relevance import Relevance
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.features.real_vocabularies import MORE_VOCABULARIES
@@ -60,3 +63,14 @@ def test_the_diff_chooses_the_templates(changed, called_for):
     deep, quick = selection.of_source(registry.create(None, Settings()), paths, [changed])
     assert [each.name for each in deep] == called_for
     assert {"template-Qwen3-Coder", "vocabulary-llama-spm"} <= {each.name for each in (*deep, *quick)}
+
+
+def test_a_users_case_is_judged_as_widely_as_their_patch(tmp_path):
+    shipped = cases.find("hybrid-checkpoint")
+    own = cases.find(str(shutil.copytree(shipped.folder, tmp_path / "own")))
+    change = Change(before=shutil.which("true"), after=shutil.which("false"))
+
+    def planned(case):
+        return set(plan_case(1, case, change, Settings(generate=0), tmp_path).record.planned)
+
+    assert {"ram-idle-chat", "llama-22083"} <= planned(own) - planned(shipped)

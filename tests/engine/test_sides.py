@@ -58,5 +58,4 @@ def test_a_runtimes_default_scenarios_suit_it(name):
 def test_any_openai_server_is_run_with_no_scenario_named(unpatched, tmp_path):
     with serving(unpatched, tmp_path, "version: 1\nsteps: [{user: a}]") as server:
         code, result = turncheck_json("run", server.url, "--runtime=openai", "--context=8192", "--shard=4/8")
-    (case,) = result["cases"]
-    assert (code in (0, 1), case["doubts"], bool(case["scenarios"])) == (True, [], True)
+    assert (code, result["findings"], len(result["runs"])) == (0, [], 1)

@@ -150,7 +150,7 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
         change.scenarios,
         change.fixes,
         attached=any(map(is_url, (change.before or "", change.after or ""))),
-        is_users_change=not case or bool(change.patches),
+        is_users_change=not (case and case.is_shipped) or bool(change.patches),
     )
     try:
         plan.sides["before"], plan.sides["after"] = _sides(case, change, runtime, scratch)

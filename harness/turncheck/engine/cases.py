@@ -58,6 +58,10 @@ class Case:
         return self.folder.name
 
     @property
+    def is_shipped(self) -> bool:
+        return self.folder.resolve().parent == shipped("patches").resolve()
+
+    @property
     def patches(self) -> list[Path]:
         return [self.folder / each for each in self.file.patches]
 

@@ -192,7 +192,6 @@ class ServerSettings(ServerKeys):
 class Scenario(ScenarioKeys):
     version: Literal[1]
     description: str = ""
-    redacted: bool = Field(False, description="All text is made up, as `--redact` leaves it, so it may be posted.")
     runtime: str | None = Field(None, description="The only runtime that this scenario suits.")
     model: Family | None = Field(
         None, description="The only family of generated model to use; hybrid if one is needed."

@@ -16,7 +16,7 @@ class Checkpoints(Feature):
     name = "checkpoints"
     server_keys = ServerKeys
     needs_own_server = False
-    quick = ("checkpoint-places", "checkpoint-limit", "window-edge")
+    quick = ("checkpoint-places", "checkpoint-limit", "window-edge", "window-edge-short")
     deep = (
         *("checkpoint-places@sliding", "checkpoint-places@recurrent", "checkpoint-limit@sliding"),
         *("window-edge@hybrid-sliding", "full-window"),

@@ -16,7 +16,7 @@ class Choices(Feature):
     name = "several answers to one request"
     proof = "a response with several answers"
     step_keys = StepKeys
-    quick = ("choices", "choices-unified@attention")
+    quick = ("choices", "choices-unified@attention", "choices-refused")
     deep = (
         *("choices@attention", "choices@sliding", "choices@recurrent"),
         *("choices-unified", "choices-unified@sliding", "choices-unified@recurrent"),
