@@ -302,15 +302,18 @@ def test_a_port_is_taken(unpatched, monkeypatch, times):
 
 
 def test_the_engine_goes_away(docker, tmp_path):
-    """A relay stands between turncheck and the real engine, and is cut."""
+    """A relay stands between turncheck and the real engine, and is closed."""
     unpatched = turncheck.build(PINNED, engine="container").target
-    real, cut = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock").removeprefix("unix://"), threading.Event()
+    real, closed = (
+        os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock").removeprefix("unix://"),
+        threading.Event(),
+    )
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
             with socket.socket(socket.AF_UNIX) as engine, contextlib.suppress(OSError):
                 engine.connect(real)
-                while not cut.is_set():
+                while not closed.is_set():
                     for source in select.select([engine, self.request], [], [], 0.05)[0]:
                         if not (data := source.recv(1 << 16)):
                             return
@@ -332,10 +335,10 @@ def test_the_engine_goes_away(docker, tmp_path):
         try:
             with started("run", unpatched, scenario, "--out", tmp_path / "out", env=env) as process:
                 eventually(lambda: is_in_long_prefill(tmp_path / "out"))
-                cut.set()
+                closed.set()
                 output = process.communicate(timeout=300)[0]
         finally:
-            cut.set()
+            closed.set()
             relay.shutdown()
     assert (process.returncode, "the container engine failed" in output, "FAIL" in output) == (3, True, False), output
     assert left()
