@@ -1,5 +1,8 @@
 """Every format says what a good result does not stand on."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from support import FIXTURES, turncheck_cli, write
 
@@ -49,3 +52,19 @@ def test_a_recording_of_flm_says_both(tmp_path):
     for name, text in headlines(done, tmp_path).items():
         assert "changed lines were not counted" in text, name
         assert f"{NOT_JUDGED}, since state is unknown on every turn: " in text, name
+
+
+@pytest.mark.parametrize("is_a_copy", [False, True], ids=["the same program", "another program"])
+def test_two_programs_on_the_same_libraries_are_inconclusive(prebuilt, tmp_path, is_a_copy):
+    before = after = Path(prebuilt(9222))  # turncheck's own builds are linked statically
+    if is_a_copy:
+        (tmp_path / "bin").mkdir()
+        (tmp_path / "lib").symlink_to(before.parents[1] / "lib")
+        after = Path(shutil.copy(before, tmp_path / "bin"))
+        after.write_bytes(after.read_bytes() + b"\0")
+    sides = ["--before", before, "--after", after]
+    done = turncheck_cli("verify", *sides, "--scenario=tool-call", "--github", "--out", tmp_path / "run")
+    assert done.returncode == (3 if is_a_copy else 0), done.stdout + done.stderr
+    for name, text in headlines(done, tmp_path / "run").items():
+        assert ("inconclusive" if is_a_copy else "unaffected") in text, name
+        assert ("libllama.so" in (done.stdout if name == "terminal" else text)) == is_a_copy, name

@@ -189,3 +189,16 @@ def test_an_out_folder_loses_nothing(harmful_run, copy, tmp_path):
     assert next(copy.glob("earlier/*/summary.md")).read_text() == earlier
     with pytest.raises(turncheck.BadInput, match="holds other files"):
         turncheck.report(harmful_run[2], out=tmp_path)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("run", ["352ee25/run", "f48d934/verify"])
+def test_the_json_has_every_key_that_a_release_gave(run, tmp_path):
+    def keys(value, place=""):
+        if isinstance(value, list):
+            return {key for each in value for key in keys(each, place)}
+        pairs = value.items() if isinstance(value, dict) else ()
+        return {key for name, each in pairs for key in (f"{place}.{name}", *keys(each, f"{place}.{name}"))}
+
+    _, now = turncheck_json("report", FIXTURES / "releases" / run, "--out", tmp_path)
+    assert keys(json.loads((FIXTURES / "releases" / run / "result.json").read_bytes())) - keys(now) == set()
