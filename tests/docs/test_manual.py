@@ -200,6 +200,13 @@ def test_the_known_bugs_name_shipped_scenarios_and_every_shipped_case():
     assert {each.stem for each in (ROOT / "scenarios" / "reports").iterdir()} - shown == set()
 
 
+def test_every_script_and_module_that_is_named_exists():
+    tracked = [f"/{each}" for each in git(ROOT, "ls-files").splitlines()]
+    named = {name for page in PAGES[2:] for span in spans(page) for name in re.findall(r"[\w/]+\.py\b", span)}
+    to_be_written = {"test_NAME.py", "tests/checks/test_reasoning.py"}
+    assert [name for name in named - to_be_written if not any(each.endswith(f"/{name}") for each in tracked)] == []
+
+
 def test_every_name_of_the_api_is_described():
     assert set(turncheck.__all__) - names(DOCS / "ci.md") == {"__version__"}
 
