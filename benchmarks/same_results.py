@@ -1,6 +1,6 @@
 """Whether two runs came to the same results: python benchmarks/same_results.py RUN_FOLDER RUN_FOLDER
 
-It is for changes that should only make turncheck faster. Run the same `verify`, with the same `--seed`, on the code
+It is for changes to turncheck that should change no result. Run the same `verify`, with the same `--seed`, on the code
 without and with the change. This compares the verdicts, the coverage, every check's result on every turn, and the
 numbers that the checks read. It exits with 1 if anything differs that timing does not decide.
 """
@@ -23,7 +23,7 @@ def facts(folder):
         found[case.name, "", 0, "verdict"] = case.verdict
         found[case.name, "", 0, "coverage"] = coverage
         found[case.name, "", 0, "not covered"] = case.record.not_covered
-        for group in fields(case.comparison):
+        for group in fields(case.comparison) if case.comparison else ():
             for each in getattr(case.comparison, group.name):
                 if isinstance(each, Result):
                     found[case.name, each.scenario, each.turn, f"{each.check} is {group.name}"] = each.status, each.code
