@@ -1,4 +1,4 @@
-"""Plays each known bug on each build, as a table: python benchmarks/public_reports.py NAME=TARGET..."""
+"""Runs each known bug on each build, as a table: python benchmarks/public_reports.py NAME=TARGET..."""
 
 import sys
 from pathlib import Path
@@ -20,7 +20,7 @@ def cell(case, name):
     if failed:
         return f"**{', '.join(failed)}**"
     if not any(each.record.name == name for each in case.scenarios):
-        return "not played"
+        return "not run"
     unknown = sorted({each.check for each in case.unknown if each.scenario == name})
     return f"none; unknown: {', '.join(unknown)}" if unknown else "none"
 

@@ -1,5 +1,5 @@
 version: 1
-description: A plain chat and a tool loop in a real template's own syntax, streamed and not. `template-NAME` plays it with another.
+description: A plain chat and a tool loop in a real template's own syntax, streamed and not. `template-NAME` runs it with another.
 runtime: llama.cpp
 model: hybrid
 template: Qwen3.5-4B

@@ -1,5 +1,5 @@
 version: 1
-description: Replies that become other tokens when they are sent back, on a real tokenizer. `vocabulary-NAME` plays it with another.
+description: Replies that become other tokens when they are sent back, on a real tokenizer. `vocabulary-NAME` runs it with another.
 runtime: llama.cpp
 model: hybrid
 vocabulary: llama-spm

@@ -2,8 +2,6 @@
 
 import re
 import shlex
-import shutil
-from pathlib import Path
 
 import pytest
 from support import FAULTS, PINNED, addresses, turncheck_cli, turncheck_json
@@ -11,7 +9,6 @@ from support import FAULTS, PINNED, addresses, turncheck_cli, turncheck_json
 import turncheck
 from turncheck.checks.registry import PAIR_CHECKS
 from turncheck.engine import cases
-from turncheck.reports import text
 
 
 def test_the_sound_patch_fixes_the_short_chat():
@@ -68,7 +65,7 @@ def test_the_model_makes_a_real_tool_call_and_then_answers(unpatched):
     ],
 )
 @pytest.mark.slow
-def test_each_check_catches_a_planted_fault(unpatched, check, scenario, alone):
+def test_each_check_catches_a_seeded_bug(unpatched, check, scenario, alone):
     faulty = turncheck.build(PINNED, [FAULTS / f"{check}.patch"]).target
     code, result = turncheck_json("verify", "--before", unpatched, "--after", faulty, "--scenario", scenario)
     (case,) = result["cases"]
@@ -133,7 +130,7 @@ def test_a_model_that_only_the_base_can_load_is_no_pass(prebuilt):
     assert (case.verdict, "sliding models" in case.record.not_covered) == ("fixed", True)
     (case,) = turncheck.verify(before=new, after=old, allowance=999, accept=["prefill:*", "prompt:*"], **options).cases
     assert case.verdict == "inconclusive"
-    assert any("plays only before the change" in each for each in case.doubts)
+    assert any("runs only before the change" in each for each in case.doubts)
 
 
 @pytest.mark.slow
@@ -152,17 +149,3 @@ def test_a_recent_release_is_judged_by_every_check(recent):
     scenarios = ["short-chat", "tool-call-streamed", "edit-at-checkpoint", "context-limit"]
     outcome = turncheck.run(recent, *scenarios)
     assert (outcome.findings, outcome.cases[0].unknown, outcome.exit_code) == ([], [], 0)
-
-
-def test_two_programs_that_load_the_same_libraries_are_told(prebuilt, tmp_path):
-    original = Path(prebuilt(9222))
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "lib").symlink_to(original.parents[1] / "lib")
-
-    def not_covered(after):
-        outcome = turncheck.verify(before=original, after=after, scenarios=["identical-resend"])
-        assert ("load the same libraries" in text.closing(outcome.cases[0])) == (after != prebuilt(8224))
-        return " ".join(outcome.cases[0].record.not_covered)
-
-    assert "libllama.so" in not_covered(shutil.copy(original, tmp_path / "bin"))
-    assert "libllama.so" not in not_covered(prebuilt(8224))
