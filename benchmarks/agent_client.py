@@ -3,7 +3,7 @@
 python benchmarks/agent_client.py LLAMA_SERVER TEMPLATE PYTHON
 
 PYTHON is an interpreter that has `pydantic-ai-slim[openai]`. Its agent talks through `record` to the generated model,
-which cannot speak TEMPLATE's language, so the agent is given earlier turns with reasoning and calls to go on from.
+which cannot write TEMPLATE's syntax, so the agent is given earlier turns with reasoning and calls to go on from.
 """
 
 import json

@@ -174,13 +174,13 @@ def _measure(conversation: Conversation, count: Callable[[str], int]) -> dict[st
 
 def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, settings: Settings) -> dict[int, bool]:
     runtime = registry.create(settings.runtime, settings)
-    subject = sides.read(spec, runtime)
-    if subject.is_attached:
+    side = sides.read(spec, runtime)
+    if side.is_attached:
         raise BadInput("trying contexts restarts the server, so --target must be an executable, an image or a source")
     logs = paths.new_entry("logs", "size-{}")
     logs.mkdir()
     runtime.prepare([False], logs)
-    target = sides.make_ready(subject, runtime, logs, "target").target
+    target = sides.make_ready(side, runtime, logs, "target").target
     scenario = conversation if isinstance(conversation, Scenario) else Scenario(version=1, steps=[Step(user="")])
     tried: dict[int, bool] = {}
     lengths: list[int] = []

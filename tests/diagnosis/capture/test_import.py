@@ -91,7 +91,7 @@ def test_the_cause_of_a_miss(imported, cause, api):
 
 
 @pytest.mark.quick
-def test_a_request_that_only_appends_is_not_blamed(imported):
+def test_a_request_that_only_appends_is_no_miss(imported):
     second = imported(FIRST, then()).requests[1]
     assert (second.miss, second.cause) == (None, "nothing on the client's side")
 

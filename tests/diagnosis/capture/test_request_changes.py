@@ -53,8 +53,8 @@ def test_files_in_an_order_of_the_users_own_keep_it(tmp_path):
 
 def chat(*more, first="Move it.", call=CALL, **fields):
     user = {"role": "user", "content": first} if isinstance(first, str | list) else first
-    said = [user, {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": call["id"]}]
-    return {"messages": [*said, *({"role": "user", "content": each} for each in more)], **fields}
+    start = [user, {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": call["id"]}]
+    return {"messages": [*start, *({"role": "user", "content": each} for each in more)], **fields}
 
 
 def with_arguments(text):

@@ -41,8 +41,8 @@ def built(docker, tmp_path_factory):
 
 def test_an_xrt_program_runs_on_the_null_npu(built):
     access = containers.Access(read_only={"/null": built.result}, env={"LD_LIBRARY_PATH": "/null"})
-    code, said = containers.output_of(built.image, ["/null/loopback-only", "/tmp/s", "1", "/null/probe"], access)
-    assert (code, said.strip()) == (0, f"kernel=MLIR_AIE_null size={4 << 30} first=0 last=42 run=1 list=1")
+    code, output = containers.output_of(built.image, ["/null/loopback-only", "/tmp/s", "1", "/null/probe"], access)
+    assert (code, output.strip()) == (0, f"kernel=MLIR_AIE_null size={4 << 30} first=0 last=42 run=1 list=1")
 
 
 @linux_only

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-import small_templates as small
+import small_templates
 from support import FAULTS, RECENT, turncheck_json, write
 
 import turncheck
@@ -56,8 +56,8 @@ steps: [{user: a, call: [lookup, lookup]}, {tool: b, tools: [read], call: [looku
     assert ("errors", 2) in {(each.check, each.turn) for each in outcome.cases[0].unknown}
 
 
-def test_each_side_speaks_its_own_template(recent, tmp_path):
-    file = write(tmp_path, {"a.jinja": small.APPENDS}) / "a.jinja"
+def test_each_side_writes_in_its_own_template(recent, tmp_path):
+    file = write(tmp_path, {"a.jinja": small_templates.APPENDS}) / "a.jinja"
     for sides in ({"after_template": file}, {"before_template": file}):
         case = turncheck.verify(before=recent, scenarios=["tool-call"], families=["attention"], **sides).cases[0]
         assert (case.verdict, case.findings) == ("inconclusive", [])

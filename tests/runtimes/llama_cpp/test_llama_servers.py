@@ -65,11 +65,11 @@ def test_a_server_that_will_not_start_is_exit_3(unpatched, tmp_path):
 
 @pytest.mark.slow
 def test_a_patch_that_does_not_compile_is_exit_3(tmp_path):
-    patch = write(tmp_path, {"broken.patch": server_patch("#error planted")}) / "broken.patch"
+    patch = write(tmp_path, {"broken.patch": server_patch("#error seeded")}) / "broken.patch"
     code, result = turncheck_json("verify", "--source", PINNED, "--patch", patch, "--scenario", "short-chat")
     (case,) = result["cases"]
     assert (code, case["verdict"], case["regressed"]) == (3, "inconclusive", [])
-    assert any("#error planted" in line for line in case["failures"][0]["quoted"])
+    assert any("#error seeded" in line for line in case["failures"][0]["quoted"])
 
 
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

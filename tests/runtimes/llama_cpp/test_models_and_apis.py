@@ -42,7 +42,7 @@ def test_each_model_is_sensitive_to_a_damaged_cache(tmp_path):
     assert regressed == {("state", name) for name in ("back", "back@recurrent", "back@sliding", "back@attention")}
 
 
-def test_a_users_change_is_played_on_all_four_models(unpatched):
+def test_a_users_change_runs_on_all_four_models(unpatched):
     code, result = turncheck_json("verify", "--before", unpatched, "--after", unpatched, "--shard=2/23")
     (case,) = result["cases"]
     assert (code, case["verdict"]) == (0, "unaffected")

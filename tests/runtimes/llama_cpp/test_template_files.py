@@ -55,7 +55,7 @@ def test_named_variants_each_get_a_row(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "said"),
+    ("name", "content", "message"),
     [
         ("empty.jinja", "", "no Jinja template"),
         ("word.jinja", "chatml", "no Jinja template"),
@@ -69,13 +69,13 @@ def test_named_variants_each_get_a_row(tmp_path):
     ],
     ids=range(9),
 )
-def test_a_file_that_holds_no_template_is_refused_by_name(tmp_path, name, content, said):
-    with pytest.raises(turncheck.BadInput, match=said) as raised:
+def test_a_file_that_holds_no_template_is_refused_by_name(tmp_path, name, content, message):
+    with pytest.raises(turncheck.BadInput, match=message) as raised:
         files.read_all([write(tmp_path, {name: content}) / name])
     assert name in str(raised.value)
 
 
-def test_metadata_is_read_as_the_gguf_package_reads_it_and_any_cut_is_refused(tmp_path):
+def test_metadata_is_read_as_the_gguf_package_reads_it_and_a_short_file_is_refused(tmp_path):
     whole = gguf_bytes(tmp_path, "{{ x }}")
     theirs = gguf.GGUFReader(tmp_path / "draft").fields
     ours = gguf_files.read_metadata(tmp_path / "draft", lambda key: True)
@@ -84,7 +84,7 @@ def test_metadata_is_read_as_the_gguf_package_reads_it_and_any_cut_is_refused(tm
     }
     for length in range(1, len(whole), 7):
         with pytest.raises(turncheck.BadInput, match="incomplete"):
-            files.read_all([write(tmp_path, {"cut.gguf": whole[:length]}) / "cut.gguf"])
+            files.read_all([write(tmp_path, {"short.gguf": whole[:length]}) / "short.gguf"])
 
 
 def test_options_are_the_names_that_a_template_reads_and_never_sets():
@@ -100,13 +100,13 @@ def test_a_replys_pieces_spell_it_and_split_no_marker(replies):
     tokens, alphabet = words.tokenizer["tokenizer.ggml.tokens"].value, byte_tokens()
     assert len(set(tokens)) == len(tokens)
     for reply in canned.replies:
-        banned, said = set(map(int, canned.bias(reply, in_pieces=True))), [0]
-        while len(said) <= MAX_PIECES + 1 and tokens[said[-1]] != "<|im_end|>":
+        banned, written = set(map(int, canned.bias(reply, in_pieces=True))), [0]
+        while len(written) <= MAX_PIECES + 1 and tokens[written[-1]] != "<|im_end|>":
             pulls = {
-                token: pull for link in words.links if said[-1] in link.after for token, pull in link.pulls.items()
+                token: pull for link in words.links if written[-1] in link.after for token, pull in link.pulls.items()
             }
-            said.append(max(pulls.keys() - banned, key=pulls.get))
-        pieces = [tokens[each] for each in said[1:-1]]
+            written.append(max(pulls.keys() - banned, key=pulls.get))
+        pieces = [tokens[each] for each in written[1:-1]]
         if pieces != [reply]:
             pieces = [bytes(map(alphabet.index, each)).decode() for each in pieces]
         assert "".join(pieces) == reply

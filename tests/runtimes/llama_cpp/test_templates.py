@@ -3,7 +3,7 @@
 import json
 
 import pytest
-import small_templates as small
+import small_templates
 from support import RECENT, serving, turncheck_cli, turncheck_json, write
 
 import turncheck
@@ -17,8 +17,8 @@ HOSTILE = "<img src=x onerror=alert(1)>|`\x1b[31m"
 @pytest.fixture(scope="module")
 def own(recent, tmp_path_factory):
     folder = tmp_path_factory.mktemp("templates")
-    texts = {name.lower(): text for name, text in vars(small).items() if name.isupper() and name[0] != "_"}
-    texts[HOSTILE] = small.template(head="{{ messages | length }}" + HOSTILE)
+    texts = {name.lower(): text for name, text in vars(small_templates).items() if name.isupper() and name[0] != "_"}
+    texts[HOSTILE] = small_templates.template(head="{{ messages | length }}" + HOSTILE)
     write(folder / "my files é", {f"{name}.jinja": text for name, text in texts.items()})
     code, document = turncheck_json("templates", recent, folder / "my files é", "--out", folder / "out")
     assert code == 0
@@ -96,12 +96,12 @@ def test_a_running_server_is_asked_about_its_own_template_and_gets_no_work(unpat
         (row,) = turncheck.templates(server.url).templates
         assert not any(slot.get("id_task", -1) >= 0 for slot in server.client.ask_for_list("/slots"))
         with pytest.raises(turncheck.BadInput, match="cannot load another template"):
-            turncheck.templates(server.url, write(tmp_path, {"a.jinja": small.APPENDS}) / "a.jinja")
+            turncheck.templates(server.url, write(tmp_path, {"a.jinja": small_templates.APPENDS}) / "a.jinja")
     assert (row.rewrites_history, row.option, row.tool_calls) == (True, {"preserve_thinking": True}, None)
 
 
-def test_a_server_that_cannot_start_is_not_blamed_on_the_template(recent, tmp_path):
-    file = write(tmp_path, {"a.jinja": small.APPENDS}) / "a.jinja"
+def test_a_server_that_cannot_start_is_not_attributed_to_the_template(recent, tmp_path):
+    file = write(tmp_path, {"a.jinja": small_templates.APPENDS}) / "a.jinja"
     code, document = turncheck_json("templates", recent, file, "--server-arg=--no-such-flag")
     assert code == 3
     assert "did not start" in document["error"]

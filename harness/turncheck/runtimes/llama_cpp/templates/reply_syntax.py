@@ -155,7 +155,7 @@ class Drafts:
 
     @property
     def are_built_in(self) -> bool:
-        """Whether the usual generated model speaks this language already."""
+        """Whether the usual generated model writes this syntax already."""
         calls = [texts for cue, texts in self.texts.items() if cue.calls == conversations.LOOKUP]
         opens_alike = all(text.endswith(script.OPENINGS[cue.thinking]) for cue, text in self.openings.items())
         return (
