@@ -8,12 +8,12 @@ import pytest
 import typer.main
 from markdown_it import MarkdownIt
 from support import ROOT, git, turncheck_cli, turncheck_json, write
-from turncheck.diagnosis.capture.changes import Change
 
 import turncheck
 from turncheck import cli
 from turncheck.checks.codes import Code
 from turncheck.checks.registry import CHECKS, PAIR_CHECKS
+from turncheck.diagnosis.capture.differences import Change
 from turncheck.engine import cases
 from turncheck.errors import BadInput
 from turncheck.fuzzer.known import require_codes
@@ -198,6 +198,13 @@ def test_the_known_bugs_name_shipped_scenarios_and_every_shipped_case():
     text = (DOCS / "upstream-bugs.md").read_text(encoding="utf-8") + (DOCS / "flm.md").read_text(encoding="utf-8")
     assert [each.name for each in cases.all_shipped() if each.name not in text] == []
     assert {each.stem for each in (ROOT / "scenarios" / "reports").iterdir()} - shown == set()
+
+
+def test_every_script_and_module_that_is_named_exists():
+    tracked = [f"/{each}" for each in git(ROOT, "ls-files").splitlines()]
+    named = {name for page in PAGES[2:] for span in spans(page) for name in re.findall(r"[\w/]+\.py\b", span)}
+    to_be_written = {"test_NAME.py", "tests/checks/test_reasoning.py"}
+    assert [name for name in named - to_be_written if not any(each.endswith(f"/{name}") for each in tracked)] == []
 
 
 def test_every_name_of_the_api_is_described():
