@@ -137,6 +137,12 @@ def test_each_shipped_bug_is_there_without_its_patch_and_gone_with_it(bug, recen
     assert lines_of_code(folder) <= 400
 
 
+@pytest.mark.parametrize("bug", [name for name, source in LlamaKit.known_sources.items() if source == RECENT])
+def test_each_shipped_bug_with_no_patch_is_there(bug, recent, tmp_path):
+    code, printed = run_script(made(bug, tmp_path).folder, recent)
+    assert code == 1, printed
+
+
 def test_a_shipped_bug_needs_no_target(unpatched, tmp_path):
     code, printed = turncheck_json("reproduce", "short-chat", "--out", tmp_path / "made")
     assert (code, [each["code"] for each in printed["findings"]]) == (0, ["short-prompt"])

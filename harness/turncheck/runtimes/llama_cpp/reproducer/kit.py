@@ -25,7 +25,7 @@ _SCENARIOS_BY_RELEASE = {
     "0.3.21": "adapters context-shift-limits draft-model-sampled llama-23206 llama-23720-window llama-24746 "
     "llama-25070 llama-25636 llama-26207 llama-27813",
     "0.3.26": "llama-23589 llama-24411",
-    "0.3.38": "llama-22083",
+    "0.3.38": "llama-22083 llama-full-window-restore",
 }
 # The fields of upstream's ServerProcess, and the variables for flags that it has no field for.
 _FIELDS = {
