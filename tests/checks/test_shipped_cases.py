@@ -33,21 +33,25 @@ steps:
 """
 
 
-@pytest.mark.slow
-def test_together_they_fix_what_each_must_fix_and_harm_no_feature():
-    must_fix = {(name, check) for case in FIXES for name, checks in case.file.must_fix.items() for check in checks}
+@pytest.fixture(scope="module")
+def judged():
     own = {case.located(name) for case in FIXES for name in case.file.must_fix}
-    scenarios = sorted(own | {name for feature in FEATURES if not feature.is_slow for name in feature.quick} | GUARDS)
-    (judged,) = turncheck.verify(source=FIXES[0].file.source, patches=PATCHES, scenarios=scenarios).cases
+    scenarios = sorted(own | {name for feature in FEATURES if not feature.is_slow for name in feature.quick})
+    return turncheck.verify(source=FIXES[0].file.source, patches=PATCHES, scenarios=scenarios).cases[0]
+
+
+@pytest.mark.slow
+def test_together_they_fix_what_each_must_fix_and_harm_no_feature(judged):
+    must_fix = {(name, check) for case in FIXES for name, checks in case.file.must_fix.items() for check in checks}
     assert judged.verdict == "fixed"
     assert {(each.scenario, each.check) for each in judged.comparison.fixed} >= must_fix
     assert judged.coverage.ran > 0.8 * judged.coverage.changed
 
 
-@pytest.mark.slow
-def test_a_fix_that_costs_another_conversation_is_regressed():
-    patches = [f"--patch={FAULTS / '0.3.38' / name}.patch" for name in HARMS]
-    code, result = turncheck_json("verify", "--source", RECENT, *patches, *(f"--scenario={each}" for each in GUARDS))
+def test_a_fix_that_costs_another_conversation_is_regressed(recent):
+    harmful = turncheck.build(RECENT, [FAULTS / f"0.3.38/{name}.patch" for name in HARMS], engine="native").target
+    scenarios = [f"--scenario={each}" for each in GUARDS]
+    code, result = turncheck_json("verify", "--before", recent, "--after", harmful, *scenarios)
     (case,) = result["cases"]
     assert (code, case["verdict"]) == (1, "regressed")
     assert addresses(case["regressed"]) >= set(HARMS.values())
@@ -60,8 +64,8 @@ def test_a_default_verify_has_the_scenarios_that_show_those_harms():
 
 
 @pytest.mark.slow
-def test_a_slot_file_knows_its_adapter_by_content(tmp_path):
-    patched = turncheck.build(FIXES[0].file.source, PATCHES).target
+def test_a_slot_file_knows_its_adapter_by_content(judged, tmp_path):
+    patched = judged.record.sides["after"].target
     plain = "version: 1\nmodel: attention\nsteps: [{user: a}]\n"
     with serving(patched, tmp_path, plain + "server: {adapters: 2}") as server:
         command = server.conditions.command
@@ -82,10 +86,11 @@ def test_a_slot_file_knows_its_adapter_by_content(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_quantised_shift_of_windowed_latent_attention_is_fixed(tmp_path):
+def test_a_quantised_shift_of_windowed_latent_attention_is_fixed(judged, tmp_path):
     """What rounding leaves is too much for `state` to pass, so no case can claim this fix."""
     scenario = write(tmp_path, {"shift.yaml": SHIFT % ("dsa-sliding", "cache_type: q8_0")}) / "shift.yaml"
-    (case,) = turncheck.verify(source=FIXES[0].file.source, patches=PATCHES, scenarios=[scenario]).cases
+    sides = {name: side.target for name, side in judged.record.sides.items()}
+    (case,) = turncheck.verify(**sides, scenarios=[scenario]).cases
     before, after = (case.scenarios[0].histories[side].turns[1] for side in ("before", "after"))
     assert noise.error_of(after, after.response) < noise.LOSSY_BOUND < noise.error_of(before, before.response)
 
