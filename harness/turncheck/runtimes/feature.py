@@ -1,7 +1,7 @@
 """What a server feature says of itself. Each hook does nothing unless the feature needs it."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, Protocol, Self, TypeVar
 
@@ -57,6 +57,31 @@ class Pick(Protocol):
     def __call__(self, *choices: Choice) -> Choice: ...
 
 
+@dataclass(frozen=True)
+class Variant:
+    """One way for a feature to work."""
+
+    server: Mapping[str, Any] = field(default_factory=dict)  # the keys that choose it
+    families: Sequence[str] = ()  # the only generated models that can have it
+
+
+class SharedConversation:
+    """The conversation in which features meet. Each sets keys of its steps, and adds as few steps as it can."""
+
+    def __init__(self, family: str) -> None:
+        self.family = family
+        self.first: Json = {"user": {"filler": 90}}
+        self.second: Json = {"user": {"filler": 10}, "stream": True}
+        self.call: Json = {"user": {"filler": 10}, "chat": "other", "tools": 1, "call": "lookup"}
+        self.comeback: Json = {"user": {"filler": 20}}
+        self.edit: Json = {"edit": {"at": "end", "message": 5, "offset": -10}, "stream": True}
+        self.result: Json = {"tool": {"filler": 10}, "chat": "other"}
+        self.steps = [self.first, self.second, self.call, self.comeback, self.edit, self.result]
+        self.server: Json = {"context": 1024}
+        self.scenario: Json = {"version": 1, "model": family, "server": self.server, "steps": self.steps}
+        self.scenario["preserve_thinking"] = True  # so that a reply comes back as the tokens that the cache holds
+
+
 class Feature:
     name: ClassVar[str]  # as it reads after "Not covered:"
     proof: ClassVar[str] = ""  # where a server may ignore it without a word: what `ran` looks for
@@ -80,16 +105,19 @@ class Feature:
     files: ClassVar[tuple[str, ...]] = ()
     words: ClassVar[str | None] = None
 
+    # Each meets every other feature. The rarer kinds of cache get only the first.
+    variants: ClassVar[tuple[Variant, ...]] = ()
+
     def is_asked(self, scenario: Written) -> bool:
         """By default, whether one of its keys is set."""
         holders = [(self.server_keys, scenario.server), *((self.step_keys, step) for step in scenario.steps)]
         if self.scenario_keys:
             holders.append((self.scenario_keys, scenario.part(self.scenario_keys)))
         return any(
-            getattr(holder, name) != field.default
+            getattr(holder, name) != key.default
             for keys, holder in holders
             if keys
-            for name, field in keys.model_fields.items()
+            for name, key in keys.model_fields.items()
         )
 
     def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -116,6 +144,15 @@ class Feature:
     @property
     def has_moves(self) -> bool:
         return type(self).vary is not Feature.vary
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        """Puts it to work beside other features. The keys of its variant are set already."""
+        if self.has_moves and not self.variants:
+            self.vary(shared.scenario, pick)
+
+    def refusal(self, family: str, beside: "Feature | None") -> str | None:
+        """Why the server does without it on that kind of cache, or beside that feature."""
+        return None
 
     def ran(self, history: History) -> bool:
         """Whether its path in the server is seen to have run."""
