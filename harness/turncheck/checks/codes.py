@@ -54,6 +54,8 @@ class Code(StrEnum):
     KEEPS_GROWING = "keeps-growing"
     KEPT_WHILE_ASLEEP = "kept-while-asleep"
     HOLDS_MORE = "holds-more"
+    # drafts
+    DRAFT_REJECTED = "draft-rejected"
     # translation
     UNLIKE_CHAT = "unlike-chat"
     # expected

@@ -61,6 +61,7 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         "not_played": {each.name: each.skipped for each in record.scenarios if each.skipped},
         "exercised": record.exercised,
         "not_covered": record.not_covered,
+        "pairs": record.pairs and record.pairs.model_dump(mode="json"),
         "new_log_lines": [each.text for each in case.new_log_lines[:_NEW_LOG_LINES]],
         "runtime": record.runtime,
         "seeds": record.seeds,

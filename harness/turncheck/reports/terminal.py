@@ -246,6 +246,8 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     unknown = [f"{check} ({count:,})" for check, count in Counter(each.check for each in case.unknown).most_common()]
     yield from _listing("Unknown", counted(len(case.unknown), "result"), unknown)
     yield from _listing("Not covered", counted(len(record.not_covered), "area"), record.not_covered)
+    pairs = text.pairs_not_run(case)
+    yield from _listing("Not paired", f"{counted(len(pairs), 'pair')} of features", pairs)
     yield from _one_a_line("Judged with", text.settings(outcome, case))
     if record.exercised:
         yield _labelled("Exercised", text.exercised(case))

@@ -284,6 +284,7 @@ def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> lis
     sorts = {
         "Not run": [f"Not run: {place}" for place in unreached_places(case)],
         "Unknown": [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in unknown],
+        "Pair not run": [f"Pair not run: {each}" for each in pairs_not_run(case)],
         "Skipped": [f"Skipped: {each.name}: {each.skipped}" for each in record.scenarios if each.skipped],
         "Notes": [f"Note, in {counted(count, 'scenario')}: {note}" for note, count in notes(case).items()],
         "Only the changed build logs": [f"Only the changed build logs: {each.text}" for each in case.new_log_lines],
@@ -297,6 +298,13 @@ def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> lis
     lines += settings(outcome, case)
     if record.exercised:
         lines.append(f"Exercised: {exercised(case)}")
+    if pairs := record.pairs:
+        lines.append(f"Pairs of features: {pairs.wanted - len(pairs.not_run):,} of {pairs.wanted:,} ran together")
+        lines += [
+            f"Refused by the server, since {why}: {'; '.join(map(' with '.join, refused))}"
+            for why, refused in pairs.refused.items()
+            if most is None
+        ]
     if record.not_covered:
         lines.append(f"Not covered: {'; '.join(record.not_covered)}")
     return lines
@@ -317,6 +325,10 @@ def settings(outcome: Outcome, case: CaseOutcome) -> list[str]:
     if outcome.record.accept:
         lines.append(f"Waivers: {', '.join(outcome.record.accept)}")
     return lines
+
+
+def pairs_not_run(case: CaseOutcome) -> list[str]:
+    return [" with ".join(each) for each in case.record.pairs.not_run] if case.record.pairs else []
 
 
 def exercised(case: CaseOutcome) -> str:

@@ -9,7 +9,7 @@ from turncheck.builds.coverage.record import Coverage
 from turncheck.checks.registry import judge
 from turncheck.runtimes.feature_registry import FEATURES
 from turncheck.store.folder import RunFolder, copy_file, folder_name
-from turncheck.store.record import CaseRecord, RunRecord, ScenarioRecord
+from turncheck.store.record import CaseRecord, PairsRecord, RunRecord, ScenarioRecord
 
 Part = tuple[RunFolder, CaseRecord]
 
@@ -55,6 +55,7 @@ def _merge_case(parts: list[Part], number: int, into: RunFolder) -> CaseRecord:
             "searched": list(dict.fromkeys(name for each in cases for name in each.searched)),
             "conversations_tried": sum(each.conversations_tried for each in cases),
             "not_covered": [gap for gap in cases[0].not_covered if _is_left_open(gap, cases)],
+            "pairs": _merged_pairs([each.pairs for each in cases if each.pairs]),
             "stopped": next((each.stopped for each in cases if each.stopped), None),
             "narrowed": all(each.narrowed for each in cases),
             "exercised": {
@@ -80,6 +81,13 @@ def _merge_case(parts: list[Part], number: int, into: RunFolder) -> CaseRecord:
         merged.scenarios.append(kept)
         _copy(folder.scenario(case, scenario), into.scenario(merged, kept))
     return merged
+
+
+def _merged_pairs(shards: Sequence[PairsRecord]) -> PairsRecord | None:
+    if not shards:
+        return None
+    not_run = [pair for pair in shards[0].not_run if all(pair in each.not_run for each in shards)]
+    return shards[0].model_copy(update={"not_run": not_run})
 
 
 def _is_left_open(gap: str, cases: Sequence[CaseRecord]) -> bool:

@@ -70,6 +70,14 @@ class HunkRecord(BaseModel):
     without: str | None = None  # the one hunk that it lacks
 
 
+class PairsRecord(BaseModel):
+    """Of two features, or of a feature and a kind of cache."""
+
+    wanted: int
+    not_run: list[tuple[str, str]]  # no conversation shows both at work
+    refused: dict[str, list[tuple[str, str]]]  # by the server, for that reason; these are not wanted
+
+
 class CaseRecord(BaseModel):
     name: str
     folder: FolderName
@@ -91,6 +99,7 @@ class CaseRecord(BaseModel):
     scenarios: list[ScenarioRecord] = []
     exercised: dict[str, int] = {}  # by a search, most of whose histories are not kept
     not_covered: list[str] = []
+    pairs: PairsRecord | None = None
     stopped: str | None = None  # why some planned scenarios were not run
     same_build: bool = False
     same_libraries: list[str] = []  # that two different programs load from the same files

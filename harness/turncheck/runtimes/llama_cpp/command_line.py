@@ -65,6 +65,8 @@ class Build:
             return self.share(accessories.plain_projector())
         if what == GRID_PROJECTOR:
             return self.share(accessories.grid_projector())
+        if what == "self":
+            return self.share(self.model)
         if what == "draft":
             return self.share(accessories.changed(self.model, [accessories.sloppy]))
         kind, _, number = what.rpartition("-")

@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Keys, ServerBuild, Written, logged
+from turncheck.runtimes.feature import Feature, Keys, ServerBuild, Variant, Written, logged
+from turncheck.runtimes.llama_cpp.models.families import FAMILIES
 
 
 class ServerKeys(Keys):
@@ -16,6 +17,7 @@ class Checkpoints(Feature):
     name = "checkpoints"
     server_keys = ServerKeys
     needs_own_server = False
+    variants = (Variant({"checkpoints": 3, "spacing": 64, "batch": 64}),)
     quick = ("checkpoint-places", "checkpoint-limit", "window-edge", "window-edge-short")
     deep = (
         *("checkpoint-places@sliding", "checkpoint-places@recurrent", "checkpoint-limit@sliding"),
@@ -32,6 +34,9 @@ class Checkpoints(Feature):
         if wanted.spacing:
             flags += [build.flag("--checkpoint-min-step", "--checkpoint-every-n-tokens"), str(wanted.spacing)]
         return flags
+
+    def refusal(self, family: str, beside: Feature | None) -> str | None:
+        return None if FAMILIES[family].needs_checkpoints else "it can rewind without them"
 
     def ran(self, history: History) -> bool:
         return logged(history, "created")

@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from turncheck.history import History, Request
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
+from turncheck.runtimes.feature import (
+    Feature,
+    Json,
+    Keys,
+    Pick,
+    ServerBuild,
+    SharedConversation,
+    Variant,
+    Written,
+    answered,
+)
 from turncheck.system.strict import Strict, Where
 
 MAX_SLOTS = 16
@@ -24,6 +34,7 @@ class Slots(Feature):
     name = "several slots"
     server_keys, step_keys = ServerKeys, StepKeys
     needs_own_server = False
+    variants = (Variant({"slots": 2}), Variant({"slots": 2, "unified": True}))
     quick = ("pinned-slots", "crowded-cache", "crowded-cache@sliding", "slot-choice", "abandoned-reply")
     deep = (
         *("pinned-slots@sliding", "pinned-slots@recurrent", "pinned-slots@attention"),
@@ -60,6 +71,11 @@ class Slots(Feature):
             for step in scenario["steps"]:
                 if not step.get("slot"):
                     step["id_slot"] = pick(None, *range(server["slots"]))
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        """One chat finds its slot by itself, and the other is sent to the wrong one."""
+        for step, slot in ((shared.first, 1), (shared.call, 0), (shared.result, 1)):
+            step["id_slot"] = slot
 
     def ran(self, history: History) -> bool:
         turns = answered(history)

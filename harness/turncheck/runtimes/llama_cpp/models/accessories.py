@@ -71,8 +71,10 @@ def adapter(model: Path, number: int, *, is_activated: bool = False) -> Path:
             tokens = [script.TOKENS.index(each) for each in INVOCATION]
             writer.add_key_value("adapter.alora.invocation_tokens", tokens, GGUFValueType.ARRAY, GGUFValueType.UINT32)
         tensors = {}
+        # A server that does not speculate leaves a draft head out, and would refuse an adapter for it.
+        head = tuple(each.name.partition("nextn.")[0] for each in base.tensors if ".nextn." in each.name)
         for each in base.tensors:
-            if each.name.endswith(_FEED_THE_CACHE):
+            if each.name.endswith(_FEED_THE_CACHE) and not each.name.startswith(head):
                 # Like the model's own weights, it is blind to the dimensions that carry the script.
                 reading = random.standard_normal((_RANK, WIDTH)) / WIDTH**0.5 * (np.arange(WIDTH) >= SIGNALS)
                 tensors[f"{each.name}.lora_a"] = reading

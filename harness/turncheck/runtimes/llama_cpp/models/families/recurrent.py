@@ -128,5 +128,6 @@ HYBRID_SLIDING = Family(
     needs_checkpoints=True,
     files=("src/llama-memory-hybrid-iswa.*", "src/llama-memory-recurrent.*", "src/llama-kv-cache-iswa.*"),
     window=WINDOW,
+    shifts_exactly=False,  # its recurrent state keeps what a shift drops
     outside_layers=ones(WIDTH, "token_embd_norm"),
 )
