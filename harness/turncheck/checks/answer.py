@@ -17,7 +17,7 @@ class Answer(Check):
 
     def compare(self, pair: PairEvidence) -> Judgement | None:
         """The same tokens give the same probabilities from a cold cache, and the same greedy text and calls."""
-        if not pair.both_answered or pair.same_prompt is False:
+        if not pair.both_answered or pair.same_prompt is False or pair.after.turn.request.is_dictated:
             return None
         if reason := pair.before.history.conditions.no_answers or pair.after.history.conditions.no_answers:
             return unknown(reason)

@@ -71,6 +71,8 @@ class Code(StrEnum):
     NO_CALL = "no-call"
     NO_ANSWER = "no-answer"
     PAST_THE_LIMIT = "past-the-limit"
+    # parser
+    STREAM_DIFFERS = "stream-differs"
     # answered
     NO_LONGER_ANSWERED = "no-longer-answered"
     NO_LONGER_REACHED = "no-longer-reached"

@@ -47,7 +47,9 @@ class Errors(Check):
                 excerpt=quoted,
             )
         if not response.too_long:
-            if (script := turn.request.script) and not script.understood:
+            if (script := turn.request.script) and script.is_open_to_reading:
+                return None
+            if script and not script.understood:
                 return unknown(
                     f"{refusal}, where the generated model is not known to speak this template's language",
                     excerpt=quoted,

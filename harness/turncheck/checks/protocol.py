@@ -27,9 +27,11 @@ class Protocol(Check):
         turn, response = evidence.turn, evidence.response
         if response.ended == "broken" and not turn.exit_status:
             return fail(Code.BROKEN_OFF, "the response broke off", excerpt=response.error or "", assertions=[ANSWERED])
+        script = turn.request.script
+        if script and script.is_open_to_reading and not response.malformed:
+            return None
         if not turn.answered:
             return evidence.unanswered()
-        script = turn.request.script
         if script and not script.understood and not response.malformed:
             return unknown("the generated model is not known to speak this template's language here")
         if defect := next(_defects(turn.request, response), None):

@@ -30,21 +30,19 @@ def as_scripted(script: Script) -> list[Assertion]:
     """What holds unless there is a `misreading`."""
     return [
         Assertion("calls", "==", calls_of(script.calls)),
-        Assertion("content", "trimmed ==", script.content),
-        Assertion("reasoning", "contains" if script.reasoning else "trimmed ==", script.reasoning),
+        Assertion("content", "trimmed ==", script.content.strip()),
+        Assertion("reasoning", "contains" if script.reasoning else "trimmed ==", script.reasoning.strip()),
     ]
 
 
 def misreading(script: Script, response: Response) -> str | None:
     """Space around a text is the parser's to keep or drop, and a generation prompt may begin the reasoning."""
-    reasoning = response.reasoning.strip()
-    is_begun = (
-        bool(script.reasoning) and reasoning.endswith(script.reasoning) and reasoning.count(script.reasoning) == 1
-    )
+    thought, reasoning = script.reasoning.strip(), response.reasoning.strip()
+    is_begun = bool(thought) and reasoning.endswith(thought) and reasoning.count(thought) == 1
     parts = {
         "calls": (_calls(script.calls), _calls(response.tool_calls)),
-        "text": (script.content, response.content.strip()),
-        "reasoning": (script.reasoning, script.reasoning if is_begun else reasoning),
+        "text": (script.content.strip(), response.content.strip()),
+        "reasoning": (thought, thought if is_begun else reasoning),
     }
     for name, (meant, read) in parts.items():
         if meant != read:

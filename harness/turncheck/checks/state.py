@@ -20,6 +20,8 @@ class State(Check):
     def judge(self, evidence: Evidence) -> Judgement | None:
         """A warm turn's reply, and the probabilities along it, equal those of a cold run of the same build."""
         turn = evidence.turn
+        if turn.request.is_dictated:
+            return None
         if not turn.answered:
             return evidence.unanswered()
         response = evidence.response

@@ -56,6 +56,11 @@ class Request(BaseModel):
         return self.model_copy(update={"body": body, "script": None})
 
     @property
+    def is_dictated(self) -> bool:
+        """It spells its reply for a model that says anything, and whose probabilities tell nothing of the cache."""
+        return self.script is not None and self.script.cues is not None
+
+    @property
     def choices(self) -> int:
         return int(self.body.get("n", 1))
 

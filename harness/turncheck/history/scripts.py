@@ -29,6 +29,13 @@ class Script:
     reasoning: str = ""
     calls: tuple[Call, ...] = ()
     understood: bool = False  # a server has been seen to read it so, in such a request
+    cues: str | None = None  # that dictate it to a model which says anything
+    is_sloppy: bool = False  # it breaks the template's syntax, so that no reading is the right one
+
+    @property
+    def is_open_to_reading(self) -> bool:
+        """It is known what the model wrote, and a server may read that in more than one way, or refuse it."""
+        return self.cues is not None and not self.understood
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,15 @@ class Phrase:
 
 
 @dataclass(frozen=True)
+class Vocabulary:
+    """Of a model that says anything."""
+
+    markers: tuple[str, ...]
+    has_control_tokens: bool  # the server hides markers such as <|end|> from a parser that does not ask for them
+    lag: int  # tokens from a cue to what it dictates
+
+
+@dataclass(frozen=True)
 class Language:
     """A model's weights do not change with the server, so both sides of a change get the one that the first learnt."""
 
@@ -49,3 +65,5 @@ class Language:
     phrases: tuple[Phrase, ...] = ()
     openers: tuple[str, ...] = ()
     is_built_in: bool = False  # the template's syntax is that of turncheck's own
+    vocabulary: Vocabulary | None = None
+    dictations: tuple[Script, ...] = ()  # with that vocabulary: one for each of the scenario's steps

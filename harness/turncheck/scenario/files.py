@@ -13,12 +13,13 @@ import yaml
 from turncheck.checks.pairs import AIMED_AT_AFTER
 from turncheck.errors import BadInput
 from turncheck.runtimes.feature_registry import FAMILIES, FEATURES
+from turncheck.scenario import replies
 from turncheck.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
 from turncheck.system import loaders, redaction
 from turncheck.system.paths import shipped
 
 SUFFIXES = (".yaml", ".yml")
-_OF_SOURCE = re.compile(r"template-[^/]{1,200}|vocabulary-[\w.-]{1,100}")
+_OF_SOURCE = re.compile(r"(template|replies)-[^/]{1,200}|vocabulary-[\w.-]{1,100}")
 
 
 @dataclass(frozen=True)
@@ -118,8 +119,13 @@ def find_shipped(names: Iterable[str]) -> list[NamedScenario]:
 
 
 def of_source(name: str) -> NamedScenario:
-    """`template-NAME` or `vocabulary-NAME`: the shipped conversation, with that one of the source under test."""
+    """`template-NAME` or `vocabulary-NAME`: the shipped conversation, with that one of the source under test.
+
+    `replies-NAME`: generated replies under that template.
+    """
     key, _, value = name.partition("-")
+    if key == "replies":
+        return NamedScenario(name, replies.named(value), is_shipped=True)
     return NamedScenario(name, _shipped(f"real-{key}").model_copy(update={key: value}), is_shipped=True)
 
 

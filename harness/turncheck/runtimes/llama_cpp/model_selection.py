@@ -9,8 +9,8 @@ from pathlib import Path
 
 from turncheck.errors import BrokenEnvironment, Unsupported
 from turncheck.history.scripts import After, Cue, Language
-from turncheck.runtimes.llama_cpp import server_args
-from turncheck.runtimes.llama_cpp.features import long_replies, real_templates, real_vocabularies
+from turncheck.runtimes.llama_cpp import dictation, server_args
+from turncheck.runtimes.llama_cpp.features import any_reply, long_replies, real_templates, real_vocabularies
 from turncheck.runtimes.llama_cpp.models import generated, real_vocabulary
 from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
 from turncheck.runtimes.llama_cpp.scripted_model import (
@@ -58,6 +58,8 @@ class ModelSelector:
                 self._vocabularies[vocabulary] = _vocabulary_file(target, vocabulary)
             return Selection(None, self._with_vocabulary(self._vocabularies[vocabulary], scenario.model or "hybrid"))
         template = settings.chat_template or (_template_file(target, named) if named else None)
+        if any_reply.AnyReply().is_asked(scenario):
+            return self._parrot(target, scenario, template or CHAT_TEMPLATE, starter)
         if settings.model or template is None or digests.of_file(template) == digests.of_file(CHAT_TEMPLATE):
             return Selection(template, None if settings.model else ScriptedModel())
         try:
@@ -66,6 +68,19 @@ class ModelSelector:
             if settings.chat_template:
                 raise
             raise Unsupported(f"this build cannot serve the template {named}: {error}") from None
+
+    def _parrot(
+        self, target: Target, scenario: Scenario, template: Path, starter: Callable[[Path], reply_syntax.Start]
+    ) -> Selection:
+        if self._settings.model or scenario.model != any_reply.FAMILY or scenario.api != "chat":
+            raise Unsupported(f"`says` takes chat completions, and turncheck's own {any_reply.FAMILY} model")
+        key = digests.of_data(scenario.model_dump_json())
+        if (language := self._languages.get((target, key))) is None:
+            try:
+                language = dictation.learn(starter(template), template, scenario, key)
+            except BrokenEnvironment as error:
+                raise Unsupported(f"this build cannot serve the template {template.stem}: {error}") from None
+        return Selection(template, dictation.ParrotModel(language, scenario))
 
     def _scripted_model(
         self, target: Target, scenario: Scenario, template: Path, start: reply_syntax.Start

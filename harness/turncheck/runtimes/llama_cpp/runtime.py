@@ -185,6 +185,8 @@ class LlamaCpp(Runtime):
             known.sanitizers = sanitizer_log.sanitizers_of(target, started.command, started.running.arguments())
             server = LlamaServer(started.client, known, started.running, log)
             server.has_features, server.scripted = True, selection.scripted
+            if selection.scripted:
+                selection.scripted.served_by(started.client)
             server.slot_folder = started.slot_folder
             server.shows_prompts = OtherApis in asked and server.conditions.generated
             server.measures_memory = LongSessions in asked

@@ -9,6 +9,7 @@ from typing import Any
 
 from turncheck.history import Request
 from turncheck.history.scripts import Call, Cue, Language, Phrase, Script
+from turncheck.http.client import Client
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.models.canned_replies import MAX_PIECES, CannedReplies
 from turncheck.runtimes.llama_cpp.templates import conversations, reply_syntax
@@ -33,6 +34,13 @@ class ScriptedModel:
     def file(self, family: str) -> Path | None:
         """None: the usual one."""
         return None
+
+    def served_by(self, client: Client) -> None:
+        """Is called once its server has started."""
+
+    def for_step(self, request: Request, step: Step) -> Request:
+        _note_intent(request, step, self)
+        return self.biased(request)
 
     def knows(self, request: Request) -> bool:
         """Whether it can make the very calls that the request's step names, whatever their tools."""
@@ -132,8 +140,7 @@ _SCENARIOS_ID = re.compile(r"call_m?\d+(_\d+)?")
 def for_step(request: Request, step: Step, scripted: ScriptedModel) -> Request:
     if scripted.is_foreign:
         _shorten_call_ids(request.body)
-    _note_intent(request, step, scripted)
-    return scripted.biased(request)
+    return scripted.for_step(request, step)
 
 
 def calls_of(step: Step) -> list[Call]:

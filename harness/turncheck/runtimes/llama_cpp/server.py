@@ -205,6 +205,7 @@ class LlamaServer(Server):
 
     def run_cold(self, history: History) -> None:
         work = [(turn, prompt) for turn, prompt in zip(history.turns, self._prompts, strict=False) if turn.answered]
+        work = [(turn, prompt) for turn, prompt in work if not turn.request.is_dictated]
         if self.cold_server is None:
             cold.on_the_same_server(self.client, work)
             return

@@ -3,6 +3,7 @@
 from turncheck.runtimes.feature import Feature, Written
 from turncheck.runtimes.llama_cpp.features import (
     adapters,
+    any_reply,
     cache_kinds,
     cache_reuse,
     checkpoints,
@@ -49,6 +50,7 @@ FEATURES: tuple[Feature, ...] = (
     long_conversations.LongConversations(),
     long_sessions.LongSessions(),
     real_templates.RealTemplates(),
+    any_reply.AnyReply(),
     real_vocabularies.RealVocabularies(),
     own_flags.OwnFlags(),
     own_fields.OwnFields(),

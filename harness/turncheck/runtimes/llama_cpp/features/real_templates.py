@@ -33,16 +33,20 @@ class RealTemplates(Feature):
     def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
         at_hand = {name for each in files if (name := name_in_tree(each))}
         called_for = [name for each in changed if (name := name_in_tree(each))]
-        popular = [name for group in POPULAR for name in [each for each in group if each in at_hand][:1]]
+        popular = popular_among(at_hand)
         if code := matching(changed, self.files):
-            called_for += sorted(at_hand, key=lambda name: (-_likeness(name, code), name not in popular, name))
+            called_for += sorted(at_hand, key=lambda name: (-likeness(name, code), name not in popular, name))
         return [f"template-{name}" for name in called_for], [f"template-{name}" for name in popular]
 
     def ran(self, history: History) -> bool:
         return any(turn.request.script and turn.request.script.understood for turn in answered(history))
 
 
-def _likeness(template: str, code: Sequence[str]) -> int:
+def popular_among(templates: Collection[str]) -> list[str]:
+    return [name for group in POPULAR for name in [each for each in group if each in templates][:1]]
+
+
+def likeness(template: str, code: Sequence[str]) -> int:
     """A parser's file is named after its templates. Those come first, so that a run can stop early."""
     stems = [PurePosixPath(each).stem for each in code if each.startswith("common/parsers/")]
     runs = (difflib.SequenceMatcher(None, template.lower(), stem).find_longest_match().size for stem in stems)

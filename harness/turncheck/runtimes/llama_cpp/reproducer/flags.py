@@ -9,7 +9,7 @@ from turncheck.errors import BadInput
 from turncheck.history import History
 from turncheck.runtimes.llama_cpp import command_line
 from turncheck.runtimes.llama_cpp.features import long_replies, real_vocabularies
-from turncheck.runtimes.llama_cpp.models import generated
+from turncheck.runtimes.llama_cpp.models import generated, parrot
 from turncheck.runtimes.llama_cpp.scripted_model import TemplateModel
 from turncheck.runtimes.reproducer import Json, Origin
 from turncheck.system import digests, paths, redaction
@@ -91,7 +91,9 @@ def _generated(recorded: str, history: History, origin: Origin, notes: list[str]
     note = "The run had a model from another release of turncheck, so figures may differ from those seen."
     if digest not in (None, digests.of_file(plain)) and note not in notes:
         notes.append(note)
-    if language and not language.is_built_in and not scenario.part(long_replies.ScenarioKeys).long_replies:
+    if language and language.vocabulary:
+        plain = parrot.path(language.vocabulary)
+    elif language and not language.is_built_in and not scenario.part(long_replies.ScenarioKeys).long_replies:
         plain = TemplateModel(language, is_same_template=True).file(family)
     made = Setup()
     model = command_line.model_for(scenario, plain, [*history.conditions.command, *origin.server_args])

@@ -74,6 +74,10 @@ class Drafter:
         tail = asked[_shared_length(asked, turn) :]
         return tail if MARKER.match(tail) and len(tail) <= _LONGEST_OPENER else ""
 
+    def turn(self, cue: Cue, reply: Message) -> str:
+        """As the history spells it, with all that stands between it and the message before."""
+        return self._rendered(cue, [reply])
+
     def _rendered(self, cue: Cue, added: list[Message]) -> str:
         body = with_messages(conversations.request_for(cue, self.tools), added)
         is_closed = body["messages"][-1]["role"] == "assistant"
@@ -81,10 +85,9 @@ class Drafter:
         return prompt.rpartition(RESULT if cue.after == "tool" and RESULT in prompt else QUESTION)[2]
 
     def _turns(self, cue: Cue) -> list[str]:
-        """The reply as the history spells it, with all that stands between it and the message before."""
         reply = conversations.reply_for(cue)
         replies = [reply | {"reasoning_content": THOUGHT}, reply] if cue.thinking else [reply]
-        turns = dict.fromkeys(self._rendered(cue, [each]) for each in replies)
+        turns = dict.fromkeys(self.turn(cue, each) for each in replies)
         return [each for each in turns if _last_words(cue) in each and len(each) <= _LONGEST_TURN]
 
     def _without_endings(self, cue: Cue, turn: str) -> list[str]:
@@ -135,7 +138,7 @@ def _bodies(asked: str, turn: str) -> Iterator[str]:
 
 # Starts the target with the template, on this model and with these flags.
 Start = Callable[[Path, Sequence[str]], contextlib.AbstractContextManager[Client]]
-_DIALECT = responses.Dialect(lambda _, timings: Counts(cached=timings.cache_n), too_long="exceed_context_size_error")
+DIALECT = responses.Dialect(lambda _, timings: Counts(cached=timings.cache_n), too_long="exceed_context_size_error")
 
 
 @dataclass(frozen=True)
@@ -176,7 +179,7 @@ class ParserProbe:
     def generate(self, body: Body, text: str, **more: Any) -> Response:
         bias = self.canned.bias(text, in_pieces=bool(more.get("stream")))
         request = Request(body={**body, "temperature": 0, "max_tokens": MAX_PIECES + 1, "logit_bias": bias, **more})
-        return responses.read(request, self.client.send(request), _DIALECT)
+        return responses.read(request, self.client.send(request), DIALECT)
 
     def phrases(self) -> list[Phrase]:
         """For each cue that has drafts: the first that the parser reads as it was meant, or else the likeliest.
@@ -202,21 +205,21 @@ class ParserProbe:
             other := next((each for each in texts[1:] if not self._problem(cue, each, stream=False)), None)
         ):
             text, problem = other, None
-        meaning = _meaning(cue, text, understood=problem is None)
+        meaning = meaning_of(cue, text, understood=problem is None)
         return Phrase(cue, self.drafts.openings.get(cue, ""), meaning, problem, self._problem(cue, text, stream=True))
 
     def _problem(self, cue: Cue, text: str, *, stream: bool) -> str | None:
         response = self.generate(conversations.request_for(cue, self.drafts.tools), text, stream=stream)
         if response.error is not None:
             return f"HTTP {response.status}: {response.error}" if response.status else response.error
-        return next(iter(response.malformed), None) or misreading(_meaning(cue, text), response)
+        return next(iter(response.malformed), None) or misreading(meaning_of(cue, text), response)
 
 
 def _tight(text: str) -> str:
     return text.replace(" ", "")
 
 
-def _meaning(cue: Cue, text: str, *, understood: bool = False) -> Script:
+def meaning_of(cue: Cue, text: str, *, understood: bool = False) -> Script:
     """A template may leave out the reasoning, and the words before a call."""
     content, reasoning = (
         words if words in text else "" for words in (conversations.content_for(cue), conversations.THOUGHT)

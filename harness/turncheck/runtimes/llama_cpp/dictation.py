@@ -1,0 +1,302 @@
+"""Spells a scenario's replies in a template's syntax, and has the parrot model say them.
+
+A short-lived server shows how the template frames a plain reply, and whether its parser reads that. Any other reply
+is then put into the same frame.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from turncheck.checks.reply import misreading, parsed_arguments
+from turncheck.history import Expectation, Request
+from turncheck.history.scripts import Call, Cue, Language, Script, Vocabulary
+from turncheck.http import responses
+from turncheck.http.client import Client
+from turncheck.runtimes.llama_cpp.features.any_reply import Reply, Slip, StepKeys
+from turncheck.runtimes.llama_cpp.features.own_fields import OwnFields
+from turncheck.runtimes.llama_cpp.models import parrot
+from turncheck.runtimes.llama_cpp.models.canned_replies import MARKER
+from turncheck.runtimes.llama_cpp.scripted_model import ScriptedModel, calls_of
+from turncheck.runtimes.llama_cpp.templates import conversations, reply_syntax
+from turncheck.runtimes.llama_cpp.templates.conversations import LOOKUP, THOUGHT, TOOL
+from turncheck.runtimes.llama_cpp.templates.renderer import Message, Renderer
+from turncheck.runtimes.llama_cpp.templates.reply_syntax import Drafter
+from turncheck.runtimes.templates import Body
+from turncheck.scenario.schema import Scenario, Step
+from turncheck.system import digests, loaders
+
+_PROBING_LAG = 384
+_SPARE = 32  # tokens, by which the end of a prompt may grow on the other side of a change
+_RUN_ON = 8  # tokens that a model may add to its reply, where a grammar will not let it end
+_WEIGHT_OF_A_MARKER = 6  # as a place for a slip, against other punctuation
+_TWO_CALLS = (*LOOKUP, Call(TOOL, '{"q": "8"}'))
+_HERE = "\ue000"  # a cue, which stands for them all while a prompt is measured
+_DICTATION = re.compile("[\ue000-\uf8ff][\ue000-\uf8ff~]*\\Z")
+
+
+class _Prompts:
+    """A server's prompts, as tokens."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._tails: dict[str, int | None] = {}
+
+    def tokens(self, text: str) -> list[int]:
+        return list(self._client.ask("/tokenize", {"content": text, "parse_special": True}).get("tokens") or [])
+
+    def pieces(self, text: str) -> list[tuple[int, bytes]]:
+        found = self._client.ask("/tokenize", {"content": text, "parse_special": True, "with_pieces": True})
+        pieces = [(each["id"], each["piece"]) for each in found.get("tokens") or []]
+        return [(token, piece.encode() if isinstance(piece, str) else bytes(piece)) for token, piece in pieces]
+
+    def of(self, body: Body) -> str:
+        return str(self._client.ask("/apply-template", dict(body)).get("prompt") or "")
+
+    def tail(self, body: Body) -> int | None:
+        """Tokens after the last message's text. None if the template refuses the request, or leaves that text out."""
+        marked = _with_last_text(body, _HERE)
+        key = json.dumps({name: value for name, value in marked.items() if name not in _NOT_IN_A_PROMPT})
+        if key not in self._tails:
+            _, found, tail = self.of(marked).rpartition(_HERE)
+            self._tails[key] = len(self.tokens(tail)) if found else None
+        return self._tails[key]
+
+    def dictating(self, body: Body, cues: str, lag: int) -> Body | None:
+        """With the cues at the end of its last message, just where the model will look for them."""
+        if (tail := self.tail(body)) is None or len(cues) + tail >= lag:
+            return None
+        text = _DICTATION.sub("", body["messages"][-1]["content"])
+        return _with_last_text(body, text + parrot.padded(cues, lag - tail))
+
+
+_NOT_IN_A_PROMPT = ("stream", "stream_options", "max_tokens")
+
+
+def _with_last_text(body: Body, text: str) -> Body:
+    *earlier, last = body["messages"]
+    return {**body, "messages": [*earlier, last | {"content": text}]}
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """A plain reply that the parser reads, as the model writes it."""
+
+    cue: Cue
+    text: str
+    history: str  # the same, as the template spells it in a history
+    has_reasoning: bool  # in the message that gave that
+
+    def filled(self, drafter: Drafter, reply: Reply, calls: Sequence[Call]) -> Script | None:
+        """The texts are put in afterwards, since a template may trim them, and a model need not."""
+        words = conversations.content_for(self.cue)
+        text = self._with_calls(drafter, calls) if calls else self.text
+        if text is None:
+            return None
+        reasoning = reply.reasoning if THOUGHT in text else ""
+        content = reply.text if words and words in text else ""
+        fillings = {THOUGHT: reasoning} | ({words: content} if words else {})
+        written = re.sub("|".join(map(re.escape, fillings)), lambda found: fillings[found[0]], text)
+        return Script(written, content, reasoning, tuple(calls))
+
+    def _with_calls(self, drafter: Drafter, calls: Sequence[Call]) -> str | None:
+        """From the first call's name to the end of the turn, the model writes what the history has."""
+        message = conversations.reply_for(self.cue) | ({"reasoning_content": THOUGHT} if self.has_reasoning else {})
+        message["tool_calls"] = conversations.reply_for(replace(self.cue, calls=tuple(calls)))["tool_calls"]
+        history = drafter.turn(self.cue, message)
+        start, written = self.history.index(TOOL), self.text[self.text.index(TOOL) :]
+        ending = self.history[start + len(written) :]
+        if not (history.startswith(self.history[:start]) and history.endswith(ending)):
+            return None
+        return self.text.removesuffix(written) + history[start:].removesuffix(ending)
+
+
+class _Speller:
+    def __init__(self, client: Client, vocabulary: Vocabulary) -> None:
+        self._client, self._vocabulary = client, vocabulary
+        self._drafter, self._prompts = Drafter(Renderer(client)), _Prompts(client)
+        self._frames: dict[Cue, _Frame | None] = {}
+        self.longest_tail = 0
+
+    @property
+    def failures(self) -> int:
+        return sum(each is None for each in self._frames.values())
+
+    def dictation(self, scenario: Scenario, step: Step) -> Script:
+        reply = StepKeys.of(step).says
+        assert reply is not None, "the schema has all steps say something"
+        script = self._spelt(scenario, step, reply)
+        if script is None:  # all that is left to see is whether both sides read its text alike
+            script = Script(reply.text or "Done.", is_sloppy=True)
+        pieces = self._prompts.pieces(script.text)
+        for slip in reply.slips:
+            pieces = _slipped(pieces, slip, self._vocabulary.markers)
+        if reply.slips:
+            script = Script(b"".join(piece for _, piece in pieces).decode(errors="replace"), is_sloppy=True)
+        is_sure = not (script.is_sloppy or OwnFields().is_asked(scenario.model_copy(update={"steps": [step]})))
+        cues = parrot.cues([token for token, _ in pieces])
+        return replace(script, cues=cues, understood=is_sure and self._has_one_reading(script))
+
+    def _spelt(self, scenario: Scenario, step: Step, reply: Reply) -> Script | None:
+        """A template that cannot frame several calls, or words before one, gets the first call alone."""
+        thinking = scenario.thinking if step.thinking is None else step.thinking
+        after = "tool" if step.user is None else "user" if scenario.tools else "user-without-tools"
+        calls = calls_of(step)
+        shapes = [(_TWO_CALLS, calls)] if calls and (reply.text or calls[1:]) else []
+        for plain, wanted in [*shapes, (LOOKUP if calls else (), calls[:1])]:
+            if (cue := Cue(thinking, after, plain)) not in self._frames:
+                self._frames[cue] = self._frame(cue)
+            if (frame := self._frames[cue]) and (script := frame.filled(self._drafter, reply, wanted)):
+                return script
+        return None
+
+    def _frame(self, cue: Cue) -> _Frame | None:
+        body = conversations.request_for(cue) | {"temperature": 0}
+        self.longest_tail = max(self.longest_tail, self._prompts.tail(body) or 0)
+        for text in self._drafter.drafts(cue):
+            if (frame := self._traced(cue, text)) and self._is_read(body, reply_syntax.meaning_of(cue, text)):
+                return frame
+        return None
+
+    def _traced(self, cue: Cue, text: str) -> _Frame | None:
+        """Finds the history that a draft was taken from."""
+        if not cue.calls:
+            return _Frame(cue, text, "", has_reasoning=False)
+        for origin in dict.fromkeys([cue, replace(cue, after="user")]):
+            for thought in ({"reasoning_content": THOUGHT}, {}) if cue.thinking else ({},):
+                history = self._drafter.turn(origin, conversations.reply_for(cue) | thought)
+                if TOOL in history and history[history.index(TOOL) :].startswith(text[text.index(TOOL) :]):
+                    return _Frame(origin, text, history, bool(thought))
+        return None
+
+    def _is_read(self, body: Body, script: Script) -> bool:
+        cues = parrot.cues(self._prompts.tokens(script.text))
+        if (dictating := self._prompts.dictating(body, cues, self._vocabulary.lag)) is None:
+            return False
+        request = Request(body={**dictating, "max_tokens": len(cues) + _RUN_ON})
+        response = responses.read(request, self._client.send(request), reply_syntax.DIALECT)
+        return response.error is None and response.finish_reason != "length" and not misreading(script, response)
+
+    def _has_one_reading(self, script: Script) -> bool:
+        """Not if its texts hold the syntax's own markers, or the template spelt a value as it would another."""
+        values = [value for call in script.calls for value in _strings(parsed_arguments(call.arguments))]
+        syntax = {*self._vocabulary.markers}
+        syntax |= {marker for frame in self._frames.values() if frame for marker in MARKER.findall(frame.text)}
+        if any(marker in text for marker in syntax for text in (script.content, script.reasoning, *values)):
+            return False
+        return all(_is_spelt_plainly(value, script.text) for value in values)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings(each)
+
+
+def _is_spelt_plainly(value: str, text: str) -> bool:
+    """As JSON, or as it is and not between quotes, which some templates put around a value without escaping it."""
+    if any(json.dumps(value, ensure_ascii=in_ascii) in text for in_ascii in (False, True)):
+        return True
+    return value in text and not any(quote + value + quote in text for quote in "'\"")
+
+
+def _slipped(pieces: list[tuple[int, bytes]], slip: Slip, markers: Sequence[str]) -> list[tuple[int, bytes]]:
+    """Mostly at a marker, and never within a word, where a slip only changes a text."""
+    places = [
+        at
+        for at, (_, piece) in enumerate(pieces)
+        for _ in range(_WEIGHT_OF_A_MARKER if piece.decode(errors="replace") in markers else not piece.isalnum())
+    ]
+    at, count = places[int(slip.at * len(places))] if places else 0, slip.tokens
+    before, these, following, rest = (
+        pieces[:at],
+        pieces[at : at + count],
+        pieces[at + count : at + 2 * count],
+        pieces[at + 2 * count :],
+    )
+    return {
+        "drop": [*before, *following, *rest],
+        "repeat": [*before, *these, *these, *following, *rest],
+        "swap": [*before, *following, *these, *rest],
+    }.get(slip.kind, [*before, *these])
+
+
+def learn(start: reply_syntax.Start, template: Path, scenario: Scenario, key: str) -> Language:
+    """Markers such as <|end|> are control tokens, unless the parser reads more when they are not."""
+    markers = parrot.markers_in(loaders.read_text(template))
+    attempts = []
+    for has_control_tokens in (True, False):
+        vocabulary = Vocabulary(markers, has_control_tokens, _PROBING_LAG)
+        with start(parrot.path(vocabulary), ["--no-prefill-assistant"]) as client:
+            speller = _Speller(client, vocabulary)
+            dictations = tuple(speller.dictation(scenario, step) for step in scenario.steps)
+        lag = max(len(each.cues or "") for each in dictations) + speller.longest_tail + _SPARE
+        vocabulary = replace(vocabulary, lag=-(-lag // _SPARE) * _SPARE)
+        attempts.append((speller.failures, vocabulary, dictations))
+        if not (speller.failures and any(map(parrot.may_be_hidden, markers))):
+            break
+    _, vocabulary, dictations = min(attempts, key=lambda each: each[0])
+    return Language(key, digests.of_file(template), vocabulary=vocabulary, dictations=dictations)
+
+
+class ParrotModel(ScriptedModel):
+    """It serves one conversation, whose requests it must be given in their order."""
+
+    is_foreign = True
+
+    def __init__(self, language: Language, scenario: Scenario) -> None:
+        assert language.vocabulary
+        self.language, self._vocabulary = language, language.vocabulary
+        self._dictations = list(zip(scenario.steps, language.dictations, strict=True))
+        self._sent: dict[str, Message] = {}  # by the history that it ended, as the client has that: a message with cues
+        self._last: Request | None = None
+
+    def file(self, family: str) -> Path:
+        return parrot.path(self._vocabulary)
+
+    def served_by(self, client: Client) -> None:
+        self._prompts = _Prompts(client)
+
+    def for_step(self, request: Request, step: Step) -> Request:
+        script = next(script for each, script in self._dictations if each == step)
+        reply = StepKeys.of(step).says
+        is_cut = reply is not None and any(slip.kind == "cut" for slip in reply.slips)
+        request.body.pop("n_probs", None)
+        request.body["max_tokens"] = max(1, len(script.cues or "") + (0 if is_cut else _RUN_ON))
+        return self.biased(request.model_copy(update={"script": script, "expects": "anything"}))
+
+    def biased(self, request: Request) -> Request:
+        """Where the cues must stand depends on the prompt, which each side of a change makes for itself."""
+        script, messages = request.script, request.body["messages"]
+        assert script
+        assert script.cues is not None
+        plain = [each | {"content": _DICTATION.sub("", each["content"])} for each in messages]
+        keys = [json.dumps(plain[: end + 1]) for end in range(len(plain))]
+        earlier = [self._sent.get(key, message) for key, message in zip(keys[:-1], plain, strict=False)]
+        body = {**request.body, "messages": [*earlier, plain[-1]]}
+        if (dictating := self._prompts.dictating(body, script.cues, self._vocabulary.lag)) is None:
+            # The template refuses this history, or hides its last message. What the server makes of it still counts.
+            script, dictating = replace(script, understood=False, is_sloppy=True), body
+        self._sent[keys[-1]] = dictating["messages"][-1]
+        request = request.model_copy(update={"body": dict(dictating), "script": script})
+        request.expectation, self._last = self._reuse_of_the_last_reply(request), request
+        return request
+
+    def _reuse_of_the_last_reply(self, request: Request) -> Expectation | None:
+        """Where the template would spell the reply as the model did, had the parser changed nothing in it."""
+        last = self._last
+        if not (last and last.script and last.script.understood and request.continues(last)):
+            return None
+        said, at, messages = last.script, len(last.body["messages"]), list(request.body["messages"])
+        if len(messages) == at:
+            return None
+        messages[at] = {key: value for key, value in messages[at].items() if key != "reasoning_content"}
+        messages[at] |= {"content": said.content} | ({"reasoning_content": said.reasoning} if said.reasoning else {})
+        cached = [*self._prompts.tokens(self._prompts.of(last.body)), *parrot.tokens_of(said.cues or "")][:-1]
+        allowed = self._prompts.tokens(self._prompts.of({**request.body, "messages": messages}))
+        return Expectation(least_cached=len(cached)) if cached and allowed[: len(cached)] == cached else None

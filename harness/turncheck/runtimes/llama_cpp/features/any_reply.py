@@ -1,0 +1,79 @@
+"""Replies that a scenario dictates, and that the model writes in the syntax of a real template."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from turncheck.checks.parser import Parser
+from turncheck.history import History
+from turncheck.runtimes.feature import Feature, Keys, Written, answered, matching
+from turncheck.runtimes.llama_cpp.features.real_templates import RealTemplates, likeness, popular_among
+from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
+from turncheck.system.strict import Strict, Where
+
+FAMILY = "attention"
+MAX_REPLY = 2000  # characters
+_DEEP_SEEDS = 3
+_NO_CHAT = re.compile(r"-tts$|-ASR$|translategemma")
+# Their replies are written as those of another template are, and the same parser reads them.
+_REPEATS = re.compile("^$")
+
+
+class Slip(Strict):
+    kind: Literal["drop", "repeat", "swap", "cut", "end"] = Field(
+        description="cut: the token limit ends the reply there. end: the model does."
+    )
+    at: float = Field(ge=0, lt=1, description="How far into the reply's syntax.")
+    tokens: int = Field(1, ge=1, le=100, description="How many are dropped, repeated, or swapped with the next ones.")
+
+
+class Reply(Strict):
+    reasoning: str = Field("", max_length=MAX_REPLY)
+    text: str = Field("", max_length=MAX_REPLY)
+    slips: list[Slip] = Field([], max_length=20, description="Mistakes, which make the reply a sloppy one.")
+
+
+class StepKeys(Keys):
+    says: Reply | None = Field(None, description="What the model writes, with the step's `call`.")
+
+
+class AnyReply(Feature):
+    name = "dictated replies"
+    proof = "a reply that the server's parser read as it was dictated"
+    step_keys = StepKeys
+    checks = (Parser(),)
+    files = (
+        *RealTemplates.files,
+        *("common/json*", "common/regex*", "common/trie*", "common/unicode*", "common/reasoning*", "common/sampling*"),
+        *("src/llama-grammar*", "*/server/server-chat*", "*/server/server-task*", "*/server/server-common*"),
+    )
+
+    def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
+        at_hand = {name for each in files if (name := name_in_tree(each)) and not _NO_CHAT.search(name)}
+        popular, code = popular_among(at_hand), matching(changed, self.files)
+        nearest = [name for each in changed if (name := name_in_tree(each)) in at_hand]
+        for each in code:
+            if best := max((likeness(name, [each]) for name in at_hand), default=0):
+                nearest += sorted(name for name in at_hand if likeness(name, [each]) == best)[:2]
+        others = [*popular, *sorted(name for name in at_hand if not _REPEATS.search(name))] if code else []
+        deep = [*nearest, *(f"{name}+{seed}" for seed in range(1, _DEEP_SEEDS) for name in nearest), *others]
+        return [f"replies-{name}" for name in deep], [f"replies-{name}" for name in popular]
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        if not self.is_asked(scenario):
+            return
+        for index, step in enumerate(scenario.steps):
+            if StepKeys.of(step).says is None:
+                yield ("steps", index), "if one step has `says`, all need it"
+            if not step.model_fields_set & {"user", "tool"}:
+                yield ("steps", index, "says"), "this goes with `user` or `tool`"
+            if others := step.model_dump(exclude_defaults=True).keys() - _GO_WITH_IT:
+                yield ("steps", index, min(others)), "this cannot go with `says`"
+
+    def ran(self, history: History) -> bool:
+        return any(turn.request.script and turn.request.script.understood for turn in answered(history))
+
+
+_GO_WITH_IT = {"says", "user", "tool", "call", "chat", "keep", "stream", "thinking", "preserve_thinking", "body"}

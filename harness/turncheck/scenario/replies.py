@@ -1,0 +1,188 @@
+"""Generates what a model may write: well-formed replies with awkward texts and values, and sloppy ones.
+
+Every choice is left to a `Pick`, as in `generator`, so that a seed gives the same replies on every machine.
+"""
+
+import json
+import random
+import re
+from typing import Any
+
+from turncheck.runtimes.feature import Choice, Pick
+from turncheck.scenario.schema import Scenario
+
+Json = dict[str, Any]
+
+_EDGES = ("", " ", "    ", "\n", "\t", "\n\n", " \n")
+_FRAGMENTS = (
+    # Code and quotes
+    *(
+        "def f():\n  pass",
+        "if (a) {",
+        "}]",
+        'say "hi"',
+        '"',
+        "it's",
+        "'",
+        "C:\\new\\u1",
+        "\\",
+        "a\r\nb",
+        "```",
+        "a, b=1)",
+    ),
+    # Other scripts, and characters that need an escape
+    *("é", "検索", "🙂", "e\u0301", "\u00a0x", "\u2028x", "\x1b[0m", "&amp;", "%s"),
+    # What looks like a value
+    *("42", "null", "True", "None", '{"a": 1}', "[1]", "007"),
+    # What looks like the start of a marker, or of a call
+    *("<", "</", "<b>x</b>", "<|", "<tool", "</think", "<functional>", "</param", "[TOOL", '{"name"', "to=x", ">>"),
+)
+_MARKERS = ("<think>", "</think>", "<tool_call>", "</tool_call>", "</parameter>", "</function>")
+_NUMBERS = (0, -3, 12, 2**53 + 1)
+_FRACTIONS = (0.5, -1.25, 1e-07, 3)
+_STRING, _INTEGER = {"type": "string"}, {"type": "integer"}
+# Each tool's required parameters, and its optional ones. One name is the start of another.
+_TOOLS: dict[str, tuple[Json, Json]] = {
+    "edit": ({"old": _STRING, "new": _STRING}, {"all": {"type": "boolean"}}),
+    "edit_all": (
+        {"rows": {"type": "array", "items": {"type": "object", "properties": {"k": _STRING}}}, "x": {"type": "number"}},
+        {"meta": {"type": "object"}},
+    ),
+    "set-mode": (
+        {"mode": {"type": "string", "enum": ["on", "1", "a b"]}, "n": _INTEGER},
+        {"note": {"type": ["string", "null"]}, "to": {"anyOf": [_INTEGER, {"type": "array", "items": _STRING}]}},
+    ),
+    "now": ({}, {}),
+}
+_FORMAT = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string", "pattern": "^[a-c]{2}-\\d+$"},
+        "n": {"type": "integer", "minimum": -5, "maximum": 120},
+        "tags": {"type": "array", "items": {"$ref": "#/$defs/tag"}, "minItems": 1, "maxItems": 2},
+    },
+    "required": ["id", "n", "tags"],
+    "$defs": {"tag": _STRING},
+}
+_SLIPS = ("drop", "repeat", "swap", "cut", "end")
+_SLOPPY_REPLIES = 4
+
+
+def named(name: str) -> Scenario:
+    """A template's name, which may end in +SEED."""
+    draw = random.Random(name).random  # the one method whose sequence Python promises to keep
+
+    def pick(*choices: Choice) -> Choice:
+        return choices[int(draw() * len(choices))]
+
+    return scenario(re.sub(r"\+\d+\Z", "", name), pick)
+
+
+def scenario(template: str, pick: Pick) -> Scenario:
+    """A tool loop whose replies are sent back, and then single replies. Each is asked for whole, and streamed."""
+    loop = [
+        {"user": "Go.", "says": _words(pick, with_text=False), "call": _call("edit", pick)},
+        {"tool": "Done.", "says": _words(pick)},
+        {"user": "Go on.", "says": _words(pick), "call": _call("edit_all", pick)},
+    ]
+    singles = [
+        {"says": _words(pick), "call": [_call(each, pick) for each in pick(("set-mode", "now"), ("now", "set-mode"))]},
+        _with_options(pick),
+    ]
+    for _ in range(_SLOPPY_REPLIES):
+        slips = [_slip(pick) for _ in range(pick(1, 1, 2))]
+        singles.append({"says": _words(pick) | {"slips": slips}, "call": _calls(pick)})
+    steps = [step for each in loop for step in _whole_and_streamed(each | {"chat": "loop"}, keep=True)]
+    steps += [step for each in singles for step in _whole_and_streamed({"user": "Go."} | each, keep=False)]
+    return Scenario.model_validate(
+        {
+            "version": 1,
+            "description": "Generated replies in a real template's syntax, whole and streamed.",
+            "model": "attention",
+            "template": template,
+            "server": {"context": 16384},
+            "thinking": True,
+            "preserve_thinking": True,
+            "tools": [_tool(name) for name in _TOOLS],
+            "steps": steps,
+        }
+    )
+
+
+def _whole_and_streamed(step: Json, *, keep: bool) -> list[Json]:
+    return [step | {"keep": False}, step | {"stream": True, "keep": keep}]
+
+
+def _tool(name: str) -> Json:
+    required, optional = _TOOLS[name]
+    parameters = {"type": "object", "properties": required | optional, "required": list(required)}
+    return {"name": name, "description": "A tool.", "parameters": parameters}
+
+
+def _with_options(pick: Pick) -> Json:
+    """A request that changes the grammar or the parser."""
+    kind = pick("no thinking", "format", "format", "required", "no calls", "raw reasoning", "marker")
+    if kind == "format":
+        value = {"id": pick("ab-1", "cc-90"), "n": pick(-5, 0, 99, 120), "tags": [_text(pick)]}
+        wanted = {"type": "json_schema", "json_schema": {"name": "answer", "schema": _FORMAT}}
+        text = json.dumps(value, ensure_ascii=pick(False, True))
+        return {"says": _words(pick) | {"text": text}, "body": {"response_format": wanted, "tool_choice": "none"}}
+    if kind == "marker":
+        call = {"name": "edit", "arguments": {"old": f"a {pick(*_MARKERS)} b", "new": pick(*_MARKERS)}}
+        return {"says": _words(pick), "call": call}
+    options: dict[str, Json] = {
+        "no thinking": {"thinking": False},
+        "required": {"body": {"tool_choice": "required"}},
+        "no calls": {"body": {"tool_choice": "none"}},
+        "raw reasoning": {"body": {"reasoning_format": "none"}},
+    }
+    return {"says": _words(pick), "call": _calls(pick)} | options[kind]
+
+
+def _slip(pick: Pick) -> Json:
+    return {"kind": pick(*_SLIPS), "at": pick(*range(100)) / 100, "tokens": pick(1, 1, 1, 2, 5)}
+
+
+def _calls(pick: Pick) -> list[Json]:
+    return [_call(pick(*_TOOLS), pick) for _ in range(pick(1, 1, 1, 0))]
+
+
+def _call(name: str, pick: Pick) -> Json:
+    required, optional = _TOOLS[name]
+    given = required | {key: schema for key, schema in optional.items() if pick(False, True, True)}
+    return {"name": name, "arguments": {key: _value(schema, pick) for key, schema in given.items()}}
+
+
+def _value(schema: Json, pick: Pick) -> Any:
+    if "enum" in schema:
+        return pick(*schema["enum"])
+    if "anyOf" in schema:
+        return _value(pick(*schema["anyOf"]), pick)
+    match pick(*schema["type"]) if isinstance(schema["type"], list) else schema["type"]:
+        case "string":
+            return pick(*[_text] * 9, lambda _: "")(pick)
+        case "integer":
+            return pick(*_NUMBERS)
+        case "number":
+            return pick(*_FRACTIONS)
+        case "boolean":
+            return pick(False, True)
+        case "array":
+            return [_value(schema["items"], pick) for _ in range(pick(1, 1, 2, 0))]
+        case "object" if "properties" in schema:
+            return {key: _value(each, pick) for key, each in schema["properties"].items()}
+        case "object":
+            return pick({}, {"a": None, "b": [True, {}]}, {"a b": _text(pick)})
+    return None
+
+
+def _text(pick: Pick) -> str:
+    fragments = [pick(*_FRAGMENTS) for _ in range(pick(1, 2, 3))]
+    return pick(*_EDGES) + " ".join(fragments) + pick(*_EDGES)
+
+
+def _words(pick: Pick, *, with_text: bool = True) -> Json:
+    def prose(first_word: str) -> str:
+        return pick("", "", "", *_EDGES) + f"{first_word} {_text(pick).strip()}" + pick("", "", "", *_EDGES)
+
+    return {"reasoning": prose("Hm"), "text": prose("So") if with_text else ""}
