@@ -1,14 +1,17 @@
 """Whether a server reads a dictated reply alike when it streams, and on both sides of a change."""
 
+import json
+from collections.abc import Sequence
+
 from turncheck.checks.assertions import REFUSED
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
 from turncheck.checks.pairs import PairEvidence
-from turncheck.checks.reply import misreading, parting_point, same_reply
-from turncheck.history import Response, Turn
-from turncheck.history.scripts import Script
+from turncheck.checks.reply import misreading, parsed_arguments, parting_point, same_reply
+from turncheck.history import Response, ToolCall, Turn
+from turncheck.history.scripts import Call, Script
 from turncheck.system.printable import excerpt
 
 
@@ -45,11 +48,10 @@ class Parser(Check):
             return PASS
         part, one, other = difference
         quoted = f"before {one!r}, after {other!r}{_as_written(pair.after.turn)}"
-        kept_before, kept_after = _kept(script, was), _kept(script, now)
-        if kept_before - kept_after:
-            summary = f"a well-formed reply no longer comes back as it was written; it differs in its {part}"
+        if lost := _kept(script, was) - _kept(script, now):
+            summary = f"in a well-formed reply, {min(lost, key=len)} no longer comes back as the model wrote it"
             return fail(Code.MISPARSED, summary, excerpt=quoted, assertions=same_reply(was))
-        if "meaning" in kept_after - kept_before:
+        if not script.is_sloppy and (was.error is not None or misreading(script, was)) and not misreading(script, now):
             return PASS
         summary = f"a {'sloppy ' if script.is_sloppy else ''}reply is read otherwise, in its {part}"
         assertions = same_reply(was) if was.error is None else [REFUSED]
@@ -64,11 +66,25 @@ def _is_streamed_again(turn: Turn, last: Turn) -> bool:
 
 
 def _kept(script: Script, response: Response) -> set[str]:
-    """What of a well-formed reply came back: its meaning, and then each text with the space around it."""
-    if script.is_sloppy or response.error is not None or misreading(script, response):
+    """The parts of a well-formed reply that came back as they were written."""
+    if script.is_sloppy or response.error is not None:
         return set()
-    exact = {"text": script.content == response.content, "reasoning": script.reasoning == response.reasoning}
-    return {"meaning", *(part for part, is_exact in exact.items() if is_exact)}
+    written = _parts(script.reasoning, script.content, script.calls)
+    read = _parts(response.reasoning, response.content, response.tool_calls)
+    return {name for name, value in written.items() if read.get(name) == value}
+
+
+def _parts(reasoning: str, text: str, calls: Sequence[Call | ToolCall]) -> dict[str, str]:
+    parts = {"the number of calls": str(len(calls))}
+    for number, call in enumerate(calls, 1):
+        parts[f"the name of call {number}"] = call.name
+        if isinstance(arguments := parsed_arguments(call.arguments), dict):
+            parts[f"the names of call {number}'s arguments"] = repr(sorted(arguments))
+            for place, name in enumerate(sorted(arguments), 1):
+                parts[f"argument {place} of call {number}"] = json.dumps([name, arguments[name]], sort_keys=True)
+    for name, words in (("the text", text), ("the reasoning", reasoning)):
+        parts |= {name: words.strip(), f"the space around {name}": words}
+    return parts
 
 
 def _difference(one: Response, other: Response) -> tuple[str, str, str] | None:

@@ -6,6 +6,7 @@ Every choice is left to a `Pick`, as in `generator`, so that a seed gives the sa
 import json
 import random
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from turncheck.runtimes.feature import Choice, Pick
@@ -39,21 +40,26 @@ _FRAGMENTS = (
 )
 _MARKERS = ("<think>", "</think>", "<tool_call>", "</tool_call>", "</parameter>", "</function>")
 _NUMBERS = (0, -3, 12, 2**53 + 1)
-_FRACTIONS = (0.5, -1.25, 1e-07, 3)
+_FRACTIONS = (0.5, -1.25, 1e-15, 3)
 _STRING, _INTEGER = {"type": "string"}, {"type": "integer"}
 # Each tool's required parameters, and its optional ones. One name is the start of another.
 _TOOLS: dict[str, tuple[Json, Json]] = {
-    "edit": ({"old": _STRING, "new": _STRING}, {"all": {"type": "boolean"}}),
+    "edit": ({"old": _STRING, "new": _STRING}, {"line": _INTEGER}),
     "edit_all": (
         {"rows": {"type": "array", "items": {"type": "object", "properties": {"k": _STRING}}}, "x": {"type": "number"}},
         {"meta": {"type": "object"}},
     ),
     "set-mode": (
-        {"mode": {"type": "string", "enum": ["on", "1", "a b"]}, "n": _INTEGER},
-        {"note": {"type": ["string", "null"]}, "to": {"anyOf": [_INTEGER, {"type": "array", "items": _STRING}]}},
+        {"mode": {"type": "string", "enum": ["on", "1", "a b"]}, "all": {"type": "boolean"}},
+        {"n": _INTEGER},
     ),
     "now": ({}, {}),
+    "note": (
+        {"text": {"type": ["string", "null"]}},
+        {"to": {"anyOf": [_INTEGER, {"type": "array", "items": _STRING}]}},
+    ),
 }
+_USUAL_TOOLS = [name for name in _TOOLS if name != "note"]  # some templates cannot print a parameter of several types
 _FORMAT = {
     "type": "object",
     "properties": {
@@ -65,7 +71,7 @@ _FORMAT = {
     "$defs": {"tag": _STRING},
 }
 _SLIPS = ("drop", "repeat", "swap", "cut", "end")
-_SLOPPY_REPLIES = 4
+_SLOPPY_REPLIES = 3
 
 
 def named(name: str) -> Scenario:
@@ -80,18 +86,19 @@ def named(name: str) -> Scenario:
 
 def scenario(template: str, pick: Pick) -> Scenario:
     """A tool loop whose replies are sent back, and then single replies. Each is asked for whole, and streamed."""
-    loop = [
-        {"user": "Go.", "says": _words(pick, with_text=False), "call": _call("edit", pick)},
-        {"tool": "Done.", "says": _words(pick)},
+    loop: list[Json] = [
+        {"user": "Go.", "says": _words(pick, ("",)) | {"text": ""}, "call": _call("edit", pick)},
+        {"tool": "Done.", "says": _words(pick, ("",))},
         {"user": "Go on.", "says": _words(pick), "call": _call("edit_all", pick)},
     ]
-    singles = [
+    singles: list[Json] = [
         {"says": _words(pick), "call": [_call(each, pick) for each in pick(("set-mode", "now"), ("now", "set-mode"))]},
         _with_options(pick),
     ]
     for _ in range(_SLOPPY_REPLIES):
         slips = [_slip(pick) for _ in range(pick(1, 1, 2))]
         singles.append({"says": _words(pick) | {"slips": slips}, "call": _calls(pick)})
+    singles.append({"says": _words(pick), "call": _call("note", pick), "tools": [_tool("note")]})
     steps = [step for each in loop for step in _whole_and_streamed(each | {"chat": "loop"}, keep=True)]
     steps += [step for each in singles for step in _whole_and_streamed({"user": "Go."} | each, keep=False)]
     return Scenario.model_validate(
@@ -103,7 +110,7 @@ def scenario(template: str, pick: Pick) -> Scenario:
             "server": {"context": 16384},
             "thinking": True,
             "preserve_thinking": True,
-            "tools": [_tool(name) for name in _TOOLS],
+            "tools": [_tool(name) for name in _USUAL_TOOLS],
             "steps": steps,
         }
     )
@@ -144,7 +151,7 @@ def _slip(pick: Pick) -> Json:
 
 
 def _calls(pick: Pick) -> list[Json]:
-    return [_call(pick(*_TOOLS), pick) for _ in range(pick(1, 1, 1, 0))]
+    return [_call(pick(*_USUAL_TOOLS), pick) for _ in range(pick(1, 1, 1, 0))]
 
 
 def _call(name: str, pick: Pick) -> Json:
@@ -181,8 +188,8 @@ def _text(pick: Pick) -> str:
     return pick(*_EDGES) + " ".join(fragments) + pick(*_EDGES)
 
 
-def _words(pick: Pick, *, with_text: bool = True) -> Json:
+def _words(pick: Pick, edges: Sequence[str] = ("", *_EDGES)) -> Json:
     def prose(first_word: str) -> str:
-        return pick("", "", "", *_EDGES) + f"{first_word} {_text(pick).strip()}" + pick("", "", "", *_EDGES)
+        return f"{pick(*edges)}{first_word} {_text(pick).strip()}{pick(*edges)}"
 
-    return {"reasoning": prose("Hm"), "text": prose("So") if with_text else ""}
+    return {"reasoning": prose("Hm"), "text": prose("So")}

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from turncheck.checks.reply import misreading, parsed_arguments
-from turncheck.history import Expectation, Request
-from turncheck.history.scripts import Call, Cue, Language, Script, Vocabulary
+from turncheck.history import Counts, Expectation, Request
+from turncheck.history.scripts import After, Call, Cue, Language, Script, Vocabulary
 from turncheck.http import responses
 from turncheck.http.client import Client
 from turncheck.runtimes.llama_cpp.features.any_reply import Reply, Slip, StepKeys
@@ -26,7 +26,7 @@ from turncheck.runtimes.llama_cpp.templates.conversations import LOOKUP, THOUGHT
 from turncheck.runtimes.llama_cpp.templates.renderer import Message, Renderer
 from turncheck.runtimes.llama_cpp.templates.reply_syntax import Drafter
 from turncheck.runtimes.templates import Body
-from turncheck.scenario.schema import Scenario, Step
+from turncheck.scenario.schema import Scenario, Step, Tools, tool_list
 from turncheck.system import digests, loaders
 
 _PROBING_LAG = 384
@@ -34,6 +34,8 @@ _SPARE = 32  # tokens, by which the end of a prompt may grow on the other side o
 _RUN_ON = 8  # tokens that a model may add to its reply, where a grammar will not let it end
 _WEIGHT_OF_A_MARKER = 6  # as a place for a slip, against other punctuation
 _TWO_CALLS = (*LOOKUP, Call(TOOL, '{"q": "8"}'))
+_NOT_IN_A_PROMPT = ("stream", "stream_options", "max_tokens")
+_DIALECT = replace(reply_syntax.DIALECT, counts=lambda usage, _: Counts(generated=usage.completion_tokens))
 _HERE = "\ue000"  # a cue, which stands for them all while a prompt is measured
 _DICTATION = re.compile("[\ue000-\uf8ff][\ue000-\uf8ff~]*\\Z")
 
@@ -71,9 +73,6 @@ class _Prompts:
             return None
         text = _DICTATION.sub("", body["messages"][-1]["content"])
         return _with_last_text(body, text + parrot.padded(cues, lag - tail))
-
-
-_NOT_IN_A_PROMPT = ("stream", "stream_options", "max_tokens")
 
 
 def _with_last_text(body: Body, text: str) -> Body:
@@ -123,12 +122,15 @@ class _Speller:
 
     @property
     def failures(self) -> int:
-        return sum(each is None for each in self._frames.values())
+        return sum(frame is None and cue.calls != _TWO_CALLS for cue, frame in self._frames.items())
 
     def dictation(self, scenario: Scenario, step: Step) -> Script:
         reply = StepKeys.of(step).says
         assert reply is not None, "the schema has all steps say something"
-        script = self._spelt(scenario, step, reply)
+        tools = scenario.tools if step.tools is None else step.tools
+        thinking = scenario.thinking if step.thinking is None else step.thinking
+        after: After = "tool" if step.user is None else "user" if tools else "user-without-tools"
+        script = self._spelt(Cue(thinking, after), reply, calls_of(step))
         if script is None:  # all that is left to see is whether both sides read its text alike
             script = Script(reply.text or "Done.", is_sloppy=True)
         pieces = self._prompts.pieces(script.text)
@@ -138,16 +140,13 @@ class _Speller:
             script = Script(b"".join(piece for _, piece in pieces).decode(errors="replace"), is_sloppy=True)
         is_sure = not (script.is_sloppy or OwnFields().is_asked(scenario.model_copy(update={"steps": [step]})))
         cues = parrot.cues([token for token, _ in pieces])
-        return replace(script, cues=cues, understood=is_sure and self._has_one_reading(script))
+        return replace(script, cues=cues, understood=is_sure and self._has_one_reading(script, tools))
 
-    def _spelt(self, scenario: Scenario, step: Step, reply: Reply) -> Script | None:
+    def _spelt(self, place: Cue, reply: Reply, calls: Sequence[Call]) -> Script | None:
         """A template that cannot frame several calls, or words before one, gets the first call alone."""
-        thinking = scenario.thinking if step.thinking is None else step.thinking
-        after = "tool" if step.user is None else "user" if scenario.tools else "user-without-tools"
-        calls = calls_of(step)
         shapes = [(_TWO_CALLS, calls)] if calls and (reply.text or calls[1:]) else []
         for plain, wanted in [*shapes, (LOOKUP if calls else (), calls[:1])]:
-            if (cue := Cue(thinking, after, plain)) not in self._frames:
+            if (cue := replace(place, calls=plain)) not in self._frames:
                 self._frames[cue] = self._frame(cue)
             if (frame := self._frames[cue]) and (script := frame.filled(self._drafter, reply, wanted)):
                 return script
@@ -177,32 +176,52 @@ class _Speller:
         if (dictating := self._prompts.dictating(body, cues, self._vocabulary.lag)) is None:
             return False
         request = Request(body={**dictating, "max_tokens": len(cues) + _RUN_ON})
-        response = responses.read(request, self._client.send(request), reply_syntax.DIALECT)
-        return response.error is None and response.finish_reason != "length" and not misreading(script, response)
+        response = responses.read(request, self._client.send(request), _DIALECT)
+        # A grammar may have completed the draft or cut it short. The last token may itself end the turn.
+        is_as_dictated = response.counts.generated in (len(cues), len(cues) + 1)
+        return response.error is None and is_as_dictated and not misreading(script, response)
 
-    def _has_one_reading(self, script: Script) -> bool:
+    def _has_one_reading(self, script: Script, tools: Tools) -> bool:
         """Not if its texts hold the syntax's own markers, or the template spelt a value as it would another."""
-        values = [value for call in script.calls for value in _strings(parsed_arguments(call.arguments))]
+        values = [value for call in script.calls for value in _leaves(parsed_arguments(call.arguments))]
+        texts = [script.content, script.reasoning, *(each for each in values if isinstance(each, str))]
         syntax = {*self._vocabulary.markers}
         syntax |= {marker for frame in self._frames.values() if frame for marker in MARKER.findall(frame.text)}
-        if any(marker in text for marker in syntax for text in (script.content, script.reasoning, *values)):
+        if any(marker in text for marker in syntax for text in texts):
             return False
-        return all(_is_spelt_plainly(value, script.text) for value in values)
+        return all(_is_spelt_plainly(value, script.text) for value in values) and not any(
+            _may_be_a_string(call, tools) for call in script.calls
+        )
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings(each)
+            yield from _leaves(each)
+    else:
+        yield value
 
 
-def _is_spelt_plainly(value: str, text: str) -> bool:
+def _is_spelt_plainly(value: Any, text: str) -> bool:
     """As JSON, or as it is and not between quotes, which some templates put around a value without escaping it."""
     if any(json.dumps(value, ensure_ascii=in_ascii) in text for in_ascii in (False, True)):
         return True
-    return value in text and not any(quote + value + quote in text for quote in "'\"")
+    return str(value) in text and not any(f"{quote}{value}{quote}" in text for quote in "'\"")
+
+
+def _may_be_a_string(call: Call, tools: Tools) -> bool:
+    """Where a syntax has no quotes, nothing tells the string `None` from null, if the parameter takes both."""
+    declared = next((tool.parameters.get("properties") for tool in tool_list(tools) if tool.name == call.name), None)
+    for name, value in parsed_arguments(call.arguments).items():
+        schema = declared.get(name) if isinstance(declared, dict) else None
+        takes_both = isinstance(schema, dict) and schema.get("type") != "string" and '"string"' in _types(schema)
+        if takes_both and (not isinstance(value, str) or parsed_arguments(value) is not value):
+            return True
+    return False
+
+
+def _types(schema: dict[str, Any]) -> str:
+    return json.dumps([each.get("type") for each in (schema, *schema.get("anyOf", ())) if isinstance(each, dict)])
 
 
 def _slipped(pieces: list[tuple[int, bytes]], slip: Slip, markers: Sequence[str]) -> list[tuple[int, bytes]]:
@@ -293,8 +312,8 @@ class ParrotModel(ScriptedModel):
         if not (last and last.script and last.script.understood and request.continues(last)):
             return None
         said, at, messages = last.script, len(last.body["messages"]), list(request.body["messages"])
-        if len(messages) == at:
-            return None
+        if len(messages) == at or any(each != each.strip() for each in (said.content, said.reasoning)):
+            return None  # the space around a text is the parser's to keep or drop
         messages[at] = {key: value for key, value in messages[at].items() if key != "reasoning_content"}
         messages[at] |= {"content": said.content} | ({"reasoning_content": said.reasoning} if said.reasoning else {})
         cached = [*self._prompts.tokens(self._prompts.of(last.body)), *parrot.tokens_of(said.cues or "")][:-1]

@@ -165,7 +165,8 @@ class LlamaServer(Server):
             turn.prompt.tokens = prompts.recorded(tokens, turn.prompt.common or [])
             self._note_pieces(text, {token for token in turn.prompt.tokens.added if token >= 0})
         self._prompts.append(tokens)
-        if self.conditions.language or not self.conditions.scripted:  # the template is not turncheck's own
+        has_other_template = self.conditions.language or not self.conditions.scripted
+        if has_other_template and not turn.request.is_dictated:
             turn.advice = self._template_advice.for_turn(turn, earlier)
         # A sanitizer holds freed memory back.
         if (self.measures_memory or turn.request.wait) and self._running and not self.conditions.sanitizers:

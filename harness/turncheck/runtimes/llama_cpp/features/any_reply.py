@@ -15,10 +15,25 @@ from turncheck.system.strict import Strict, Where
 
 FAMILY = "attention"
 MAX_REPLY = 2000  # characters
-_DEEP_SEEDS = 3
+_NEAREST, _MORE_SEEDS = 2, (1, 2)  # for the templates that changed, or whose own parser did
+_GO_WITH_IT = {"says", "user", "tool", "tools", "call", "chat", "keep", "stream", "thinking", "body"}
 _NO_CHAT = re.compile(r"-tts$|-ASR$|translategemma")
-# Their replies are written as those of another template are, and the same parser reads them.
-_REPEATS = re.compile("^$")
+# These make no calls, or spell them as another does. They run only if they change, and a new template always runs.
+_REDUNDANT = (
+    *("Bielik*", "*command-r-plus*", "GLM-4.6", "GigaChat3-*", "*SmolLM3*", "Kimi-K2-Instruct", "moonshotai-Kimi-K2"),
+    *("LFM2-8B*", "LFM2.5-Instruct", "LFM2.5-VL", "LFM3", "MiMo-VL", "MiniMax-M1", "Mistral-Small-3.2*", "Reka-Edge"),
+    *("*Nemotron-3*", "*Hermes*", "*QwQ*", "*Qwen2.5*", "Spark2.5", "StepFun3.5*", "*R1-Distill*", "*DeepSeek-V3.2"),
+    *(
+        "*V4-Flash*",
+        "*firefunction*",
+        "*gemma-2*",
+        "*granite-3.3*",
+        "*granite-4.[01]",
+        "llama-cpp-*",
+        "*Llama-3.[12]-*",
+    ),
+    *("*Phi-3.5*", "*Laguna-S-*", "*Laguna-XS*", "*Hy3", "*Inkling", "*Apriel-1.5", "*Devstral*"),
+)
 
 
 class Slip(Strict):
@@ -54,11 +69,12 @@ class AnyReply(Feature):
         at_hand = {name for each in files if (name := name_in_tree(each)) and not _NO_CHAT.search(name)}
         popular, code = popular_among(at_hand), matching(changed, self.files)
         nearest = [name for each in changed if (name := name_in_tree(each)) in at_hand]
-        for each in code:
-            if best := max((likeness(name, [each]) for name in at_hand), default=0):
-                nearest += sorted(name for name in at_hand if likeness(name, [each]) == best)[:2]
-        others = [*popular, *sorted(name for name in at_hand if not _REPEATS.search(name))] if code else []
-        deep = [*nearest, *(f"{name}+{seed}" for seed in range(1, _DEEP_SEEDS) for name in nearest), *others]
+        others = (
+            list(dict.fromkeys([*popular, *sorted(at_hand - {*matching(sorted(at_hand), _REDUNDANT)})])) if code else []
+        )
+        others.sort(key=lambda name: -likeness(name, code))
+        nearest += [name for name in others[:_NEAREST] if likeness(name, code)]
+        deep = [*nearest, *(f"{name}+{seed}" for name in nearest[:_NEAREST] for seed in _MORE_SEEDS), *others]
         return [f"replies-{name}" for name in deep], [f"replies-{name}" for name in popular]
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
@@ -74,6 +90,3 @@ class AnyReply(Feature):
 
     def ran(self, history: History) -> bool:
         return any(turn.request.script and turn.request.script.understood for turn in answered(history))
-
-
-_GO_WITH_IT = {"says", "user", "tool", "call", "chat", "keep", "stream", "thinking", "preserve_thinking", "body"}

@@ -30,11 +30,11 @@ _PIECES = (
     *("function", "parameter", "name", "arguments", "string", "type", "tool", "call", " the", "description"),
 )
 _OWN_SYNTAX = re.compile(r"""[=+~{}\\"']""")  # of Jinja, or of a tag with attributes
-_BARRED = re.compile(r"<[|｜].*|.*[|｜]>")
+_BARRED = re.compile(r"<[|\uff5c].*|.*[|\uff5c]>")
 
 
 def markers_in(template: str) -> tuple[str, ...]:
-    """What a real model of this template would have single tokens for. `</parameter>` has none, as its opener varies."""
+    """What a real model would have single tokens for. `</parameter>` has none, since its opening tag varies."""
     found = {each for each in MARKER.findall(template) if _BARRED.fullmatch(each) or not _OWN_SYNTAX.search(each)}
     paired = {each for each in found if not each.startswith("</") or each.replace("/", "", 1) in found}
     return tuple(sorted(paired - {*script.CONTROL_TOKENS})[:_MOST_MARKERS])
