@@ -22,8 +22,10 @@ class Parser(Check):
 
     def judge(self, evidence: Evidence) -> Judgement | None:
         """A stream adds up to what the turn before it, which had the same reply, got whole."""
-        turn = evidence.turn
-        if not (turn.request.is_dictated and evidence.earlier and _is_streamed_again(turn, evidence.earlier[-1])):
+        turn, script = evidence.turn, evidence.turn.request.script
+        if not (
+            script and turn.request.is_dictated and evidence.earlier and _is_streamed_again(turn, evidence.earlier[-1])
+        ):
             return None
         whole, streamed = evidence.earlier[-1].response, evidence.response
         if not (whole and whole.ended == streamed.ended == "whole"):
@@ -32,7 +34,9 @@ class Parser(Check):
             return PASS
         if whole.error is not None:
             return fail(Code.STREAM_DIFFERS, "the reply is refused whole, and not as a stream", assertions=[REFUSED])
-        if difference := _difference(whole, streamed):
+        if script.is_open_to_reading and _gave_up(whole, streamed):
+            return None
+        if difference := _difference(_evenly_spelt(whole), _evenly_spelt(streamed)):
             part, one, other = difference
             quoted = f"whole {one!r}, streamed {other!r}{_as_written(turn)}"
             summary = f"the stream differs from the whole response in its {part}"
@@ -62,7 +66,23 @@ def _is_streamed_again(turn: Turn, last: Turn) -> bool:
     def rest(each: Turn) -> dict[str, object]:
         return {key: value for key, value in each.request.body.items() if key not in ("stream", "stream_options")}
 
-    return bool(turn.request.body.get("stream")) and not last.request.body.get("stream") and rest(turn) == rest(last)
+    is_streamed_now = bool(turn.request.body.get("stream")) and not last.request.body.get("stream")
+    return is_streamed_now and turn.request.api == last.request.api and rest(turn) == rest(last)
+
+
+def _evenly_spelt(response: Response) -> Response:
+    """The Messages API gives arguments as an object, and streams them as text."""
+    calls = [
+        each.model_copy(update={"arguments": json.dumps(parsed_arguments(each.arguments), ensure_ascii=False)})
+        for each in response.tool_calls
+    ]
+    return response.model_copy(update={"tool_calls": calls})
+
+
+def _gave_up(whole: Response, streamed: Response) -> bool:
+    """Where a parser finds nothing in a reply, llama-server sends the raw text whole, and streams none of it."""
+    is_empty = not (streamed.error or streamed.content or streamed.reasoning or streamed.tool_calls)
+    return is_empty and not (whole.reasoning or whole.tool_calls)
 
 
 def _kept(script: Script, response: Response) -> set[str]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue
 
 from turncheck.apis import Api
-from turncheck.history.scripts import Call, Intent, Script
+from turncheck.history.scripts import Call, Intent, Script, without_cues
 from turncheck.system.strict import Strict, as_list
 
 SlotAction = Literal["save", "restore", "erase", "restore-damaged"]
@@ -53,7 +53,10 @@ class Request(BaseModel):
     def unsteered(self) -> "Request":
         """Without what depends on the generated model, which each side of a change may have its own of."""
         body = {key: value for key, value in self.body.items() if key != "logit_bias" or self.intent is None}
-        return self.model_copy(update={"body": body, "script": None})
+        if self.is_dictated:
+            body["messages"] = [each | {"content": without_cues(each["content"])} for each in body["messages"]]
+        expectation = None if self.is_dictated else self.expectation
+        return self.model_copy(update={"body": body, "script": None, "expectation": expectation})
 
     @property
     def is_dictated(self) -> bool:

@@ -1,10 +1,19 @@
 """What a generated model says in a real template's syntax, and what that means."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 After = Literal["user", "user-without-tools", "tool"]
 Intent = Literal["answer", "call", "endless"]
+
+FIRST_CUE, PADDING = 0xE000, "~"  # cues are characters of Unicode's private area
+_DICTATION = re.compile(f"[\ue000-\uf8ff][\ue000-\uf8ff{PADDING}]*\\Z")
+
+
+def without_cues(text: str) -> str:
+    """A message, less the dictation at its end."""
+    return _DICTATION.sub("", text)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 from turncheck.checks.reply import misreading, parsed_arguments
 from turncheck.history import Counts, Expectation, Request
-from turncheck.history.scripts import After, Call, Cue, Language, Script, Vocabulary
+from turncheck.history.scripts import After, Call, Cue, Language, Script, Vocabulary, without_cues
 from turncheck.http import responses
 from turncheck.http.client import Client
 from turncheck.runtimes.llama_cpp.features.any_reply import Reply, Slip, StepKeys
@@ -36,8 +36,7 @@ _WEIGHT_OF_A_MARKER = 6  # as a place for a slip, against other punctuation
 _TWO_CALLS = (*LOOKUP, Call(TOOL, '{"q": "8"}'))
 _NOT_IN_A_PROMPT = ("stream", "stream_options", "max_tokens")
 _DIALECT = replace(reply_syntax.DIALECT, counts=lambda usage, _: Counts(generated=usage.completion_tokens))
-_HERE = "\ue000"  # a cue, which stands for them all while a prompt is measured
-_DICTATION = re.compile("[\ue000-\uf8ff][\ue000-\uf8ff~]*\\Z")
+_HERE = parrot.cues([0])  # a cue, which stands for them all while a prompt is measured
 
 
 class _Prompts:
@@ -71,7 +70,7 @@ class _Prompts:
         """With the cues at the end of its last message, just where the model will look for them."""
         if (tail := self.tail(body)) is None or len(cues) + tail >= lag:
             return None
-        text = _DICTATION.sub("", body["messages"][-1]["content"])
+        text = without_cues(body["messages"][-1]["content"])
         return _with_last_text(body, text + parrot.padded(cues, lag - tail))
 
 
@@ -155,10 +154,14 @@ class _Speller:
     def _frame(self, cue: Cue) -> _Frame | None:
         body = conversations.request_for(cue) | {"temperature": 0}
         self.longest_tail = max(self.longest_tail, self._prompts.tail(body) or 0)
+        corrected = None
         for text in self._drafter.drafts(cue):
-            if (frame := self._traced(cue, text)) and self._is_read(body, reply_syntax.meaning_of(cue, text)):
-                return frame
-        return None
+            if frame := self._traced(cue, text):
+                is_read, is_as_dictated = self._try(body, reply_syntax.meaning_of(cue, text))
+                if is_read and is_as_dictated:
+                    return frame
+                corrected = corrected or (frame if is_read else None)
+        return corrected
 
     def _traced(self, cue: Cue, text: str) -> _Frame | None:
         """Finds the history that a draft was taken from."""
@@ -171,15 +174,15 @@ class _Speller:
                     return _Frame(origin, text, history, bool(thought))
         return None
 
-    def _is_read(self, body: Body, script: Script) -> bool:
+    def _try(self, body: Body, script: Script) -> tuple[bool, bool]:
+        """Whether the parser reads it, and whether the model wrote just that. A grammar may add or forbid an end."""
         cues = parrot.cues(self._prompts.tokens(script.text))
         if (dictating := self._prompts.dictating(body, cues, self._vocabulary.lag)) is None:
-            return False
+            return False, False
         request = Request(body={**dictating, "max_tokens": len(cues) + _RUN_ON})
         response = responses.read(request, self._client.send(request), _DIALECT)
-        # A grammar may have completed the draft or cut it short. The last token may itself end the turn.
-        is_as_dictated = response.counts.generated in (len(cues), len(cues) + 1)
-        return response.error is None and is_as_dictated and not misreading(script, response)
+        is_read = response.error is None and response.finish_reason != "length" and not misreading(script, response)
+        return is_read, response.counts.generated in (len(cues), len(cues) + 1)  # its last token may end the turn
 
     def _has_one_reading(self, script: Script, tools: Tools) -> bool:
         """Not if its texts hold the syntax's own markers, or the template spelt a value as it would another."""
@@ -294,7 +297,7 @@ class ParrotModel(ScriptedModel):
         script, messages = request.script, request.body["messages"]
         assert script
         assert script.cues is not None
-        plain = [each | {"content": _DICTATION.sub("", each["content"])} for each in messages]
+        plain = [each | {"content": without_cues(each["content"])} for each in messages]
         keys = [json.dumps(plain[: end + 1]) for end in range(len(plain))]
         earlier = [self._sent.get(key, message) for key, message in zip(keys[:-1], plain, strict=False)]
         body = {**request.body, "messages": [*earlier, plain[-1]]}

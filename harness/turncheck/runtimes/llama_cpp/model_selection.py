@@ -72,8 +72,8 @@ class ModelSelector:
     def _parrot(
         self, target: Target, scenario: Scenario, template: Path, starter: Callable[[Path], reply_syntax.Start]
     ) -> Selection:
-        if self._settings.model or scenario.model != any_reply.FAMILY or scenario.api != "chat":
-            raise Unsupported(f"`says` takes chat completions, and turncheck's own {any_reply.FAMILY} model")
+        if self._settings.model or scenario.model != any_reply.FAMILY:
+            raise Unsupported(f"`says` takes turncheck's own {any_reply.FAMILY} model")
         key = digests.of_data(scenario.model_dump_json())
         if (language := self._languages.get((target, key))) is None:
             try:

@@ -16,7 +16,7 @@ from turncheck.system.strict import Strict, Where
 FAMILY = "attention"
 MAX_REPLY = 2000  # characters
 _NEAREST, _MORE_SEEDS = 2, (1, 2)  # for the templates that changed, or whose own parser did
-_GO_WITH_IT = {"says", "user", "tool", "tools", "call", "chat", "keep", "stream", "thinking", "body"}
+_GO_WITH_IT = {"says", "user", "tool", "tools", "call", "chat", "keep", "stream", "thinking", "body", "api"}
 _NO_CHAT = re.compile(r"-tts$|-ASR$|translategemma")
 # These make no calls, or spell them as another does. They run only if they change, and a new template always runs.
 _REDUNDANT = (

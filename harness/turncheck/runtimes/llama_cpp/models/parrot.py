@@ -13,7 +13,7 @@ import numpy as np
 from gguf import GGUFValueType, Keys, TokenType
 from numpy.typing import NDArray
 
-from turncheck.history.scripts import Vocabulary
+from turncheck.history.scripts import FIRST_CUE, PADDING, Vocabulary
 from turncheck.runtimes.llama_cpp.models import generated, gguf_files, script
 from turncheck.runtimes.llama_cpp.models.canned_replies import MARKER
 from turncheck.runtimes.llama_cpp.models.gguf_files import Field
@@ -21,8 +21,6 @@ from turncheck.system import digests
 
 _WIDTH, _BITS, _ROPE_BASE = 32, 10, 10_000.0
 _MOST_MARKERS = 400  # with the other tokens, within what the bits can number
-_FIRST_CUE = 0xE000
-_PADDING = "~"
 _BYTES = script.byte_tokens()
 # Tokens of several characters, as a real vocabulary has. Some straddle the edge of a value or of a tag.
 _PIECES = (
@@ -46,16 +44,17 @@ def may_be_hidden(marker: str) -> bool:
 
 
 def cues(tokens: Sequence[int]) -> str:
-    return "".join(chr(_FIRST_CUE + each) for each in tokens)
+    return "".join(chr(FIRST_CUE + each) for each in tokens)
 
 
 def tokens_of(spelt: str) -> list[int]:
-    return [ord(each) - _FIRST_CUE for each in spelt]
+    return [ord(each) - FIRST_CUE for each in spelt]
 
 
 def padded(spelt: str, length: int) -> str:
-    """As that many tokens. The last is a cue, so that it neither merges with a template's text nor is trimmed."""
-    return spelt.ljust(length - 1, _PADDING) + cues([len(_BYTES) + script.CONTROL_TOKENS.index(script.END)])
+    """A cue and then that many tokens. It ends in a cue too, which a template neither trims nor merges with."""
+    end = cues([len(_BYTES) + script.CONTROL_TOKENS.index(script.END)])
+    return end + spelt.ljust(length - 1, PADDING) + end
 
 
 def path(vocabulary: Vocabulary) -> Path:
