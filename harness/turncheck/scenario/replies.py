@@ -15,29 +15,15 @@ from turncheck.scenario.schema import Scenario
 Json = dict[str, Any]
 
 _EDGES = ("", " ", "    ", "\n", "\t", "\n\n", " \n")
-_FRAGMENTS = (
-    # Code and quotes
-    *(
-        "def f():\n  pass",
-        "if (a) {",
-        "}]",
-        'say "hi"',
-        '"',
-        "it's",
-        "'",
-        "C:\\new\\u1",
-        "\\",
-        "a\r\nb",
-        "```",
-        "a, b=1)",
-    ),
+_CODE = ("def f():\n  pass", "if (a) {", "}]", "a, b=1)", "a\r\nb", "```")
+_QUOTES = ('say "hi"', "it's", """'" True""", "C:\\new\\u1", "\\", '"\\"')
+_OTHERS = (
     # Other scripts, and characters that need an escape
     *("é", "検索", "🙂", "e\u0301", "\u00a0x", "\u2028x", "\x1b[0m", "&amp;", "%s"),
-    # What looks like a value
-    *("42", "null", "True", "None", '{"a": 1}', "[1]", "007"),
     # What looks like the start of a marker, or of a call
     *("<", "</", "<b>x</b>", "<|", "<tool", "</think", "<functional>", "</param", "[TOOL", '{"name"', "to=x", ">>"),
 )
+_LIKE_VALUES = ("", "42", "null", "True", "None", '{"a": 1}', "[1]", "007")
 _MARKERS = ("<think>", "</think>", "<tool_call>", "</tool_call>", "</parameter>", "</function>")
 _NUMBERS = (0, -3, 12, 2**53 + 1)
 _FRACTIONS = (0.5, -1.25, 1e-15, 3)
@@ -71,11 +57,14 @@ _FORMAT = {
     "$defs": {"tag": _STRING},
 }
 _SLIPS = ("drop", "repeat", "swap", "cut", "end")
-_SLOPPY_REPLIES = 3
+_SLOPPY_REPLIES, _DROPPED_MARKERS, _DROPPED_TOKENS = 2, 3, 40
+_PLAIN: Json = {"user": "Go.", "keep": False, "call": {"name": "edit", "arguments": {"old": "a", "new": "b"}}}
 
 
 def named(name: str) -> Scenario:
-    """A template's name, which may end in +SEED."""
+    """A template's name. It may end in +SEED for other replies, or in +drops for one with each token left out."""
+    if name.endswith("+drops"):
+        return _with_steps(name.removesuffix("+drops"), _drops(_DROPPED_TOKENS, at_marker=False))
     draw = random.Random(name).random  # the one method whose sequence Python promises to keep
 
     def pick(*choices: Choice) -> Choice:
@@ -85,7 +74,7 @@ def named(name: str) -> Scenario:
 
 
 def scenario(template: str, pick: Pick) -> Scenario:
-    """A tool loop whose replies are sent back, and then single replies. Each is asked for whole, and streamed."""
+    """A tool loop whose replies are sent back, and then single replies. Most are asked for whole, and streamed."""
     loop: list[Json] = [
         {"user": "Go.", "says": _words(pick, ("",)) | {"text": ""}, "call": _call("edit", pick)},
         {"tool": "Done.", "says": _words(pick, ("",))},
@@ -98,9 +87,21 @@ def scenario(template: str, pick: Pick) -> Scenario:
     for _ in range(_SLOPPY_REPLIES):
         slips = [_slip(pick) for _ in range(pick(1, 1, 2))]
         singles.append({"says": _words(pick) | {"slips": slips}, "call": _calls(pick)})
-    singles.append({"says": _words(pick), "call": _call("note", pick), "tools": [_tool("note")]})
     steps = [step for each in loop for step in _whole_and_streamed(each | {"chat": "loop"}, keep=True)]
     steps += [step for each in singles for step in _whole_and_streamed({"user": "Go."} | each, keep=False)]
+    steps += _drops(_DROPPED_MARKERS, at_marker=True)
+    steps.append({"user": "Go.", "says": _words(pick, _EDGES[1:]), "tools": 0, "keep": False})
+    steps.append({"user": "Go.", "says": _words(pick), "call": _call("note", pick), "tools": [_tool("note")]})
+    return _with_steps(template, steps)
+
+
+def _drops(count: int, *, at_marker: bool) -> list[Json]:
+    """Evenly spread over one plain reply, since parsers are often changed to forgive what a model leaves out."""
+    slips = [{"kind": "drop", "at": (number + 0.5) / count, "at_marker": at_marker} for number in range(count)]
+    return [_PLAIN | {"says": {"reasoning": "Hm", "text": "So", "slips": [each]}} for each in slips]
+
+
+def _with_steps(template: str, steps: list[Json]) -> Scenario:
     return Scenario.model_validate(
         {
             "version": 1,
@@ -167,7 +168,7 @@ def _value(schema: Json, pick: Pick) -> Any:
         return _value(pick(*schema["anyOf"]), pick)
     match pick(*schema["type"]) if isinstance(schema["type"], list) else schema["type"]:
         case "string":
-            return pick(*[_text] * 9, lambda _: "")(pick)
+            return _text(pick) if pick(False, True, True, True, True) else pick(*_LIKE_VALUES)
         case "integer":
             return pick(*_NUMBERS)
         case "number":
@@ -175,17 +176,18 @@ def _value(schema: Json, pick: Pick) -> Any:
         case "boolean":
             return pick(False, True)
         case "array":
-            return [_value(schema["items"], pick) for _ in range(pick(1, 1, 2, 0))]
+            return [_value(schema["items"], pick) for _ in range(pick(1, 1, 1, 2, 0))]
         case "object" if "properties" in schema:
             return {key: _value(each, pick) for key, each in schema["properties"].items()}
         case "object":
-            return pick({}, {"a": None, "b": [True, {}]}, {"a b": _text(pick)})
+            return {"a": pick(None, [], [True, {}]), "b c": _text(pick)}
     return None
 
 
 def _text(pick: Pick) -> str:
-    fragments = [pick(*_FRAGMENTS) for _ in range(pick(1, 2, 3))]
-    return pick(*_EDGES) + " ".join(fragments) + pick(*_EDGES)
+    """A sample is small, so each text has something of each kind."""
+    fragments, first = [pick(*each) for each in (_CODE, _QUOTES, _OTHERS)], pick(0, 1, 2)
+    return pick(*_EDGES) + " ".join(fragments[first:] + fragments[:first]) + pick(*_EDGES)
 
 
 def _words(pick: Pick, edges: Sequence[str] = ("", *_EDGES)) -> Json:

@@ -32,7 +32,7 @@ from turncheck.system import digests, loaders
 _PROBING_LAG = 384
 _SPARE = 32  # tokens, by which the end of a prompt may grow on the other side of a change
 _RUN_ON = 8  # tokens that a model may add to its reply, where a grammar will not let it end
-_WEIGHT_OF_A_MARKER = 6  # as a place for a slip, against other punctuation
+_WEIGHT_OF_A_MARKER = 4  # as a place for a slip, against other punctuation
 _TWO_CALLS = (*LOOKUP, Call(TOOL, '{"q": "8"}'))
 _NOT_IN_A_PROMPT = ("stream", "stream_options", "max_tokens")
 _DIALECT = replace(reply_syntax.DIALECT, counts=lambda usage, _: Counts(generated=usage.completion_tokens))
@@ -229,22 +229,15 @@ def _types(schema: dict[str, Any]) -> str:
 
 def _slipped(pieces: list[tuple[int, bytes]], slip: Slip, markers: Sequence[str]) -> list[tuple[int, bytes]]:
     """Mostly at a marker, and never within a word, where a slip only changes a text."""
-    places = [
-        at
-        for at, (_, piece) in enumerate(pieces)
-        for _ in range(_WEIGHT_OF_A_MARKER if piece.decode(errors="replace") in markers else not piece.isalnum())
-    ]
+    at_markers = [at for at, (_, piece) in enumerate(pieces) if piece.decode(errors="replace") in markers]
+    places = sorted(at_markers * _WEIGHT_OF_A_MARKER + [at for at, each in enumerate(pieces) if not each[1].isalnum()])
+    places = at_markers if slip.at_marker and at_markers else places
     at, count = places[int(slip.at * len(places))] if places else 0, slip.tokens
-    before, these, following, rest = (
-        pieces[:at],
-        pieces[at : at + count],
-        pieces[at + count : at + 2 * count],
-        pieces[at + 2 * count :],
-    )
+    before, these, rest = pieces[:at], pieces[at : at + count], pieces[at + count :]
     return {
-        "drop": [*before, *following, *rest],
-        "repeat": [*before, *these, *these, *following, *rest],
-        "swap": [*before, *following, *these, *rest],
+        "drop": [*before, *rest],
+        "repeat": [*before, *these, *these, *rest],
+        "swap": [*before, *rest[:count], *these, *rest[count:]],
     }.get(slip.kind, [*before, *these])
 
 

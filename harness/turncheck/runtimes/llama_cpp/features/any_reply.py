@@ -15,7 +15,8 @@ from turncheck.system.strict import Strict, Where
 
 FAMILY = "attention"
 MAX_REPLY = 2000  # characters
-_NEAREST, _MORE_SEEDS = 2, (1, 2)  # for the templates that changed, or whose own parser did
+# Templates that changed, or whose own parser did, get more scenarios. Parsers are matched to them by name.
+_NEAREST, _NEAR, _MORE = 3, 8, ("1", "2", "drops")
 _GO_WITH_IT = {"says", "user", "tool", "tools", "call", "chat", "keep", "stream", "thinking", "body", "api"}
 _NO_CHAT = re.compile(r"-tts$|-ASR$|translategemma")
 # These make no calls, or spell them as another does. They run only if they change, and a new template always runs.
@@ -32,7 +33,17 @@ _REDUNDANT = (
         "llama-cpp-*",
         "*Llama-3.[12]-*",
     ),
-    *("*Phi-3.5*", "*Laguna-S-*", "*Laguna-XS*", "*Hy3", "*Inkling", "*Apriel-1.5", "*Devstral*"),
+    *(
+        "*Phi-3.5*",
+        "*Laguna-S-*",
+        "*Laguna-XS*",
+        "*Hy3",
+        "*Solar*",
+        "*command-r7b*",
+        "*Inkling",
+        "*Apriel*",
+        "*Devstral*",
+    ),
 )
 
 
@@ -41,6 +52,7 @@ class Slip(Strict):
         description="cut: the token limit ends the reply there. end: the model does."
     )
     at: float = Field(ge=0, lt=1, description="How far into the reply's syntax.")
+    at_marker: bool = Field(False, description="Counts only the template's special tokens.")
     tokens: int = Field(1, ge=1, le=100, description="How many are dropped, repeated, or swapped with the next ones.")
 
 
@@ -69,12 +81,12 @@ class AnyReply(Feature):
         at_hand = {name for each in files if (name := name_in_tree(each)) and not _NO_CHAT.search(name)}
         popular, code = popular_among(at_hand), matching(changed, self.files)
         nearest = [name for each in changed if (name := name_in_tree(each)) in at_hand]
-        others = (
-            list(dict.fromkeys([*popular, *sorted(at_hand - {*matching(sorted(at_hand), _REDUNDANT)})])) if code else []
-        )
-        others.sort(key=lambda name: -likeness(name, code))
-        nearest += [name for name in others[:_NEAREST] if likeness(name, code)]
-        deep = [*nearest, *(f"{name}+{seed}" for name in nearest[:_NEAREST] for seed in _MORE_SEEDS), *others]
+        distinct = dict.fromkeys([*popular, *sorted(at_hand - {*matching(sorted(at_hand), _REDUNDANT)})])
+        others = sorted(distinct, key=lambda name: -likeness(name, code)) if code else []
+        if parsers := [each for each in matching(code, ["common/parsers/*.cpp"]) if not each.endswith("/parsers.cpp")]:
+            nearest += others[:_NEAREST]
+            others = others[: _NEAR * len(parsers)] if parsers == code else others
+        deep = [*nearest, *(f"{name}+{more}" for name in nearest[:_NEAREST] for more in _MORE), *others]
         return [f"replies-{name}" for name in deep], [f"replies-{name}" for name in popular]
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
