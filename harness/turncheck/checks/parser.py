@@ -103,7 +103,9 @@ def _parts(reasoning: str, text: str, calls: Sequence[Call | ToolCall]) -> dict[
             for place, name in enumerate(sorted(arguments), 1):
                 parts[f"argument {place} of call {number}"] = json.dumps([name, arguments[name]], sort_keys=True)
     for name, words in (("the text", text), ("the reasoning", reasoning)):
-        parts |= {name: words.strip(), f"the space around {name}": words}
+        parts[name] = words.strip()
+        if words.strip():
+            parts[f"the space before {name}"], _, parts[f"the space after {name}"] = words.partition(words.strip())
     return parts
 
 

@@ -139,8 +139,3 @@ def test_a_step_that_cannot_be_dictated_is_refused(tmp_path, second, message):
     file = written(tmp_path / "s.yaml", f"{{version: 1, model: attention, steps: [{{user: a, says: {{}}}}, {second}]}}")
     with pytest.raises(BadInput, match=message):
         scenario_files.load(file)
-
-
-@pytest.fixture(scope="module")
-def faulty(tmp_path_factory):  # TEMP
-    return lambda name: f"/tmp/parrot/f-{name}"

@@ -152,7 +152,7 @@ class _Speller:
         return None
 
     def _frame(self, cue: Cue) -> _Frame | None:
-        body = conversations.request_for(cue) | {"temperature": 0}
+        body = {**conversations.request_for(cue), "temperature": 0}
         self.longest_tail = max(self.longest_tail, self._prompts.tail(body) or 0)
         corrected = None
         for text in self._drafter.drafts(cue):
