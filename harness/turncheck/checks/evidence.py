@@ -80,6 +80,8 @@ class Evidence:
         """For a check that needs an answer and has none: unknown, unless none was due, which a log cannot say."""
         if self.turn.from_log or self.response.ended == "abandoned" or (self.fits is False and self.response.error):
             return None
+        if self.response.status and (script := self.turn.request.script) and script.is_open_to_reading:
+            return None
         return unknown("the turn was not answered")
 
 
