@@ -1,11 +1,12 @@
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 
 import hypothesis
 import pytest
-from support import HARMFUL, PINNED, RECENT, commit, git, turncheck_json
+from support import FAULTS, HARMFUL, PINNED, RECENT, commit, git, turncheck_json
 
 import turncheck
 from turncheck.builds import sources
@@ -83,6 +84,21 @@ def unpatched():
 @pytest.fixture(scope="session")
 def recent():
     return turncheck.build(RECENT).target
+
+
+@pytest.fixture(scope="session")
+def faulty(tmp_path_factory):
+    """One build holds all of these faults, and FAULT switches one on."""
+    patches = [FAULTS / "features.patch", *(FAULTS / f"0.3.38/{name}.patch" for name in ("replies",))]
+    server = turncheck.build(RECENT, patches, engine="native").target
+
+    def with_fault(name):
+        script = tmp_path_factory.mktemp("fault") / "server"
+        script.write_text(f'#!/bin/sh\nFAULT={name} exec {shlex.quote(server)} "$@"\n')
+        script.chmod(0o755)
+        return script
+
+    return with_fault
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from support import FAULTS, RECENT, write
+from support import RECENT, write
 
 import turncheck
 from turncheck.builds import sources
@@ -50,20 +50,6 @@ def test_every_feature_runs_and_a_healthy_server_passes(recent):
     assert unjudged <= {"slot-file-damaged@attention", "upstream-defaults@sliding"}  # a crash, and rounding
     assert case.record.not_covered == ["real chat templates", "real tokenizers", "GPUs"]  # the first two need a source
     assert [each for each in case.record.scenarios if each.skipped] == []
-
-
-@pytest.fixture(scope="module")
-def faulty(tmp_path_factory):
-    """One build holds all of these faults, and FAULT switches one on."""
-    server = turncheck.build(RECENT, [FAULTS / "features.patch"], engine="native").target
-
-    def with_fault(name):
-        script = tmp_path_factory.mktemp("fault") / "server"
-        script.write_text(f'#!/bin/sh\nFAULT={name} exec {shlex.quote(server)} "$@"\n')
-        script.chmod(0o755)
-        return script
-
-    return with_fault
 
 
 @pytest.mark.parametrize(
