@@ -49,7 +49,7 @@ def test_two_runs_of_one_build_are_equal(recorded, scenario):
         ("tool-call", r'("logprob":-\d+\.\d{5})\d+', r"\1"),
         ("tool-call", r'"system_fingerprint":"', r"\g<0>newer-"),
         ("tool-call-streamed", r"\A", ": keep alive\n\n"),
-        ("tool-call-streamed", r"\A.*\n\n", r"\g<0>\g<0>"),
+        ("tool-call-streamed", r'\A(.*)"role":"assistant",(.*\n\n)', r"\g<0>\1\2"),
         ("over-messages", "event: message_delta", 'event: ping\ndata: {"type":"ping"}\n\nevent: message_delta'),
     ],
     ids=["field", "rounding", "build", "comment", "empty chunk", "event"],

@@ -45,6 +45,7 @@ def _messages_body(chat: Json) -> Json:
         "messages": messages,
         "tools": tools,
         "tool_choice": choice,
+        "stop_sequences": [stop] if isinstance(stop := chat.get("stop"), str) else stop,
         "max_tokens": chat["max_tokens"],
     }
 

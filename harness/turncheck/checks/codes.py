@@ -73,6 +73,14 @@ class Code(StrEnum):
     PAST_THE_LIMIT = "past-the-limit"
     # parser
     STREAM_DIFFERS = "stream-differs"
+    # contract
+    BREAKS_CLIENT = "breaks-client"
+    CHOICES_OUT_OF_ORDER = "choices-out-of-order"
+    WRONG_TYPE = "wrong-type"
+    STREAM_MISMATCH = "stream-mismatch"
+    USAGE_MISMATCH = "usage-mismatch"
+    UNLIKE_WHOLE = "unlike-whole"
+    NEWLY_VIOLATED = "newly-violated"
     # answered
     NO_LONGER_ANSWERED = "no-longer-answered"
     NO_LONGER_REACHED = "no-longer-reached"

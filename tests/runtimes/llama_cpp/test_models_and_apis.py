@@ -65,7 +65,8 @@ def test_long_conversations_are_spread_over_the_models_when_asked(unpatched, ask
 @pytest.mark.parametrize("api", ["messages", "responses"])
 def test_another_api_gives_the_same_counts(unpatched, api):
     chat, other = (turncheck.run(unpatched, "tool-call", "tool-call-streamed", api=each) for each in ("chat", api))
-    assert (other.exit_code, other.cases[0].unknown) == (0, [])
+    known = {"breaks-client"} if api == "responses" else set()  # this build's streams have no `output_index`
+    assert ({each.code for each in other.findings}, other.cases[0].unknown) == (known, [])
     for index in (0, 1):
         counts = [
             [(turn.counts.prompt, turn.counts.cached) for turn in turns_of(each, index)] for each in (chat, other)

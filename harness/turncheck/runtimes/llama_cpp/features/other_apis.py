@@ -8,7 +8,7 @@ from turncheck.runtimes.feature import Feature, Written, answered
 class OtherApis(Feature):
     name = "the Messages and Responses APIs"
     needs_own_server = False
-    quick = ("over-messages", "over-responses", "claude-code-stamp")
+    quick = ("over-messages", "over-responses", "both-forms", "claude-code-stamp")
     deep = ("mixed-apis", "images-over-apis")
     files = ("*/server/server-chat*", "*/server/server-task*", "*/server/server-common*")
     words = r"(?i)anthropic|responses|oai_resp"
