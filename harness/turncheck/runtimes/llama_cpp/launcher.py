@@ -19,7 +19,7 @@ from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.launch import Launch, on_a_free_port, wait_until_ready
 from turncheck.runtimes.llama_cpp import command_line, features, log_patterns, server_args
 from turncheck.runtimes.llama_cpp.command_line import Build, CommandLine
-from turncheck.runtimes.llama_cpp.features import own_flags
+from turncheck.runtimes.llama_cpp.features import boundaries, own_flags
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
 from turncheck.runtimes.llama_cpp.features.slot_files import SlotFiles
 from turncheck.runtimes.llama_cpp.model_selection import Selection
@@ -130,6 +130,8 @@ class Launcher:
         # Level 4 shows checkpoint lines on newer builds; on older ones it is debug, which floods the log.
         flags += ["--log-verbosity", "4"] if "4: trace" in offered else []
         flags += command_line.cache_flags(scenario, settings.context, build)
+        if (window := _window(scenario)) != (family := families.FAMILIES[scenario.family]).window and build.model:
+            flags += ["--override-kv", f"{family.architecture}.attention.sliding_window=int:{window}"]
         if loaded.template:
             flags += ["--chat-template-file", launch.shared(loaded.template)]
         return flags + server_args.with_shared_paths(users, launch.shared)
@@ -194,6 +196,12 @@ def _require_reachable(client: Client, running: process.Program, port: int) -> N
         )
 
 
+def _window(scenario: Scenario) -> int | None:
+    """Of its generated model."""
+    usual = families.FAMILIES[scenario.family].window
+    return usual and (boundaries.ServerKeys.of(scenario.server).window or usual)
+
+
 def _other_parts(model: Path) -> list[Path]:
     split = re.fullmatch(r"(.*)-\d{5}(-of-\d{5}\.gguf)", model.name)
     return sorted(model.parent.glob(f"{glob.escape(split[1])}-*{split[2]}")) if split else []
@@ -235,7 +243,7 @@ def conditions_of(
         plain_sampling=_samples_plainly(started.props) and real.samples_plainly,
         upstreams_defaults=own.has_upstreams_defaults,
         batch=line.batch,
-        window=family.window if family else None,
+        window=_window(scenario) if family else None,
         command=started.command,
     )
 

@@ -56,7 +56,7 @@ class Tokenizer:
             tokens += more
         return np.array(tokens, np.int32)
 
-    def pieces(self, text: str) -> dict[int, str]:
+    def pieces(self, text: str | list[int]) -> dict[int, str]:
         """Each token's bytes, as Latin-1."""
         return {each["id"]: _bytes_of(each).decode("latin-1") for each in self._tokenize(text, with_pieces=True) or []}
 
@@ -84,7 +84,7 @@ class Tokenizer:
 
         return [place(token) for token in tokens]
 
-    def _tokenize(self, text: str, *, with_pieces: bool = False, is_start: bool = True) -> list[Any] | None:
+    def _tokenize(self, text: str | list[int], *, with_pieces: bool = False, is_start: bool = True) -> list[Any] | None:
         body = {"content": text, "add_special": is_start, "parse_special": True, "with_pieces": with_pieces}
         tokens = self._client.ask("/tokenize", body).get("tokens")
         kind = dict if with_pieces else int  # a fork may know no pieces

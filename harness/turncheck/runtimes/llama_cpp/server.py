@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from turncheck import apis
 from turncheck.errors import BrokenEnvironment, Unsupported
 from turncheck.history import Counts, Event, History, Prompt, Request, Turn, attribution
@@ -17,7 +19,7 @@ from turncheck.http.client import Client
 from turncheck.runtimes import logs
 from turncheck.runtimes.base import Server
 from turncheck.runtimes.llama_cpp import cold, prompts, scripted_model
-from turncheck.runtimes.llama_cpp.features import long_replies
+from turncheck.runtimes.llama_cpp.features import boundaries, long_replies
 from turncheck.runtimes.llama_cpp.log_patterns import Reader
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.prompts import Tokenizer, Tokens
@@ -27,7 +29,7 @@ from turncheck.runtimes.llama_cpp.templates.renderer import Renderer
 from turncheck.scenario.schema import Scenario, Step
 from turncheck.settings import DEFAULT_ALLOWANCE
 
-CANDIDATES_IN_LONG_REPLIES = 6
+FEW_CANDIDATES = 6  # for long replies and for sweeps, which list so many
 _UNLOADING = 0.2  # seconds
 
 
@@ -72,12 +74,12 @@ class LlamaServer(Server):
             raise Unsupported("llama-server has neither model tags nor Ollama's routes")
         if request.slot_action and self.cold_server is None:
             raise Unsupported("slots are saved and restored only on a server that turncheck starts")
-        is_long = scenario.part(long_replies.ScenarioKeys).long_replies
+        wants_few = scenario.part(long_replies.ScenarioKeys).long_replies or boundaries.has_tokens(request)
         body = request.body
         body |= {key: body.get(key, 0) for key in ("temperature", "seed")}
         for key in ("logprobs", "top_logprobs", "post_sampling_probs", "response_fields"):
             body.pop(key, None)  # they would hide what `state` compares
-        body["n_probs"] = CANDIDATES_IN_LONG_REPLIES if is_long else cold.CANDIDATES
+        body["n_probs"] = FEW_CANDIDATES if wants_few else cold.CANDIDATES
         body |= {"model": self.model_name} if self.model_name else {}
         if request.api != "completions" and step.request is None:
             options = {"enable_thinking": scenario.thinking, "preserve_thinking": scenario.preserve_thinking}
@@ -156,14 +158,16 @@ class LlamaServer(Server):
         if text is not None and turn.request.api in apis.TRANSLATED:
             text = self._as_translated(turn, text)
         tokens = self._tokenizer.tokens(text, turn.request.images)
+        if boundaries.has_tokens(turn.request):
+            tokens = np.array(turn.request.body["prompt"], np.int32)
         if tokens is not None and turn.request.api in apis.TRANSLATED and turn.prompt.is_as_over_chat is None:
             self._renders_alike = turn.counts.prompt == len(tokens) if turn.answered else self._renders_alike
             tokens = tokens if self._renders_alike else None
         self._shared_tokens.add(turn, tokens, earlier)
-        if text is not None and tokens is not None:
+        if tokens is not None:
             turn.prompt.length = len(tokens)
             turn.prompt.tokens = prompts.recorded(tokens, turn.prompt.common or [])
-            self._note_pieces(text, {token for token in turn.prompt.tokens.added if token >= 0})
+            self._note_pieces(text or turn.request.body.get("prompt", ""), {token for token in turn.prompt.tokens.added if token >= 0})
         self._prompts.append(tokens)
         has_other_template = self.conditions.language or not self.conditions.scripted
         if has_other_template and not turn.request.is_dictated:
@@ -198,7 +202,7 @@ class LlamaServer(Server):
         turn.prompt.made = made
         return None if turn.request.images else made
 
-    def _note_pieces(self, text: str, tokens: set[int]) -> None:
+    def _note_pieces(self, text: str | list[int], tokens: set[int]) -> None:
         known = self.known_pieces
         if not known.keys() >= tokens:
             known |= self._tokenizer.pieces(text)

@@ -4,6 +4,7 @@ from turncheck.runtimes.feature import Feature, Written
 from turncheck.runtimes.llama_cpp.features import (
     adapters,
     any_reply,
+    boundaries,
     cache_kinds,
     cache_reuse,
     checkpoints,
@@ -47,6 +48,7 @@ FEATURES: tuple[Feature, ...] = (
     lossy_cache.LossyCache(),
     other_apis.OtherApis(),
     other_routes.OtherRoutes(),
+    boundaries.Boundaries(),
     long_conversations.LongConversations(),
     long_sessions.LongSessions(),
     real_templates.RealTemplates(),
