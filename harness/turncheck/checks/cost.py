@@ -47,10 +47,10 @@ class Cost(Check):
             )
         if fewer := _drafts(pair, [pair]):
             return fewer
-        is_last = all(_growth(each) is None for each in pair.conversation[pair.number :])
+        is_last = all(_growth(each) is None for each in pair.sequence[len(pair.so_far) :])
         if not is_last:
             return PASS
-        return _drafts(pair, pair.conversation) or _whole_conversation(pair)
+        return _drafts(pair, pair.sequence) or _whole_conversation(pair)
 
     def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
         """A conversation repeats to the last token, so one token lost is the change's doing."""

@@ -44,13 +44,14 @@ class Memory(Check):
         before, after = pair.before.history, pair.after.history
         if pair.number < len(after.turns) or pair.depends_on_timing:
             return None
-        if not all(each.both_answered and each.before.turn.events and each.after.turn.events for each in pair.so_far):
+        turns = pair.conversation
+        if not all(each.both_answered and each.before.turn.events and each.after.turn.events for each in turns):
             return None
         was, now = _checkpoint_sizes(before), _checkpoint_sizes(after)
         if not (now or _most_saved(after)):
             return None
         saves = sum(each.prefilled or 0 for each in after.turns) < sum(each.prefilled or 0 for each in before.turns)
-        if saves or any(each.corruption_fixed or each.same_prompt is False for each in pair.so_far):
+        if saves or any(each.corruption_fixed or each.same_prompt is False for each in turns):
             return PASS
         for tokens in was.keys() & now.keys():
             if now[tokens] > was[tokens] * MORE + ROUNDING:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from turncheck.checks.codes import Code
@@ -54,6 +55,12 @@ class JudgedTurn:
         return None if self.turn.answered else next(reasons, None)
 
     @property
+    def starts_a_sequence(self) -> bool:
+        request = self.turn.request
+        is_emptied = self.history.conditions.one_cache and self.turn.counts.cached == 0
+        return request.has_tokens and not request.may_use_cache and is_emptied
+
+    @property
     def cache_was_judged(self) -> bool:
         judged = (each for each in self.results.values() if each.status != "unknown")
         return self.turn.answered and any(self.checks[each.check].judges_the_cache for each in judged)
@@ -67,6 +74,7 @@ class PairEvidence:
     conversation: Sequence["PairEvidence"] = field(repr=False, compare=False)
     # The same scenario, with its edits aimed at the other side's checkpoints. Empty where that makes no difference.
     other_aim: Sequence["PairEvidence"] = field(default=(), repr=False, compare=False)
+    start: int = 0  # the index in `conversation` of its sequence's first turn
 
     @property
     def is_aimed_at_after(self) -> bool:
@@ -94,7 +102,12 @@ class PairEvidence:
 
     @property
     def so_far(self) -> Sequence["PairEvidence"]:
-        return self.conversation[: self.number]
+        return self.conversation[self.start : self.number]
+
+    @property
+    def sequence(self) -> Sequence["PairEvidence"]:
+        """A sweep has many, of which none depends on another. Any other conversation is one."""
+        return list(takewhile(lambda each: each.start == self.start, self.conversation[self.start :]))
 
     @property
     def both_answered(self) -> bool:

@@ -115,8 +115,11 @@ def each_turn_of_both(pairs: Sequence[tuple[History, History]], allowance: int) 
         name = after.scenario
         other = name.removesuffix(AIMED_AT_AFTER) if name.endswith(AIMED_AT_AFTER) else name + AIMED_AT_AFTER
         other_aim = by_name.get((other, len(after.turns)), ())
+        start = 0
         for was, now in zip(_judged(before, allowance), _judged(after, allowance), strict=True):
-            conversation.append(PairEvidence(was, now, allowance, conversation, other_aim))
+            if was.starts_a_sequence and now.starts_a_sequence:
+                start = len(conversation)
+            conversation.append(PairEvidence(was, now, allowance, conversation, other_aim, start))
     return [pair for each in conversations for pair in each]
 
 

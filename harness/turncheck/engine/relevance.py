@@ -59,6 +59,9 @@ class Relevance:
     def calls_for_family(self, family: ModelFamily) -> bool:
         return self._touches((*family.cache_files, *family.other_files))
 
+    def calls_for_sweeps(self, family: ModelFamily) -> bool:
+        return self._touches(family.swept_files)
+
     def order(self, scenarios: Sequence[NamedScenario]) -> list[int]:
         """Their indexes. Scenarios that are alike form a group, and a group that the diff points to gets more turns."""
         feature_of = {name: each for each in self._features for name in (*each.quick, *each.deep)}

@@ -171,6 +171,8 @@ def of_features(runtime: Runtime, diff: Relevance | None, *, has_own_template: b
     quick = [name for each in features for name in each.quick] + [name for each in rare for name in each.quick]
     deep = [name for each in features if diff is None or diff.calls_for(each) for name in each.deep]
     deep += [name for each in rare if diff is None or diff.calls_for_family(each) for name in each.deep]
+    families = feature_registry.FAMILIES.values()
+    deep += [name for each in families if diff and diff.calls_for_sweeps(each) for name in each.sweeps]
     chosen = [*quick, *deep] if diff is None else [*deep, *quick]
     others = [name for each in features if not each.is_slow for name in each.deep]
     others += [name for each in rare for name in each.deep]

@@ -82,6 +82,11 @@ class Request(BaseModel):
         return self.body.get("cache_prompt") is not False
 
     @property
+    def has_tokens(self) -> bool:
+        """Whether its prompt is a token array."""
+        return isinstance(self.body.get("prompt"), list)
+
+    @property
     def images(self) -> list[str]:
         contents = [message.get("content") for message in self.body.get("messages", [])]
         parts = [part for each in contents if isinstance(each, list) for part in each]

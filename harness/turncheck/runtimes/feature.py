@@ -167,6 +167,8 @@ class ModelFamily:
     deep: tuple[str, ...]
     cache_files: tuple[str, ...]  # patterns of the files that hold this kind of cache
     other_files: tuple[str, ...]  # and of the others that its model depends on
+    sweeps: tuple[str, ...]  # scenarios that exhaust its boundaries
+    swept_files: tuple[str, ...]  # and the patterns of the files that call for them
 
 
 class FeaturesRan(Check):

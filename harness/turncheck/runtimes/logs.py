@@ -93,4 +93,5 @@ class LogFollower:
         if isinstance(read, Event) and len(self._pending) < MAX_EVENTS:
             self._pending.append(read)
         elif isinstance(read, str) and len(self.other_lines) < MAX_OTHER_LINES:
-            self.other_lines.setdefault(shape(read), shortened(read))
+            if (kind := shape(read)) not in self.other_lines:
+                self.other_lines[kind] = shortened(read)

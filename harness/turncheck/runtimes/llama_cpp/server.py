@@ -19,7 +19,7 @@ from turncheck.http.client import Client
 from turncheck.runtimes import logs
 from turncheck.runtimes.base import Server
 from turncheck.runtimes.llama_cpp import cold, prompts, scripted_model
-from turncheck.runtimes.llama_cpp.features import boundaries, long_replies
+from turncheck.runtimes.llama_cpp.features import long_replies
 from turncheck.runtimes.llama_cpp.log_patterns import Reader
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.prompts import Tokenizer, Tokens
@@ -74,7 +74,7 @@ class LlamaServer(Server):
             raise Unsupported("llama-server has neither model tags nor Ollama's routes")
         if request.slot_action and self.cold_server is None:
             raise Unsupported("slots are saved and restored only on a server that turncheck starts")
-        wants_few = scenario.part(long_replies.ScenarioKeys).long_replies or boundaries.has_tokens(request)
+        wants_few = scenario.part(long_replies.ScenarioKeys).long_replies or request.has_tokens
         body = request.body
         body |= {key: body.get(key, 0) for key in ("temperature", "seed")}
         for key in ("logprobs", "top_logprobs", "post_sampling_probs", "response_fields"):
@@ -158,7 +158,7 @@ class LlamaServer(Server):
         if text is not None and turn.request.api in apis.TRANSLATED:
             text = self._as_translated(turn, text)
         tokens = self._tokenizer.tokens(text, turn.request.images)
-        if boundaries.has_tokens(turn.request):
+        if turn.request.has_tokens:
             tokens = np.array(turn.request.body["prompt"], np.int32)
         if tokens is not None and turn.request.api in apis.TRANSLATED and turn.prompt.is_as_over_chat is None:
             self._renders_alike = turn.counts.prompt == len(tokens) if turn.answered else self._renders_alike
@@ -167,7 +167,9 @@ class LlamaServer(Server):
         if tokens is not None:
             turn.prompt.length = len(tokens)
             turn.prompt.tokens = prompts.recorded(tokens, turn.prompt.common or [])
-            self._note_pieces(text or turn.request.body.get("prompt", ""), {token for token in turn.prompt.tokens.added if token >= 0})
+            self._note_pieces(
+                text or turn.request.body.get("prompt", ""), {token for token in turn.prompt.tokens.added if token >= 0}
+            )
         self._prompts.append(tokens)
         has_other_template = self.conditions.language or not self.conditions.scripted
         if has_other_template and not turn.request.is_dictated:

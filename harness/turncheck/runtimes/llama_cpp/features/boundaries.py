@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from turncheck.history import History, Request
 from turncheck.runtimes.feature import Feature, Json, Keys, ServerBuild, Written, answered
+from turncheck.runtimes.llama_cpp.features import cache_kinds
 from turncheck.system.strict import FieldError, Strict, Where
 
 MOST_REQUESTS = 2_000
@@ -122,6 +123,8 @@ class ServerKeys(Keys):
 class Boundaries(Feature):
     name = "sweeps of a cache's boundaries"
     scenario_keys, server_keys, step_keys = ScenarioKeys, ServerKeys, StepKeys
+    is_slow = True  # each family says which files call for its sweeps
+    deep = tuple(name for family in cache_kinds.USUAL for name in cache_kinds.FAMILIES[family].sweeps)
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         wanted = ServerKeys.of(scenario.server)
@@ -138,8 +141,4 @@ class Boundaries(Feature):
                 yield ("steps", index, "as_tokens"), "this needs an `aside` with `api: completions`"
 
     def ran(self, history: History) -> bool:
-        return any(has_tokens(turn.request) and turn.counts.cached for turn in answered(history))
-
-
-def has_tokens(request: Request) -> bool:
-    return isinstance(request.body.get("prompt"), list)
+        return any(turn.request.has_tokens and turn.counts.cached for turn in answered(history))

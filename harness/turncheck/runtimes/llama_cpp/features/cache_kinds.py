@@ -3,8 +3,32 @@
 from turncheck.runtimes.feature import ModelFamily
 from turncheck.runtimes.llama_cpp.models import families
 
+USUAL = ("hybrid", "recurrent", "sliding", "attention")
 _COMMON = ("hybrid-sliding", "mla")
 _UNDER_EVERY_KIND = ("src/llama-graph*", "src/llama-model.cpp", "src/llama-kv-cache.*", "src/llama-kv-cells.*")
+_AROUND_EVERY_CACHE = (
+    *(f"*/server/server-{name}*" for name in ("context", "slot", "task", "common")),
+    *(f"src/llama-{name}*" for name in ("context", "batch", "io.", "memory.", "graph", "hparams")),
+    "examples/server/server.cpp",
+    "common/common.*",
+)
+_OF_ATTENTION = families.FAMILIES["attention"].files
+
+
+def _sweeps(name: str, family: families.Family) -> tuple[str, ...]:
+    """The rarer kinds get only the first, so that a change of a file that several share stays affordable."""
+    if family.window:
+        scenarios = ["sweep-window-edge", "sweep-window-lengths"]
+    else:
+        scenarios = ["sweep-divergence", "sweep-growth", *(["sweep-lengths"] if family.needs_checkpoints else [])]
+    return tuple(f"{each}@{name}" for each in (scenarios if name in USUAL else scenarios[:1]))
+
+
+def _swept_files(name: str, family: families.Family) -> tuple[str, ...]:
+    own = (*family.files, f"src/models/{family.architecture}*")
+    if name in USUAL:
+        return (*own, *_AROUND_EVERY_CACHE, *(() if name == "recurrent" else _OF_ATTENTION))
+    return tuple(each for each in own if not any(each in families.FAMILIES[usual].files for usual in USUAL))
 
 
 def _described(name: str, family: families.Family) -> ModelFamily:
@@ -15,6 +39,8 @@ def _described(name: str, family: families.Family) -> ModelFamily:
         deep=deep,
         cache_files=tuple(family.files),
         other_files=(f"src/models/{family.architecture}*", *_UNDER_EVERY_KIND),
+        sweeps=_sweeps(name, family),
+        swept_files=_swept_files(name, family),
     )
 
 

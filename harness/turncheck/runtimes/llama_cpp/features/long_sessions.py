@@ -2,6 +2,7 @@
 
 from turncheck.history import LONG_SESSION, History
 from turncheck.runtimes.feature import Feature, ServerBuild, Written
+from turncheck.runtimes.llama_cpp.features import boundaries
 
 
 class LongSessions(Feature):
@@ -14,7 +15,7 @@ class LongSessions(Feature):
     words = r"prompt_cache|\bnew |alloc|free\("
 
     def is_asked(self, scenario: Written) -> bool:
-        return len(scenario.steps) >= LONG_SESSION
+        return sum(not boundaries.StepKeys.of(step).as_tokens for step in scenario.steps) >= LONG_SESSION
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         # Each thread that takes its first request adds to the resident memory, and there is one for each core.
