@@ -93,5 +93,6 @@ class LogFollower:
         if isinstance(read, Event) and len(self._pending) < MAX_EVENTS:
             self._pending.append(read)
         elif isinstance(read, str) and len(self.other_lines) < MAX_OTHER_LINES:
-            if (kind := shape(read)) not in self.other_lines:
+            kind = shape(read)
+            if kind not in self.other_lines:
                 self.other_lines[kind] = shortened(read)
