@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import re
 import string
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -71,7 +72,7 @@ class StepKeys(Keys):
     sweep: list[Change] | None = Field(
         None, min_length=1, description="Stands for sequences of requests, each of which starts from an empty cache."
     )
-    as_tokens: bool = Field(False, description="Sends a completion's `aside` as a token array, one for each byte.")
+    as_tokens: bool = Field(False, description="Sends a completion's `aside` as a token array, one for each letter.")
 
 
 class ScenarioKeys(Keys):
@@ -137,8 +138,12 @@ class Boundaries(Feature):
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         for index, step in enumerate(scenario.steps):
-            if StepKeys.of(step).as_tokens and step.model_dump(include={"api"})["api"] != "completions":
-                yield ("steps", index, "as_tokens"), "this needs an `aside` with `api: completions`"
+            if not StepKeys.of(step).as_tokens:
+                continue
+            # Any other text may hold a secret, which could not be masked in its tokens.
+            given = step.model_dump(include={"api", "aside"})
+            if given["api"] != "completions" or not re.fullmatch("[a-z]+", str(given["aside"])):
+                yield ("steps", index, "as_tokens"), "this needs `api: completions`, and an `aside` of letters a to z"
 
     def ran(self, history: History) -> bool:
         return any(turn.request.has_tokens and turn.counts.cached for turn in answered(history))
