@@ -48,8 +48,8 @@ def test_a_sweep_has_a_sequence_for_each_combination(tmp_path):
         ("[{sweep: [{add: 9..1}]}]", "makes no request"),
         ("[{sweep: [{add: 1..9999}, {add: 1..9999}]}]", "split the scenario"),
         ("[{sweep: [{add: 4000, times: 2}]}]", "limit of 4,000 tokens"),
-        ("[{sweep: [{add: 1}], user: a}]", "a step by itself"),
-        ("[{sweep: [{add: 1..9}]}, {usr: a}]", "usr"),
+        ("[{sweep: [{add: 1}], user: a}]", "has only a `sweep`"),
+        ("[{sweep: [{add: 1..9}]}, {user: a}]", "steps[2]: in a scenario that sweeps"),
         ("[{aside: A key, api: completions, as_tokens: true}]", "letters a to z"),
     ],
 )

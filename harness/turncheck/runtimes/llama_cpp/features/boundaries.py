@@ -80,20 +80,22 @@ class ScenarioKeys(Keys):
     @classmethod
     def _with_sweeps_written_out(cls, scenario: Any) -> Any:
         """So that each step is one turn."""
-        if not (isinstance(scenario, dict) and isinstance(scenario.get("steps"), list)):
+        given = scenario.get("steps") if isinstance(scenario, dict) else None
+        if not (isinstance(given, list) and any(map(_is_a_sweep, given))):
             return scenario
-        steps: list[Any] = []
-        for index, step in enumerate(scenario["steps"]):
-            if isinstance(step, dict) and step.get("sweep") is not None:
-                steps += _written_out(step, ("steps", index, "sweep"), MOST_REQUESTS - len(steps))
-            else:
-                steps.append(step)
+        steps: list[Json] = []
+        for index, step in enumerate(given):
+            if not _is_a_sweep(step) or len(step) > 1:
+                raise FieldError(("steps", index), "in a scenario that sweeps, each step has only a `sweep`")
+            steps += _written_out(step, ("steps", index, "sweep"), MOST_REQUESTS - len(steps))
         return scenario | {"steps": steps}
 
 
+def _is_a_sweep(step: object) -> bool:
+    return isinstance(step, dict) and step.get("sweep") is not None
+
+
 def _written_out(step: Json, where: Where, room: int) -> list[Json]:
-    if len(step) > 1:
-        raise FieldError(where, "this is a step by itself, and takes no other keys")
     try:
         sweep = StepKeys.model_validate(step).sweep or []
     except ValidationError as error:
