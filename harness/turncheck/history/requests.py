@@ -84,7 +84,7 @@ class Request(BaseModel):
     @property
     def has_tokens(self) -> bool:
         """Whether its prompt is a token array."""
-        return isinstance(self.body.get("prompt"), list)
+        return self.api == "completions" and isinstance(self.body.get("prompt"), list)
 
     @property
     def images(self) -> list[str]:

@@ -167,9 +167,8 @@ class LlamaServer(Server):
         if tokens is not None:
             turn.prompt.length = len(tokens)
             turn.prompt.tokens = prompts.recorded(tokens, turn.prompt.common or [])
-            self._note_pieces(
-                text or turn.request.body.get("prompt", ""), {token for token in turn.prompt.tokens.added if token >= 0}
-            )
+            added = {token for token in turn.prompt.tokens.added if token >= 0}
+            self._note_pieces(tokens.tolist() if text is None else text, added)
         self._prompts.append(tokens)
         has_other_template = self.conditions.language or not self.conditions.scripted
         if has_other_template and not turn.request.is_dictated:
