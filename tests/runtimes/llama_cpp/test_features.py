@@ -21,6 +21,7 @@ KNOWN = {
     ("ram-branches@hybrid", "prefill/held-elsewhere"),
     ("cache-reuse@recurrent", "state/after-shift"),
     ("sweep-window-edge", "state/stale-window"),
+    ("sweep-window-lengths", "state/stale-window"),
     ("slot-file-damaged@attention", "alive/crash"),
 }
 
