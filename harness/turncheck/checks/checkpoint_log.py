@@ -24,15 +24,16 @@ class CheckpointLog(Check):
         if unread := turn.lines("unread"):
             return unknown("the log has a line about the cache that turncheck cannot read", unread[:3])
         judgements = [_lengths(turn), _silence(evidence)]
-        cache = evidence.cache
-        for event in turn.events:
+        for event, cache in evidence.cache.during(turn):
             if event.kind == "restored" and event.tokens:
                 judgements.insert(0, _restore(event, cache, turn))
-            cache = cache.after(event, turn)
         return min(judgements, key=lambda each: ("fail", "unknown", "pass").index(each.status))
 
     def did_the_same(self, pair: PairEvidence) -> bool:
         return noise.sides_agree(pair)
+
+    def is_unknown_by_chance(self, pair: PairEvidence) -> bool:
+        return super().is_unknown_by_chance(pair) or pair.after.evidence.follows_an_overlap
 
 
 def _restore(event: Event, cache: CacheState, turn: Turn) -> Judgement:
@@ -56,7 +57,9 @@ def _restore(event: Event, cache: CacheState, turn: Turn) -> Judgement:
             return unknown(f"{restored}, and the log shows none being created", [event.line])
         return fail(Code.PHANTOM_CHECKPOINT, f"{restored} that was never created", [event.line])
     checkpoint = live[-1]
-    suits = checkpoint.suits(turn, event.resumed_at if checkpoint.spans else None)
+    rivals = live if cache.of(event.slot).may_hold_less else [checkpoint]
+    answers = {each.suits(turn, event.resumed_at if each.spans else None) for each in rivals}
+    suits = answers.pop() if len(answers) == 1 else None
     # A similarity is logged for the slot's own prompt, which one from the RAM cache may have replaced.
     if suits is None or (not suits and turn.from_log and turn.from_log.swapped and turn.shared_margin):
         return unknown(f"{restored}; whether this prompt shares them is not known", [event.line])

@@ -13,7 +13,7 @@ from turncheck.history.cache_model import CacheState
 class Evidence:
     history: History  # from a log, it is partial: this turn, after the one that its slot held if the log shows that
     turn: Turn
-    cache: CacheState  # as it stood when the turn began
+    cache: CacheState  # as it stood when the server began to work on the turn
     allowance: int
 
     @property
@@ -38,6 +38,11 @@ class Evidence:
         if isinstance(self.turn, LoggedTurn):
             return bool(self.turn.slot_files)
         return any(turn.request.slot_action == "restore" for turn in self.so_far)
+
+    @property
+    def follows_an_overlap(self) -> bool:
+        """The order in which the server took those requests then decides what its log can show."""
+        return any(turn.overlapped for turn in self.so_far)
 
     @property
     def fits(self) -> bool | None:

@@ -34,7 +34,7 @@ class Prefill(Check):
         if reused < 0:
             return unknown("the server counts more processed tokens than the prompt has")
         if appends or (conditions.needs_checkpoints is False and conditions.one_cache):
-            return _appended(evidence, length, reused)
+            return _appended(evidence, length, reused, turn.prompt.shared)
         return _rewound(evidence, length, reused)
 
     def advice(self, code: Code, turn: Turn) -> str | None:
@@ -54,6 +54,9 @@ class Prefill(Check):
     def did_the_same(self, pair: PairEvidence) -> bool:
         was, now = pair.before.turn.prefilled, pair.after.turn.prefilled
         return was is not None and now is not None and now <= was
+
+    def is_unknown_by_chance(self, pair: PairEvidence) -> bool:
+        return super().is_unknown_by_chance(pair) or pair.after.evidence.follows_an_overlap
 
     def new_failure(self, pair: PairEvidence, was: Result | None, now: Result) -> Change:
         if pair.before.reason_for_no_answer or pair.corruption_fixed:
@@ -78,8 +81,8 @@ def _without_lengths(evidence: Evidence, *, appends: bool) -> Judgement:
     return unknown("the server did not say how many tokens it processed")
 
 
-def _appended(evidence: Evidence, length: int, reused: int) -> Judgement:
-    turn, shared = evidence.turn, evidence.turn.prompt.shared
+def _appended(evidence: Evidence, length: int, reused: int, shared: int | None) -> Judgement:
+    turn = evidence.turn
     if shared is None:
         return unknown("how much of the prompt was in the cache is not known")
     reusable = min(shared, length - 1)
@@ -104,11 +107,15 @@ def _rewound(evidence: Evidence, length: int, reused: int) -> Judgement:
     may_hold_more = not starts_afresh and any(each.request.disconnect for each in evidence.earlier[-1:])
     if shared is not None and reused >= min(shared, length - 1) and not may_hold_more:
         return PASS
+    if evidence.conditions.needs_checkpoints is False and turn.logged("started"):
+        return _rewound_freely(evidence, length, reused)
     if not cache.shows_the_choices_of(turn):
         return unknown("the log does not show which checkpoints the server held", turn.lines("unread"))
-    if turn.prompt.follows:
-        return unknown("which checkpoints belong to a restored slot is not known")
     if best := cache.best_unused(turn):
+        context = cache.of(turn.slot)
+        is_doubtful = context.may_hold_less or (context.may_be_empty and not reused)
+        if is_doubtful and all(each.tokens != best.tokens for each in turn.logged("erased")):
+            return unknown(f"the log does not show whether the server still held its checkpoint of {best.tokens:,}")
         return fail(
             _code(evidence),
             f"prefilled {length - reused:,} of {length:,} tokens, though a valid checkpoint of {best.tokens:,} "
@@ -119,6 +126,16 @@ def _rewound(evidence: Evidence, length: int, reused: int) -> Judgement:
     if any(each.suits(turn) is None for each in cache.past_the_reused(turn)):
         return unknown("whether the checkpoint that the server held suits this prompt is not known")
     return PASS
+
+
+def _rewound_freely(evidence: Evidence, length: int, reused: int) -> Judgement:
+    """With no need of checkpoints, it can reuse all that it shares with the slot that it got."""
+    turn = evidence.turn
+    context = evidence.cache.of(turn.slot)
+    judgement = _appended(evidence, length, reused, context.common_with(turn) if turn.request.may_use_cache else 0)
+    if judgement.status == "fail" and context.may_be_empty and not reused:
+        return unknown("the log does not show whether the slot still held its prompt")
+    return judgement
 
 
 def _code(evidence: Evidence) -> Code:

@@ -22,6 +22,7 @@ PROMPT_TAIL = 4  # tokens that open the reply, which a template may write differ
 MOST_CONVERSATIONS = 16  # that are followed in a log
 _MOST_TURNS = 256  # of each
 _FEW = 4  # requests, within which the RAM cache may hold prompts from before the log began
+_ROUNDING = 0.000501  # of a share that is logged to three places
 _SLACK = 16  # tokens by which a length that was worked out may be wrong
 
 Keyed = NDArray[np.int64]
@@ -45,7 +46,7 @@ class Checkpoint:
     def common_with(self, turn: Turn) -> int | None:
         """At most this many leading tokens of the prompt that made it are in `turn`'s."""
         if self.made_by:
-            return turn.common_with(self.made_by)
+            return _common(turn, self.made_by)
         return None if turn.prompt.shared is None else turn.prompt.shared + turn.shared_margin
 
     def suits(self, turn: Turn, tokens: int | None = None) -> bool | None:
@@ -69,78 +70,266 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class CacheState:
-    """The server's checkpoints at one moment."""
+class Context:
+    """What a slot holds, or what the RAM cache or a slot file took from one."""
 
-    live: tuple[Checkpoint, ...] = ()
+    checkpoints: tuple[Checkpoint, ...] = ()
+    left_by: Turn | None = None  # None: it is empty, or its tokens are not known
+    length: int | None = None
+    may_hold_more: bool = False  # checkpoints that the log did not show
+    may_hold_less: bool = False  # some of these may have been dropped unseen
+    may_be_empty: bool = False  # its tokens too
+    was_taken: bool = False  # from the RAM cache, which need not have kept it
+
+    def for_slot(self, slot: int) -> "Context":
+        return replace(self, checkpoints=tuple(replace(each, slot=slot) for each in self.checkpoints), was_taken=False)
+
+    def common_with(self, turn: Turn) -> int | None:
+        """Leading tokens of `turn`'s prompt that it has. Those of its reply are not counted."""
+        if self.length == 0:
+            return 0
+        if self.left_by is None or self.left_by.logged("cut") or (common := _common(turn, self.left_by)) is None:
+            return None
+        if self.length is None:
+            return common if self.left_by.answered else None
+        return min(common, self.length)
+
+    def could_be(self, found: Event, turn: Turn) -> bool:
+        """The log names a prompt in the RAM cache only by the shares of it and of `turn`'s that agree."""
+        length = next((each.tokens for each in turn.logged("prompt")), turn.length)
+        if found.similarity is None or found.keep is None or not (length and self.length and self.left_by):
+            return False
+        least = max((found.similarity - _ROUNDING) * length, (found.keep - _ROUNDING) * self.length)
+        most = min((found.similarity + _ROUNDING) * length, (found.keep + _ROUNDING) * self.length)
+        if (common := self.common_with(turn)) is not None:
+            least = max(least, common)
+            most = most if common == self.left_by.length else min(most, common)
+        return least <= most
+
+
+_EMPTY, _UNKNOWN = Context(length=0), Context(may_hold_more=True)
+
+
+@dataclass(frozen=True)
+class CacheState:
+    """The server's checkpoints at one moment, and the contexts that they belong to."""
+
+    slots: Mapping[int, Context] = field(default_factory=dict)  # the last to change comes last
+    complete: bool = True  # whether any other slot is known to be empty
+    one_cache: bool = True
+    ram: tuple[Context, ...] = field(default=(), repr=False)  # all that went there, whether evicted since or not
+    just_stored: int = 0  # how many of those the last save may have been
+    file: Context = _UNKNOWN
     gone: tuple[Checkpoint, ...] = field(default=(), repr=False)
     evicted: tuple[int, ...] = ()  # the tokens of those that made room for others
-    complete: bool = True  # False while the server may hold others, or have dropped some, unseen
-    recounted: Mapping[int, bool] = field(default_factory=dict)  # the same for a slot whose count was logged since
+
+    @property
+    def live(self) -> tuple[Checkpoint, ...]:
+        return tuple(each for context in self.slots.values() for each in context.checkpoints)
+
+    def of(self, slot: int) -> Context:
+        return self.slots.get(slot, _EMPTY if self.complete else _UNKNOWN)
 
     def knows(self, slot: int) -> bool:
-        return self.recounted.get(slot, self.complete)
+        return not self.of(slot).may_hold_more
 
     def shows_the_choices_of(self, turn: Turn) -> bool:
         """Whether `live` has the checkpoints that the server could have restored for it."""
         if turn.from_log:
             return bool(turn.from_log.held or turn.logged("reprocess"))
-        return turn.events is not None and self.knows(turn.slot) and not turn.logged("swapped", "shifted")
+        return turn.events is not None and self.knows(turn.slot) and not any(map(_is_unexplained, turn.events))
 
     def past_the_reused(self, turn: Turn) -> list[Checkpoint]:
         """Those that would have saved it work, if they suit it. A window is restored less its last token."""
-        slot, reused, length = turn.slot, turn.reused or 0, turn.length or 0
-        return [
-            each
-            for each in self.live
-            if each.slot == slot and reused < each.tokens - each.spans < length - 2 * each.spans
-        ]
+        reused, length = turn.reused or 0, turn.length or 0
+        held = self.of(turn.slot).checkpoints
+        return [each for each in held if reused < each.tokens - each.spans < length - 2 * each.spans]
 
     def best_unused(self, turn: Turn) -> Checkpoint | None:
         """A window is restored only if the prompts still agree just past it."""
         usable = [each for each in self.past_the_reused(turn) if each.surely_suits(turn, 2 * each.spans)]
         return max(usable, key=lambda each: each.tokens, default=None)
 
-    def after(self, event: Event, turn: Turn) -> "CacheState":
-        if turn.from_log:
-            return self  # it was read from that turn's own lines
-        if event.kind == "created" and event.tokens is not None:
-            kept = self._without(event.slot, None) if event.held == 1 else self
-            live = (*kept.live, Checkpoint.of(event, turn))
-            counted = sum(each.slot == event.slot for each in live)
-            recount = {} if event.held is None else {event.slot: event.held == counted}
-            return replace(kept, live=live, recounted={**kept.recounted, **recount})
-        if event.kind == "erased":
-            evicted = (*self.evicted, event.tokens or 0) if event.variant == "dropped" else self.evicted
-            return replace(self._without(event.slot, event.tokens), evicted=evicted)
-        if event.kind in ("cleared", "cut"):
-            return self._without(event.slot, None)
-        if event.kind == "slept":
-            return CacheState()
-        if event.kind in ("swapped", "shifted"):
-            return CacheState(evicted=self.evicted, complete=False)
-        return replace(self, complete=False, recounted={}) if event.kind == "unread" else self
+    def during(self, turn: Turn) -> Iterator[tuple[Event, "CacheState"]]:
+        """Each of a turn's events with the state before it, where this is the state in which the turn began."""
+        state, events = self, turn.events or []
+        start = next((count for count, each in enumerate(events, 1) if each.kind == "started"), 0)
+        for index, event in enumerate(events):
+            yield event, state
+            if index >= start and not turn.from_log:  # there the state was read from the turn's own lines
+                state = state._after(event, turn)
 
     def after_turn(self, turn: Turn) -> "CacheState":
-        state = self if turn.events is not None else CacheState(evicted=self.evicted, complete=False)
-        for event in turn.events or []:
-            state = state.after(event, turn)
-        return state
+        """Of a turn that overlaps others, only `states` can tell."""
+        return self._forgotten() if turn.overlapped else self._through([turn])[1]
+
+    def _through(self, group: Sequence[Turn]) -> tuple[dict[int, "CacheState"], "CacheState"]:
+        """The state in which each of these overlapping turns began, by its number, and the state after all."""
+        acts_unseen = len(group) > 1 and any(turn.request.slot_action for turn in group)
+        if acts_unseen or any(turn.events is None for turn in group):
+            unknown = self._forgotten()
+            is_saved = any(turn.request.slot_action == "save" for turn in group)
+            begun = {turn.number: unknown if turn.overlapped else self for turn in group}
+            return begun, replace(unknown, file=_UNKNOWN) if is_saved else unknown
+        steps = [(event, turn) for turn in group for event in turn.events or []]
+        steps.sort(key=lambda each: each[0].order)
+        state = self
+        # An earlier task's slot is emptied after its last line, and so before this turn's slot action.
+        while steps and steps[0][0].kind == "emptied" and steps[0][0].task is not None:
+            state = state._after(*steps.pop(0))
+        state = state._after_slot_action(group[0])
+        begun = {turn.number: state for turn in group}
+        for event, turn in steps:
+            state = state._after(event, turn)
+            if event.kind == "started" and event is turn.logged("started")[0]:
+                begun[turn.number] = state
+        return begun, state
+
+    def _after_slot_action(self, turn: Turn) -> "CacheState":
+        action, slot = turn.request.slot_action, turn.request.pinned_slot or 0
+        context = _EMPTY if turn.lost_every_cache else self.of(slot)
+        if action == "save":
+            return replace(self, file=_UNKNOWN if turn.slot_action_refused else context)
+        if action == "erase":
+            return self._doubting(slot)
+        if action is None:
+            return self
+        # Unless the log counts the file's checkpoints, a build may have left the slot's own in place, or none.
+        checkpoints = (*context.checkpoints, *self.file.for_slot(slot).checkpoints)
+        may_hold_more = context.may_hold_more or self.file.may_hold_more
+        tokens = self.file if action == "restore" and not turn.slot_action_refused else _UNKNOWN
+        return self._with(
+            slot, replace(tokens, checkpoints=checkpoints, may_hold_more=may_hold_more, may_hold_less=True)
+        )
+
+    def _after(self, event: Event, turn: Turn) -> "CacheState":
+        slot, context = event.slot, self.of(event.slot)
+        match event.kind:
+            case "started" if self._has_come_unseen(turn):
+                return self._with(slot, _UNKNOWN)
+            case "created" if event.tokens is not None:
+                return self._after_creation(event, turn)
+            case "erased":
+                evicted = (*self.evicted, event.tokens or 0) if event.variant == "dropped" else self.evicted
+                return replace(self._without(slot, event.tokens), evicted=evicted)
+            case "cut":
+                return self._without(slot, None)
+            case "cleared" | "emptied":
+                return self._replacing(slot, _EMPTY)
+            case "finished":
+                is_doubtful = not turn.answered  # a server empties a slot that failed
+                return self._with(slot, replace(context, left_by=turn, length=event.tokens, may_be_empty=is_doubtful))
+            case "stored" | "evicted":
+                return self._after_storing(event)
+            case "swapped":
+                return self._after_swap(event, turn)
+            case "slept":
+                return CacheState(one_cache=self.one_cache, file=self.file)
+            case "unread":
+                slots = {slot: replace(each, may_hold_more=True) for slot, each in self.slots.items()}
+                return replace(self, slots=slots, complete=False)
+        return self
+
+    def _after_creation(self, event: Event, turn: Turn) -> "CacheState":
+        state = self._without(event.slot, None) if event.held == 1 else self
+        context = state.of(event.slot)
+        context = replace(context, checkpoints=(*context.checkpoints, Checkpoint.of(event, turn)))
+        if event.held == len(context.checkpoints):
+            context = replace(context, may_hold_more=False, may_hold_less=False)
+        elif event.held is not None and not (context.may_hold_less and event.held < len(context.checkpoints)):
+            context = replace(context, may_hold_more=True)
+        return state._with(event.slot, context)
+
+    def _after_storing(self, event: Event) -> "CacheState":
+        """The line names no slot, so each of that length counts."""
+        if event.variant in ("duplicate", "too-large"):
+            return replace(self, ram=self.ram[: len(self.ram) - self.just_stored], just_stored=0)
+        if event.kind == "evicted":
+            return self
+        stored = [replace(each, may_be_empty=False) for each in self.slots.values() if each.length == event.tokens]
+        return replace(self, ram=(*self.ram, *stored), just_stored=len(stored))
+
+    def _after_swap(self, event: Event, turn: Turn) -> "CacheState":
+        if event.from_ram:
+            return self._after_return(event, turn)
+        if _is_unexplained(event):
+            return self._forgotten()
+        if event.variant == "slot-file":
+            is_known = turn.request.slot_action == "restore" and (event.held or 0) <= len(self.file.checkpoints)
+            context = self.file.for_slot(event.slot) if is_known else _UNKNOWN
+            is_short = (event.held or 0) < len(context.checkpoints)
+            return self._replacing(event.slot, replace(context, may_hold_less=is_short, may_be_empty=False))
+        if event.variant == "choice":  # it gets a copy of the first choice's, which some builds drop afterwards
+            is_dropped = any((each.slot, each.task) == (event.slot, event.task) for each in turn.logged("emptied"))
+            return self if is_dropped else self._replacing(event.slot, _UNKNOWN)
+        return self._doubting(event.slot)
+
+    def _after_return(self, found: Event, turn: Turn) -> "CacheState":
+        fitting = [each for each in self.ram if each.could_be(found, turn)]
+        fitting = [each for each in fitting if not each.was_taken] or fitting
+        # Of prompts that fit equally, it does not matter which came back if their checkpoints lie alike.
+        kinds = {(each.may_hold_more, *(checkpoint.tokens for checkpoint in each.checkpoints)) for each in fitting}
+        if len(kinds) != 1:
+            return self._with(turn.slot, _UNKNOWN)
+        taken = fitting if all(each.left_by is fitting[0].left_by for each in fitting) else []
+        ram = [replace(each, was_taken=True) if any(each is one for one in taken) else each for each in self.ram]
+        return replace(self._replacing(turn.slot, fitting[0].for_slot(turn.slot)), ram=tuple(ram))
+
+    def _has_come_unseen(self, turn: Turn) -> bool:
+        """Whether it reused more than its slot had, of a prompt that lay elsewhere. A patch may drop the log's line."""
+        own = self.of(turn.slot)
+        if self.one_cache or (common := own.common_with(turn)) is None or (turn.reused or 0) <= common:
+            return False
+        is_continued = own.left_by is not None and common == own.left_by.length  # and so may have its reply too
+        return not is_continued and any((each or 0) > common for each in turn.prompt.common or [])
+
+    def _forgotten(self) -> "CacheState":
+        return CacheState(complete=False, one_cache=self.one_cache, file=self.file, evicted=self.evicted)
+
+    def _with(self, slot: int, context: Context) -> "CacheState":
+        return replace(self, slots={**{key: each for key, each in self.slots.items() if key != slot}, slot: context})
+
+    def _replacing(self, slot: int, context: Context) -> "CacheState":
+        return self._without(slot, None)._with(slot, context)
+
+    def _doubting(self, slot: int) -> "CacheState":
+        context = self.of(slot)
+        if context is _EMPTY:
+            return self
+        return replace(self, slots={**self.slots, slot: replace(context, may_be_empty=True)})
 
     def _without(self, slot: int, tokens: int | None) -> "CacheState":
         """Drops the oldest of that length, or all with no length."""
-        matching = [each for each in self.live if each.slot == slot and tokens in (None, each.tokens)]
+        context = self.of(slot)
+        matching = [each for each in context.checkpoints if tokens in (None, each.tokens)]
         dropped = matching if tokens is None else matching[:1]
-        live = tuple(each for each in self.live if not any(each is other for other in dropped))
-        return replace(self, live=live, gone=(*self.gone, *dropped))
+        kept = tuple(each for each in context.checkpoints if not any(each is other for other in dropped))
+        return replace(self._with(slot, replace(context, checkpoints=kept)), gone=(*self.gone, *dropped))
+
+
+def _is_unexplained(event: Event) -> bool:
+    return event.kind == "swapped" and not (event.variant or event.from_ram)
+
+
+def _common(one: Turn, other: Turn) -> int | None:
+    """Of turns that overlap, the later one may have been the first to reach the cache."""
+    if one is other:
+        return one.prompt.length if one.prompt.common else None
+    return other.common_with(one) if one.number < other.number else one.common_with(other)
 
 
 def states(history: History) -> Iterator[tuple[Turn, CacheState]]:
-    """Each turn, with the state in which it began."""
-    state = CacheState(complete=history.conditions.fresh)
+    """Each turn, with the state in which the server began to work on it."""
+    groups: list[list[Turn]] = []
     for turn in history.turns:
-        yield turn, state
-        state = state.after_turn(turn)
+        if groups and turn.overlapped and turn.request.concurrent:
+            groups[-1].append(turn)
+        else:
+            groups.append([turn])
+    state = CacheState(complete=history.conditions.fresh, one_cache=history.conditions.one_cache)
+    for group in groups:
+        begun, state = state._through(group)
+        yield from ((turn, begun[turn.number]) for turn in group)
 
 
 def appends(turn: Turn, previous: Turn | None, allowance: int) -> bool:
@@ -293,7 +482,7 @@ def _credit_other_holders(turn: Turn, earlier: Sequence[Turn], conditions: Condi
 
 
 def _is_held(tip: Turn, since: Sequence[Turn], conditions: Conditions) -> bool:
-    if any(each.events is None or each.logged("unread") for each in (tip, *since)):
+    if any(each.events is None or each.overlapped or each.logged("unread") for each in (tip, *since)):
         return False
     # The client itself chose to give the conversation up, or to go on with it in another slot.
     if any(each.lost_every_cache or each.request.empties_the_slot for each in since):
@@ -526,7 +715,8 @@ def _state_at(turn: LoggedTurn, met: Conversation | None) -> CacheState:
     live = [Checkpoint.of(each, None) for each in turn.from_log.held]
     if turn.from_log.by_messages and met and met.turn.answered:  # such a server has one, of the request before
         live = [Checkpoint.of(each, met.turn) for each in met.turn.logged("created")]
-    return CacheState(tuple(live), evicted=met.evicted if met else (), complete=False)
+    context = Context(tuple(live), may_hold_more=True)
+    return CacheState({turn.slot: context}, complete=False, evicted=met.evicted if met else ())
 
 
 def _leads_to(previous: LogFacts, turn: LoggedTurn) -> bool:

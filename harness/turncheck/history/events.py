@@ -15,7 +15,9 @@ EventKind = Literal[
     "restored",
     "erased",
     "cleared",  # every checkpoint is gone
-    "swapped",  # the cache was replaced or moved by means that the log does not detail
+    "emptied",  # a slot has lost its tokens too
+    "swapped",  # the cache was replaced or moved; with no variant and not from RAM, the log does not say how
+    "stored",  # a prompt of that many tokens goes to the RAM cache, or in a log file is there
     "saved",  # what the RAM cache holds in all
     "slept",  # the server unloaded its model, and every cache with it
     "cut",  # a context shift dropped that many tokens
@@ -31,7 +33,6 @@ EventKind = Literal[
     # A live run knows the rest by other means.
     "loaded",  # a process, or a model
     "ram-cache",  # there is one
-    "stored",  # a prompt of that many tokens is in the RAM cache
     "compared",  # a checkpoint, with the prompt
     "gap",  # lines were left out
 ]
@@ -44,6 +45,9 @@ Variant = Literal[
     "adapter",  # cleared for other adapters
     "purged",  # swapped: a slot was emptied to make room
     "slot-file",  # swapped: a slot was saved, restored or erased
+    "idle",  # swapped: a slot goes to the RAM cache, and may then be emptied
+    "choice",  # started, swapped: a slot is taken for a further answer to the same request
+    "duplicate",  # stored: the RAM cache has that prompt already, and keeps its own copy
     "too-large",  # evicted: it never got into the RAM cache
     "off",  # ram-cache: there is none
 ]
@@ -56,12 +60,16 @@ class Event(BaseModel):
     variant: Variant | None = None
     tokens: int | None = None
     slot: int = 0
+    task: int | None = None  # the server's own number for the request
+    order: int = 0  # among the lines of requests that overlap
     held: int | None = None  # checkpoints, after `created` or from a slot file
     prompts: int | None = None  # after `saved`
     resumed_at: int | None = None  # after `restored`: where prefill goes on, if the log says
     whole_context: bool = False  # after `created`: it holds all that was processed so far
     spans: bool = False  # after `created`: it holds a sliding window, and so can be cut shorter
     from_ram: bool = False  # after `swapped`: a prompt came back from the RAM cache
+    similarity: float | None = None  # with that: the share of the new prompt that it has
+    keep: float | None = None  # and the share of its own tokens that those are
     mebibytes: float | None = None  # of a checkpoint, of a prompt in the RAM cache, or after `saved` of all of those
     limit: float | None = None  # the server's own: of checkpoints after `created`, else of MiB in the RAM cache
     kept: int | None = None  # after `cut`: the tokens before those that were dropped

@@ -49,6 +49,10 @@ def _context_shift(dropped: str, kept: str, left: str) -> Fields:
     return {"tokens": int(dropped), "kept": int(kept or 0), "filled": int(kept or 0) + int(left or 0)}
 
 
+def _of_task(task: str, *_: str) -> Fields:
+    return {"task": int(task)}
+
+
 def _figures(name: str, words: str, *, is_distinctive: bool = True) -> LogPattern:
     """A line that is no event, and from which lengths are worked out where only the log tells of them."""
     return LogPattern(words, name=name, is_distinctive=is_distinctive)
@@ -68,6 +72,7 @@ _OF_A_REQUEST = (
     _figures("similarity", r"selected slot by (?:LCP|lcp|lcs) similarity()()()"),
     _figures("age", r"selected slot by (?:LRU|lru)(?:, n_tokens = #,)?"),
     _figures("id", r"selected slot by id"),
+    LogPattern(r"processing task, is_child = 1", "started", lambda: {"variant": "choice"}, "started"),
     LogPattern(r"(?:slot is )?processing task(?!, id =)", "started", name="started"),  # with an id, it is the queue's
     LogPattern(
         r"new prompt, n_ctx_slot = #, n_keep = -?\d+, (?:task\.n_tokens|n_prompt_tokens) = #",
@@ -117,11 +122,17 @@ _OF_A_REQUEST = (
         r"prompt eval time = % ms / # tokens", "prefilled", lambda _, tokens: {"tokens": int(tokens)}, "prefilled", True
     ),
     _figures("total", r"total time = [\d.,]+ ms / # tokens"),
-    LogPattern(r"stop processing: n_(?:tokens|past) = #, truncated = (\d)", "finished", None, "released", True),
+    LogPattern(
+        r"stop processing: n_(?:tokens|past) = #, truncated = (\d)",
+        "finished",
+        lambda tokens, _: {"tokens": int(tokens)},
+        "released",
+        True,
+    ),
     _figures("released", r"slot released.* n_past=#(?:.* truncated=(true))?", is_distinctive=False),
     LogPattern(r"stop processing()()", "finished", name="released"),
-    LogPattern(r"task id = #, error: (.*)", "refused", name="error"),
-    LogPattern(r'task error.* id_task=# error="(.*)"', "refused", name="error"),
+    LogPattern(r"task id = #, error: (.*)", "refused", _of_task, "error"),
+    LogPattern(r'task error.* id_task=# error="(.*)"', "refused", _of_task, "error"),
     LogPattern(
         r"request \(# tokens\) exceeds the available context size \(# tokens\)",
         "refused",
@@ -130,7 +141,7 @@ _OF_A_REQUEST = (
         True,
         is_live=False,
     ),
-    LogPattern(r"cancel task, id_task = #", "cancelled", name="cancelled"),
+    LogPattern(r"cancel task, id_task = #", "cancelled", _of_task, "cancelled"),
 )
 _OF_THE_SERVER = (
     LogPattern(r"loading model|new slot", "loaded", name="loading", is_live=False),
@@ -151,6 +162,8 @@ _OF_THE_SERVER = (
     LogPattern(
         r"purging slot # with \d+ tokens", "swapped", lambda slot: {"variant": "purged", "slot": int(slot)}, "purged"
     ),
+    LogPattern(r"saving idle slot", "swapped", lambda: {"variant": "idle"}),
+    LogPattern(r"clearing prompt with", "emptied"),
     LogPattern(
         r"prompt cache is disabled", "ram-cache", lambda: {"variant": "off"}, "ram-cache-off", True, is_live=False
     ),
@@ -175,7 +188,7 @@ _OF_THE_RAM_CACHE = (
     LogPattern(
         r"- found better prompt with f_keep = %, (?:f_)?sim = (\d[.,]\d{3})",
         "swapped",
-        lambda *_: {"from_ram": True},
+        lambda keep, similarity: {"from_ram": True, "keep": decimal(keep), "similarity": decimal(similarity)},
         "found",
         True,
     ),
@@ -185,8 +198,8 @@ _OF_THE_RAM_CACHE = (
         lambda tokens, size: {"tokens": int(tokens), "mebibytes": decimal(size)},
         "saving",
         True,
-        is_live=False,
     ),
+    LogPattern(r"- prompt is already in the cache", "stored", lambda: {"variant": "duplicate"}),
     LogPattern(
         r"- prompt (?:0x)?\w+: # tokens,(?: \d+ discarded,)? checkpoints: \d+, % MiB",
         "stored",
@@ -223,7 +236,7 @@ _REWORDED = (
         r"new prompt, .*(?:task\.n_tokens|n_prompt_tokens) = #(?:,|$)", "prompt", lambda tokens: {"tokens": int(tokens)}
     ),
     LogPattern(r"- found better prompt", "swapped", lambda: {"from_ram": True}),
-    LogPattern(r"purging slot|saving idle slot|restored \d+ context|truncated context checkpoint", "swapped"),
+    LogPattern(r"purging slot|restored \d+ context|truncated context checkpoint", "swapped"),
     LogPattern(r"- cache state: \d+ prompts(?:.*?% MiB)?", "saved", lambda size: {"mebibytes": _size(size)}),
     LogPattern(r"- (?:.*removing oldest entry|prompt state size .* exceeds)", "evicted"),
     LogPattern(r"cancel task", "cancelled"),
@@ -303,14 +316,22 @@ def message_in(line: str) -> Message | None:
 class Reader:
     """For a live run, whose log has all that the server prints before a message. Only timings come without."""
 
+    def __init__(self) -> None:
+        self._task: int | None = None  # of the last line that named a slot
+
     def read(self, line: str) -> Event | str | None:
         line = without_colours(line).strip()
         if (message := message_in(line)) is None:
             return None
         text, is_of_a_slot = line[message.at :], message.heading == "slot"
+        if is_of_a_slot:
+            self._task = task if (task := int(line[slice(*message.task)])) >= 0 else None
         pattern, match = TABLE.match(text) or (None, None)
         if pattern and match and pattern.event and pattern.is_live:
             is_of_the_server = message.heading == "server" and pattern.event != "unread"
             if is_of_a_slot or is_of_the_server or pattern.event == "prefilled":
-                return pattern.event_of(shortened(text), match.groups(""), int(line[slice(*message.slot)] or 0))
+                event = pattern.event_of(shortened(text), match.groups(""), int(line[slice(*message.slot)] or 0))
+                if is_of_a_slot or event.kind == "prefilled":
+                    event.task = self._task
+                return event
         return text if is_of_a_slot and text else None
