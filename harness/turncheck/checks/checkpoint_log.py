@@ -46,7 +46,7 @@ def _restore(event: Event, cache: CacheState, turn: Turn) -> Judgement:
             f"{restored}, though no message of this request was in the cache",
             [*unmatched, event.line],
         )
-    live = [each for each in cache.live if (each.slot, each.tokens) == (event.slot, event.tokens)]
+    live = [each for each in cache.of(event.slot).checkpoints if each.tokens == event.tokens]
     if not (live if turn.from_log else cache.knows(event.slot)):
         return unknown(f"{restored}, and the log does not show which the server held", [event.line])
     if not live:

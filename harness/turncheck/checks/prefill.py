@@ -115,6 +115,8 @@ def _rewound(evidence: Evidence, length: int, reused: int) -> Judgement:
         context = cache.of(turn.slot)
         is_doubtful = context.may_hold_less or (context.may_be_empty and not reused)
         if is_doubtful and all(each.tokens != best.tokens for each in turn.logged("erased")):
+            if any(each.held == 1 for each in turn.logged("created")[:1]):
+                return PASS  # its next checkpoint was its only one
             return unknown(f"the log does not show whether the server still held its checkpoint of {best.tokens:,}")
         return fail(
             _code(evidence),

@@ -81,6 +81,10 @@ class Context:
     may_be_empty: bool = False  # its tokens too
     was_taken: bool = False  # from the RAM cache, which need not have kept it
 
+    @property
+    def usable(self) -> tuple[Checkpoint, ...]:
+        return () if self.length == 0 else self.checkpoints
+
     def for_slot(self, slot: int) -> "Context":
         return replace(self, checkpoints=tuple(replace(each, slot=slot) for each in self.checkpoints), was_taken=False)
 
@@ -125,7 +129,7 @@ class CacheState:
 
     @property
     def live(self) -> tuple[Checkpoint, ...]:
-        return tuple(each for context in self.slots.values() for each in context.checkpoints)
+        return tuple(each for context in self.slots.values() for each in context.usable)
 
     def of(self, slot: int) -> Context:
         return self.slots.get(slot, _EMPTY if self.complete else _UNKNOWN)
@@ -137,12 +141,13 @@ class CacheState:
         """Whether `live` has the checkpoints that the server could have restored for it."""
         if turn.from_log:
             return bool(turn.from_log.held or turn.logged("reprocess"))
-        return turn.events is not None and self.knows(turn.slot) and not any(map(_is_unexplained, turn.events))
+        is_known = self.knows(turn.slot) or self.of(turn.slot).length == 0
+        return turn.events is not None and is_known and not any(map(_is_unexplained, turn.events))
 
     def past_the_reused(self, turn: Turn) -> list[Checkpoint]:
         """Those that would have saved it work, if they suit it. A window is restored less its last token."""
         reused, length = turn.reused or 0, turn.length or 0
-        held = self.of(turn.slot).checkpoints
+        held = self.of(turn.slot).usable
         return [each for each in held if reused < each.tokens - each.spans < length - 2 * each.spans]
 
     def best_unused(self, turn: Turn) -> Checkpoint | None:
@@ -214,8 +219,11 @@ class CacheState:
                 return replace(self._without(slot, event.tokens), evicted=evicted)
             case "cut":
                 return self._without(slot, None)
-            case "cleared" | "emptied":
+            case "cleared":
                 return self._replacing(slot, _EMPTY)
+            case "emptied":  # older builds leave the checkpoints behind, and a patch may then restore one
+                left = replace(context, left_by=None, length=0, may_hold_less=bool(context.checkpoints))
+                return self._with(slot, left)
             case "finished":
                 is_doubtful = not turn.answered  # a server empties a slot that failed
                 return self._with(slot, replace(context, left_by=turn, length=event.tokens, may_be_empty=is_doubtful))
@@ -293,10 +301,7 @@ class CacheState:
         return self._without(slot, None)._with(slot, context)
 
     def _doubting(self, slot: int) -> "CacheState":
-        context = self.of(slot)
-        if context is _EMPTY:
-            return self
-        return replace(self, slots={**self.slots, slot: replace(context, may_be_empty=True)})
+        return replace(self, slots={**self.slots, slot: replace(self.of(slot), may_be_empty=True)})
 
     def _without(self, slot: int, tokens: int | None) -> "CacheState":
         """Drops the oldest of that length, or all with no length."""
