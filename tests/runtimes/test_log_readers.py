@@ -27,7 +27,7 @@ def slot_line(message, task=1):
     ],
 )
 def test_a_llama_line_in_each_dress(line):
-    expected = Event(kind="restored", line=RESTORED, tokens=55, slot=2, resumed_at=54, mebibytes=0.005)
+    expected = Event(kind="restored", line=RESTORED, tokens=55, slot=2, task=9, resumed_at=54, mebibytes=0.005)
     assert llama.Reader().read(line) == expected
 
 
@@ -114,4 +114,5 @@ def test_a_live_run_and_a_file_read_a_line_alike(message, kind):
     parser.read(Block([1], [line]))
     (turn,) = parser.ready(at_end=True)
     (of_file,), live = turn.events, llama.Reader().read(line)
-    assert (live.kind, live.model_dump(exclude={"line"})) == (kind, of_file.model_dump(exclude={"line"}))
+    own = {"line", "task"}  # a file's request has the task
+    assert (live.kind, live.model_dump(exclude=own)) == (kind, of_file.model_dump(exclude=own))

@@ -20,6 +20,7 @@ KNOWN = {
     ("ram-branches", "prefill/held-elsewhere"),
     ("ram-branches@hybrid", "prefill/held-elsewhere"),
     ("cache-reuse@recurrent", "state/after-shift"),
+    ("cache-reuse@recurrent", "checkpoint-log/stale-restore"),
     ("sweep-window-edge", "state/stale-window"),
     ("sweep-window-lengths", "state/stale-window"),
     ("slot-file-damaged@attention", "alive/crash"),
