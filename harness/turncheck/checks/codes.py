@@ -56,6 +56,7 @@ class Code(StrEnum):
     HOLDS_MORE = "holds-more"
     # drafts
     DRAFT_REJECTED = "draft-rejected"
+    DRAFTED_PAST_THE_END = "drafted-past-the-end"
     # translation
     UNLIKE_CHAT = "unlike-chat"
     # expected
