@@ -112,8 +112,12 @@ class Runner:
                 else:  # the change took something away, which must not pass unseen
                     record.failure = Failure(message=f"{record.name} runs only before the change: {reason}")
             except BrokenEnvironment as error:
-                record.failure = None if broken.is_set() else Failure.of(error)
-                broken.set()
+                is_refused = record.generated and isinstance(error, DidNotStart) and error.while_loading
+                if is_refused and self._folder.history(case, record, next(iter(sides))) is None:
+                    record.skipped = "this build does not start with these features together"
+                else:
+                    record.failure = None if broken.is_set() else Failure.of(error)
+                    broken.set()
 
         on = " on both sides" if len(sides) > 1 else ""
         progress.say(f"Running {counted(len(scenarios), 'scenario')}{on} ({case.name})")
