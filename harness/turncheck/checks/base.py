@@ -39,6 +39,7 @@ class Check:
     judges_correctness: ClassVar[bool] = False  # a run that lacks its results says so in its headline
     judges_work: ClassVar[bool] = False  # its findings are about the tokens prefilled
     shows_corruption: ClassVar[bool] = False  # its failure means that the server reused what it should not have
+    follows_the_order: ClassVar[bool] = False  # of overlapping requests, even on a healthy server
     explains_no_answer: ClassVar[bool] = False
     unexplained: ClassVar[frozenset[Code]] = frozenset()  # codes of `compare` that show neither side to be wrong
     also_waived_by: ClassVar[tuple[str, ...]] = ()  # checks in which the same event shows
@@ -84,6 +85,9 @@ class Check:
         was, now = pair.before.results.get(self.name), pair.after.results.get(self.name)
         if pair.counterpart and (change := self._under_both_aims(pair, pair.counterpart)):
             return change
+        if self.follows_the_order and was and now and was.status != now.status and pair.order_differs:
+            summary = "overlapping requests came in another order on each side"
+            return Transition.UNKNOWN, Result(now.check, now.scenario, now.turn, "unknown", summary)
         if was and was.status == "fail":
             return self.after_a_failure(pair, was, now)
         if now is None:

@@ -5,16 +5,21 @@ from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import Judgement, fail, passed, unknown
+from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Expectation
 from turncheck.system.printable import shortened
 
 
 class Expected(Check):
     name = "expected"
+    follows_the_order = True
 
     def judge(self, evidence: Evidence) -> Judgement | None:
         expectation = evidence.turn.request.expectation
         return _of_the_step(evidence, expectation) if expectation else None
+
+    def is_unknown_by_chance(self, pair: PairEvidence) -> bool:
+        return super().is_unknown_by_chance(pair) or pair.follows_a_race
 
 
 def _of_the_step(evidence: Evidence, expected: Expectation) -> Judgement | None:
@@ -35,6 +40,8 @@ def _of_the_step(evidence: Evidence, expected: Expectation) -> Judgement | None:
             return fail(Code.NOT_AS_EXPECTED, "the reply lacks the expected text", excerpt=quoted, assertions=held[-1:])
     if (expected.most_prefilled, expected.least_cached) == (None, None):
         return passed(*held)
+    if any(each.missed_its_moment for each in evidence.so_far):
+        return unknown("a request is not seen to have arrived at its moment, on which the cache depends")
     prefilled, cached, log = turn.prefilled, turn.counts.cached, turn.lines("restored", "reprocess", "evicted")
     if prefilled is None or cached is None:
         return unknown("the server did not say how many tokens it processed")

@@ -131,11 +131,36 @@ class PairEvidence:
 
     @property
     def depends_on_timing(self) -> bool:
-        """What a disconnect or simultaneous requests leave in a cache differs between two runs of one build."""
-        return any(
-            each.after.turn.request.disconnect or each.after.turn.overlapped or each.emptied_by_chance
-            for each in self.so_far
+        """What a disconnect leaves in a cache differs between two runs of one build, and so may an overlap's."""
+        return self.follows_a_race or any(
+            each.after.turn.request.disconnect or each.emptied_by_chance for each in self.so_far
         )
+
+    @property
+    def order_differs(self) -> bool:
+        """Whether overlapping requests took their slots, or ended before this one, in another order on each side."""
+        first_beside = max((each.number for each in self.so_far if not each.after.turn.request.concurrent), default=1)
+
+        def order(turn: Turn) -> tuple[list[int], int] | None:
+            if turn.arrival is None:
+                return None
+            return turn.arrival.busy, turn.arrival.ended if turn.number < first_beside else 0
+
+        return any(order(each.before.turn) != order(each.after.turn) for each in self.so_far)
+
+    @property
+    def follows_a_race(self) -> bool:
+        """Whether requests have overlapped, and their order may not be all that decides what the caches hold."""
+        overlaps = [each for each in self.so_far if each.after.turn.overlapped]
+        if not overlaps:
+            return False
+        if self.order_differs or not all(_repeats(each.before) and _repeats(each.after) for each in overlaps):
+            return True
+        # What else is in the batches moves a checkpoint, and decides how much of a window is overwritten.
+        have_moved = any(_checkpoints(each.before) != _checkpoints(each.after) for each in overlaps)
+        since = self.so_far[overlaps[0].number - 1 :]
+        rewind_otherwise = any(_rewinds(each.before) != _rewinds(each.after) for each in since)
+        return rewind_otherwise and (have_moved or self.after.history.conditions.window is not None)
 
     @property
     def emptied_by_chance(self) -> bool:
@@ -149,3 +174,21 @@ class PairEvidence:
         if was.prompt.tokens and now.prompt.tokens:
             return was.prompt.tokens.digest == now.prompt.tokens.digest
         return False if None not in (was.length, now.length) and was.length != now.length else None
+
+
+def _repeats(side: JudgedTurn) -> bool:
+    """Whether an overlapped turn does the same in any run that has its order."""
+    turn, conditions = side.turn, side.history.conditions
+    if turn.arrival is None or turn.missed_its_moment or turn.events is None:
+        return False
+    is_crowded = any(each.variant == "purged" for each in turn.events)
+    # Rounding follows the batches, and drafts follow what the other slots have written.
+    return conditions.exact and not (conditions.lossy or turn.counts.drafted or is_crowded)
+
+
+def _checkpoints(side: JudgedTurn) -> list[int | None]:
+    return [each.tokens for each in side.turn.logged("created")]
+
+
+def _rewinds(side: JudgedTurn) -> list[int | None]:
+    return [each.tokens for each in side.turn.logged("restored", "reprocess")]

@@ -13,7 +13,7 @@ from turncheck.history.causes import is_miss, least_reuse
 class Prefill(Check):
     name = "prefill"
     gravity = -1
-    judges_every_turn = judges_the_cache = judges_work = True
+    judges_every_turn = judges_the_cache = judges_work = follows_the_order = True
     also_waived_by = ("cost",)
 
     def judge(self, evidence: Evidence) -> Judgement | None:
@@ -22,10 +22,12 @@ class Prefill(Check):
         that the server holds; with none, it passes. A model that needs no checkpoints is held to the first
         rule on every turn. The cache includes the server's other slots and its RAM cache."""
         turn, earlier, conditions = evidence.turn, evidence.earlier, evidence.conditions
-        if turn.overlapped or not (earlier or _log_shows_a_cache(turn)):
+        if not (earlier or _log_shows_a_cache(turn)):
             return None
         if not turn.answered:
             return evidence.unanswered()
+        if turn.is_unordered:
+            return unknown("the order in which the server took the overlapping requests is not known")
         previous = earlier[(turn.prompt.held_elsewhere or turn.prompt.follows or 0) - 1] if earlier else None
         appends = cache_model.appends(turn, previous, evidence.allowance)
         length, reused = turn.length, turn.reused
@@ -33,7 +35,8 @@ class Prefill(Check):
             return _without_lengths(evidence, appends=appends)
         if reused < 0:
             return unknown("the server counts more processed tokens than the prompt has")
-        if appends or (conditions.needs_checkpoints is False and conditions.one_cache):
+        is_plain = conditions.needs_checkpoints is False and conditions.one_cache
+        if (appends or is_plain) and not turn.overlapped:
             return _appended(evidence, length, reused, turn.prompt.shared)
         return _rewound(evidence, length, reused)
 

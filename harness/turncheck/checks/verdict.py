@@ -118,7 +118,8 @@ def _interrupted_only_one(one: Turn, other: Turn) -> bool:
     """A disconnect that comes after the prefill's end leaves another cache behind, whatever the patch.
     A server that never ends the request has no events, and that is not down to timing."""
     is_logged = one.events is not None and other.events is not None
-    return one.request.disconnect and is_logged and bool(one.logged("cancelled")) != bool(other.logged("cancelled"))
+    is_alone = one.request.disconnect and not one.overlapped  # among others, it only has to disturb them
+    return is_alone and is_logged and bool(one.logged("cancelled")) != bool(other.logged("cancelled"))
 
 
 def _sort(comparison: Comparison, changes: Iterable[Change], waivers: Sequence[str]) -> list[Result]:

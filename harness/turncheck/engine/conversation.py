@@ -43,7 +43,7 @@ class Conversation:
 
     def requests(self) -> Iterator[list[Prepared]]:
         """In groups that are sent at the same time."""
-        for group in together(list(enumerate(self._scenario.steps, 1)), lambda each: each[1].concurrent):
+        for group in together(list(enumerate(self._scenario.steps, 1)), lambda each: each[1].overlaps):
             prepared: list[Prepared] = []
             kept: list[tuple[int, Step, list[_State], _State]] = []
             for number, step in group:
@@ -147,7 +147,8 @@ class Conversation:
             expects=step.expects,
             disconnect=bool(step.disconnect),
             while_generating=step.disconnect == "generation",
-            concurrent=step.concurrent,
+            concurrent=step.overlaps,
+            arrives=step.arrives,
             wait=step.wait,
             own_fields=given,
         )

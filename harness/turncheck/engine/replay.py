@@ -1,7 +1,8 @@
 """Runs a conversation on a server and records it. Nothing here judges."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 
 from turncheck.engine.conversation import Conversation, Prepared, together
 from turncheck.errors import Unsupported
@@ -9,6 +10,22 @@ from turncheck.history import History, Request, Resources, Response, Turn
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter, Server
 from turncheck.scenario.schema import Scenario
+
+ATTEMPTS = 4
+
+
+class _MissedMoment(Exception):
+    """A request is seen to have come too late, in a run that can be made again."""
+
+
+def on_time(serve: Callable[[], AbstractContextManager[Server]], record: Callable[[Server], History]) -> History:
+    """Starts again on a new server if a request misses its moment. The last attempt is kept in any case."""
+    for _ in range(ATTEMPTS - 1):
+        with suppress(_MissedMoment), serve() as server:
+            server.can_start_again = True
+            return record(server)
+    with serve() as server:
+        return record(server)
 
 
 def run(name: str, scenario: Scenario, runtime: str, server: Server, *, cold: bool = True) -> History:
@@ -47,6 +64,10 @@ def requests_of(scenario: Scenario) -> Iterator[Request]:
             yield request
 
 
+def _shows_a_fault(turn: Turn) -> bool:
+    return bool(turn.ends_the_server or turn.sanitizer_reports or (turn.error and not turn.too_long))
+
+
 def _record(history: History, groups: Iterable[list[Prepared]], server: Server, cold: bool) -> History:
     resources, at_start = Resources(), server.footprint()
     history.resources = [resources]
@@ -65,6 +86,9 @@ def _record(history: History, groups: Iterable[list[Prepared]], server: Server, 
             turn.notes += notes
             history.turns.append(turn)
         server.sanitizer_log.after_turn(history)
+        is_late = any(turn.arrival and not turn.arrival.on_time for turn in turns)
+        if is_late and server.can_start_again and not any(map(_shows_a_fault, history.turns)):
+            raise _MissedMoment
     if at_start and (at_end := server.footprint()):
         resources.peak_mebibytes = round(at_end.peak_bytes / (1 << 20), 1)
         resources.descriptors_left = at_end.descriptors - at_start.descriptors

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
+from functools import partial
 from pathlib import Path
 
 from turncheck.checks import resources
@@ -150,8 +151,10 @@ class Runner:
                 continue
             folder.mkdir(exist_ok=True)
             if first is None:
-                with runtime.serve(target, named.scenario, folder) as server:
-                    history = first = replay.run(named.name, named.scenario, runtime.name, server, cold=cold)
+                history = first = replay.on_time(
+                    partial(runtime.serve, target, named.scenario, folder),
+                    partial(replay.run, named.name, named.scenario, runtime.name, cold=cold),
+                )
             else:
                 history = run_changed_side(first, side, named.scenario, folder)
                 if resources.gross_loss(first, history) and all(each.target.kind != "url" for each in sides.values()):
@@ -224,8 +227,8 @@ def _has_other_checkpoints(scenario: Scenario, before: History, after: History) 
 def run_changed_side(first: History, side: Side, scenario: Scenario, folder: Path) -> History:
     side.runtime.follow(side.target, first)
     try:
-        with side.runtime.serve(side.target, scenario, folder) as server:
-            return replay.repeat(first, server, cold=side.runtime.wants_cold_runs)
+        serve = partial(side.runtime.serve, side.target, scenario, folder)
+        return replay.on_time(serve, partial(replay.repeat, first, cold=side.runtime.wants_cold_runs))
     except (DidNotStart, CannotLoad) as error:
         death = error.cause if isinstance(error, CannotLoad) else error
         if not (side.only_code_differs and death.while_loading):

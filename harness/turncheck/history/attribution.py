@@ -115,7 +115,7 @@ def misses(history: History, allowance: int) -> Iterator[Miss]:
     """Whether or not they are the server's fault."""
     for turn, state in cache_model.states(history):
         before, reused = _conversation_of(turn, history.turns[: turn.number - 1]), turn.reused
-        if before is None or turn.overlapped or not (turn.length and before.length) or reused is None:
+        if before is None or turn.is_unordered or not (turn.length and before.length) or reused is None:
             continue
         reusable = min(before.length, turn.length - 1)
         if is_miss(reusable, reused, allowance):
@@ -162,6 +162,8 @@ def _of_turn(history: History, turn: Turn, before: Turn, state: CacheState, allo
     kept = min(before.length or 0, turn.length or 0) - changed
     if cause := _of_the_prompt(changed, kept - reused, allowance, by_template=turn.continues(before)):
         return cause
+    if turn.arrival and before.number in turn.arrival.busy:
+        return Cause.SLOT_BUSY
     if before.logged("cut"):
         return Cause.CONTEXT_FULL
     if any(each.request.slot_action for each in since):

@@ -34,6 +34,7 @@ class Cause(StrEnum):
     RAM_CACHE_EVICTED = "ram-cache-evicted"
     SLOT_TAKEN = "slot-taken"
     SLOT_CHOICE = "slot-choice"
+    SLOT_BUSY = "slot-busy"
     SLOT_RESTORE = "slot-restore"
     SERVER_SLEPT = "server-slept"
     SERVER_RESTARTED = "server-restarted"
@@ -103,6 +104,11 @@ MEANINGS = {
         "server",
         "the server chose a slot that did not hold the conversation",
         "lower `--slot-prompt-similarity`, or use `--parallel 1` for one user",
+    ),
+    Cause.SLOT_BUSY: Meaning(
+        "server",
+        "the slot that held the conversation was at work, so the server took another",
+        "pin the request to that slot with `id_slot`, so that it waits",
     ),
     Cause.SLOT_RESTORE: Meaning(
         "server",

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, InstanceOf
 
+from turncheck.history.arrivals import Arrival
 from turncheck.history.events import Event, EventKind, FeatureEventKind, LogFacts, SanitizerReport
 from turncheck.history.requests import Request
 from turncheck.history.responses import Counts, Logprobs, Response, RouteAnswer
@@ -55,7 +56,8 @@ class Turn(BaseModel):
     request: Request
     response: Response | None = None  # None: never sent, because the server was gone
     exit_status: str | None = None  # set if the server had ended after this turn
-    overlapped: bool = False  # with another request, so that their order is not known
+    overlapped: bool = False  # with another request
+    arrival: Arrival | None = None  # where it fell among those, if their order is known
     slot_action_refused: bool = False
     slot_tokens: int | None = None  # that the server says it saved or restored
     last_words: list[str] = []
@@ -85,6 +87,15 @@ class Turn(BaseModel):
     @property
     def too_long(self) -> bool:
         return self.response is not None and self.response.too_long
+
+    @property
+    def is_unordered(self) -> bool:
+        return self.overlapped and self.arrival is None
+
+    @property
+    def missed_its_moment(self) -> bool:
+        """Also where nothing shows whether it did."""
+        return self.request.arrives is not None and not (self.arrival and self.arrival.on_time)
 
     @property
     def ends_the_server(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue
 
 from turncheck.apis import Api
+from turncheck.history.arrivals import Moment
 from turncheck.history.scripts import Call, Intent, Script, without_cues
 from turncheck.system.strict import Strict, as_list
 
@@ -39,7 +40,8 @@ class Request(BaseModel):
     expects: Literal["answer", "call", "anything"] = "anything"
     disconnect: bool = False  # the client hangs up during prefill
     while_generating: bool = False  # or, with this, at the first token
-    concurrent: bool = False  # sent at the same time as the request before
+    concurrent: bool = False  # sent without waiting for the answer to the request before
+    arrives: Moment | None = None  # with that: not at once, but at this moment of the request before
     slot_action: SlotAction | None = None  # done just before
     wait: float = 0  # seconds, before that
     own_fields: list[str] = []  # of the body, that the scenario gave

@@ -8,6 +8,7 @@ import json
 import select
 import socket
 import ssl
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -78,18 +79,26 @@ class Client:
         return [each for each in answer if isinstance(each, dict)] if isinstance(answer, list) else []
 
     def _ask(self, route: str, body: dict[str, Any] | None, timeout: float | None) -> Any:
+        try:
+            return json.loads(self.ask_for_bytes(route, body, timeout))
+        except (ValueError, RecursionError):
+            return None
+
+    def ask_for_bytes(self, route: str, body: dict[str, Any] | None = None, timeout: float | None = None) -> bytes:
         self.last_status = None
         try:
             with self._sent(route, body, timeout or self.timeout) as connection, connection.getresponse() as response:
                 self.last_status = response.status
                 self.was_denied |= response.status == 401
                 text = response.read()
-                return json.loads(text) if response.status == 200 else None
-        except (OSError, http.client.HTTPException, ValueError, RecursionError):
-            return None
+                return text if response.status == 200 else b""
+        except (OSError, http.client.HTTPException, ValueError):
+            return b""
 
     @contextlib.contextmanager
-    def _sent(self, route: str, body: dict[str, Any] | None, timeout: float) -> Iterator[http.client.HTTPConnection]:
+    def _sent(
+        self, route: str, body: dict[str, Any] | None, timeout: float, go: threading.Event | None = None
+    ) -> Iterator[http.client.HTTPConnection]:
         """Without httpx, which spends more time on a side question than the server does."""
         url, headers = self.http.base_url, self._headers
         host = url.raw_host.decode()
@@ -110,8 +119,8 @@ class Client:
             if body is None:
                 connection.request("GET", path, headers=headers)
             else:
-                content = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
-                connection.request("POST", path, content.encode(errors="backslashreplace"), headers)
+                content, length = _encoded(body, go)
+                connection.request("POST", path, content, headers | length)
             yield connection
 
     def accepts_connections(self) -> bool:
@@ -121,11 +130,13 @@ class Client:
             return not isinstance(error, httpx.ConnectError)
         return True
 
-    def send(self, request: Request) -> Raw:
+    def send(self, request: Request, go: threading.Event | None = None) -> Raw:
+        """With `go`, the last byte is held back until that is set."""
         deadline = time.monotonic() + self.timeout
+        content, length = _encoded(body_of(request.api, request.body), go)
         status, content_type, body = None, "", bytearray()
         try:
-            with self.http.stream("POST", ROUTES[request.api], json=body_of(request.api, request.body)) as response:
+            with self.http.stream("POST", ROUTES[request.api], content=content, headers=length) as response:
                 status = response.status_code
                 content_type = response.headers.get("content-type", "")
                 for chunk in response.iter_bytes():
@@ -141,11 +152,13 @@ class Client:
             return Raw(status, content_type, bytes(body), "broken", str(error) or type(error).__name__)
         return Raw(status, content_type, bytes(body), seconds=response.elapsed.total_seconds())
 
-    def abandon(self, request: Request, wait: Callable[[Callable[[], bool]], None]) -> Raw:
+    def abandon(
+        self, request: Request, wait: Callable[[Callable[[], bool]], None], go: threading.Event | None = None
+    ) -> Raw:
         """Hangs up when `wait` returns. httpx cannot, because it blocks until the response's headers come.
         `wait` gets a function that says whether the server has refused the request."""
         try:
-            with self._sent(ROUTES[request.api], body_of(request.api, request.body), self.timeout) as connection:
+            with self._sent(ROUTES[request.api], body_of(request.api, request.body), self.timeout, go) as connection:
                 if request.while_generating:
                     with connection.getresponse() as response:
                         response.read(1)
@@ -154,6 +167,18 @@ class Client:
         except (OSError, http.client.HTTPException) as error:
             return Raw(ended="broken", problem=str(error))
         return Raw(ended="abandoned")
+
+
+def _encoded(body: dict[str, Any], go: threading.Event | None) -> tuple[bytes | Iterator[bytes], dict[str, str]]:
+    """With the header for its length, without which a body in parts would be sent in chunks."""
+    content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+    def held_back(until: threading.Event) -> Iterator[bytes]:
+        yield content[:-1]
+        until.wait()
+        yield content[-1:]
+
+    return content if go is None else held_back(go), {"Content-Length": str(len(content))}
 
 
 def _has_an_error_status(connection: socket.socket) -> bool:

@@ -13,13 +13,14 @@ from typing import ClassVar, NamedTuple
 
 from turncheck.builds.recipe import Recipe
 from turncheck.builds.sources import Upstream
-from turncheck.errors import BadInput
+from turncheck.errors import BadInput, Unsupported
 from turncheck.history import Conditions, History, Request, Turn
 from turncheck.http import responses
 from turncheck.http.client import Client, Raw
-from turncheck.runtimes import logs, sanitizer_log
+from turncheck.runtimes import log_tasks, logs, sanitizer_log
 from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.log_parser import LogParser
+from turncheck.runtimes.overlap import Overlap, Scheduler
 from turncheck.runtimes.reproducer import Kit
 from turncheck.runtimes.target import Target
 from turncheck.runtimes.templates import Templates
@@ -57,6 +58,7 @@ class Server(Prompter, ABC):
     reader: ClassVar[type[logs.LogReader]]
 
     has_features = False  # it was started with those that its scenario asks for
+    can_start_again = False  # a new one can take its place, should a request miss its moment
 
     def __init__(self, client: Client, conditions: Conditions, running: process.Program | None, log: Path) -> None:
         self.client = client
@@ -67,6 +69,7 @@ class Server(Prompter, ABC):
         self._log = log
         self._flooded = False
         self._follower: logs.LogFollower | None = None
+        self._overlap: Overlap | None = None  # while several requests are under way
 
     @abstractmethod
     def observe(self, turn: Turn, earlier: Sequence[Turn]) -> None:
@@ -107,6 +110,8 @@ class Server(Prompter, ABC):
                 self._running.kill()
 
     def exchange(self, number: int, request: Request) -> Turn:
+        if self._overlap:
+            return self._turn(number, request, self._overlap.answer(number))
         follower = self._follower
         if follower:
             follower.begin_turn()
@@ -123,18 +128,32 @@ class Server(Prompter, ABC):
         return turn
 
     def exchange_together(self, requests: Sequence[tuple[int, Request]]) -> list[Turn]:
-        """Their log lines interleave, and are not used."""
+        """In their order, where the server shows what it is working on. Otherwise all at once."""
         if self._follower:
             self._follower.begin_turn()
-        with ThreadPoolExecutor(len(requests)) as pool:
-            raws = list(pool.map(self.client.send, [request for _, request in requests]))
-        turns = [self._turn(*numbered, raw) for numbered, raw in zip(requests, raws, strict=True)]
+        scheduler = self.scheduler()
+        if scheduler and scheduler.tasks() is not None:
+            self._overlap = Overlap(requests, scheduler, self.client)
+            turns = self._overlap.send(self.exchange)
+        elif any(request.arrives is not None for _, request in requests):
+            raise Unsupported("`arrives` takes a server that shows its slots")
+        else:
+            with ThreadPoolExecutor(len(requests)) as pool:
+                raws = list(pool.map(self.client.send, [request for _, request in requests]))
+            turns = [self._turn(*numbered, raw) for numbered, raw in zip(requests, raws, strict=True)]
+        overlap, self._overlap = self._overlap, None
+        tasks = sum(turn.request.choices if turn.answered else 1 for turn in turns)
+        events = self._follower.end_turns(tasks, self.is_running) if self._follower else None
         for turn in turns:
             turn.overlapped = True
-        if self._follower:
-            tasks = sum(turn.request.choices if turn.answered else 1 for turn in turns)
-            self._follower.skip_turns(tasks, self.is_running)
+            self._note_death(turn, 0)
+        if overlap and events:
+            overlap.add_arrivals(turns, events)
+        log_tasks.tie(events, turns)
         return turns
+
+    def scheduler(self) -> Scheduler | None:
+        return None
 
     def _turn(self, number: int, request: Request, raw: Raw) -> Turn:
         turn = Turn(number=number, request=request, response=responses.read(request, raw, self.dialect))

@@ -12,6 +12,10 @@ def tie(events: Sequence[Event] | None, turns: Sequence[Turn]) -> None:
     tasks = _tasks(events or [])
     if not tasks or len(tasks) > len(turns):
         return
+    if len(tasks) == len(turns) and all(turn.arrival for turn in turns):
+        for turn, task in zip(turns, tasks, strict=True):
+            turn.events = task
+        return
     waiting = list(turns)
     while tied := _next_tie(waiting, tasks):
         turn, task = tied

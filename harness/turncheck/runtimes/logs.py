@@ -34,8 +34,9 @@ class LogFollower:
     def begin_turn(self) -> None:
         self._read_on()
         if self._has("started"):  # someone else's request, which changed the cache unseen
-            self._in_step = self._pending[-1].kind == "finished" and self._in_step
-            self._pending = [Event(kind="swapped", line=self._pending[-1].line)]
+            last = [each for each in self._pending if each.kind in ("started", "finished")][-1]
+            self._in_step = last.kind == "finished" and self._in_step
+            self._pending = [Event(kind="swapped", line=last.line)]
         self._pending = [each for each in self._pending if each.kind != "finished"]
 
     def wait_for(
@@ -65,12 +66,15 @@ class LogFollower:
         )
         return events if self._in_step else None
 
-    def skip_turns(self, count: int, is_running: Callable[[], bool]) -> None:
-        """Reads past the lines of requests that ran at the same time."""
+    def end_turns(self, count: int, is_running: Callable[[], bool]) -> list[Event] | None:
+        """The lines of requests that ran at the same time, in the log's order."""
+        events: list[Event] = []
         while count > 0 and self._in_step:
             self._in_step = self.wait_for(("finished",), PATIENCE, is_running)
             count -= sum(each.kind == "finished" for each in self._pending)
+            events += self._pending
             self._pending = []
+        return events if self._in_step and len(events) < MAX_EVENTS else None
 
     def _has(self, *kinds: EventKind) -> bool:
         return any(each.kind in kinds for each in self._pending)

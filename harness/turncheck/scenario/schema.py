@@ -91,6 +91,10 @@ Tools = Annotated[
 Calls = Annotated[list[_CallOrName], BeforeValidator(as_list, json_schema_input_type=list[Call | str] | Call | str)]
 Ability = Literal["settings", "padding", "apis", "slot files", "disconnects", "concurrency"]
 ModelTag = Literal["full", "short", "other"]
+Arrives = Annotated[
+    Annotated[int, Field(ge=1), Tag("scalar")] | Annotated[Literal["prefill"], Tag("mapping")],
+    Discriminator(lambda value: "scalar" if str(value).isdecimal() else "mapping"),
+]
 
 
 class Edit(Strict):
@@ -131,6 +135,9 @@ class Step(StepKeys):
     tools: Tools | None = Field(None, description="The tools from now on.")
     drop_reasoning: bool = Field(False, description="Strips all reasoning from the history.")
     concurrent: bool = Field(False, description="Is sent together with the step before, of another chat.")
+    arrives: Arrives | None = Field(
+        None, description="Is sent during the prefill of the step before, of another chat, or after so many tokens."
+    )
 
     call: Calls = Field([], description="The assistant answers by calling these tools.")
     reply: Text | None = Field(None, description="The assistant's text in later turns; by default the server's.")
@@ -151,6 +158,11 @@ class Step(StepKeys):
     def is_outside(self) -> bool:
         """Whether it belongs to no conversation."""
         return self.aside is not None or self.request is not None
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether it is sent before the step before has been answered."""
+        return self.concurrent or self.arrives is not None
 
     @property
     def only_waits(self) -> bool:
@@ -239,7 +251,9 @@ class Scenario(ScenarioKeys):
             earlier = chat[: max(0, len(chat) - step.rewind)]
             if mistake := _mistake(step, earlier, together, names) or (step.rewind > len(chat) and _TOO_FAR):
                 raise FieldError(("steps", index, mistake[0]), mistake[1])
-            together = [*together, step] if step.concurrent else [step]
+            if isinstance(step.arrives, int) and (why := _never_reached(step.arrives, together[-1], self)):
+                raise FieldError(("steps", index, "arrives"), why)
+            together = [*together, step] if step.overlaps else [step]
             if not step.is_outside and step.keep:
                 kept[step.chat] = [*earlier, step]
         for feature in feature_registry.FEATURES:
@@ -285,13 +299,24 @@ def _mistake(step: Step, earlier: list[Step], together: list[Step], tools: set[s
         return "edit" if step.edit else "resend", "there is no earlier request to send again"
     if step.edit and step.edit.at == "last-edit" and not any(each.edit for each in earlier):
         return "edit", "there is no earlier edit"
-    if step.concurrent:
+    if step.concurrent and step.arrives is not None:
+        return "arrives", "this takes the place of `concurrent`"
+    if step.overlaps:
         if not together or (
             not step.is_outside and any(each.chat == step.chat and not each.is_outside for each in together)
         ):
-            return "concurrent", "this needs a step of another `chat` just before it"
-        if any(each.disconnect for each in (step, *together)):
+            return "concurrent" if step.concurrent else "arrives", "this needs a step of another `chat` just before it"
+        if step.concurrent and any(each.disconnect for each in (step, *together)):
             return "concurrent", "this cannot go with `slot` or `disconnect`"
+    return None
+
+
+def _never_reached(token: int, before: Step, scenario: Scenario) -> str | None:
+    if before.disconnect is True:
+        return "the step before hangs up during its prefill"
+    limit = before.max_tokens or (before.request or {}).get("max_tokens") or scenario.max_tokens
+    if isinstance(limit, int) and token >= limit:
+        return f"the step before ends with its token {limit}; raise its `max_tokens`"
     return None
 
 

@@ -23,6 +23,7 @@ from turncheck.runtimes.llama_cpp.features import long_replies
 from turncheck.runtimes.llama_cpp.log_patterns import Reader
 from turncheck.runtimes.llama_cpp.models import script
 from turncheck.runtimes.llama_cpp.prompts import Tokenizer, Tokens
+from turncheck.runtimes.llama_cpp.scheduler import LlamaScheduler
 from turncheck.runtimes.llama_cpp.scripted_model import ScriptedModel
 from turncheck.runtimes.llama_cpp.templates import rewrites
 from turncheck.runtimes.llama_cpp.templates.renderer import Renderer
@@ -112,6 +113,9 @@ class LlamaServer(Server):
         if request.choices > 1 and turn.events:
             turn.events = _of_the_first_choice(turn.events)
         return turn
+
+    def scheduler(self) -> LlamaScheduler:
+        return LlamaScheduler(self.client)
 
     def _resident_while_asleep(self) -> int | None:
         """The server says that it sleeps a moment before it has unloaded its model."""

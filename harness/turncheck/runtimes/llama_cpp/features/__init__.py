@@ -34,6 +34,7 @@ FAMILIES = cache_kinds.FAMILIES
 FEATURES: tuple[Feature, ...] = (
     slots.Slots(),
     concurrency.Concurrency(),
+    concurrency.Arrivals(),
     choices.Choices(),
     slot_files.SlotFiles(),
     ram_cache.RamCache(),

@@ -127,6 +127,7 @@ def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
         "route": apis.ROUTES[api],
         "slot": request.slot_action,
         "hang_up": request.disconnect and ("generation" if request.while_generating else "prefill"),
+        "arrives": request.arrives,
         "then": follow_ups,
         "cold": step.needs_cold_run,
         "tokenize": compares_the_end or step.asserts("tokens"),
@@ -164,6 +165,9 @@ def _by_hand(steps: Sequence[Step], planned: Sequence[Json]) -> Iterator[str]:
             yield curl(f"{slot}{request.slot_action}", '{"filename": "slot"}')
         end = " &" if following and following.turn.request.concurrent else "; wait" if request.concurrent else ""
         remark = f"  # the script hangs up during {own['hang_up']}" if "hang_up" in own else ""
+        if moment := own.get("arrives"):
+            when = "during the prefill" if moment == "prefill" else f"after token {moment}"
+            yield f"# The script sends the next request {when} of the one before."
         yield curl(own["route"], f"@{step.file}") + end + remark
         yield from (curl(each["route"], each.get("file") and f"@{each['file']}") for each in own.get("then", []))
     if any(step.needs_cold_run for step in steps):
