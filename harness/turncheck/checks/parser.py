@@ -36,7 +36,8 @@ class Parser(Check):
             return fail(Code.STREAM_DIFFERS, "the reply is refused whole, and not as a stream", assertions=[REFUSED])
         if script.is_open_to_reading and _gave_up(whole, streamed):
             return None
-        if difference := _difference(_evenly_spelt(whole), _evenly_spelt(streamed)):
+        compared = map(_with_objects, (whole, streamed)) if turn.request.api == "messages" else (whole, streamed)
+        if difference := _difference(*compared):
             part, one, other = difference
             quoted = f"whole {one!r}, streamed {other!r}{_as_written(turn)}"
             summary = f"the stream differs from the whole response in its {part}"
@@ -70,12 +71,14 @@ def _is_streamed_again(turn: Turn, last: Turn) -> bool:
     return is_streamed_now and turn.request.api == last.request.api and rest(turn) == rest(last)
 
 
-def _evenly_spelt(response: Response) -> Response:
-    """The Messages API gives arguments as an object, and streams them as text."""
-    calls = [
-        each.model_copy(update={"arguments": json.dumps(parsed_arguments(each.arguments), ensure_ascii=False)})
-        for each in response.tool_calls
-    ]
+def _with_objects(response: Response) -> Response:
+    """The Messages API streams arguments as text. Whole, they are an object, which is empty if that text is no JSON."""
+
+    def as_object(arguments: str) -> str:
+        parsed = parsed_arguments(arguments)
+        return json.dumps(parsed if isinstance(parsed, dict) else {}, ensure_ascii=False)
+
+    calls = [each.model_copy(update={"arguments": as_object(each.arguments)}) for each in response.tool_calls]
     return response.model_copy(update={"tool_calls": calls})
 
 

@@ -60,6 +60,15 @@ def test_slips_change_what_the_model_writes(recent, tmp_path):
     ]
 
 
+def test_a_call_that_the_limit_cuts_streams_alike_over_messages(recent, tmp_path):
+    step = "user: Go, keep: false, call: lookup, says: {slips: [{kind: cut, at: 0.5}]}"
+    text = f"{{version: 1, model: attention, api: messages, tools: 1, steps: [{{{step}}}, {{{step}, stream: true}}]}}"
+    outcome = turncheck.run(recent, written(tmp_path / "cut.yaml", text))
+    whole, streamed = (turn.response.tool_calls[0].arguments for turn in turns_of(outcome))
+    assert whole != streamed
+    assert not outcome.findings
+
+
 def test_a_longer_generation_prompt_does_not_derail_the_model(recent, templates, tmp_path):
     text = templates["Qwen3-Coder"].read_text().replace("<|im_end|>", " <|im_end|>")
     changed = written(tmp_path / "changed.jinja", text)

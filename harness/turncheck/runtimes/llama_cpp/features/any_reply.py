@@ -21,6 +21,7 @@ _GO_WITH_IT = {"says", "user", "tool", "tools", "call", "chat", "keep", "stream"
 _NO_CHAT = re.compile(r"-tts$|-ASR$|translategemma")
 # These make no calls, or spell them as another does. They run only if they change, and a new template always runs.
 _REDUNDANT = (
+    *("*Nemotron-Nano-v2", "*functionary-medium-v3.1"),
     *("Bielik*", "*command-r-plus*", "GLM-4.6", "GigaChat3-*", "*SmolLM3*", "Kimi-K2-Instruct", "moonshotai-Kimi-K2"),
     *("LFM2-8B*", "LFM2.5-Instruct", "LFM2.5-VL", "LFM3", "MiMo-VL", "MiniMax-M1", "Mistral-Small-3.2*", "Reka-Edge"),
     *("*Nemotron-3*", "*Hermes*", "*QwQ*", "*Qwen2.5*", "Spark2.5", "StepFun3.5*", "*R1-Distill*", "*DeepSeek-V3.2"),
