@@ -80,6 +80,14 @@ def test_a_line_that_a_patch_drops_makes_no_finding(history_of, name, kind):
     assert set(not_passed(history).values()) <= {"unknown"}
 
 
+def test_slot_actions_among_overlapping_requests_are_followed(recent):
+    (case,) = turncheck.run(recent, "arrival-slot-actions").cases
+    history = case.scenarios[0].histories["target"]
+    if any(turn.overlapped and not turn.arrival for turn in history.turns):
+        pytest.skip("the order of the requests was not seen")
+    assert not_passed(history) == {}
+
+
 def tied(lines, *counts):
     reader = Reader()
     events = [each for each in map(reader.read, lines) if isinstance(each, Event)]

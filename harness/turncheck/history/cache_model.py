@@ -170,7 +170,7 @@ class CacheState:
 
     def _through(self, group: Sequence[Turn]) -> tuple[dict[int, "CacheState"], "CacheState"]:
         """The state in which each of these overlapping turns began, by its number, and the state after all."""
-        acts_unseen = len(group) > 1 and any(turn.request.slot_action for turn in group)
+        acts_unseen = len(group) > 1 and any(turn.request.slot_action and not turn.arrival for turn in group)
         if acts_unseen or any(turn.events is None for turn in group):
             unknown = self._forgotten()
             is_saved = any(turn.request.slot_action == "save" for turn in group)
@@ -178,13 +178,11 @@ class CacheState:
             return begun, replace(unknown, file=_UNKNOWN) if is_saved else unknown
         steps = [(event, turn) for turn in group for event in turn.events or []]
         steps.sort(key=lambda each: each[0].order)
-        state = self
-        # An earlier task's slot is emptied after its last line, and so before this turn's slot action.
-        while steps and steps[0][0].kind == "emptied" and steps[0][0].task is not None:
-            state = state._after(*steps.pop(0))
-        state = state._after_slot_action(group[0])
-        begun = {turn.number: state for turn in group}
-        for event, turn in steps:
+        actions = {_place_of_action(turn, steps): turn for turn in group if turn.request.slot_action}
+        state, begun = self, {turn.number: self for turn in group}
+        for place, (event, turn) in enumerate(steps):
+            if place in actions:
+                state = state._after_slot_action(actions[place])
             state = state._after(event, turn)
             if event.kind == "started" and event is turn.logged("started")[0]:
                 begun[turn.number] = state
@@ -314,6 +312,18 @@ class CacheState:
 
 def _is_unexplained(event: Event) -> bool:
     return event.kind == "swapped" and not (event.variant or event.from_ram)
+
+
+def _place_of_action(turn: Turn, steps: Sequence[tuple[Event, Turn]]) -> int:
+    """A slot action logs little or nothing. It follows what earlier tasks did before the turn's own start."""
+    place, follows_idle = 0, False
+    for count, (event, owner) in enumerate(steps, 1):
+        if event.kind == "started" and owner is turn:
+            break
+        if event.variant == "idle" or follows_idle or (event.task is not None and event.variant != "choice"):
+            place = count
+        follows_idle = event.variant == "idle"
+    return place
 
 
 def _common(one: Turn, other: Turn) -> int | None:
