@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from turncheck.builds import builder, diffs, sources
 from turncheck.builds.patches import with_only
 from turncheck.commands import runs
-from turncheck.engine import cases, selection, sides
+from turncheck.engine import cases, combinations, selection, sides
 from turncheck.engine.cases import Case
 from turncheck.engine.comparison import Plan, carry_out
 from turncheck.engine.runner import EarlyStop, Runner
@@ -82,7 +82,16 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
             export = change.export / plan.record.name if change.export and wholes > 1 else change.export
             with runs.recording(folder, run, plan.record):
                 carry_out(plan, folder.case(plan.record), runner, None if plan.record.hunk else export)
+                _record_pairs(plan, folder)
     return runs.conclude(folder)
+
+
+def _record_pairs(plan: Plan, folder: RunFolder) -> None:
+    record = plan.record
+    if families := {each.name: each.scenario.family for each in plan.scenarios if combinations.is_one(each)}:
+        histories = (folder.history(record, each, "after") for each in record.scenarios if each.name in families)
+        seen = ((families[each.scenario], each) for each in histories if each)
+        record.pairs = selection.combined(plan.runtime).record(seen)
 
 
 def _with_both_sides(change: Change) -> Change:

@@ -4,8 +4,10 @@ import re
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from turncheck.builds.tree import Tree
+from turncheck.engine import combinations
 from turncheck.engine.cases import Case
 from turncheck.engine.relevance import Relevance
 from turncheck.errors import BadInput
@@ -184,6 +186,13 @@ def of_features(runtime: Runtime, diff: Relevance | None, *, has_own_template: b
     return Selection(found(chosen), found([name for name in others if name not in chosen]))
 
 
+def combined(runtime: Runtime) -> combinations.Combinations:
+    asked = runtime.settings.families
+    return combinations.Combinations(
+        runtime.features, [each for each in runtime.families(False) if not asked or each in asked]
+    )
+
+
 def of_source(
     runtime: Runtime, paths: Collection[str], changed: Sequence[str]
 ) -> tuple[list[NamedScenario], list[NamedScenario]]:
@@ -228,7 +237,12 @@ class ForTwoSides:
 
     def _read(self, case: Case | None, named: Sequence[str], fixes: Sequence[NamedScenario]) -> list[NamedScenario]:
         record, runtime = self._record, self._runtime
-        chosen = files.find(named) if named else shipped_scenarios(runtime)
+        of_files = [name for name in named if name != combinations.NAME or Path(name).exists()]
+        chosen = files.find(of_files) if named else shipped_scenarios(runtime)
+        if len(of_files) < len(named):
+            if not has_features(runtime, self._attached):
+                raise BadInput(f"{combinations.NAME}: this takes generated models, with their own template and APIs")
+            chosen += combined(runtime).scenarios()
         if self._is_broad and not runtime.settings.families:  # the long ones are a feature's, and chosen by the diff
             chosen = [each for each in chosen if not is_long(each)]
         if not named and self._is_users_change:
@@ -267,6 +281,8 @@ class ForTwoSides:
 
     def _broad(self, trees: Sequence[Tree], diff: Relevance | None, has_own_template: bool) -> Selection:
         selection = of_features(self._runtime, diff, has_own_template=has_own_template)
+        if not has_own_template:
+            selection = replace(selection, chosen=[*selection.chosen, *combined(self._runtime).scenarios()])
         if len(trees) < 2 or has_own_template:
             return selection
         paths = trees[0].files.keys() & trees[1].files.keys()

@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from turncheck.history import History, Request
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
+from turncheck.runtimes.feature import (
+    Feature,
+    Json,
+    Keys,
+    Pick,
+    ServerBuild,
+    SharedConversation,
+    Variant,
+    Written,
+    answered,
+)
 from turncheck.system.strict import Strict, Where
 
 MAX_ADAPTERS = 4
@@ -23,6 +33,7 @@ class StepKeys(Keys):
 class Adapters(Feature):
     name = "LoRA adapters"
     server_keys, step_keys = ServerKeys, StepKeys
+    variants = (Variant({"adapters": 2}),)
     quick = ("adapters", "adapters-travel")
     deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together", "adapters-queued")
     files = ("src/llama-adapter*", "*/server/server-slot*", "*/server/server-common*")
@@ -55,6 +66,11 @@ class Adapters(Feature):
         scenario["api"] = "chat"
         for step in scenario["steps"]:
             step["scales"] = pick(None, None, [1, 0], [1, 0], [0.5, 0], [0, 1], [0, 0])
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        """Each chat keeps its scales, so that it has something to reuse, until the last step."""
+        shared.call["scales"] = shared.result["scales"] = [0.5, 0]
+        shared.steps.append({"resend": True, "chat": shared.result["chat"], "scales": [0, 1], "max_tokens": 1})
 
     def ran(self, history: History) -> bool:
         return len({str(turn.request.body.get("lora")) for turn in answered(history)}) > 1

@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, SharedConversation, Variant, Written
+from turncheck.runtimes.llama_cpp.features import context_shift
 
 
 class ServerKeys(Keys):
@@ -14,6 +15,7 @@ class CacheReuse(Feature):
     name = "--cache-reuse"
     proof = "a prompt that reuses more than its unchanged start"
     server_keys = ServerKeys
+    variants = (Variant({"cache_reuse": 16}),)
     quick = ("cache-reuse", "cache-reuse-undone")
     deep = (
         *("cache-reuse@mla", "cache-reuse@recurrent", "cache-reuse-window", "cache-reuse-quantised"),
@@ -30,6 +32,15 @@ class CacheReuse(Feature):
         parts = [{"filler": pick(40, 150, 400), "seed": seed} for seed in range(11, 16)]
         kept = [part for part in parts if pick(True, True, False)]
         scenario["steps"] += [{"user": parts, "chat": "cut"}, {"user": kept, "chat": "cut", "rewind": 1}]
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        context_shift.allow_shifts(shared)
+        start, middle, end = ({"filler": 40, "seed": seed} for seed in range(3))
+        shared.steps.append({"user": [start, middle, end], "chat": "cut", "max_tokens": 1})
+        shared.steps.append({"user": [start, end], "chat": "cut", "rewind": 1})
+
+    def refusal(self, family: str, beside: Feature | None) -> str | None:
+        return context_shift.why_no_shifts(family, beside)
 
     def ran(self, history: History) -> bool:
         return history.conditions.shifts and any(

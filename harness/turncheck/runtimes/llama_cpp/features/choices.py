@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import History, Request
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, SharedConversation, Variant, Written, answered
 from turncheck.runtimes.llama_cpp.features import slots
 from turncheck.system.strict import Strict
 
@@ -16,6 +16,7 @@ class Choices(Feature):
     name = "several answers to one request"
     proof = "a response with several answers"
     step_keys = StepKeys
+    variants = (Variant({"slots": 2}),)
     quick = ("choices", "choices-unified@attention", "choices-refused")
     deep = (
         *("choices@attention", "choices@sliding", "choices@recurrent"),
@@ -35,6 +36,9 @@ class Choices(Feature):
         for step in scenario["steps"]:
             if not step.get("disconnect"):
                 step["n"] = pick(1, 2, server["slots"])
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        shared.second["n"] = 2
 
     def ran(self, history: History) -> bool:
         return any(turn.response and turn.response.other_choices for turn in answered(history))

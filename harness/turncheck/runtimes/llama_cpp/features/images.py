@@ -9,7 +9,17 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from turncheck.history import History, Request
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
+from turncheck.runtimes.feature import (
+    Feature,
+    Json,
+    Keys,
+    Pick,
+    ServerBuild,
+    SharedConversation,
+    Variant,
+    Written,
+    answered,
+)
 from turncheck.runtimes.llama_cpp.models.accessories import GRID_PROJECTOR, IMAGE_TOKENS
 from turncheck.system.strict import Strict, Where, as_list
 
@@ -35,6 +45,7 @@ class Images(Feature):
     name = "images"
     proof = "an image that was processed"
     server_keys, step_keys = ServerKeys, StepKeys
+    variants = (Variant(), Variant({"image_grid": True}, families=("hybrid",)))
     quick = ("images", "images@attention", "image-grid")
     deep = (
         *("images@sliding", "images@recurrent", "images-travel", "images-travel@hybrid"),
@@ -69,6 +80,9 @@ class Images(Feature):
         for step in scenario["steps"]:
             if "user" in step:
                 step["image"] = pick([1], [], [2], [1, 2])
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        shared.first["image"], shared.call["image"], shared.comeback["image"] = [1], [2], [2]
 
     def ran(self, history: History) -> bool:
         return any(turn.request.images for turn in answered(history))

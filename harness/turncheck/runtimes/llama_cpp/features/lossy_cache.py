@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, reused
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Variant, Written, reused
 
 
 class ServerKeys(Keys):
@@ -18,6 +18,7 @@ class ServerKeys(Keys):
 class LossyCache(Feature):
     name = "flash attention and 16-bit or quantised caches"
     server_keys = ServerKeys
+    variants = (Variant({"flash_attention": True, "cache_type": "f16"}), Variant({"cache_type": "q8_0"}))
     quick = ("flash-attention", "flash-attention-together", "quantised-cache@attention")
     deep = (
         *("flash-attention@sliding", "flash-attention@attention", "quantised-cache", "quantised-cache@sliding"),

@@ -2,19 +2,23 @@
 
 from turncheck.apis import TRANSLATED
 from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Written, answered
+from turncheck.runtimes.feature import Feature, Pick, SharedConversation, Variant, Written, answered
 
 
 class OtherApis(Feature):
     name = "the Messages and Responses APIs"
     needs_own_server = False
     quick = ("over-messages", "over-responses", "both-forms", "claude-code-stamp")
+    variants = (Variant(),)
     deep = ("mixed-apis", "images-over-apis")
     files = ("*/server/server-chat*", "*/server/server-task*", "*/server/server-common*")
     words = r"(?i)anthropic|responses|oai_resp"
 
     def is_asked(self, scenario: Written) -> bool:
         return any(vars(each)["api"] in TRANSLATED for each in (scenario, *scenario.steps))
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        shared.comeback["api"], shared.edit["api"] = "messages", "responses"
 
     def ran(self, history: History) -> bool:
         return any(turn.request.api in TRANSLATED for turn in answered(history))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from turncheck.history import FollowUp, History, Request
-from turncheck.runtimes.feature import Feature, Keys, ServerBuild, Written
+from turncheck.runtimes.feature import Feature, Keys, Pick, ServerBuild, SharedConversation, Variant, Written
 from turncheck.system.strict import Strict, Where
 
 MAX_FOLLOW_UPS = 200
@@ -38,6 +38,7 @@ class OtherRoutes(Feature):
     name = "other routes"
     scenario_keys = ScenarioKeys
     suits_other_templates = False  # the generated model is then another, of which the scenarios know nothing
+    variants = (Variant(),)
     quick = ("completion-routes", "slot-routes")
     deep = (
         "slot-routes@hybrid",
@@ -75,6 +76,10 @@ class OtherRoutes(Feature):
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         if step is scenario.steps[-1]:
             request.follow_ups = scenario.part(ScenarioKeys).then
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        body = {"prompt": "Go on.\n\n", "n_predict": 4, "temperature": 0}
+        shared.scenario["then"] = [{"route": route, "body": body} for route in ("/completion", "/v1/completions")]
 
     def ran(self, history: History) -> bool:
         return any(each.status == 200 for turn in history.turns for each in turn.route_answers)

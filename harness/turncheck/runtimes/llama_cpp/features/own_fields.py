@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import Expectation, History, Request
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, SharedConversation, Variant, Written, answered
 from turncheck.scenario.bodies import Fields
 from turncheck.system.strict import Strict
 
@@ -21,6 +21,7 @@ class OwnFields(Feature):
     name = "sampling and cache_prompt"
     scenario_keys, step_keys = ScenarioKeys, StepKeys
     needs_own_server = False
+    variants = (Variant(),)
     quick = ("request-fields",)
     deep = ("request-fields@attention", "whole-requests")
     files = ("*/server/server-schema*", "*/server/server-task*", "*/server/server-common*", "common/sampling*")
@@ -37,6 +38,10 @@ class OwnFields(Feature):
         scenario["api"] = "chat"
         for step in scenario["steps"]:
             step["body"] = step.get("body", {}) | pick({}, {}, {"cache_prompt": False}, {"temperature": 0.8})
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        shared.result["body"] = {"temperature": 0.8}
+        shared.edit["body"] = {"stop": list("aeiou")}
 
     def ran(self, history: History) -> bool:
         return any(turn.request.own_fields for turn in answered(history))

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written, answered
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Variant, Written, answered
 
 ROOMY = 256  # MiB
 
@@ -17,6 +17,7 @@ class RamCache(Feature):
     name = "the RAM prompt cache"
     server_keys = ServerKeys
     needs_own_server = False
+    variants = (Variant({"ram_cache": True}),)
     quick = ("ram-eviction", "ram-checkpoints", "ram-branches", "ram-unusable-match", "ram-idle-chat", "idle-slots")
     deep = (
         "ram-checkpoints@sliding",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from turncheck.history import History, Request, SlotAction
-from turncheck.runtimes.feature import Feature, Keys, Written, answered
+from turncheck.runtimes.feature import Feature, Keys, Pick, SharedConversation, Variant, Written, answered
 from turncheck.runtimes.llama_cpp.features import other_routes
 from turncheck.system.strict import Strict, Where
 
@@ -18,6 +18,7 @@ class SlotFiles(Feature):
     name = "slot files"
     step_keys = StepKeys
     needs_own_server = False
+    variants = (Variant(),)
     quick = ("slot-moved", "slot-moved@sliding", "slot-file-damaged")
     deep = (
         "slot-moved@recurrent",
@@ -44,6 +45,13 @@ class SlotFiles(Feature):
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         request.slot_action = StepKeys.of(step).slot
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        last = shared.server.get("slots", 1) - 1
+        shared.comeback["id_slot"] = shared.edit["id_slot"] = last
+        shared.edit["slot"] = "save"
+        restore = {"user": {"filler": 10}, "rewind": 1, "slot": "restore", "id_slot": last}
+        shared.steps.insert(shared.steps.index(shared.result), restore)
 
     def ran(self, history: History) -> bool:
         return any(turn.prompt.follows and turn.counts.cached for turn in answered(history))

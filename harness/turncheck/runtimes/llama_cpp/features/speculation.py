@@ -1,30 +1,81 @@
 """Drafts from n-grams, from a second model or from a draft head, which the server checks several tokens at a time."""
 
+from itertools import pairwise
 from typing import Literal, get_args
 
 from pydantic import Field
 
-from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Written
+from turncheck.checks import noise
+from turncheck.checks.assertions import Assertion
+from turncheck.checks.base import Check
+from turncheck.checks.codes import Code
+from turncheck.checks.evidence import Evidence
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.history import Conditions, History
+from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, SharedConversation, Variant, Written
+from turncheck.runtimes.llama_cpp.features import long_replies
 
 # These keep an index of their own, which is one more cache that must follow the prompt. Their names are upstream's.
 Indexed = Literal["ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"]
 INDEXED = get_args(Indexed)
+_OF_THE_CACHE = {"id_slot", "cache_prompt", "n_keep", "n_discard"}  # fields that leave the choice of tokens alone
 
 
 class ServerKeys(Keys):
-    speculation: Literal["ngram", "draft", "head", Indexed] | None = Field(None, description="Where drafts come from.")
+    speculation: Literal["ngram", "draft", "self", "head", Indexed] | None = Field(
+        None, description="Where drafts come from."
+    )
+
+
+class AcceptsItsOwnDrafts(Check):
+    name = "drafts"
+
+    def judge(self, evidence: Evidence) -> Judgement | None:
+        """A model that drafts for itself guesses every token, unless the two contexts hold different things."""
+        turn, conditions = evidence.turn, evidence.conditions
+        if not (turn.answered and turn.counts.drafted and _drafts_for_itself(conditions)):
+            return None
+        request, response, counts = turn.request, evidence.response, turn.counts
+        # The draft context has no adapter, no lossy cache and no sampling settings, and reads an image causally.
+        is_alike = conditions.exact and not (conditions.lossy or request.images or "--lora" in conditions.command)
+        is_steered = "logit_bias" in request.body or set(request.own_fields) - _OF_THE_CACHE
+        if not is_alike or is_steered or response.finish_reason != "length":  # a draft goes on past a reply's end
+            return None
+        if counts.accepted == counts.drafted:
+            return PASS
+        gaps = [each[0] - each[1] for each in (*response.top_logprobs, *turn.cold.top_logprobs) if len(each) > 1]
+        if turn.overlapped or not gaps or min(gaps) <= noise.TOLERANCE:
+            return unknown("a draft was rejected, which rounding may have decided")
+        return fail(
+            Code.DRAFT_REJECTED,
+            f"the model drafts for itself, and yet only {counts.accepted or 0:,} of {counts.drafted:,} are accepted",
+            size=turn.counts.drafted - (counts.accepted or 0),
+            assertions=[Assertion("accepted", ">=", (counts.accepted or 0) + 1)],
+        )
 
 
 class Speculation(Feature):
     name = "speculative decoding"
-    proof = "drafts that were accepted, and others that were rejected"
+    proof = "drafts that were accepted, and unless the model drafts for itself, others that were rejected"
     server_keys = ServerKeys
-    quick = ("ngram-drafts", "ngram-drafts@attention", "draft-model", "draft-model@recurrent", "draft-head")
+    checks = (AcceptsItsOwnDrafts(),)
+    variants = (
+        *(Variant({"speculation": kind}) for kind in ("self", "draft", "ngram")),
+        Variant({"speculation": "head"}, families=("hybrid",)),
+    )
+    quick = (
+        "ngram-drafts",
+        "ngram-drafts@attention",
+        "draft-model",
+        "draft-model@recurrent",
+        "draft-head",
+        "self-drafts",
+    )
     deep = (
         *("ngram-drafts@sliding", "ngram-drafts@recurrent", "draft-model@attention", "draft-model@sliding"),
         *("draft-model-travels", "draft-model-travels@attention", "draft-model-sampled", "draft-head-travels"),
         *("draft-model-returns", "draft-grammar", *INDEXED),
+        *("self-drafts@sliding", "self-drafts@recurrent", "self-drafts@attention"),
     )
     files = ("common/speculative*", "common/ngram*", "common/sampling*", "src/llama-memory-recurrent*")
     words = r"\bspec(\b|_)|speculat|draft|dft|rs_(seq|idx)"
@@ -36,7 +87,7 @@ class Speculation(Feature):
         if kind == "head":
             flags = ["--spec-type", build.flag("draft-mtp"), "--spec-draft-n-max", "3", "--draft-p-min", "0"]
             return [*flags, "--threads-draft", "1", "-ctkd", "f32", "-ctvd", "f32"]
-        flags = [build.flag("--model-draft"), build.generated("draft"), "--threads-draft", "1", "--draft-p-min", "0"]
+        flags = [build.flag("--model-draft"), build.generated(str(kind)), "--threads-draft", "1", "--draft-p-min", "0"]
         flags += [build.flag("--spec-draft-n-max", "--draft-max"), "5", "-ctkd", "f32", "-ctvd", "f32"]
         return [*flags, "--spec-type", "draft-simple"] if build.offers("draft-simple") else flags
 
@@ -44,9 +95,19 @@ class Speculation(Feature):
         scenario["server"]["speculation"] = pick("ngram", "draft", pick(*INDEXED))
         scenario |= {"long_replies": True, "max_tokens": pick(40, 100), "preserve_thinking": pick(True, True, False)}
 
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        if shared.server["speculation"] != "self":  # a short reply gives the others too little to guess
+            long_replies.lengthen(shared)
+
     def ran(self, history: History) -> bool:
         drafted = sum(turn.counts.drafted or 0 for turn in history.turns)
-        return 0 < sum(turn.counts.accepted or 0 for turn in history.turns) < drafted
+        accepted = sum(turn.counts.accepted or 0 for turn in history.turns)
+        return accepted > 0 and (accepted < drafted or _drafts_for_itself(history.conditions))
+
+
+def _drafts_for_itself(conditions: Conditions) -> bool:
+    values = dict(pairwise(conditions.command))
+    return "--model" in values and values["--model"] == values.get("--model-draft")
 
 
 def _ngram_flags(kind: str, build: ServerBuild) -> list[str]:
