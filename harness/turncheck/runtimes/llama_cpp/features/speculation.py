@@ -27,38 +27,63 @@ class ServerKeys(Keys):
     )
 
 
-class AcceptsItsOwnDrafts(Check):
+class Drafts(Check):
     name = "drafts"
 
     def judge(self, evidence: Evidence) -> Judgement | None:
-        """A model that drafts for itself guesses every token, unless the two contexts hold different things."""
-        turn, conditions = evidence.turn, evidence.conditions
-        if not (turn.answered and turn.counts.drafted and _drafts_for_itself(conditions)):
+        if not (evidence.turn.answered and evidence.turn.counts.drafted):
             return None
-        request, response, counts = turn.request, evidence.response, turn.counts
-        # The draft context has no adapter, no lossy cache and no sampling settings, and reads an image causally.
-        is_alike = conditions.exact and not (conditions.lossy or request.images or "--lora" in conditions.command)
-        is_steered = "logit_bias" in request.body or set(request.own_fields) - _OF_THE_CACHE
-        if not is_alike or is_steered or response.finish_reason != "length":  # a draft goes on past a reply's end
-            return None
-        if counts.accepted == counts.drafted:
-            return PASS
-        gaps = [each[0] - each[1] for each in (*response.top_logprobs, *turn.cold.top_logprobs) if len(each) > 1]
-        if turn.overlapped or not gaps or min(gaps) <= noise.TOLERANCE:
-            return unknown("a draft was rejected, which rounding may have decided")
-        return fail(
-            Code.DRAFT_REJECTED,
-            f"the model drafts for itself, and yet only {counts.accepted or 0:,} of {counts.drafted:,} are accepted",
-            size=turn.counts.drafted - (counts.accepted or 0),
-            assertions=[Assertion("accepted", ">=", (counts.accepted or 0) + 1)],
-        )
+        if evidence.response.finish_reason == "length":
+            return _accepts_its_own(evidence)
+        return _stops_at_the_end(evidence)
+
+
+def _accepts_its_own(evidence: Evidence) -> Judgement | None:
+    """A model that drafts for itself guesses every token, unless the two contexts hold different things."""
+    turn, conditions = evidence.turn, evidence.conditions
+    request, accepted, drafted = turn.request, turn.counts.accepted or 0, turn.counts.drafted or 0
+    # The draft context has no adapter, no lossy cache and no sampling settings, and reads an image causally.
+    is_alike = conditions.exact and not (conditions.lossy or request.images or "--lora" in conditions.command)
+    is_steered = "logit_bias" in request.body or set(request.own_fields) - _OF_THE_CACHE
+    if not (_drafts_for_itself(conditions) and is_alike) or is_steered:
+        return None
+    if accepted == drafted:
+        return PASS
+    gaps = [each[0] - each[1] for each in (*evidence.response.top_logprobs, *turn.cold.top_logprobs) if len(each) > 1]
+    if not gaps or min(gaps) <= noise.TOLERANCE:
+        return unknown("a draft was rejected, which rounding may have decided")
+    return fail(
+        Code.DRAFT_REJECTED,
+        f"the model drafts for itself, and yet only {accepted:,} of {drafted:,} drafted tokens are accepted",
+        size=drafted - accepted,
+        assertions=[Assertion("accepted", ">=", accepted + 1)],
+    )
+
+
+def _stops_at_the_end(evidence: Evidence) -> Judgement | None:
+    """A recurrent state cannot drop what follows the end of a reply, so the next turn would process the reply again."""
+    turn, conditions = evidence.turn, evidence.conditions
+    accepted, generated = turn.counts.accepted or 0, turn.counts.generated
+    is_recurrent = conditions.needs_checkpoints and not conditions.window
+    if not (is_recurrent and conditions.exact) or "stop" in turn.request.body or turn.request.choices > 1:
+        return None
+    if generated is None:
+        return unknown("the server did not say how many tokens it generated")
+    if accepted <= generated:
+        return PASS
+    return fail(
+        Code.DRAFTED_PAST_THE_END,
+        f"{accepted:,} drafted tokens are accepted for a reply of {generated:,}, and stay in the cache",
+        size=accepted - generated,
+        assertions=[Assertion("accepted", "<=", generated)],
+    )
 
 
 class Speculation(Feature):
     name = "speculative decoding"
     proof = "drafts that were accepted, and unless the model drafts for itself, others that were rejected"
     server_keys = ServerKeys
-    checks = (AcceptsItsOwnDrafts(),)
+    checks = (Drafts(),)
     variants = (
         *(Variant({"speculation": kind}) for kind in ("self", "draft", "ngram")),
         Variant({"speculation": "head"}, families=("hybrid",)),
