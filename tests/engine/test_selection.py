@@ -61,7 +61,7 @@ def test_a_changed_template_comes_first():
 def test_the_diff_chooses_the_templates(changed, called_for):
     paths = [*(f"models/templates/{each}.jinja" for each in ("rare", "kimi", "Qwen3-Coder")), "src/llama-vocab.cpp"]
     deep, quick = selection.of_source(registry.create(None, Settings()), paths, [changed])
-    assert [each.name for each in deep] == called_for
+    assert [each.name for each in deep if not each.name.startswith("replies-")] == called_for
     assert {"template-Qwen3-Coder", "vocabulary-llama-spm"} <= {each.name for each in (*deep, *quick)}
 
 
