@@ -12,7 +12,8 @@ steps:
   - {chat: recent, user: {filler: 200}, id_slot: 1}
   - {chat: idle, user: {filler: 200}, id_slot: 3}
   - {chat: busy, user: {filler: 100}, id_slot: 0, max_tokens: 280}
-  - {chat: idle, user: {filler: 20}, arrives: 3, max_tokens: 280}
+  - {chat: idle, user: {filler: 20}, arrives: 3}
+  - {chat: busy, user: {filler: 20}, max_tokens: 280}
   - {chat: new, user: {filler: 120}, arrives: 3}
   - {chat: recent, user: {filler: 20}}
   - {chat: busy, user: {filler: 20}}

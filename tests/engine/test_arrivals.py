@@ -78,6 +78,21 @@ def test_reuse_is_compared_only_where_both_sides_prove_the_same_order(arrival, v
 
 
 @pytest.mark.quick
+@pytest.mark.parametrize(("moved_in", "counts"), [(2, False), (3, True)])
+def test_only_a_checkpoint_that_moved_earlier_excuses_a_loss(moved_in, counts):
+    sides = made_up_history(500, 500, 500), made_up_history(500, 500, 500)
+    for each in sides:
+        _, first, queued = each.turns
+        first.overlapped = queued.overlapped = queued.request.concurrent = True
+        first.arrival, queued.arrival = Arrival(), Arrival(ended=1)
+    turns = sides[1].turns
+    turns[moved_in - 1].events.append(Event(kind="created", tokens=7, line=""))
+    turns[2].events.append(Event(kind="reprocess", line=""))
+    turns[2].response.counts = Counts(prompt=1500, prefilled=1500, cached=0)
+    assert ("cost" in {each.check for each in compare([sides], 128, {}).regressed}) == counts
+
+
+@pytest.mark.quick
 def test_drawn_orders_have_every_kind_of_arrival():
     space = generator.Space(frozenset({"settings"}), ["hybrid"], [Arrivals()])
     steps = [step for each in generator.sample(1, 120, space) for step in each.scenario.steps if step.arrives]

@@ -156,11 +156,13 @@ class PairEvidence:
             return False
         if self.order_differs or not all(_repeats(each.before) and _repeats(each.after) for each in overlaps):
             return True
+        since = self.so_far[overlaps[0].number :]
+        parting = next((each.number for each in since if _rewinds(each.before) != _rewinds(each.after)), 0)
         # What else is in the batches moves a checkpoint, and decides how much of a window is overwritten.
-        have_moved = any(_checkpoints(each.before) != _checkpoints(each.after) for each in overlaps)
-        since = self.so_far[overlaps[0].number - 1 :]
-        rewind_otherwise = any(_rewinds(each.before) != _rewinds(each.after) for each in since)
-        return rewind_otherwise and (have_moved or self.after.history.conditions.window is not None)
+        has_window = self.after.history.conditions.window is not None
+        busy = _busy(self.so_far, parting) if parting and not has_window else []
+        causes = [each for each in overlaps if each.number < parting and each.number not in busy]
+        return any(has_window or _checkpoints(each.before) != _checkpoints(each.after) for each in causes)
 
     @property
     def emptied_by_chance(self) -> bool:
@@ -184,6 +186,12 @@ def _repeats(side: JudgedTurn) -> bool:
     is_crowded = any(each.variant == "purged" for each in turn.events)
     # Rounding follows the batches, and drafts follow what the other slots have written.
     return conditions.exact and not (conditions.lossy or turn.counts.drafted or is_crowded)
+
+
+def _busy(turns: Sequence[PairEvidence], number: int) -> list[int]:
+    """Those whose checkpoints that turn cannot have used."""
+    arrival = turns[number - 1].after.turn.arrival
+    return arrival.busy if arrival else []
 
 
 def _checkpoints(side: JudgedTurn) -> list[int | None]:

@@ -11,7 +11,7 @@ from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter, Server
 from turncheck.scenario.schema import Scenario
 
-ATTEMPTS = 4
+ATTEMPTS = 6
 
 
 class _MissedMoment(Exception):

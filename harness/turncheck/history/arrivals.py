@@ -24,14 +24,13 @@ class Span(BaseModel):
     """A request's places among a log's events."""
 
     started: int
-    prefilled: int | None = None
+    prefilled: int | None = None  # some builds do not log it
     finished: int
 
     def holds(self, place: int, moment: Moment) -> bool:
-        if self.prefilled is None:
-            return False
-        first, last = (self.started, self.prefilled) if moment == "prefill" else (self.prefilled, self.finished)
-        return first < place < last
+        if moment == "prefill":
+            return self.prefilled is not None and self.started < place < self.prefilled
+        return (self.prefilled or self.started) < place < self.finished
 
 
 def spans(events: Sequence[Event]) -> list[Span] | None:

@@ -44,7 +44,7 @@ class _Sent:
     follows_a_start: bool = True  # the request before had its slot when this one was sent
     was_due: bool = False  # the request before was seen to reach the moment
     queued: bool = False
-    queued_on_time: bool = False
+    seen_on_time: bool = False  # the server had it, and the request before was still at the moment
 
 
 class Overlap:
@@ -114,7 +114,7 @@ class Overlap:
                 busy=[turns[at].number for at in range(index) if spans[at].finished > span.started],
                 ended=sum(each.finished < span.finished for each in spans),
                 queued=sent.queued,
-                on_time=moment is None or (sent.was_due and (started_on_time or sent.queued_on_time)),
+                on_time=moment is None or (sent.was_due and (started_on_time or sent.seen_on_time)),
             )
 
     def _let_arrive(self, sent: _Sent, earlier: Sequence[_Sent]) -> None:
@@ -131,10 +131,9 @@ class Overlap:
             sent.queued = bool(at_work) and sent.task is None and self._scheduler.queued() > in_queue
             return sent.queued or sent.task is not None
 
-        self._wait(sent, has_arrived)
-        if before and moment is not None and sent.queued:
-            # It can have waited for nothing else than the only request at work.
-            sent.queued_on_time = (moment != "prefill" and at_work == [before]) or self._is_still_at(before, moment)
+        if self._wait(sent, has_arrived) and before and moment is not None:
+            waited_for_it = sent.queued and moment != "prefill" and at_work == [before]
+            sent.seen_on_time = waited_for_it or self._is_still_at(before, moment)
 
     def _hang_up(self, sent: _Sent) -> None:
         if sent.request.disconnect:
