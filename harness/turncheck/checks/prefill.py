@@ -59,11 +59,18 @@ class Prefill(Check):
         return was is not None and now is not None and now <= was
 
     def is_unknown_by_chance(self, pair: PairEvidence) -> bool:
-        return super().is_unknown_by_chance(pair) or pair.after.evidence.follows_an_overlap
+        is_by_chance = super().is_unknown_by_chance(pair) or pair.after.evidence.follows_an_overlap
+        return is_by_chance or self._is_swept_at_no_more_cost(pair)
+
+    def _is_swept_at_no_more_cost(self, pair: PairEvidence) -> bool:
+        """A sweep meets each corner in which a new checkpoint goes unused. That loses nothing against having none."""
+        return pair.after.turn.request.has_tokens and self.did_the_same(pair)
 
     def new_failure(self, pair: PairEvidence, was: Result | None, now: Result) -> Change:
         if pair.before.reason_for_no_answer or pair.corruption_fixed:
             return Transition.EXCUSED, now  # a slow answer that is right is better than none, or a wrong one
+        if self._is_swept_at_no_more_cost(pair):
+            return Transition.EXCUSED, now
         return super().new_failure(pair, was, now)
 
 

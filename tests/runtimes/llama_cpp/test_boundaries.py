@@ -108,3 +108,11 @@ def test_upstreams_own_bug_neither_alarms_nor_hides_a_fault_after_it(faulty, tmp
 def test_a_fault_at_one_token_is_regressed(faulty, fault, sweep, kind):
     (case,) = turncheck.verify(before=faulty("none"), after=faulty(fault), scenarios=[sweep]).cases
     assert kind in kinds(case.comparison.regressed)
+
+
+@pytest.mark.slow
+def test_a_new_checkpoint_that_goes_unused_is_no_regression(tmp_path):
+    sweep = scenario(tmp_path, "server: {micro_batch: 8}\nsteps: [{sweep: [{add: 5..6}, {add: 1}, {drop: 0}]}]")
+    (case,) = turncheck.verify("hybrid-checkpoint", scenarios=[sweep]).cases
+    assert "prefill" in {each.check for each in case.comparison.newly_reached}
+    assert (case.comparison.regressed, case.comparison.lost) == ([], [])
