@@ -7,8 +7,9 @@ EVERY_BUILD = [
     "prefill:other-slot",
     "prefill:held-elsewhere",
     "prefill:checkpoint-too-early",
+    "contract:choices-out-of-order",
 ]
 KNOWN = {
-    "0.3.21": [*SLOT_RESTORE, *EVERY_BUILD, "prefill:short-prompt", "prefill:wholly-cached"],
+    "0.3.21": [*SLOT_RESTORE, *EVERY_BUILD, "prefill:short-prompt", "prefill:wholly-cached", "contract:breaks-client"],
     "0.3.38": EVERY_BUILD,
 }

@@ -19,6 +19,7 @@ jobs:
         run: >-
           turncheck fuzz . --seed "$SEED" --budget 1800 --github --artifact "$RUNNER_TEMP/run"
           --known prefill:template-rewrite --known prefill:held-elsewhere --known prefill:other-slot
+          --known contract:choices-out-of-order
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
         with:

@@ -13,7 +13,8 @@ from turncheck.http import responses
 from turncheck.http.client import Raw
 from turncheck.runtimes.llama_cpp.server import LlamaServer
 
-SCENARIOS = ["both-forms", "choices"]
+FORMS = {api: f"both-forms-{api}" for api in ("chat", "messages", "responses")} | {"completions": "both-forms-chat"}
+SCENARIOS = [*dict.fromkeys(FORMS.values()), "choices"]
 NO_STOP = (r"event: content_block_stop\n.*\n\n", "")
 WRONG_TOTAL = (r'"total_tokens":\d+', '"total_tokens":1')
 
@@ -49,14 +50,15 @@ def brought(before, after):
     return codes(compare([(before, after)], 128, {}).regressed)
 
 
-def test_a_healthy_server_breaks_only_the_responses_helper(recorded):
+@pytest.mark.parametrize("api", ["chat", "messages", "responses"])
+def test_a_healthy_server_breaks_only_the_responses_helper(recorded, api):
     """The pinned build is older than `output_index`."""
-    history = recorded["both-forms"]
+    history = recorded[FORMS[api]]
     results = [each for each in judge(history) if each.check == "contract"]
     assert len(results) == len(history.turns)
     failed = {each.turn: each.code for each in results if each.status != "pass"}
     assert failed.keys() <= only(history, "responses", True)
-    assert set(failed.values()) == {"breaks-client"}
+    assert set(failed.values()) == ({"breaks-client"} if api == "responses" else set())
     assert brought(history, history.model_copy(deep=True)) == set()
 
 
@@ -83,7 +85,7 @@ def test_a_healthy_server_breaks_only_the_responses_helper(recorded):
     ],
 )
 def test_what_a_client_minds_fails_on_one_side(recorded, api, stream, edit, code):
-    history = recorded["both-forms"]
+    history = recorded[FORMS[api]]
     after = edited(history, api, stream, edit)
     broken_anyway = only(history, "responses", True)
     assert code in codes(each for each in judge(after) if each.turn not in broken_anyway)
@@ -103,7 +105,7 @@ def test_what_a_client_minds_fails_on_one_side(recorded, api, stream, edit, code
     ],
 )
 def test_what_a_client_tolerates_counts_only_when_it_is_new(recorded, api, stream, edit):
-    history = recorded["both-forms"]
+    history = recorded[FORMS[api]]
     after = edited(history, api, stream, edit)
     assert {each.key for each in judge(after) if codes([each])} == {
         each.key for each in judge(history) if codes([each])
@@ -121,7 +123,7 @@ def test_what_a_client_tolerates_counts_only_when_it_is_new(recorded, api, strea
     ],
 )
 def test_what_is_added_may_be_incomplete_or_unknown(recorded, api, stream, edit):
-    history = recorded["both-forms"]
+    history = recorded[FORMS[api]]
     assert compare([(history, edited(history, api, stream, edit))], 128, {}).verdict == "unaffected"
 
 
@@ -135,7 +137,7 @@ def test_what_is_added_may_be_incomplete_or_unknown(recorded, api, stream, edit)
     ],
 )
 def test_a_violation_of_both_sides_hides_no_new_one(recorded, edit):
-    history = recorded["both-forms"]
+    history = recorded["both-forms-responses"]
     regressed = compare([(history, edited(history, "responses", True, edit))], 128, {}).regressed
     assert any(each.check == "contract" and "new with the change" in each.summary for each in regressed)
 
@@ -152,9 +154,9 @@ def test_choices_out_of_order_count_unless_timing_chose_their_slots(recorded):
 
 
 def test_a_recording_that_was_altered_is_unknown(recorded):
-    history = edited(recorded["both-forms"], "messages", True, NO_STOP, ('"text":"\\."', '"text":"***"'))
+    history = edited(recorded["both-forms-messages"], "messages", True, NO_STOP, ('"text":"\\."', '"text":"***"'))
     history.turns[0].response.is_shortened = True
-    history.turns[2].response.body = history.turns[2].response.body.replace('"index":0', '"index":***')
+    history.turns[2].response.body = history.turns[2].response.body.replace('"output_tokens":', '"output_tokens":***')
     masked = {each.number for each in history.turns if '"***"' in each.response.body}
     unknown = {each.turn for each in judge(history) if (each.check, each.status) == ("contract", "unknown")}
     assert masked
@@ -165,3 +167,15 @@ def test_a_recording_that_was_altered_is_unknown(recorded):
 def test_the_clients_are_not_loaded_until_a_response_needs_them():
     script = "import sys, turncheck.checks.registry; sys.exit(bool({'openai', 'anthropic'} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "scenario", "code"),
+    [
+        ("silent", "over-responses", "stream-mismatch"),
+        ("unindexed", "over-responses", "breaks-client"),
+        ("unclosed", "over-messages", "stream-mismatch"),
+    ],
+)
+def test_a_real_fault_fails_with_no_other_side(faulty, fault, scenario, code):
+    assert code in codes(turncheck.run(faulty(fault), scenario).findings)

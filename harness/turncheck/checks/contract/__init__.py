@@ -1,11 +1,12 @@
 """Whether a response keeps its API's contract. The API's official client is the judge."""
 
 import importlib
-import json
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+from pydantic_core import from_json
 
 from turncheck.apis import ROUTES, streams
 from turncheck.checks.base import Change, Check, Transition
@@ -152,8 +153,8 @@ def _read_turn(turn: Turn) -> Reading | None:
         return None
     pieces = streams.events(response.body) if response.is_stream else [streams.StreamEvent("", response.body)]
     try:
-        events = [(each.name, json.loads(each.data)) for each in pieces if each.data != streams.DONE]
-    except (ValueError, RecursionError):
+        events = [(each.name, from_json(each.data)) for each in pieces if each.data != streams.DONE]
+    except ValueError:
         return None
     if (reading := _read(request.api, request.body, response.status, response.is_stream, events)) is None:
         return None

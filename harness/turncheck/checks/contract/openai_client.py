@@ -1,6 +1,7 @@
 """Chat completions, completions and the Responses API, as the `openai` package reads them."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from typing import Any
 
 from openai import omit
@@ -35,7 +36,7 @@ def read(api: str, exchange: Exchange, reading: Reading) -> None:
 
 def _chat(exchange: Exchange, reading: Reading) -> None:
     model, name = (ChatCompletionChunk, "a chunk") if exchange.is_stream else (ChatCompletion, "the response")
-    for each in exchange.documents:
+    for each in {_form(each): each for each in exchange.documents}.values():
         reading.validate(model, _with_one_candidate(each), name)
     _of_all_choices(exchange, reading)
     completion = _streamed_chat(exchange, reading) if exchange.is_stream else exchange.documents[0]
@@ -49,6 +50,14 @@ def _chat(exchange: Exchange, reading: Reading) -> None:
         }
     if len(completion.get("choices") or []) > 1:  # llama-server counts one choice, and which one depends on the form
         reading.answer.pop("`completion_tokens`", None)
+
+
+def _form(chunk: Json) -> Hashable:
+    """It is the same for chunks that only go on with a choice's text, so that one is validated for all."""
+    match chunk.get("choices"):
+        case [{"index": int(index), "finish_reason": None, "delta": dict(delta)} as choice] if _is_text(delta):
+            return index, *((key, type(value)) for each in (chunk, choice, delta) for key, value in each.items())
+    return id(chunk)
 
 
 def _with_one_candidate(value: Any, key: str = "") -> Any:

@@ -69,9 +69,9 @@ class Reading:
 
     def require_total(self, usage: Any, total: str, *parts: str) -> None:
         counts = [usage.get(key) for key in (total, *parts)] if isinstance(usage, dict) else [None]
-        if all(isinstance(each, int) for each in counts):
+        if all(isinstance(each, int) for each in counts) and counts[0] != sum(filter(None, counts[1:])):
             rule = f"`{total}` is not the sum of {' and '.join(f'`{each}`' for each in parts)}"
-            self.require(counts[0] == sum(filter(None, counts[1:])), Code.USAGE_MISMATCH, rule, shown(usage))
+            self.require(False, Code.USAGE_MISMATCH, rule, shown(usage))
 
     def validate(self, model: type[BaseModel], data: Json, name: str, *, is_read: bool = True) -> None:
         """Clients fill in what is missing. A value of another type reaches the program, if the client `is_read`."""
@@ -150,7 +150,7 @@ class _Flaw(NamedTuple):
 
 def _flaws(value: Any, flaws: Sequence[_Flaw], path: str = "") -> Iterator[tuple[str, _Flaw]]:
     """pydantic lists the errors of every member of a union. These are those of the member that was meant."""
-    below, members = defaultdict(list), defaultdict(list)
+    below, members = defaultdict[str | int, list[_Flaw]](list), defaultdict[str | int, list[_Flaw]](list)
     for flaw in flaws:
         if not flaw.location:
             yield path, flaw

@@ -8,8 +8,12 @@ from turncheck.runtimes.feature import Feature, Pick, SharedConversation, Varian
 class OtherApis(Feature):
     name = "the Messages and Responses APIs"
     needs_own_server = False
-    quick = ("over-messages", "over-responses", "both-forms", "claude-code-stamp")
     variants = (Variant(),)
+    quick = (
+        *("over-messages", "over-responses", "claude-code-stamp"),
+        *("both-forms-chat", "both-forms-messages", "both-forms-responses"),
+        *("dictated-over-chat", "dictated-over-messages", "dictated-over-responses"),
+    )
     deep = ("mixed-apis", "images-over-apis")
     files = ("*/server/server-chat*", "*/server/server-task*", "*/server/server-common*")
     words = r"(?i)anthropic|responses|oai_resp"
