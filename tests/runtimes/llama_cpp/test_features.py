@@ -250,7 +250,9 @@ steps:
     assert [each.key for each in case.results if each.status == "fail"] == [("own", "expected", 3)]
     assert (conditions.context, conditions.lossy, victim.read_text()) == (2048, True, "mine")
     assert not {"0.0.0.0", "8080", str(victim), "--tools", "/models/b.gguf"} & set(conditions.command)
-    assert "the scenarios' -m, -ngl, --host, --port, --log-file, --tools," in " ".join(case.record.not_covered)
+    assert "the scenarios' CUDA_VISIBLE_DEVICES, -m, -ngl, --host, --port, --log-file, --tools," in " ".join(
+        case.record.not_covered
+    )
 
 
 @pytest.mark.quick

@@ -150,7 +150,8 @@ class _Flaw(NamedTuple):
 
 def _flaws(value: Any, flaws: Sequence[_Flaw], path: str = "") -> Iterator[tuple[str, _Flaw]]:
     """pydantic lists the errors of every member of a union. These are those of the member that was meant."""
-    below, members = defaultdict[str | int, list[_Flaw]](list), defaultdict[str | int, list[_Flaw]](list)
+    below: dict[str | int, list[_Flaw]] = defaultdict(list)
+    members: dict[str | int, list[_Flaw]] = defaultdict(list)
     for flaw in flaws:
         if not flaw.location:
             yield path, flaw
