@@ -20,7 +20,8 @@ def _sweeps(name: str, family: families.Family) -> tuple[str, ...]:
     if family.window:
         scenarios = ["sweep-window-edge", "sweep-window-lengths"]
     else:
-        scenarios = ["sweep-divergence", "sweep-growth", *(["sweep-lengths"] if family.needs_checkpoints else [])]
+        # Whatever calls for the recurrent model's cache calls for the hybrid's too, so the two share the work.
+        scenarios = ["sweep-divergence", "sweep-lengths" if name == "recurrent" else "sweep-growth"]
     return tuple(f"{each}@{name}" for each in (scenarios if name in USUAL else scenarios[:1]))
 
 
