@@ -54,10 +54,10 @@ class Cost(Check):
 
     def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
         """A conversation repeats to the last token, so one token lost is the change's doing."""
-        steady = [each for each in turns if each.both_answered and not each.depends_on_timing]
+        steady = [each for each in turns if each.both_answered and not each.depends_on_timing and _ran_alike(each)]
         if any(min(_lost_reuse(each), _lost_drafts(each)) < 0 for each in steady):
             return ()
-        return [(each, loss) for each in steady if _repeats(each) and (loss := _small_loss(each))]
+        return [(each, loss) for each in steady if (loss := _small_loss(each))]
 
 
 def _lost_reuse(pair: PairEvidence) -> int:
@@ -69,7 +69,7 @@ def _lost_drafts(pair: PairEvidence) -> int:
     return (pair.before.turn.counts.accepted or 0) - (pair.after.turn.counts.accepted or 0)
 
 
-def _repeats(pair: PairEvidence) -> bool:
+def _ran_alike(pair: PairEvidence) -> bool:
     """Whether both sides began empty, and have since had the same prompts and given the same replies."""
     if not (pair.before.history.conditions.fresh and pair.after.history.conditions.fresh):
         return False

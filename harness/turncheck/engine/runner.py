@@ -13,7 +13,7 @@ from turncheck.checks import resources
 from turncheck.checks.codes import Code
 from turncheck.checks.pairs import AIMED_AT_AFTER
 from turncheck.checks.verdict import compare
-from turncheck.engine import conversation, replay
+from turncheck.engine import combinations, conversation, replay
 from turncheck.engine.pool import for_each, in_background
 from turncheck.engine.sides import Side
 from turncheck.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unsupported
@@ -113,7 +113,8 @@ class Runner:
                 else:  # the change took something away, which must not pass unseen
                     record.failure = Failure(message=f"{record.name} runs only before the change: {reason}")
             except BrokenEnvironment as error:
-                is_refused = record.generated and isinstance(error, DidNotStart) and error.while_loading
+                is_pair = combinations.is_one(scenarios[index])
+                is_refused = is_pair and isinstance(error, DidNotStart) and error.while_loading
                 if is_refused and self._folder.history(case, record, next(iter(sides))) is None:
                     record.skipped = "this build does not start with these features together"
                 else:
