@@ -51,14 +51,15 @@ def main(most, seeds, kinds):
     runtime = registry.create(None, Settings(engine="native", timeout=900))
     spec = sides.read(SOURCE, runtime)
     tree = spec.source.tree
-    write = partial(generator.written, space=selection.space(runtime, False, FAMILIES, with_features=True))
+    space = selection.space(runtime, False, FAMILIES, with_features=True)
+    write = partial(generator.written, space=space)
     with tempfile.TemporaryDirectory() as scratch:
         runtime.prepare([False], Path(scratch))
         counted = cache_lines.counted_in(tree, runtime.cache_code)
         side = sides.make_ready(replace(spec, counted=counted), runtime, Path(scratch), "target")
         lines = cache_lines.CacheLines(tree, runtime.cache_code, side.notes, None)
         for seed in seeds:
-            guide = Guide(lines, Corpus(Path(scratch, f"corpus-{seed}"), runtime.name), write, [seed])
+            guide = Guide(lines, Corpus(Path(scratch, f"corpus-{seed}"), runtime.name), write, [seed], space)
             searches = {
                 "unguided": ((Candidate(each, write(each)) for each in generator.outlines(seed)), lambda *_: None),
                 "guided": (guide.candidates(generator.outlines(seed)), guide.update),

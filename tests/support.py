@@ -104,6 +104,9 @@ def made_up_history(*prefills, name="made-up", logged=True):
         if prefilled is not None:
             counts = Counts(prompt=length, prefilled=prefilled, cached=length - prefilled, generated=2)
             turn.response = Response(status=200, content="a.", finish_reason="stop", counts=counts, logprobs=logprobs)
+            choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "a."}}
+            whole = {"id": f"id-{index}", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
+            turn.response.body = json.dumps(whole)
             turn.prompt = Prompt(length=length, shared=length - 500, common=[500 * (n + 1) for n in range(index)])
             digest = f"prompt of {length}"
             turn.prompt.tokens = PromptTokens(digest=digest, base=index, kept=length - 500, added=[120] * 500)

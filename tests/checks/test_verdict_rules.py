@@ -247,9 +247,9 @@ def test_losing_evidence_never_gives_a_good_verdict(before, after, lost):
 
 
 def test_every_check_passes_a_healthy_turn_and_knows_nothing_of_an_unreached_one():
-    of_every_turn = CHECKS.keys() - {"sanitizer", "memory", "translation", "expected", "routes"}
+    of_every_turn = CHECKS.keys() - {"sanitizer", "memory", "translation", "expected", "routes", "drafts", "parser"}
     assert statuses(made_up_history(500, 500)) == dict.fromkeys(of_every_turn, "pass")
-    assert statuses(made_up_history(500, None)) == dict.fromkeys(of_every_turn, "unknown")
+    assert statuses(made_up_history(500, None)) == dict.fromkeys(of_every_turn - {"contract"}, "unknown")
 
 
 def test_missing_evidence_is_unknown():

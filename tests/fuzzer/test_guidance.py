@@ -50,7 +50,7 @@ def test_a_source_keeps_its_corpus_between_runs(recent, own_cache, tmp_path, cap
 
 
 def guide(folder, space=SPACE, seed=1):
-    return Guide(None, Corpus(folder, "llama.cpp"), lambda outline: generator.written(outline, space), [seed])
+    return Guide(None, Corpus(folder, "llama.cpp"), lambda outline: generator.written(outline, space), [seed], space)
 
 
 def features_of(candidate):

@@ -53,7 +53,7 @@ def fuzz(
         if corpus and side.notes:
             assert side.target.source
             lines = CacheLines(side.target.source.tree, runtime.cache_code, side.notes, side.image)
-            guide = Guide(lines, corpus, write, case.seeds)
+            guide = Guide(lines, corpus, write, case.seeds, space)
             progress.say(f"Starting from {counted(guide.inherited, 'conversation')} in {corpus.folder}")
         elif corpus:
             progress.say(

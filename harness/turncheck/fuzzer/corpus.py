@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from turncheck.errors import BadInput
 from turncheck.scenario.generator import Outline
 from turncheck.scenario.schema import Scenario
+from turncheck.store import migrations
 from turncheck.system import digests, loaders, paths, progress
 from turncheck.system.printable import counted
 from turncheck.system.strict import Strict
@@ -59,6 +60,7 @@ class Corpus:
 
 def _read(file: Path) -> Entry | None:
     try:
-        return Entry.model_validate_json(loaders.read_text(file, MAX_ENTRY_BYTES)) if file.is_file() else None
+        entry = Entry.model_validate_json(loaders.read_text(file, MAX_ENTRY_BYTES)) if file.is_file() else None
     except (BadInput, ValidationError):
         return None
+    return entry and entry.model_copy(update={"outline": migrations.upgraded_outline(entry.outline)})

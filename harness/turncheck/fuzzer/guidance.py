@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from turncheck.builds.coverage.cache_lines import CacheLines
 from turncheck.fuzzer.corpus import Corpus, Entry, digest_of
-from turncheck.scenario.generator import MOST_FEATURES, MOST_STEPS, MOST_THEMES, Dice, Outline
+from turncheck.scenario.generator import MOST_FEATURES, MOST_STEPS, MOST_THEMES, Dice, Outline, Space
 from turncheck.scenario.schema import Scenario
 
 Origin = Literal["fresh", "mutant", "corpus"]
@@ -29,10 +29,16 @@ class Candidate:
 
 class Guide:
     def __init__(
-        self, lines: CacheLines, corpus: Corpus, write: Callable[[Outline], Scenario], seeds: Sequence[int]
+        self,
+        lines: CacheLines,
+        corpus: Corpus,
+        write: Callable[[Outline], Scenario],
+        seeds: Sequence[int],
+        space: Space,
     ) -> None:
         self.lines = lines
         self._corpus, self._write, self._dice = corpus, write, Dice(f"learning {list(seeds)}")
+        self._features = [each.name for each in space.features]
         self._parents: list[Outline] = []
         self._to_replay: list[Candidate] = []
         self._known: set[str] = set()  # lines that some entry runs
@@ -74,7 +80,9 @@ class Guide:
             self._parents.append(candidate.outline)
             self.added += 1
             digest = digest_of(candidate.scenario)
-            self._corpus.add(Entry(version=1, outline=candidate.outline, conversation=digest, lines=sorted(new)))
+            among = self._features if candidate.outline.among is None else candidate.outline.among
+            outline = candidate.outline.model_copy(update={"among": among})
+            self._corpus.add(Entry(version=1, outline=outline, conversation=digest, lines=sorted(new)))
 
     def exercised(self) -> dict[str, int]:
         return {"lines of the cache code": len(self._reached), "conversations added to the corpus": self.added}

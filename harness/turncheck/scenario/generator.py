@@ -67,6 +67,7 @@ class Outline(Strict):
     model: int
     client: int
     server: int
+    among: list[str] | None = None  # the features that its seeds choose from, so that a new one leaves it as it is
 
 
 def _outline(pick: Pick, new_seed: Callable[[], int]) -> Outline:
@@ -98,7 +99,8 @@ def _conversation(parts: Outline, space: Space, picker: Callable[[int], Pick]) -
     for pick in map(picker, parts.steps[1:]):
         writer.add(pick, pick(*(move for theme in themes for move in _THEMES[theme])))
     scenario["steps"] = writer.steps
-    chosen = {pick(*space.features): pick for pick in map(picker, parts.features if space.features else ())}
+    features = [each for each in space.features if parts.among is None or each.name in parts.among]
+    chosen = {pick(*features): pick for pick in map(picker, parts.features if features else ())}
     for feature in (each for each in space.features if each in chosen):  # a later one may overrule an earlier one
         feature.vary(scenario, chosen[feature])
     return Scenario.model_validate(scenario)

@@ -1,6 +1,6 @@
 """Brings what earlier releases stored up to date as it is loaded. No other code knows of them.
 
-Scenarios, cases, recipes and corpora have only gained optional keys, and so need nothing.
+Scenarios, cases and recipes have only gained optional keys, and so need nothing.
 """
 
 import itertools
@@ -10,6 +10,7 @@ from typing import Any
 from turncheck.apis import streams
 from turncheck.history import History
 from turncheck.history.events import Variant
+from turncheck.scenario.generator import Outline
 from turncheck.store.record import RunRecord
 from turncheck.system import redaction
 
@@ -17,6 +18,16 @@ from turncheck.system import redaction
 _CALL, _END_OF_THINKING, _BIAS_FOR_A_CALL = 262, 256, {"262": 40}
 _ERASED_BY_FIRST_WORD: dict[str, Variant] = {"erased": "invalidated", "erasing": "dropped", "superseding": "superseded"}
 _STREAM, _KEPT_CHARACTERS = re.compile(r"\s*(?:data|event|):"), 200_000
+_FEATURES_OF_THE_FIRST_CORPORA = [
+    *("several slots", "several answers to one request", "the RAM prompt cache", "sleep and wake", "long replies"),
+    *("speculative decoding", "images", "LoRA adapters", "context shift", "--cache-reuse"),
+    *("flash attention and 16-bit or quantised caches", "upstream's default settings", "sampling and cache_prompt"),
+]
+
+
+def upgraded_outline(outline: Outline) -> Outline:
+    """The first corpora did not say which features their seeds choose from."""
+    return outline.model_copy(update={"among": _FEATURES_OF_THE_FIRST_CORPORA}) if outline.among is None else outline
 
 
 def upgrade_run(record: RunRecord) -> None:
