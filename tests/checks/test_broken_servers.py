@@ -76,7 +76,7 @@ def answering(tmp_path):
 )
 def test_a_malformed_response(answering, kind, body, message):
     findings = answering(kind, body)
-    assert list(findings) == ["protocol"]
+    assert findings.keys() - {"contract"} == {"protocol"}
     assert message in findings["protocol"]
 
 

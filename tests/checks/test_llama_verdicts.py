@@ -119,7 +119,8 @@ def test_conda_builds_differ_in_prefill(prebuilt):
     assert addresses(forward["cases"][0]["fixed"]) == {("prefill", "long-chat-reasoning-dropped", 2)}
     backward = ["verify", "--before", prebuilt(9222), "--after", prebuilt(8224), scenario]
     assert turncheck_cli(*backward).returncode == 1
-    assert turncheck_cli(*backward, "--allowance", "600").returncode == 0
+    # The older build does not say how many tokens were cached.
+    assert turncheck_cli(*backward, "--allowance", "600", "--accept", "response:*").returncode == 0
 
 
 def test_a_model_that_only_the_base_can_load_is_no_pass(prebuilt):
@@ -128,7 +129,8 @@ def test_a_model_that_only_the_base_can_load_is_no_pass(prebuilt):
     # The older build writes a call's arguments into the prompt as one quoted string.
     (case,) = turncheck.verify(before=old, after=new, accept=["prompt:*"], **options).cases
     assert (case.verdict, "sliding models" in case.record.not_covered) == ("fixed", True)
-    (case,) = turncheck.verify(before=new, after=old, allowance=999, accept=["prefill:*", "prompt:*"], **options).cases
+    waivers = ["prefill:*", "prompt:*", "response:*", "contract:*"]
+    (case,) = turncheck.verify(before=new, after=old, allowance=999, accept=waivers, **options).cases
     assert case.verdict == "inconclusive"
     assert any("runs only before the change" in each for each in case.doubts)
 

@@ -61,7 +61,7 @@ def _comparer(pair: PairEvidence) -> Comparer:
     work = [(each.prefilled, each.drafted, each.accepted) for each in (was, now)]
     is_same_work = work[0] == work[1] and not pair.depends_on_timing
     loose = frozenset() if is_same_work else documents.WORK | _PROMPT_COUNTS
-    return Comparer(loose, noise.rounds_alike(pair))
+    return Comparer(loose, noise.rounds_alike(pair) and noise.sides_agree(pair))  # if not, `answer` says so
 
 
 def _wrote_otherwise(was: Response, now: Response) -> bool:

@@ -80,6 +80,7 @@ def _fill(folder: Path, draft: Draft) -> None:
         "reproducer/script.py": _HERE / "script.py",
         "reproducer/driver.py": draft.kit.driver,
     }
+    code |= {name: file for name, file in contents.files.items() if file.suffix == ".py"}
     for name, file in (contents.files | code).items():
         shutil.copyfile(file, folder / name)
     (folder / SCRIPT).chmod(0o755)

@@ -14,7 +14,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +46,6 @@ class Connection:
     def ask(self, route: str, body: Json) -> Json:
         status, text = self.send(route, body)
         return dict(json.loads(text)) if status == 200 else {}
-
-    def tasks(self) -> dict[int, int]:
-        """How many tokens each has written."""
-        status, text = self.send("/slots")
-        slots = json.loads(text) if status == 200 else []
-        return {each["id_task"]: each["next_token"][0]["n_decoded"] for each in slots if each.get("next_token")}
 
     def is_busy(self) -> bool:
         return '"is_processing":true' in self.send("/slots")[1]
@@ -97,7 +91,7 @@ def run(plan: Json, program: list[str], work: Path) -> list[Json]:
             group = steps[len(turns) : len(turns) + first.get("together", 1)]
             signal.alarm(int(first.get("wait", 0)) + plan["timeout"])
             time.sleep(first.get("wait", 0))
-            done = exchange_together(server, group)
+            done = import_module("overlap").run(server, group, exchange) if group[1:] else [exchange(server, first)]
             time.sleep(0.5 if group[-1] is steps[-1] else 0)  # it may die just after its last response
             death = {} if server.send("/health")[0] else {"alive": False, "outcome": "died or hung; see server.log"}
             turns += [turn | {"alive": True} | death for turn in done]
@@ -115,20 +109,6 @@ def run(plan: Json, program: list[str], work: Path) -> list[Json]:
                 turn["cold_distance"] = distance(turn["choices"], turn["cold"])
                 turn["cold"]["noise"] = distance([turn["cold"]], turn[name] | {"last_when_prefilled": None})
     return turns
-
-
-def exchange_together(server: Connection, group: list[Json]) -> list[Json]:
-    """A step that `arrives` waits until the one before is in its prefill, or has written so many tokens."""
-    pool, sent = ThreadPoolExecutor(len(group)), []
-    for step, following in zip(group, [*group[1:], {}]):
-        moment = following.get("arrives")
-        older = server.tasks() if moment else {}
-        sent.append(pool.submit(exchange, server, step))
-        while moment and not sent[-1].done():
-            written = [count for task, count in server.tasks().items() if task not in older]
-            if written and (moment == "prefill" or max(written) >= moment):
-                break
-    return [each.result() for each in sent]
 
 
 def exchange(server: Connection, step: Json) -> Json:

@@ -107,7 +107,9 @@ class LlamaKit:
             tests.insert(0, render(_HERE, "test_plain.py.jinja", test_name=origin.test_name, **plain))
         stated = (_FINGERPRINT.search(turn.response.body) for turn in history.turns if turn.response)
         version = next((each[1] for each in stated if each), None)
-        return Contents(plan, planned, bodies, setup.files, tests, page, setup.notes, version)
+        has_overlap = any(step.turn.request.concurrent for step in steps)
+        code = {"reproducer/overlap.py": _HERE / "overlap.py"} if has_overlap else {}
+        return Contents(plan, planned, bodies, setup.files | code, tests, page, setup.notes, version)
 
 
 def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
