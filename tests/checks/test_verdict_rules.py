@@ -295,3 +295,10 @@ def test_a_slow_turn_may_get_slower_if_its_answer_was_wrong():
 def test_the_least_loss_counts_unless_something_is_gained(prefills, any_loss_counts, expected):
     pairs = [(made_up_history(500, 510, 510), made_up_history(*prefills))]
     assert compare(pairs, 128, {}, any_loss_counts=any_loss_counts).verdict == expected
+
+
+@pytest.mark.parametrize(("prefilled", "status"), [(1, "pass"), (500, "unknown")])
+def test_a_wholly_reused_prompt_needs_no_knowledge_of_the_cache(prefilled, status):
+    history = made_up_history(500, prefilled)
+    history.turns[1].prompt.shared = None
+    assert statuses(history)["prefill"] == status

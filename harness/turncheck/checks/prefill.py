@@ -94,6 +94,8 @@ def _without_lengths(evidence: Evidence, *, appends: bool) -> Judgement:
 def _appended(evidence: Evidence, length: int, reused: int, shared: int | None) -> Judgement:
     turn = evidence.turn
     if shared is None:
+        if length > 1 and reused >= length - 1:  # no cache could have spared more
+            return PASS
         return unknown("how much of the prompt was in the cache is not known")
     reusable = min(shared, length - 1)
     least = least_reuse(reusable, evidence.allowance)
