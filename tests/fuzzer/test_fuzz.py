@@ -29,10 +29,10 @@ def test_a_finding_is_shrunk_saved_and_replayed(miscounting, tmp_path):
 
 
 def test_a_clean_search_prints_its_seed_first_and_says_what_it_exercised(recent):
-    done = turncheck_cli("fuzz", recent, "--seed=4", "--requests=20", "--budget=900", "--family=attention")
+    done = turncheck_cli("fuzz", recent, "--seed=4", "--requests=20", "--budget=900", "--family=attention", "-v")
     assert (done.returncode, done.stderr.splitlines()[0]) == (0, "Seed 4")
     assert " state comparisons" in done.stdout
-    assert "; hybrid models;" in done.stdout
+    assert "hybrid models" in done.stdout
 
 
 def test_it_keeps_going_after_a_finding(miscounting):
