@@ -90,9 +90,7 @@ def test_upstreams_own_bug_neither_alarms_nor_hides_a_fault_after_it(faulty, tmp
     assert healthy.verdict == "unaffected"
     assert [(each.check, each.turn) for each in healthy.comparison.still_failing] == [("state", 3)]
     assert ("state", 6) in {(each.check, each.turn) for each in judged("window-rewind").comparison.regressed}
-    assert "cost/only-loses" in kinds(
-        each for each in judged("passed-checkpoint").comparison.regressed if each.turn > 3
-    )
+    assert "cost/only-loses" in kinds(each for each in judged("token").comparison.regressed if each.turn > 3)
 
 
 @pytest.mark.slow

@@ -39,7 +39,9 @@ class RealTemplates(Feature):
         return [f"template-{name}" for name in called_for], [f"template-{name}" for name in popular]
 
     def ran(self, history: History) -> bool:
-        return any(turn.request.script and turn.request.script.understood for turn in answered(history))
+        # A dictated reply may be in the syntax of turncheck's own template.
+        scripts = [turn.request.script for turn in answered(history) if not turn.request.is_dictated]
+        return any(each and each.understood for each in scripts)
 
 
 def popular_among(templates: Collection[str]) -> list[str]:
