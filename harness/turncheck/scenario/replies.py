@@ -89,10 +89,18 @@ def scenario(template: str, pick: Pick) -> Scenario:
         singles.append({"says": _words(pick) | {"slips": slips}, "call": _calls(pick)})
     steps = [step for each in loop for step in _whole_and_streamed(each | {"chat": "loop"}, keep=True)]
     steps += [step for each in singles for step in _whole_and_streamed({"user": "Go."} | each, keep=False)]
+    steps += _every_fragment()
     steps += _drops(_DROPPED_MARKERS, at_marker=True)
     steps.append({"user": "Go.", "says": _words(pick, _EDGES[1:]), "tools": 0, "keep": False})
     steps.append({"user": "Go.", "says": _words(pick), "call": _call("note", pick), "tools": [_tool("note")]})
     return _with_steps(template, steps)
+
+
+def _every_fragment() -> list[Json]:
+    """So that no draw decides whether code and quotes are tried. Neighbours might cancel, and go to different calls."""
+    texts = [" ".join((*_CODE, *_QUOTES)[start::2]) for start in range(2)]
+    calls = [{"name": "edit", "arguments": {"old": each, "new": "b"}} for each in texts]
+    return [_PLAIN | {"says": {}, "call": each} for each in calls]
 
 
 def _drops(count: int, *, at_marker: bool) -> list[Json]:
