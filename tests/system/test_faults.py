@@ -301,6 +301,15 @@ def test_a_port_is_taken(unpatched, monkeypatch, times):
     assert all("its port was taken" in each for each in outcome.cases[0].doubts)
 
 
+def test_a_port_that_was_taken_for_a_moment(unpatched, monkeypatch):
+    with socket.socket() as other:
+        other.bind(("127.0.0.1", 0))
+        ports, free_port = [other.getsockname()[1]], machine.free_port
+        monkeypatch.setattr(machine, "free_port", lambda: ports.pop() if ports else free_port())
+        monkeypatch.setattr(machine, "is_free", lambda port: True)
+        assert turncheck.run(unpatched, "identical-resend").exit_code == 0
+
+
 def test_the_engine_goes_away(docker, tmp_path):
     """A relay stands between turncheck and the real engine, and is closed."""
     unpatched = turncheck.build(PINNED, engine="container").target

@@ -139,12 +139,14 @@ class Launch:
 
 def on_a_free_port(start: Callable[[int], Started]) -> Started:
     """Another program may take the port between its choice and the server's start."""
-    for _ in range(3):
+    for attempt in range(3):
         port = machine.free_port()
         try:
             return start(port)
         except BrokenEnvironment as error:
-            if machine.is_free(port):
+            # That program may have gone again, so a server that gave up of itself gets a second try.
+            may_be_the_port = attempt == 0 and isinstance(error, DidNotStart) and error.code == 1
+            if machine.is_free(port) and not may_be_the_port:
                 raise
             quoted = error.quoted
     raise BrokenEnvironment(f"the server did not start: its port was taken each time, the last being {port}", quoted)
