@@ -7,7 +7,7 @@ from turncheck.builds.coverage.record import Coverage, FileCoverage
 from turncheck.checks import floor
 from turncheck.checks.registry import CHECKS, judge
 from turncheck.checks.verdict import compare
-from turncheck.history import ColdRun, Counts, Event, Response
+from turncheck.history import ColdRun, Counts, Event, Resources, Response
 
 pytestmark = pytest.mark.quick
 
@@ -302,3 +302,11 @@ def test_a_wholly_reused_prompt_needs_no_knowledge_of_the_cache(prefilled, statu
     history = made_up_history(500, prefilled)
     history.turns[1].prompt.shared = None
     assert statuses(history)["prefill"] == status
+
+
+@pytest.mark.parametrize(("peak", "status"), [(50, "pass"), (None, "unknown")])
+def test_resources_that_were_not_measured_are_unknown(peak, status):
+    before, after = made_up_history(500, 500), made_up_history(500, 500)
+    before.resources, after.resources = [Resources(peak_mebibytes=50)], [Resources(peak_mebibytes=peak)]
+    comparison = compare([(before, after)], 128, {})
+    assert [each.status for each in comparison.passed + comparison.unknown if each.check == "resources"] == [status]

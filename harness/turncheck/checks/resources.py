@@ -23,7 +23,8 @@ class ResourceUse(Check):
         if pair.number < len(after.turns) or not (before.resources and after.resources):
             return None
         if (loss := gross_loss(before, after)) is None:
-            return PASS
+            is_measured = all(each.peak_mebibytes for each in (*before.resources, *after.resources))
+            return PASS if is_measured else unknown("the server's memory and file descriptors could not be measured")
         if min(len(before.resources), len(after.resources)) < 2:
             return unknown(f"{loss.summary}, and no second run confirms it")
         return loss
