@@ -1,0 +1,12 @@
+version: 1
+runtime: flm
+harm: error
+symptom: A second turn that fits the context gets "Max length reached".
+cause: A short model tag reloads the model, and the failed restore's -1 goes into an unsigned count.
+scenario: flm-short-tag
+signatures:
+  - {findings: [errors/false-overflow], traits: [failed-restore]}
+seen_on: [0.9.45]
+upstream: https://github.com/ROCm/FastFlowLM/issues/744
+patch: restore-failure
+workaround: send the model's full tag

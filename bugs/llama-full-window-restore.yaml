@@ -1,0 +1,11 @@
+version: 1
+runtime: llama.cpp
+harm: wrong-answer
+symptom: A chat comes back from the RAM cache with an edit.
+cause: Only its last window was saved, and the server rewinds it as if it were whole.
+needs: '`--swa-full`'
+scenario: llama-full-window-restore
+signatures:
+  - {findings: [state/among-chats], traits: [window, back-from-ram], flags: [--swa-full]}
+seen_on: [0.3.38]
+workaround: leave `--swa-full` out

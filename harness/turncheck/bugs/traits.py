@@ -1,0 +1,83 @@
+"""The shapes of a conversation that a bug's signature can name. One that the evidence does not show is absent."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from turncheck.checks.evidence import Evidence
+from turncheck.history import Event, EventKind
+
+
+def _logged(evidence: Evidence, *kinds: EventKind) -> list[Event]:
+    return [event for turn in evidence.so_far for event in turn.logged(*kinds)]
+
+
+def _is_pinned(evidence: Evidence) -> bool:
+    turn = evidence.turn
+    return turn.from_log.chosen_by == "id" if turn.from_log else turn.request.pinned_slot is not None
+
+
+def _got_an_empty_slot(evidence: Evidence) -> bool:
+    turn = evidence.turn
+    return turn.request.empties_the_slot or all(each.slot != turn.slot for each in evidence.earlier)
+
+
+def _repeats(evidence: Evidence) -> bool:
+    turn = evidence.turn
+    return turn.length is not None and turn.length in (turn.prompt.shared, *(turn.prompt.common or ()))
+
+
+def _takers(evidence: Evidence) -> list[bool]:
+    """For each request that went on from a part of the prompt which this one continues: whether it was in RAM."""
+    if not (number := evidence.turn.prompt.held_elsewhere):
+        return []
+    holder, *later = evidence.earlier[number - 1 :]
+    return [
+        any(event.from_ram for event in each.logged("swapped"))
+        for each in later
+        if (each.common_with(holder) or 0) * 4 >= (holder.length or 0)
+    ]
+
+
+def _drops_its_adapters(evidence: Evidence) -> bool:
+    return any(was and not now for was, now in pairwise("lora" in each.request.body for each in evidence.so_far))
+
+
+def _tool_names_nest(evidence: Evidence) -> bool:
+    names = [str(each.get("function", {}).get("name")) for each in evidence.turn.request.body.get("tools") or ()]
+    return any(longer.startswith(name) for name, longer in pairwise(sorted(set(names))))
+
+
+TRAITS: dict[str, Callable[[Evidence], object]] = {
+    # Of the server and its model.
+    "window": lambda it: it.conditions.window or any(each.spans for each in _logged(it, "created")),
+    "checkpoints": lambda it: it.conditions.needs_checkpoints or _logged(it, "created", "restored"),
+    "ram-cache": lambda it: it.conditions.ram_cache or _logged(it, "stored", "saved"),
+    # Of the conversation up to the failing request.
+    "back-from-ram": lambda it: any(each.from_ram for each in _logged(it, "swapped")),
+    "slot-restored": lambda it: it.follows_slot_restore,
+    "checkpoint-restored": lambda it: _logged(it, "restored"),
+    "shifted": lambda it: it.cache_was_moved,
+    "earlier-choices": lambda it: any(each.request.choices > 1 for each in it.earlier),
+    "adapters-dropped": _drops_its_adapters,
+    "taken-in-slot": lambda it: False in _takers(it),
+    "taken-from-ram": lambda it: True in _takers(it),
+    # Of the failing request.
+    "pinned": _is_pinned,
+    "empty-slot": _got_an_empty_slot,
+    "choices": lambda it: it.turn.request.choices > 1,
+    "messages-api": lambda it: it.turn.request.api == "messages",
+    "repeats": _repeats,
+    "appends": lambda it: it.earlier and it.turn.continues(it.earlier[-1]),
+    "mostly-new": lambda it: (it.turn.prompt.shared or 0) * 10 <= (it.turn.length or 0),
+    "discards": lambda it: "n_discard" in it.turn.request.body,
+    "split-character": lambda it: (script := it.turn.request.script) and not script.text[:1].isascii(),
+    "tool-names-nest": _tool_names_nest,
+    "reasoning-ends-in-newline": lambda it: any(
+        each.response and each.response.reasoning.endswith("\n") for each in it.earlier[-1:]
+    ),
+    "failed-restore": lambda it: it.turn.logged("restore-failed"),
+    "one-prompt-in-ram": lambda it: any(each.prompts == 1 for each in it.turn.logged("saved")),
+    "checkpoint-one-longer": lambda it: any(
+        each.tokens == (it.turn.length or 0) + 1 for each in it.turn.logged("restored")
+    ),
+}
