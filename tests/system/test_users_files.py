@@ -7,10 +7,10 @@ import pytest
 from support import commit, git, made_up_history, turncheck_cli, turncheck_json, write
 
 import turncheck
+from turncheck.apis import bodies
 from turncheck.builds import exports
 from turncheck.builds.git import Remote
 from turncheck.commands import clean
-from turncheck.diagnosis.capture import bodies
 from turncheck.diagnosis.capture.writer import ScenarioWriter
 from turncheck.store.folder import RunFolder, save_history
 from turncheck.store.record import CaseRecord, RunRecord, ScenarioRecord

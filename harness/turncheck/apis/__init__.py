@@ -26,8 +26,14 @@ else:  # for files and flags to be checked against
 _TRANSLATED_KEYS = ("messages", "tools", "max_tokens", "stream_options", "n_probs", "seed")
 
 
+# In a chat body that was made from a body of another API: that one's conversation, which is sent as it stands.
+WRITTEN = "as_written"
+
+
 def body_of(api: Api, chat: Json) -> Json:
     if api not in TRANSLATED:
         return chat
-    passed_on = {key: value for key, value in chat.items() if key not in _TRANSLATED_KEYS}
+    passed_on = {key: value for key, value in chat.items() if key not in (*_TRANSLATED_KEYS, WRITTEN)}
+    if WRITTEN in chat:
+        return passed_on | dict(chat[WRITTEN]) | {TRANSLATED[api].limit: chat["max_tokens"]}
     return passed_on | {key: value for key, value in TRANSLATED[api].body(chat).items() if value}

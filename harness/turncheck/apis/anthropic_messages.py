@@ -19,7 +19,8 @@ def _messages_body(chat: Json) -> Json:
         if role == "system" and system is None and not messages:
             system = either_form(text)
         elif role == "tool":
-            result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": either_form(text)}
+            content = list(map(_block, text)) if isinstance(text, list) else either_form(text)
+            result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content}
             if not messages or messages[-1]["role"] != "user":
                 messages.append({"role": "user", "content": []})
             messages[-1]["content"].append(result)

@@ -11,6 +11,7 @@ Json = dict[str, Any]
 class Translation:
     body: Callable[[Json], Json]
     as_chat: Callable[[list[Json]], Json]  # from the one document, or from a stream's events
+    limit: str = "max_tokens"  # the key that limits a reply
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ def _responses_body(chat: Json) -> Json:
         instructions, messages = messages[0]["content"], messages[1:]
     for message in messages:
         role, text = message["role"], message["content"]
+        parts = list(map(_input, text)) if isinstance(text, list) else text
         if role == "tool":
-            items.append({"type": "function_call_output", "call_id": message["tool_call_id"], "output": text})
+            items.append({"type": "function_call_output", "call_id": message["tool_call_id"], "output": parts})
         elif role != "assistant":
-            items.append({"role": role, "content": list(map(_input, text)) if isinstance(text, list) else text})
+            items.append({"role": role, "content": parts})
         else:
             if thought := message.get("reasoning_content"):
                 items.append(
@@ -68,4 +69,4 @@ def _responses_as_chat(events: list[Json]) -> Json:
     )
 
 
-ENDPOINT = Endpoint("/v1/responses", translation=Translation(_responses_body, _responses_as_chat))
+ENDPOINT = Endpoint("/v1/responses", translation=Translation(_responses_body, _responses_as_chat, "max_output_tokens"))

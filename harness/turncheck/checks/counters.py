@@ -107,10 +107,11 @@ def _wrong_shift(evidence: Evidence) -> Judgement | None:
 
 
 def _of_a_slot_file(evidence: Evidence) -> dict[str, int | None]:
-    saves = [each.slot_tokens for each in evidence.earlier if each.request.slot_action == "save"]
-    if evidence.turn.request.slot_action != "restore" or not saves:
+    """A turn keeps the count of its last slot action alone."""
+    saves = [each for each in evidence.so_far if each.request.slots_of("save")]
+    if evidence.turn.request.slot_action != "restore" or not saves or saves[-1].request.slot_action != "save":
         return {}
-    return {"when saved": saves[-1], "when restored": evidence.turn.slot_tokens}
+    return {"when saved": saves[-1].slot_tokens, "when restored": evidence.turn.slot_tokens}
 
 
 def _most_reusable(evidence: Evidence) -> int | None:

@@ -37,7 +37,7 @@ class Evidence:
     def follows_slot_restore(self) -> bool:
         if isinstance(self.turn, LoggedTurn):
             return bool(self.turn.slot_files)
-        return any(turn.request.slot_action == "restore" for turn in self.so_far)
+        return any(turn.request.slots_of("restore") for turn in self.so_far)
 
     @property
     def follows_an_overlap(self) -> bool:

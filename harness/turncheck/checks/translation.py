@@ -1,6 +1,6 @@
 """Whether the other APIs give what chat gives."""
 
-from turncheck.apis import TRANSLATED
+from turncheck.apis import TRANSLATED, WRITTEN
 from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
@@ -20,6 +20,8 @@ class Translation(Check):
         turn, prompt = evidence.turn, evidence.turn.prompt
         if turn.request.api not in TRANSLATED or not turn.answered:
             return None
+        if WRITTEN in turn.request.body and not prompt.is_as_over_chat:
+            return unknown("the scenario gave this body as it is, so its form over chat is only turncheck's guess")
         if prompt.made is not None and prompt.over_chat is not None:
             at = parting_point(prompt.made, prompt.over_chat)
             shared = excerpt(prompt.made, max(0, at - AROUND), at)

@@ -8,9 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from turncheck.apis import bodies
+from turncheck.apis.bodies import ConversationApi
 from turncheck.commands.templates import inspector_at, required_inspector
-from turncheck.diagnosis.capture import bodies, saved_requests
-from turncheck.diagnosis.capture.bodies import ConversationApi
+from turncheck.diagnosis.capture import saved_requests
 from turncheck.diagnosis.capture.session import Captured, Exchange, Session
 from turncheck.errors import BadInput
 from turncheck.history import Counts, Request, Response

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from turncheck.apis import WRITTEN, bodies
 from turncheck.errors import Unsupported
 from turncheck.history import Request, Response, Turn
 from turncheck.history.cache_model import CacheState
@@ -74,7 +75,8 @@ class Conversation:
         elif step.messages is not None:
             messages = messages[: step.after + (bool(messages) and messages[0]["role"] == "system")]
             for written in step.messages:
-                messages = [*messages, _recorded(written, messages, last.response)]
+                message = _recorded(written, messages, last.response)
+                messages = [*messages, message | {"content": self._with_attachments(message["content"], written)}]
         elif not step.resend:
             messages = [*messages, *last.reply, *self._added(step, number, last)]
         if step.drop_reasoning:
@@ -86,15 +88,18 @@ class Conversation:
 
     def _added(self, step: Step, number: int, last: _State) -> list[Message]:
         if step.user is not None:
-            text = expand(step.user, f"{number} user")
-            for feature in self._features:
-                text = feature.user_text(text, step)
-            return [{"role": "user", "content": text}]
+            return [{"role": "user", "content": self._with_attachments(expand(step.user, f"{number} user"), step)}]
         assert step.tool is not None
-        return [
-            {"role": "tool", "tool_call_id": call["id"], "content": expand(step.tool, f"{number} tool {index}")}
+        results = {
+            call["id"]: self._with_attachments(expand(step.tool, f"{number} tool {index}"), step)
             for index, call in enumerate(last.reply[0]["tool_calls"])
-        ]
+        }
+        return [{"role": "tool", "tool_call_id": call, "content": text} for call, text in results.items()]
+
+    def _with_attachments(self, text: str, holder: Step | schema.Message) -> str:
+        for feature in self._features:
+            text = feature.user_text(text, holder)
+        return text
 
     def _live_server(self) -> Prompter | None:
         return None if any(turn.ends_the_server for turn in self._turns) else self._server
@@ -121,7 +126,7 @@ class Conversation:
 
     def _outside(self, step: Step, number: int) -> Request:
         if step.request is not None:
-            return self._request(step, dict(step.request))
+            return self._request(step, _as_chat(step.request, step.request_api))
         text = expand(step.aside or "", f"{number} aside")
         messages = [{"role": "user", "content": text}]
         return self._request(step, {"prompt": text} if step.api == "completions" else {"messages": messages})
@@ -142,7 +147,7 @@ class Conversation:
                 | ({"stream_options": {"include_usage": True}} if stream else {})
             )
         request = Request(
-            api=scenario.api if step.api == "chat" and not given else step.api,
+            api=step.request_api if given else scenario.api if step.api == "chat" else step.api,
             body=body,
             expects=step.expects,
             disconnect=bool(step.disconnect),
@@ -150,6 +155,7 @@ class Conversation:
             concurrent=step.overlaps,
             arrives=step.arrives,
             wait=step.wait,
+            recorded_reuse=step.recorded_reuse,
             own_fields=given,
         )
         for feature in self._features:
@@ -188,6 +194,20 @@ def together(items: Sequence[Item], joins_previous: Callable[[Item], bool]) -> l
             groups.append([])
         groups[-1].append(item)
     return groups
+
+
+def _as_chat(body: dict[str, Any], api: bodies.ConversationApi) -> dict[str, Any]:
+    """The checks read every request in this form."""
+    if api == "chat":
+        return dict(body)
+    read = bodies.read(body, api)
+    written = {key: body[key] for key in body if key in bodies.OF_THE_CONVERSATION}
+    chat = {key: value for key, value in bodies.as_chat(read).items() if value}
+    return (
+        {key: body[key] for key in body if key not in written}
+        | chat
+        | {"max_tokens": read.max_tokens, WRITTEN: written}
+    )
 
 
 def _tool_calls(calls: Sequence[Call], place: str) -> list[dict[str, Any]]:

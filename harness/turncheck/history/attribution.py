@@ -166,8 +166,8 @@ def _of_turn(history: History, turn: Turn, before: Turn, state: CacheState, allo
         return Cause.SLOT_BUSY
     if before.logged("cut"):
         return Cause.CONTEXT_FULL
-    if any(each.request.slot_action for each in since):
-        return Cause.SLOT_RESTORE if request.slot_action == "restore" else Cause.CACHE_UNUSED
+    if any(each.request.slot_actions for each in since):
+        return Cause.SLOT_RESTORE if request.slots_of("restore") else Cause.CACHE_UNUSED
     if turn.events is None:
         return Cause.CACHE_UNUSED
     if request.pinned_slot is not None and turn.slot != before.slot:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from turncheck.history.causes import Cause
 from turncheck.history.events import Event, LogFacts
 from turncheck.history.records import Conditions, History, LoggedTurn, Turn
-from turncheck.history.requests import Request
+from turncheck.history.requests import EMPTYING, Request, SlotAction
 
 PROMPT_TAIL = 4  # tokens that open the reply, which a template may write differently in the next prompt
 MOST_CONVERSATIONS = 16  # that are followed in a log
@@ -170,33 +170,30 @@ class CacheState:
 
     def _through(self, group: Sequence[Turn]) -> tuple[dict[int, "CacheState"], "CacheState"]:
         """The state in which each of these overlapping turns began, by its number, and the state after all."""
-        acts_unseen = len(group) > 1 and any(turn.request.slot_action and not turn.arrival for turn in group)
+        acts_unseen = len(group) > 1 and any(turn.request.slot_actions and not turn.arrival for turn in group)
         if acts_unseen or any(turn.events is None for turn in group):
             unknown = self._forgotten()
-            is_saved = any(turn.request.slot_action == "save" for turn in group)
+            is_saved = any(turn.request.slots_of("save") for turn in group)
             begun = {turn.number: unknown if turn.overlapped else self for turn in group}
             return begun, replace(unknown, file=_UNKNOWN) if is_saved else unknown
         steps = [(event, turn) for turn in group for event in turn.events or []]
         steps.sort(key=lambda each: each[0].order)
-        actions = {_place_of_action(turn, steps): turn for turn in group if turn.request.slot_action}
+        actions = {_place_of_action(turn, steps): turn for turn in group if turn.request.slot_actions}
         state, begun = self, {turn.number: self for turn in group}
         for place, (event, turn) in enumerate(steps):
-            if place in actions:
-                state = state._after_slot_action(actions[place])
+            for action, slot in actions[place].request.slot_actions if place in actions else ():
+                state = state._after_slot_action(actions[place], action, slot)
             state = state._after(event, turn)
             if event.kind == "started" and event is turn.logged("started")[0]:
                 begun[turn.number] = state
         return begun, state
 
-    def _after_slot_action(self, turn: Turn) -> "CacheState":
-        action, slot = turn.request.slot_action, turn.request.pinned_slot or 0
+    def _after_slot_action(self, turn: Turn, action: SlotAction, slot: int) -> "CacheState":
         context = _EMPTY if turn.lost_every_cache else self.of(slot)
         if action == "save":
             return replace(self, file=_UNKNOWN if turn.slot_action_refused else context)
         if action == "erase":
             return self._doubting(slot)
-        if action is None:
-            return self
         # Unless the log counts the file's checkpoints, a build may have left the slot's own in place, or none.
         checkpoints = (*context.checkpoints, *self.file.for_slot(slot).checkpoints)
         may_hold_more = context.may_hold_more or self.file.may_hold_more
@@ -261,7 +258,8 @@ class CacheState:
         if _is_unexplained(event):
             return self._forgotten()
         if event.variant == "slot-file":
-            is_known = turn.request.slot_action == "restore" and (event.held or 0) <= len(self.file.checkpoints)
+            is_last = turn.request.slot_actions[-1:] == [("restore", event.slot)]
+            is_known = is_last and (event.held or 0) <= len(self.file.checkpoints)
             context = self.file.for_slot(event.slot) if is_known else _UNKNOWN
             is_short = (event.held or 0) < len(context.checkpoints)
             return self._replacing(event.slot, replace(context, may_hold_less=is_short, may_be_empty=False))
@@ -430,17 +428,21 @@ class SharedTokens:
         """The cache holds the last answered turn, less whatever unfinished turns have overwritten since."""
         turns, bounds = [*earlier, turn], list[int]()
         number, slot = turn.number, turn.request.pinned_slot
+        done = None  # how many of that turn's slot actions count; by default all
         while True:
             later = turns[number - 1]
-            action = None if later.slot_action_refused else later.request.slot_action
-            is_this_slot = slot is None or slot == (later.request.pinned_slot or 0)
-            if later.lost_every_cache or (later.request.empties_the_slot and is_this_slot):
+            actions = reversed(list(enumerate(later.request.slot_actions[:done])))
+            changes = ((index, action) for index, (action, at) in actions if action != "save" and slot in (None, at))
+            index, action = next(changes, (0, None))
+            if later.lost_every_cache or action in EMPTYING:
                 turn.prompt.shared = 0
                 return
-            if action == "restore" and is_this_slot and (saving := _last_save(turns[:number])):
-                number, slot = saving.number, self._slot_of_action(saving)
+            if action and not later.slot_action_refused and (saving := _last_save(turns[:number], index)):
+                number, done, slot = saving
+                slot = None if self._conditions.one_cache else slot
                 turn.prompt.follows = max(1, number - 1)
                 continue
+            done = None
             if (number := number - 1) < 1:
                 turn.prompt.shared = 0 if self._conditions.fresh else None
                 return
@@ -462,9 +464,6 @@ class SharedTokens:
                     turn.prompt.held_elsewhere = number
                 return
 
-    def _slot_of_action(self, turn: Turn) -> int | None:
-        return None if self._conditions.one_cache else turn.request.pinned_slot or 0
-
 
 def _was_cut_among_unknown_tokens(turn: Turn) -> bool:
     """A stream does not name every token of the reply, such as those that the parser holds back."""
@@ -472,8 +471,14 @@ def _was_cut_among_unknown_tokens(turn: Turn) -> bool:
     return bool(turn.logged("cut")) and named < (turn.counts.generated or 0)
 
 
-def _last_save(turns: Sequence[Turn]) -> Turn | None:
-    saves = [each for each in turns if each.request.slot_action == "save" and not each.slot_action_refused]
+def _last_save(turns: Sequence[Turn], before: int) -> tuple[int, int, int] | None:
+    """Its turn, its place among that turn's actions, and its slot. Of the last turn, only `before` actions count."""
+    saves = [
+        (each.number, index, slot)
+        for each in turns
+        for index, (action, slot) in enumerate(each.request.slot_actions[: before if each is turns[-1] else None])
+        if action == "save" and not each.slot_action_refused
+    ]
     return saves[-1] if saves else None
 
 
@@ -506,14 +511,14 @@ def _is_held(tip: Turn, since: Sequence[Turn], conditions: Conditions) -> bool:
         return False
     # A restore overwrites a slot without a thought of the RAM cache.
     for each in since:
-        if each.request.slot_action == "restore" and (each.request.pinned_slot or 0) == tip.slot:
+        if tip.slot in each.request.slots_of("restore"):
             return False
         if each.slot == tip.slot and each.answered:
             break
     if conditions.ram_cache:
         return not any(each.logged("evicted") for each in since)
     is_disturbed = any(
-        each.logged("swapped") or each.request.slot_action == "restore" or each.request.choices > 1 for each in since
+        each.logged("swapped") or each.request.slots_of("restore") or each.request.choices > 1 for each in since
     )
     return not is_disturbed and all(each.slot != tip.slot for each in since[:-1])
 

@@ -10,6 +10,7 @@ from turncheck.history.scripts import Call, Intent, Script, without_cues
 from turncheck.system.strict import Strict, as_list
 
 SlotAction = Literal["save", "restore", "erase", "restore-damaged"]
+EMPTYING: tuple[SlotAction, ...] = ("erase", "restore-damaged")  # a restore that fails may leave a slot empty
 
 
 class Expectation(Strict):
@@ -42,8 +43,10 @@ class Request(BaseModel):
     while_generating: bool = False  # or, with this, at the first token
     concurrent: bool = False  # sent without waiting for the answer to the request before
     arrives: Moment | None = None  # with that: not at once, but at this moment of the request before
-    slot_action: SlotAction | None = None  # done just before
-    wait: float = 0  # seconds, before that
+    slot_action: SlotAction | None = None  # done just before, to the slot that the request names
+    slot_steps: list[tuple[SlotAction, int]] = []  # done before that, each to a slot of its own
+    wait: float = 0  # seconds, before those
+    recorded_reuse: float | None = None  # the share of the prompt that was reused when it was recorded
     own_fields: list[str] = []  # of the body, that the scenario gave
     expectation: Expectation | None = None
     intent: Intent | None = None  # what a generated model is steered to
@@ -75,9 +78,16 @@ class Request(BaseModel):
         return slot if slot >= 0 else None
 
     @property
+    def slot_actions(self) -> list[tuple[SlotAction, int]]:
+        """All, in order, each with its slot."""
+        return [*self.slot_steps, *([(self.slot_action, self.pinned_slot or 0)] if self.slot_action else [])]
+
+    def slots_of(self, *actions: SlotAction) -> list[int]:
+        return [slot for action, slot in self.slot_actions if action in actions]
+
+    @property
     def empties_the_slot(self) -> bool:
-        """A server may leave a slot empty after a restore that failed."""
-        return self.slot_action in ("erase", "restore-damaged")
+        return bool(self.slots_of(*EMPTYING))
 
     @property
     def may_use_cache(self) -> bool:

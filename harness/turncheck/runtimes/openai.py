@@ -27,7 +27,7 @@ class OpenAiServer(Server):
     gives_logprobs = False
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
-        if request.api not in CONVERSATION_APIS or request.slot_action or (step.tag or scenario.tag) != "full":
+        if request.api not in CONVERSATION_APIS or request.slot_actions or (step.tag or scenario.tag) != "full":
             raise Unsupported("this needs a particular runtime's routes; name it with --runtime")
         request.body |= {"model": self.model, "temperature": 0}
         # Some servers refuse them in a stream with tools.

@@ -64,7 +64,7 @@ class Overlap:
         def in_its_thread(index: int) -> Turn:
             sent = self._requests[index]
             try:
-                if sent.request.slot_action:
+                if sent.request.slot_actions:
                     sent.go.wait()
                 elif index >= _MOST_HELD:
                     self._requests[index - _MOST_HELD].go.wait()

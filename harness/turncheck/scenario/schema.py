@@ -1,13 +1,13 @@
 """The scenario format, version 1. `docs/scenarios.md` is its manual."""
 
 import random
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
 
-from turncheck.apis import CONVERSATION_APIS, Api, ConversationApi
+from turncheck.apis import CONVERSATION_APIS, Api, ConversationApi, bodies
 from turncheck.runtimes import feature_registry
-from turncheck.scenario.bodies import WholeRequest
+from turncheck.scenario.bodies import Images, WholeRequest, mistake_in
 from turncheck.system.strict import FieldError, Strict, as_list
 
 MAX_STEPS = 2_000
@@ -113,6 +113,7 @@ class Message(Strict):
     content: Text = ""
     reasoning: Text | None = None
     calls: Calls = []
+    image: Images = Field([], description="As a step's.")
     as_said: bool = Field(False, description="It repeats the server's reply, so a live one of its length stands in.")
 
 
@@ -126,7 +127,7 @@ class Step(StepKeys):
     compact: Text | None = Field(None, description="Replaces the history by this one user message.")
     aside: Text | None = Field(None, description="A one-message request outside the conversation.")
     messages: list[Message] | None = Field(None, description="Adds just these, as a recording does.")
-    request: WholeRequest | None = Field(None, description="A chat request's whole body, outside the conversation.")
+    request: WholeRequest | None = Field(None, description="A whole body of any `api`, outside the conversation.")
     after: int = Field(0, ge=0, description="With messages: how many to keep of the last request's, less its system.")
 
     chat: str = Field("", description="Which of several conversations this belongs to.")
@@ -152,6 +153,7 @@ class Step(StepKeys):
     disconnect: bool | Literal["generation"] = Field(False, description="Hangs up during prefill, or generation.")
     api: Api = Field("chat", description="The endpoint of this request; by default the scenario's.")
     tag: ModelTag | None = None
+    recorded_reuse: float | None = Field(None, ge=0, le=1, description="The share that a recorded server reused.")
     wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Seconds to wait first. It may be a step by itself.")
 
     @property
@@ -160,13 +162,19 @@ class Step(StepKeys):
         return self.aside is not None or self.request is not None
 
     @property
+    def request_api(self) -> bodies.ConversationApi:
+        """Of its `request`: the one that the step names, or else the one that the body shows."""
+        return bodies.api_of(self.request) if self.api == "chat" else cast(bodies.ConversationApi, self.api)
+
+    @property
     def overlaps(self) -> bool:
         """Whether it is sent before the step before has been answered."""
         return self.concurrent or self.arrives is not None
 
     @property
-    def only_waits(self) -> bool:
-        return self.model_fields_set == {"wait"}
+    def is_prelude(self) -> bool:
+        """Whether it only waits or acts on a slot, and so is a part of the next request."""
+        return self.model_fields_set - {"wait"} in ({"slot"}, {"slot", "id_slot"}) or self.model_fields_set == {"wait"}
 
     @property
     def expects(self) -> Literal["answer", "call", "anything"]:
@@ -179,14 +187,18 @@ class Step(StepKeys):
     @model_validator(mode="after")
     def _is_one_request(self) -> Self:
         given = [self.user, self.tool, self.edit, self.aside, self.compact, self.messages, self.request]
-        if sum(each is not None for each in given) + self.resend != 1 and not self.only_waits:
+        if sum(each is not None for each in given) + self.resend != 1 and not self.is_prelude:
             raise ValueError(
-                "a step needs exactly one of user, tool, edit, resend, compact, aside, messages and request"
+                "a step needs exactly one of user, tool, edit, resend, compact, aside, messages and request, "
+                "unless it has only `wait`, or only `slot` and `id_slot`"
             )
         if self.api not in CONVERSATION_APIS and self.aside is None:
             raise ValueError("only an `aside` can choose this `api`")
-        if self.request is not None and (self.api != "chat" or self.call):
-            raise ValueError("a `request` is a whole chat body, and takes neither `api` nor `call`")
+        if self.request is not None:
+            if self.call:
+                raise ValueError("a `request` is a whole body, and takes no `call`")
+            if why := mistake_in(self.request, self.request_api):
+                raise FieldError(("request",), why)
         if (self.after and self.messages is None) or (self.messages == [] and not self.after):
             raise ValueError("`after` goes with `messages`, and a request needs at least one message")
         if self.aside is not None and self.call:
@@ -245,7 +257,7 @@ class Scenario(ScenarioKeys):
         kept: dict[str, list[Step]] = {}
         together: list[Step] = []
         for index, step in enumerate(self.steps):
-            if step.only_waits:
+            if step.is_prelude:
                 continue
             chat = kept.get(step.chat, [])
             earlier = chat[: max(0, len(chat) - step.rewind)]
@@ -265,22 +277,33 @@ class Scenario(ScenarioKeys):
             texts += [text for each in step.messages or [] for text in (each.content, each.reasoning)]
         if sum(map(text_length, texts)) > MAX_CHARACTERS:
             raise FieldError(("steps",), f"more text than the limit of {MAX_CHARACTERS:,} characters")
-        self.steps[:] = _with_waits_folded(self.steps)
+        self.steps[:] = _with_preludes_folded(self.steps)
         return self
 
 
-def _with_waits_folded(steps: list[Step]) -> list[Step]:
-    """A step that only waits becomes a part of the next, so that each step is one turn."""
-    folded, waited = [], 0.0
+def _with_preludes_folded(steps: list[Step]) -> list[Step]:
+    """So that each step is one turn."""
+    folded, waited, actions = [], 0.0, list[dict[str, Any]]()
     for index, step in enumerate(steps):
-        waited += step.wait
+        own, waited = vars(step), waited + step.wait
         if waited > LONGEST_WAIT:
             raise FieldError(("steps", index, "wait"), f"more than the limit of {LONGEST_WAIT} s in a row")
-        if not step.only_waits:
-            folded.append(step.model_copy(update={"wait": waited}) if waited else step)
-            waited = 0
-    if steps[-1].only_waits:
-        raise FieldError(("steps", len(steps) - 1, "wait"), "no request follows this")
+        if actions and (step.wait or step.concurrent):
+            why = "this cannot follow a step of `slot` alone; put a request between them"
+            raise FieldError(("steps", index, "wait" if step.wait else "concurrent"), why)
+        if step.is_prelude:
+            actions += [{"slot": own["slot"], "id_slot": own["id_slot"] or 0}] if own["slot"] else []
+            continue
+        keys: dict[str, Any] = {"wait": waited} if waited else {}
+        if actions and not (own["slot"] or own["slot_steps"]) and actions[-1]["id_slot"] == (own["id_slot"] or 0):
+            keys["slot"] = actions.pop()["slot"]
+        if any(each["slot"] == "restore-damaged" for each in actions):
+            raise FieldError(("steps", index), "`restore-damaged` must be the last action, on this request's slot")
+        keys |= {"slot_steps": [*actions, *own["slot_steps"]]} if actions else {}
+        folded.append(Step.model_validate(step.model_dump(exclude_unset=True) | keys) if keys else step)
+        waited, actions = 0, []
+    if steps[-1].is_prelude:
+        raise FieldError(("steps", len(steps) - 1, "slot" if actions else "wait"), "no request follows this")
     return folded
 
 

@@ -34,6 +34,7 @@ _CODES = {
     "ended",
     "finish_reason",
     "slot_action",
+    "slot_steps",
     "role",
     "runtime",
     "scenario",

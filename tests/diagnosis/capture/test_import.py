@@ -9,7 +9,8 @@ from support import turncheck_cli, turncheck_json, write
 
 import turncheck
 from turncheck import apis
-from turncheck.diagnosis.capture import bodies, writer
+from turncheck.apis import bodies
+from turncheck.diagnosis.capture import writer
 from turncheck.diagnosis.capture.anonymizer import Anonymizer
 from turncheck.engine import replay
 from turncheck.scenario import files

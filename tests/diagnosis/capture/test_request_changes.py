@@ -8,7 +8,8 @@ import pytest
 from support import FIXTURES, write
 
 import turncheck
-from turncheck.diagnosis.capture import bodies, differences
+from turncheck.apis import bodies
+from turncheck.diagnosis.capture import differences
 from turncheck.reports import capture as report
 
 pytestmark = pytest.mark.quick

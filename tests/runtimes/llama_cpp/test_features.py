@@ -262,7 +262,7 @@ steps:
         ("steps: [{user: a, scales: [1]}]", "one for each of the server's 0 `adapters`"),
         ("server: {slots: 2}\nsteps: [{user: a, id_slot: 2}]", "numbered from 0 to 1"),
         ("steps: [{user: a}, {wait: 1}]", "steps[2].wait: no request follows"),
-        ("steps: [{aside: a, image: 1}]", "goes with a `user` message"),
+        ("steps: [{aside: a, image: 1}]", "goes with a `user` or `tool` message"),
         ("body: {messages: []}\nsteps: [{user: a}]", "use the key `request`"),
         ("steps: [{request: {prompt: a}}]", "not a chat request: messages"),
         ("steps: [{user: a, body: {n: two}}]", "`n` must be a whole number"),

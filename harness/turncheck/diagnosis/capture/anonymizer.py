@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from turncheck.diagnosis.capture.bodies import Body, Json, Message
+from turncheck.apis.bodies import Body, Json, Message
 from turncheck.diagnosis.capture.differences import common_start
 from turncheck.scenario.schema import FIRST_TOOL, filler
 

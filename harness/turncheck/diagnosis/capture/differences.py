@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from turncheck.diagnosis.capture.bodies import Body, Json, Message
+from turncheck.apis.bodies import OF_THE_CONVERSATION, Body, Json, Message
 from turncheck.history import Response
 from turncheck.history.causes import Cause
 from turncheck.system import digests
@@ -166,7 +166,6 @@ def _is_sorted_against(keys: list[str], schema: list[str]) -> bool:
     return keys == sorted(keys) and [key for key in keys if key in schema] != [key for key in schema if key in keys]
 
 
-_IN_THE_PROMPT = frozenset("messages input system instructions tools previous_response_id conversation".split())
 # These steer sampling or the response, or are for a provider's books.
 _HARMLESS = frozenset(
     """stream stream_options max_tokens max_completion_tokens max_output_tokens n_predict num_predict n n_cmpl stop
@@ -195,7 +194,12 @@ def _in_settings(before: Body, now: Body) -> Iterator[Difference]:
         yield Difference(Change.CACHE_OFF, "`cache_prompt` is false, so the server reuses nothing")
     for key in {**was, **are}:
         old, new = was.get(key), are.get(key)
-        if old == new or key in _IN_THE_PROMPT or key.removeprefix("options.") in _HARMLESS or key == "cache_prompt":
+        if (
+            old == new
+            or key in OF_THE_CONVERSATION
+            or key.removeprefix("options.") in _HARMLESS
+            or key == "cache_prompt"
+        ):
             continue
         shown = _shown(old), _shown(new)
         if key == "lora":

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from natsort import natsorted
 
-from turncheck.diagnosis.capture import bodies
-from turncheck.diagnosis.capture.bodies import Body, ConversationApi
+from turncheck.apis import bodies
+from turncheck.apis.bodies import Body, ConversationApi
 from turncheck.errors import BadInput
 from turncheck.http.client import Raw
 from turncheck.system import loaders, redaction

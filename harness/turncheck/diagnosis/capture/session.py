@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from turncheck.diagnosis.capture import bodies, differences
+from turncheck.apis import bodies
+from turncheck.apis.bodies import Body, Json
+from turncheck.diagnosis.capture import differences
 from turncheck.diagnosis.capture.anonymizer import Anonymizer
-from turncheck.diagnosis.capture.bodies import Body, Json
 from turncheck.diagnosis.capture.differences import OUTSIDE_THE_PROMPT, Change, Difference
 from turncheck.diagnosis.capture.writer import ScenarioWriter
 from turncheck.history import Counts, Response

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from turncheck.diagnosis.capture.bodies import Body, Json, Message
+from turncheck.apis.bodies import Body, Json, Message
 from turncheck.diagnosis.capture.differences import common_messages
 from turncheck.errors import BadInput
 from turncheck.scenario import files, schema

@@ -40,7 +40,7 @@ class FlmServer(Server):
     other_tag: str | None = None
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
-        if request.api in TRANSLATED or request.slot_action or slots.ServerKeys.of(scenario.server).slots > 1:
+        if request.api in TRANSLATED or request.slot_actions or slots.ServerKeys.of(scenario.server).slots > 1:
             raise Unsupported("FLM has no slots, and neither Anthropic's nor the Responses API")
         tags = {"full": self.tag, "short": self.tag.partition(":")[0], "other": self.other_tag}
         if (tag := tags[step.tag or scenario.tag]) is None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from turncheck import apis
 from turncheck.errors import BrokenEnvironment, Unsupported
-from turncheck.history import Counts, Event, History, Prompt, Request, Turn, attribution
+from turncheck.history import Counts, Event, History, Prompt, Request, SlotAction, Turn, attribution
 from turncheck.history.cache_model import SharedTokens
 from turncheck.http import client, responses
 from turncheck.http.client import Client
@@ -73,7 +73,7 @@ class LlamaServer(Server):
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api == "ollama-chat" or (step.tag or scenario.tag) != "full":
             raise Unsupported("llama-server has neither model tags nor Ollama's routes")
-        if request.slot_action and self.cold_server is None:
+        if request.slot_actions and self.cold_server is None:
             raise Unsupported("slots are saved and restored only on a server that turncheck starts")
         wants_few = scenario.part(long_replies.ScenarioKeys).long_replies or request.has_tokens
         body = request.body
@@ -95,21 +95,17 @@ class LlamaServer(Server):
 
     def exchange(self, number: int, request: Request) -> Turn:
         resident = self._resident_while_asleep() if request.wait else None
-        action, route = request.slot_action, f"/slots/{request.pinned_slot or 0}?action="
-        if action == "restore-damaged":
-            # It is meant to be refused. What matters is the state that the attempt leaves behind.
-            self._restore_damaged(f"{route}restore")
-            action = None
-        done = action and self.client.ask(f"{route}{action}", {"filename": "slot"})
+        answers = [(action, self._slot_action(action, slot)) for action, slot in request.slot_actions]
         turn = super().exchange(number, request)
         turn.resident_before = resident
         if turn.response and request.body.get("logit_bias") == script.CALL_BIAS:
             turn.called_while_thinking = script.calls_while_thinking(turn.response.generated_ids)
-        if done and isinstance(count := done.get("n_saved", done.get("n_restored")), int):
-            turn.slot_tokens = count
-        if action and not done:
-            turn.slot_action_refused = True
-            turn.notes.append(f"the server refused to {action} its slot")
+        for action, done in answers:
+            count = done and done.get("n_saved", done.get("n_restored"))
+            turn.slot_tokens = count if isinstance(count, int) else None
+            if done == {}:
+                turn.slot_action_refused = True
+                turn.notes.append(f"the server refused to {action} its slot")
         if request.choices > 1 and turn.events:
             turn.events = _of_the_first_choice(turn.events)
         return turn
@@ -126,6 +122,14 @@ class LlamaServer(Server):
             time.sleep(_UNLOADING)
             sizes.append(self._running.resident_bytes())
         return sizes[-1]
+
+    def _slot_action(self, action: SlotAction, slot: int) -> dict[str, Any] | None:
+        """The answer, which is empty if it was refused."""
+        if action != "restore-damaged":
+            return self.client.ask(f"/slots/{slot}?action={action}", {"filename": "slot"})
+        # It is meant to be refused. What matters is the state that the attempt leaves behind.
+        self._restore_damaged(f"/slots/{slot}?action=restore")
+        return None
 
     def _restore_damaged(self, route: str) -> None:
         """Copies that end early, as after a full disk: first among the checkpoints, and then within the state."""

@@ -4,10 +4,10 @@ import base64
 import random
 import re
 from collections.abc import Iterator
-from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from turncheck.apis.bodies import images_in
 from turncheck.history import History, Request
 from turncheck.runtimes.feature import (
     Feature,
@@ -21,14 +21,13 @@ from turncheck.runtimes.feature import (
     answered,
 )
 from turncheck.runtimes.llama_cpp.models.accessories import GRID_PROJECTOR, IMAGE_TOKENS
-from turncheck.system.strict import Strict, Where, as_list
+from turncheck.scenario import bodies
+from turncheck.system.strict import Strict, Where
 
 SIDE = 8  # pixels
-LAST_IMAGE = 9999
 # While a conversation is written, each image is one private-use character of its message.
 _FIRST_MARK = 0xF0000
-_MARK = re.compile(f"([{chr(_FIRST_MARK)}-{chr(_FIRST_MARK + LAST_IMAGE)}])")
-_Number = Annotated[int, Field(ge=0, le=LAST_IMAGE)]
+_MARK = re.compile(f"([{chr(_FIRST_MARK)}-{chr(_FIRST_MARK + bodies.LAST_IMAGE)}])")
 
 
 class ServerKeys(Keys):
@@ -36,9 +35,7 @@ class ServerKeys(Keys):
 
 
 class StepKeys(Keys):
-    image: Annotated[list[_Number], BeforeValidator(as_list, json_schema_input_type=list[int] | int)] = Field(
-        [], max_length=16, description="Ends the user message with these made-up images. Each number is another one."
-    )
+    image: bodies.Images = Field([], description="Ends the message with these made-up images. Each number is another.")
 
 
 class Images(Feature):
@@ -55,13 +52,17 @@ class Images(Feature):
     words = r"mtmd|mctx|media|chunk|image|pos_2d|\bext\b|pos_next"
 
     def is_asked(self, scenario: Written) -> bool:
-        whole_requests = [Request(body=body) for step in scenario.steps if (body := vars(step)["request"])]
-        return super().is_asked(scenario) or any(each.images for each in whole_requests)
+        steps = list(map(vars, scenario.steps))
+        in_messages = any(message.image for step in steps for message in step["messages"] or [])
+        in_requests = any(
+            images_in([body.get("messages"), body.get("input")]) for step in steps if (body := step["request"])
+        )
+        return super().is_asked(scenario) or in_messages or in_requests
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         for index, step in enumerate(scenario.steps):
-            if StepKeys.of(step).image and vars(step)["user"] is None:
-                yield ("steps", index), "an `image` goes with a `user` message"
+            if StepKeys.of(step).image and vars(step)["user"] is None and vars(step)["tool"] is None:
+                yield ("steps", index), "an `image` goes with a `user` or `tool` message"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         if ServerKeys.of(scenario.server).image_grid:
@@ -70,7 +71,7 @@ class Images(Feature):
         return [build.flag("--mmproj"), build.generated("projector")]
 
     def user_text(self, text: str, step: Strict) -> str:
-        return text + "".join(chr(_FIRST_MARK + number) for number in StepKeys.of(step).image)
+        return text + "".join(chr(_FIRST_MARK + number) for number in vars(step)["image"])
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         if "messages" in request.body:
@@ -90,7 +91,7 @@ class Images(Feature):
 
 def _with_images(message: Json) -> Json:
     text = message.get("content")
-    if message["role"] != "user" or not isinstance(text, str) or not _MARK.search(text):
+    if message["role"] not in ("user", "tool") or not isinstance(text, str) or not _MARK.search(text):
         return message
     parts = [
         _image(ord(part) - _FIRST_MARK) if _MARK.fullmatch(part) else {"type": "text", "text": part}

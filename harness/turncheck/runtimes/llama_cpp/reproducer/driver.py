@@ -114,6 +114,8 @@ def run(plan: Json, program: list[str], work: Path) -> list[Json]:
 def exchange(server: Connection, step: Json) -> Json:
     turn, body = {}, server.load(step)
     slot = f"/slots/{max(0, body.get('id_slot', 0))}?action="
+    for action, number in step.get("slot_steps", []):
+        server.ask(f"/slots/{number}?action={action}", {"filename": "slot"})
     if step.get("slot") == "restore-damaged":  # copies that end early, as after a full disk, are meant to be refused
         saved = (server.work / "slots/slot").read_bytes()
         for size in (len(saved) * 2 // 3, len(saved) // 5):

@@ -84,7 +84,7 @@ class LlamaKit:
         # The other APIs give no probabilities, so the finding is that of the same conversation over chat.
         over_chat = any(step.needs_cold_run and step.turn.twin for step in steps)
         planned = [_planned(step, bodies, over_chat=over_chat) for step in steps]
-        if any(each.keys() & {"slot", "then"} for each in planned):
+        if any(each.keys() & {"slot", "slot_steps", "then"} for each in planned):
             setup.flags.append(["--slot-save-path", "slots"])
         words = [word for flag in setup.flags for word in flag]
         cold = command_line.grouped(command_line.without_speculation(words))
@@ -127,6 +127,7 @@ def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
     compares_the_end = step.needs_cold_run and turn.cold.last_logprobs is not None
     planned: Json = {
         "route": apis.ROUTES[api],
+        "slot_steps": request.slot_steps,
         "slot": request.slot_action,
         "hang_up": request.disconnect and ("generation" if request.while_generating else "prefill"),
         "arrives": request.arrives,
@@ -159,6 +160,8 @@ def _by_hand(steps: Sequence[Step], planned: Sequence[Json]) -> Iterator[str]:
         request, slot = step.turn.request, _slot_route(step)
         if request.wait:
             yield f"sleep {request.wait:g}"
+        for action, number in request.slot_steps:
+            yield curl(f"/slots/{number}?action={action}", '{"filename": "slot"}')
         if request.slot_action == "restore-damaged":
             for share in ("* 2 / 3", "/ 5"):
                 yield f"head -c $(($(wc -c < slots/slot) {share})) slots/slot > slots/damaged"
@@ -188,6 +191,9 @@ def _plain_test(server_flags: Sequence[list[str]], steps: Sequence[Step], planne
         is_answered = ANSWERED in [each.assertion for each in step.claims]
         if is_special or request.api != "chat" or request.body.get("stream") or not is_answered:
             return None
+        lines += [
+            f"post(server, '/slots/{at}?action={each}', {{'filename': 'slot'}})" for each, at in request.slot_steps
+        ]
         lines += _slot_lines(step)
         lines.append(f"answer = chat(server, {step.file!r})")
         for each in asserted:
