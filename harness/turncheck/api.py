@@ -44,6 +44,8 @@ def verify(
     after: _Path | None = None,
     before_log: _Path | None = None,
     after_log: _Path | None = None,
+    before_cold: str | None = None,
+    after_cold: str | None = None,
     before_args: Sequence[str] = (),
     after_args: Sequence[str] = (),
     before_template: _Path | None = None,
@@ -67,6 +69,8 @@ def verify(
         after=_text(after),
         before_log=_path(before_log),
         after_log=_path(after_log),
+        before_cold=before_cold,
+        after_cold=after_cold,
         before_args=_texts(before_args),
         after_args=_texts(after_args),
         before_template=_path(before_template),
@@ -82,12 +86,14 @@ def verify(
     return _verify.verify(change, _settings(settings))
 
 
-def run(target: _Path, *scenarios: _Path | Scenario, log: _Path | None = None, **settings: Any) -> Outcome:
+def run(
+    target: _Path, *scenarios: _Path | Scenario, log: _Path | None = None, cold: str | None = None, **settings: Any
+) -> Outcome:
     """Judges one server, by default on the runtime's shipped scenarios."""
     named = _files.find([fspath(each) for each in scenarios if not isinstance(each, Scenario)])
     drawn = [each for each in scenarios if isinstance(each, Scenario)]
     named += [_files.NamedScenario(f"drawn-{number}", each) for number, each in enumerate(drawn, 1)]
-    return _run.run(fspath(target), named, _settings(settings), _path(log))
+    return _run.run(fspath(target), named, _settings(settings), _path(log), cold=cold)
 
 
 def conversations(
@@ -115,13 +121,14 @@ def fuzz(
     learn: bool = True,
     corpus: _Path | None = None,
     log: _Path | None = None,
+    cold: str | None = None,
     **settings: Any,
 ) -> Outcome:
     """Searches for findings, and saves a shrunk scenario for each cause."""
     limits = _fuzz.Limits(
         budget=budget, requests=requests, known=_texts(known), first=first, learn=learn, corpus=_path(corpus)
     )
-    return _fuzz.fuzz(fspath(target), _settings(settings), limits, _path(log))
+    return _fuzz.fuzz(fspath(target), _settings(settings), limits, _path(log), cold=cold)
 
 
 def diagnose(log: _Path, *, server: str | None = None, **settings: Any) -> Diagnosis:

@@ -17,6 +17,12 @@ LARGE_DIFFERENCE, LARGE_NOISE_MARGIN = 1.0, 3
 LOSSY_BOUND = 0.08  # on a generated model, with flash attention or a cache of 16 bits or fewer
 UNDERFLOW = -80.0  # below this, a 32-bit probability loses its digits
 NEGLIGIBLE = -20.0  # a log-probability so low that its own rounding nears the tolerance
+# A model's noise is sampled at these tokens of its continuation of this text.
+SAMPLE_TEXT = (
+    "A harbour town keeps 12 ferries, and each of them crosses the bay twice a day. On Monday the tide was late, "
+    "so the clerk wrote down which boats had left, which were waiting, and why. Her notes begin:"
+)
+SAMPLED_PLACES = range(4, 40, 5)
 
 
 def distance(one: Logprobs, other: Logprobs) -> float:
@@ -45,7 +51,11 @@ def error_of(turn: Turn, response: Response | None) -> float | None:
     """The largest difference from the cold run."""
     if not (response and response.logprobs and turn.cold.logprobs):
         return None
-    return max(each.size for each in differences(turn, response, turn.cold))
+    return largest(turn, response, turn.cold)
+
+
+def largest(turn: Turn, response: Response, cold: ColdRun) -> float:
+    return max(each.size for each in differences(turn, response, cold))
 
 
 def differences(turn: Turn, response: Response, cold: ColdRun) -> Iterator[Difference]:
@@ -83,20 +93,22 @@ def measured(evidence: Evidence) -> float | None:
     """The largest difference between runs that no cache took part in."""
     turns = evidence.history.turns
     pairs = [(turn.cold.logprobs, turn.cold.control) for turn in turns]
-    if not evidence.conditions.exact and not any(one and other for one, other in pairs):
+    sampled = [turn.cold.noise for turn in turns if turn.cold.noise is not None]
+    if not (evidence.conditions.exact or sampled or any(one and other for one, other in pairs)):
         return None
     if evidence.conditions.fresh and turns[0].response and not turns[0].overlapped:
         pairs.append((turns[0].cold.logprobs, turns[0].response.logprobs))
-    sampled = [turn.cold.noise for turn in turns if turn.cold.noise is not None]
     return max([*sampled, *(distance(one, other) for one, other in pairs if one and other)], default=0.0)
 
 
 def healthy_limit(evidence: Evidence) -> float:
     """The largest difference that may be healthy."""
     is_lossy = evidence.conditions.lossy and evidence.conditions.generated
-    noise = measured(evidence) or 0
-    above_noise = max(min(noise * NOISE_MARGIN, LARGE_DIFFERENCE), noise * LARGE_NOISE_MARGIN)
-    return max(LOSSY_BOUND if is_lossy else TOLERANCE, above_noise)
+    return max(LOSSY_BOUND if is_lossy else 0, limit_for(measured(evidence) or 0))
+
+
+def limit_for(noise: float) -> float:
+    return max(TOLERANCE, min(noise * NOISE_MARGIN, LARGE_DIFFERENCE), noise * LARGE_NOISE_MARGIN)
 
 
 def on_repeat(history: History) -> float:

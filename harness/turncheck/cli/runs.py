@@ -13,6 +13,9 @@ from turncheck.settings import DEFAULT_BUDGET, Settings
 
 _Target = Annotated[str, Argument(metavar="TARGET", help="An executable, image:NAME, http://host:port or source.")]
 _Log = Annotated[Path | None, Option(metavar="FILE", help="The server's log, if TARGET is a URL.")]
+_Cold = Annotated[
+    str | None, Option(metavar="URL", help="A second server like the one at TARGET's URL, with its cache off.")
+]
 _one_side = functools.partial(Option, rich_help_panel=Section.SIDES)
 _pull_request = functools.partial(Option, rich_help_panel=Section.PULL_REQUESTS)
 _searching = functools.partial(Option, rich_help_panel=Section.SCENARIOS)
@@ -47,6 +50,12 @@ def verify(
         Path | None, _one_side(metavar="FILE", help="The log of the server at --before's URL.")
     ] = None,
     after_log: Annotated[Path | None, _one_side(metavar="FILE", help="The log of the server at --after's URL.")] = None,
+    before_cold: Annotated[
+        str | None, _one_side(metavar="URL", help="A second server like --before's, with its cache off.")
+    ] = None,
+    after_cold: Annotated[
+        str | None, _one_side(metavar="URL", help="A second server like --after's, with its cache off.")
+    ] = None,
     before_args: Annotated[
         list[str] | None, _one_side("--before-arg", metavar="FLAGS", help="Server flags for the unchanged side alone.")
     ] = None,
@@ -102,6 +111,8 @@ def verify(
         after=after,
         before_log=before_log,
         after_log=after_log,
+        before_cold=before_cold,
+        after_cold=after_cold,
         before_args=before_args or (),
         after_args=after_args or (),
         before_template=before_template,
@@ -128,6 +139,7 @@ def run(
     ] = None,
     more: options.MoreScenarios = None,
     log: _Log = None,
+    cold: _Cold = None,
     artifact: options.Artifact = None,
     verbose: options.Verbose = False,
     json: options.Json = False,
@@ -140,12 +152,13 @@ def run(
       turncheck run ./llama-server
       turncheck run pypi:llama-cpp-python==0.3.38 short-chat my-scenario.yaml
       turncheck run http://127.0.0.1:52625 --runtime flm --model qwen3.6-moe:35b-a3b --log flm.log
+      turncheck run http://127.0.0.1:8080 --runtime openai --cold http://127.0.0.1:8081
     """
     from turncheck.commands import run as command
     from turncheck.scenario import files
 
     chosen = files.find([*(scenarios or ()), *(more or ())])
-    outcome = command.run(target, chosen, settings, log, output.command_line())
+    outcome = command.run(target, chosen, settings, log, output.command_line(), cold)
     output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 
 
@@ -170,6 +183,7 @@ def fuzz(
         _searching(metavar="DIR", help="Where conversations that reach new lines are kept. [default: in the cache]"),
     ] = None,
     log: _Log = None,
+    cold: _Cold = None,
     artifact: options.Artifact = None,
     verbose: options.Verbose = False,
     json: options.Json = False,
@@ -188,7 +202,7 @@ def fuzz(
     limits = command.Limits(
         budget=budget, requests=requests, known=known or (), first=first, learn=learn, corpus=corpus
     )
-    outcome = command.fuzz(target, settings, limits, log, output.command_line())
+    outcome = command.fuzz(target, settings, limits, log, output.command_line(), cold)
     output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 
 

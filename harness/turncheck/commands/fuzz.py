@@ -29,11 +29,16 @@ __all__ = ["Limits", "fuzz"]
 
 
 def fuzz(
-    target: str, settings: Settings, limits: Limits, log: Path | None = None, command: Sequence[str] = ()
+    target: str,
+    settings: Settings,
+    limits: Limits,
+    log: Path | None = None,
+    command: Sequence[str] = (),
+    cold: str | None = None,
 ) -> Outcome:
     runs.check_waivers(limits.known, "--known", "CODE")
     known.require_codes(limits.known)
-    job = runs.OneSideRun("fuzz", target, settings, log, command)
+    job = runs.OneSideRun("fuzz", target, settings, log, command, cold)
     runtime, case = job.runtime, job.case
     case.seeds = selection.seeds(settings, None)
     progress.say(f"Seed {', '.join(map(str, case.seeds))}")

@@ -19,8 +19,9 @@ def run(
     settings: Settings,
     log: Path | None = None,
     command: Sequence[str] = (),
+    cold: str | None = None,
 ) -> Outcome:
     """With no scenarios, runs the runtime's shipped ones."""
-    job = OneSideRun("run", target, settings, log, command)
+    job = OneSideRun("run", target, settings, log, command, cold)
     chosen = selection.for_one_side(job.case, job.runtime, job.is_attached, scenarios)
     return job.carry_out(lambda folder, side: Runner(folder).run(job.case, {"target": side}, chosen))

@@ -80,16 +80,18 @@ def conclude(folder: RunFolder, *, is_live: bool = True) -> Outcome:
 class OneSideRun:
     """The set-up of `run` and `fuzz`. Nothing is downloaded, built or written before `carry_out`."""
 
-    def __init__(self, name: str, target: str, settings: Settings, log: Path | None, command: Sequence[str]) -> None:
+    def __init__(
+        self, name: str, target: str, settings: Settings, log: Path | None, command: Sequence[str], cold: str | None
+    ) -> None:
         self._record = new_record("run", settings, command)
-        self._target, self._log = target, log
+        self._target, self._log, self._cold = target, log, cold
         self.runtime = registry.create(settings.runtime, settings)
         self.case = CaseRecord(name=name, folder=folder_name(1, name), runtime=self.runtime.name)
         self.is_attached = is_url(target)
 
     def carry_out(self, work: Callable[[RunFolder, Side], None], *, counts_cache_code: bool = False) -> Outcome:
         runtime, case = self.runtime, self.case
-        spec = sides.read(self._target, runtime, self._log)
+        spec = sides.read(self._target, runtime, self._log, self._cold)
         if counts_cache_code and spec.source:
             spec = replace(spec, counted=cache_lines.counted_in(spec.source.tree, runtime.cache_code))
         self._record.cases = [case]

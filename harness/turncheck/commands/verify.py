@@ -38,6 +38,8 @@ class Change:
     after: str | None = None
     before_log: Path | None = None
     after_log: Path | None = None
+    before_cold: str | None = None
+    after_cold: str | None = None
     before_args: Sequence[str] = ()
     after_args: Sequence[str] = ()
     before_template: Path | None = None
@@ -119,6 +121,8 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
         raise BadInput("--before and --after go together")
     if (change.before_log or change.after_log) and not targets:
         raise BadInput("--before-log and --after-log go with --before URL and --after URL")
+    if {bool(change.before_cold), bool(change.after_cold)} not in ({False}, {targets}):
+        raise BadInput("--before-cold and --after-cold go together, and with --before URL and --after URL")
     if change.all_cases and (change.cases or change.patches or targets or change.pr is not None):
         raise BadInput("--all judges every shipped case, so it goes with no case's name, --patch, --before or --pr")
     if change.cases:
@@ -178,8 +182,8 @@ def _name_of(change: Change) -> str:
 
 def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -> tuple[SideSpec, SideSpec]:
     if change.before and change.after:
-        before = sides.read(change.before, runtime, change.before_log)
-        after = sides.read(change.after, runtime, change.after_log)
+        before = sides.read(change.before, runtime, change.before_log, change.before_cold)
+        after = sides.read(change.after, runtime, change.after_log, change.after_cold)
     elif change.pr is not None:
         sides.recipe_for(runtime)
         builder.refuse_unless_contained(f"pull request {change.pr}", runtime.settings)

@@ -91,10 +91,12 @@ def as_untrusted(spec: SideSpec, base: SideSpec, settings: Settings) -> SideSpec
     return spec
 
 
-def read(spec: str, runtime: Runtime, log: Path | None = None) -> SideSpec:
-    if sources.is_source(spec) and log is None:
+def read(spec: str, runtime: Runtime, log: Path | None = None, cold: str | None = None) -> SideSpec:
+    if cold is not None and not runtime.settings.state:
+        raise BadInput("--no-state skips the cold runs, so it goes with no cold server")
+    if sources.is_source(spec) and log is None and cold is None:
         return SideSpec(read_source(spec, runtime))
-    target = Target.parse(spec, log)
+    target = Target.parse(spec, log, cold)
     if runtime.settings.sanitize:
         _require_sanitizers(target, runtime)
     if target.kind == "executable":
@@ -175,6 +177,7 @@ def make_ready(spec: SideSpec, runtime: Runtime, folder: Path, name: str, export
         record = SideRecord(
             target=spec.label, log=log, sha256=_digest(origin), server_args=own_args, chat_template=template
         )
+        record.cold = origin.cold and without_credentials(origin.cold)
         return Side(runtime, origin, record)
     for number, patch in enumerate(spec.patches, 1):
         (folder / f"{name}-{number}.patch").write_bytes(patch.saved)

@@ -47,7 +47,7 @@ def _tls() -> ssl.SSLContext:
 class Client:
     def __init__(self, url: str, timeout: float, unix_socket: Path | None = None, key: str | None = None) -> None:
         self.url = url.rstrip("/").removesuffix("/v1")
-        self.timeout = timeout
+        self.timeout, self.key = timeout, key
         self.was_denied = False  # a side question got HTTP 401
         self.last_status: int | None = None  # of the last side question, if it was answered
         self._unix_socket = unix_socket

@@ -45,7 +45,7 @@ def _known_paths(outcome: Outcome) -> set[str]:
     for case in outcome.cases:
         known |= set(case.record.inputs.values())
         for side in case.record.sides.values():
-            known |= {each for each in (side.target, side.source, side.log, side.chat_template) if each}
+            known |= {each for each in (side.target, side.source, side.log, side.cold, side.chat_template) if each}
     return known
 
 

@@ -14,10 +14,10 @@ from typing import ClassVar, NamedTuple
 from turncheck.builds.recipe import Recipe
 from turncheck.builds.sources import Upstream
 from turncheck.errors import BadInput, Unsupported
-from turncheck.history import Conditions, History, Request, Turn
+from turncheck.history import Conditions, History, Request, Response, Turn
 from turncheck.http import responses
 from turncheck.http.client import Client, Raw
-from turncheck.runtimes import log_tasks, logs, sanitizer_log
+from turncheck.runtimes import cold_runs, log_tasks, logs, sanitizer_log
 from turncheck.runtimes.feature import Feature
 from turncheck.runtimes.log_parser import LogParser
 from turncheck.runtimes.overlap import Overlap, Scheduler
@@ -57,6 +57,7 @@ class Server(Prompter, ABC):
     dialect: ClassVar[responses.Dialect]
     reader: ClassVar[type[logs.LogReader]]
 
+    cold: cold_runs.ColdRuns | None = None  # where they are made over OpenAI's API
     has_features = False  # it was started with those that its scenario asks for
     can_start_again = False  # a new one can take its place, should a request miss its moment
 
@@ -126,6 +127,10 @@ class Server(Prompter, ABC):
         if raw.ended == "abandoned":
             self._note_death(turn, 0)
         return turn
+
+    def ask(self, request: Request) -> Response | None:
+        """For a request that is no turn of the conversation."""
+        return self.exchange(0, request).response
 
     def exchange_together(self, requests: Sequence[tuple[int, Request]]) -> list[Turn]:
         """In their order, where the server shows what it is working on. Otherwise all at once."""
@@ -218,6 +223,7 @@ class Runtime(ABC):
         self.executables: list[Path] = []  # that the user named, known before `prepare`
         self.other_sides_args: list[str] = []
         self.kept: KeptContainers | None = None
+        self.cold_runs: dict[Target, cold_runs.ColdRuns] = {}  # kept, since setting them up takes many requests
         try:
             self.server_args = [word for each in settings.server_args for word in shlex.split(each)]
         except ValueError as error:
@@ -235,6 +241,12 @@ class Runtime(ABC):
                 yield
             finally:
                 self.kept = None
+
+    def second_server(self, target: Target, server: Server, body: cold_runs.Body) -> cold_runs.ColdRuns:
+        """The one at `target.cold`. `body` names the model, and asks for log-probabilities."""
+        assert target.cold
+        client = Client(target.cold, self.settings.timeout, key=server.client.key)
+        return cold_runs.on_second_server(client, server.dialect, server.ask, body)
 
     @property
     def upstream(self) -> Upstream:

@@ -7,15 +7,14 @@ from pathlib import Path
 
 from turncheck.apis import CONVERSATION_APIS
 from turncheck.errors import BadInput, BrokenEnvironment, Unsupported
-from turncheck.history import ColdRun, Conditions, History, Request, Turn
+from turncheck.history import ColdRun, Conditions, History, Request, Response, Turn
 from turncheck.history.cache_model import add_shared
 from turncheck.http import responses
 from turncheck.http.client import KEY_VARIABLE, Client
+from turncheck.runtimes import cold_runs
 from turncheck.runtimes.base import Runtime, Server
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Scenario, Step
-
-_LOGPROBS = {"logprobs": True, "top_logprobs": 20}
 
 
 class OpenAiServer(Server):
@@ -23,33 +22,27 @@ class OpenAiServer(Server):
         responses.counts_in_usage, too_long=r"context[_ ](length|size)|[Mm]ax(imum)? length|too long"
     )
 
-    model = ""
-    gives_logprobs = False
+    cold: cold_runs.ColdRuns
 
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api not in CONVERSATION_APIS or request.slot_actions or (step.tag or scenario.tag) != "full":
             raise Unsupported("this needs a particular runtime's routes; name it with --runtime")
-        request.body |= {"model": self.model, "temperature": 0}
-        # Some servers refuse them in a stream with tools.
-        if self.gives_logprobs and request.api == "chat" and not request.body.get("stream"):
-            request.body |= _LOGPROBS
+        # Some servers refuse log-probabilities in a stream with tools.
+        is_rated = request.api == "chat" and not request.body.get("stream")
+        request.body |= (self.cold.body if is_rated else {"model": self.cold.body["model"]}) | {"temperature": 0}
         return request
 
     def observe(self, turn: Turn, earlier: Sequence[Turn]) -> None:
-        turn.cold = ColdRun(missing="this server gives no log-probabilities for such a request")
+        turn.cold = ColdRun(missing=cold_runs.NO_LOGPROBS)
 
     def run_cold(self, history: History) -> None:
         add_shared(history.turns)
-        for turn in history.turns:
-            if turn.answered and turn.response and turn.response.logprobs:
-                # No standard way exists. This one is llama.cpp's, and the counters show whether it worked.
-                cold = self.exchange(0, Request(body=turn.request.body | {"cache_prompt": False}))
-                worked = cold.response is not None and cold.counts.cached == 0
-                turn.cold = (
-                    ColdRun(logprobs=cold.response.logprobs)
-                    if cold.response and worked
-                    else ColdRun(missing="this server's cache cannot be turned off for a cold run")
-                )
+        self.cold.add_to(history.turns)
+
+    def ask_without_cache(self, request: Request) -> Response | None:
+        """No standard way exists. This one is llama.cpp's, and the counters show whether it worked."""
+        response = self.ask(Request(api=request.api, body=request.body | {"cache_prompt": False}))
+        return response if response and response.counts.cached == 0 else None
 
 
 class OpenAi(Runtime):
@@ -78,20 +71,25 @@ class OpenAi(Runtime):
         server = OpenAiServer(
             client, Conditions(context=self.settings.context, fresh=False), None, folder / "server.log"
         )
-        server.model = self.settings.model or _only_model(client)
+        if target not in self.cold_runs:
+            self.cold_runs[target] = self._cold_runs_of(target, server)
+        elif not client.accepts_connections():
+            raise BrokenEnvironment(f"{target.value} no longer accepts connections")
+        server.cold = self.cold_runs[target]
+        yield server
+
+    def _cold_runs_of(self, target: Target, server: OpenAiServer) -> cold_runs.ColdRuns:
+        body = {"model": self.settings.model or _only_model(server.client)}
         # A wrong key or model name would otherwise be a finding against the server.
-        probe = {"model": server.model, "messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1}
-        server.gives_logprobs = server.exchange(0, Request(body=probe | _LOGPROBS)).answered
-        if (
-            not server.gives_logprobs
-            and (response := server.exchange(0, Request(body=probe)).response)
-            and response.error
-        ):
+        if (response := server.ask(cold_runs.greeting(body))) and response.error:
             raise BrokenEnvironment(
                 f"{target.value} does not answer a plain request; check --model, and the key in {KEY_VARIABLE}",
                 [response.error],
             )
-        yield server
+        body |= cold_runs.logprobs_fields(server.ask, body)
+        if target.cold:
+            return self.second_server(target, server, body)
+        return cold_runs.ColdRuns(server.ask_without_cache, body)
 
 
 def _only_model(client: Client) -> str:

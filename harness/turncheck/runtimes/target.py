@@ -18,6 +18,7 @@ class Target:
     kind: Literal["executable", "image", "url"]
     value: str
     log: Path | None = None  # where an attached server writes
+    cold: str | None = None  # the URL of an attached server's twin, which has its cache off
     counters: Path | None = field(default=None, compare=False)  # where a build that counts its lines writes them
     source: Source | None = field(default=None, compare=False)  # that turncheck built it from
 
@@ -25,10 +26,13 @@ class Target:
         return f"image:{self.value}" if self.kind == "image" else self.value
 
     @classmethod
-    def parse(cls, spec: str, log: Path | None = None) -> "Target":
+    def parse(cls, spec: str, log: Path | None = None, cold: str | None = None) -> "Target":
+        redaction.learn([cold] if cold else [])
         if is_url(spec):
             redaction.learn([spec])
-            return cls("url", _checked_url(spec), _checked_log(log))
+            return cls("url", _checked_url(spec), _checked_log(log), _checked_cold(cold, spec))
+        if cold is not None:
+            raise BadInput("a cold server is given only with a URL; turncheck makes the cold runs of what it starts")
         if log is not None:
             raise BadInput(f"{log}: a log is given only with a URL; turncheck keeps the log of what it starts")
         if spec.startswith("image:") and spec != "image:":
@@ -53,9 +57,15 @@ def _checked_url(spec: str) -> str:
         url = httpx.URL(spec)
     except httpx.InvalidURL as error:
         raise BadInput(f"{spec}: {error}") from None
-    if not url.host or (url.port or 0) > 65535:
+    if not is_url(spec) or not url.host or (url.port or 0) > 65535:
         raise BadInput(f"{spec}: expected http://host:port")
     return spec
+
+
+def _checked_cold(cold: str | None, spec: str) -> str | None:
+    if cold == spec:
+        raise BadInput(f"{cold}: the cold server must be a second one, with its cache off")
+    return None if cold is None else _checked_url(cold)
 
 
 def _checked_log(log: Path | None) -> Path | None:

@@ -9,14 +9,14 @@ from turncheck.store.record import CaseRecord, ScenarioRecord, SideName, SideRec
 
 def to_run(case: CaseRecord, name: SideName, scenario: str, allowance: int) -> str:
     side = case.sides[name]
-    own = _flags_of(side, "--log", "--server-arg", "--chat-template")
+    own = _flags_of(side, "--log", "--cold", "--server-arg", "--chat-template")
     return shlex.join(["turncheck", "run", side.target, scenario, *_shared_flags(case, allowance), *own])
 
 
 def to_verify(case: CaseRecord, scenario: str, allowance: int) -> str:
     words = ["--before", case.sides["before"].target, "--after", case.sides["after"].target, "--scenario", scenario]
     for name, side in case.sides.items():
-        words += _flags_of(side, f"--{name}-log", f"--{name}-arg", f"--{name}-template")
+        words += _flags_of(side, f"--{name}-log", f"--{name}-cold", f"--{name}-arg", f"--{name}-template")
     return shlex.join(["turncheck", "verify", *words, *_shared_flags(case, allowance)])
 
 
@@ -39,8 +39,9 @@ def to_script(run_folder: str, scenario: ScenarioRecord, check: str, case: str |
     return shlex.join([*words, "--case", case] if case else words)
 
 
-def _flags_of(side: SideRecord, log: str, argument: str, template: str) -> list[str]:
+def _flags_of(side: SideRecord, log: str, cold: str, argument: str, template: str) -> list[str]:
     words = [log, side.log] if side.log else []
+    words += [cold, side.cold] if side.cold else []
     words += [f"{argument}={each}" for each in side.server_args]
     return [*words, template, side.chat_template] if side.chat_template else words
 

@@ -32,6 +32,7 @@ class PatchRecord(BaseModel):
 class SideRecord(BaseModel):
     target: str  # as `turncheck run` takes it
     log: str | None = None  # of an attached server
+    cold: str | None = None  # the URL of its twin with the cache off
     sha256: str | None = None  # of the executable, or the image's id
     engine: str | None = None  # that built it
     path: str | None = None  # of the executable that was built

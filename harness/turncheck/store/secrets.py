@@ -22,7 +22,18 @@ _QUOTED = {
     "over_chat",
     "made",
 }
-_DESCRIBING = {"target", "source", "inputs", "description", "skipped", "not_run", "not_covered", "found", "text"}
+_DESCRIBING = {
+    "target",
+    "cold",
+    "source",
+    "inputs",
+    "description",
+    "skipped",
+    "not_run",
+    "not_covered",
+    "found",
+    "text",
+}
 _CODES = {
     "sanitizer",
     "sanitizers",

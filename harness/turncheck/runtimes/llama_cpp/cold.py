@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from turncheck.checks.noise import TOLERANCE, distance, error_of
+from turncheck.checks.noise import SAMPLE_TEXT, SAMPLED_PLACES, TOLERANCE, distance, error_of
 from turncheck.errors import BrokenEnvironment
 from turncheck.history import LONG_REPLY, ColdRun, Conditions, Logprobs, Request, Turn
 from turncheck.history.cache_model import context_at_the_end
@@ -151,11 +151,6 @@ def _complete(
         return [], responses.Timings()
 
 
-_TEXT = (
-    "A harbour town keeps 12 ferries, and each of them crosses the bay twice a day. On Monday the tide was late, "
-    "so the clerk wrote down which boats had left, which were waiting, and why. Her notes begin:"
-)
-_GENERATED, _EVERY = 40, 5  # tokens
 _PLAIN_WORDS = "root ::= [a-z ] root"  # which never ends, and is always whole UTF-8
 
 
@@ -166,7 +161,7 @@ def _measure_noise(client: Client, candidates: int) -> float | None:
     several samples. It never reuses a cache, so that no fault of one can pass for noise.
     None if the server gives no probabilities.
     """
-    prompt = client.ask("/tokenize", {"content": _TEXT, "add_special": True}).get("tokens")
+    prompt = client.ask("/tokenize", {"content": SAMPLE_TEXT, "add_special": True}).get("tokens")
     if not isinstance(prompt, list):
         return None
 
@@ -178,9 +173,9 @@ def _measure_noise(client: Client, candidates: int) -> float | None:
         except ValidationError:
             return []
 
-    reply = generate(prompt, _GENERATED)
+    reply = generate(prompt, SAMPLED_PLACES.stop)
     samples = []
-    for place in range(_EVERY - 1, len(reply), _EVERY):
+    for place in (each for each in SAMPLED_PLACES if each < len(reply)):
         one_by_one = responses.first_token_logprobs(reply[place:])
         batched = responses.first_token_logprobs(generate([*prompt, *(each.id for each in reply[:place])], 1))
         if one_by_one and batched:

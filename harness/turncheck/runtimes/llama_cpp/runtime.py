@@ -10,7 +10,7 @@ from turncheck.builds.recipe import Recipe, shipped_recipe
 from turncheck.errors import BadInput, BrokenEnvironment, CannotLoad, DidNotStart
 from turncheck.history import ColdRun, Conditions, History
 from turncheck.http.client import KEY_VARIABLE, Client
-from turncheck.runtimes import sanitizer_log
+from turncheck.runtimes import cold_runs, sanitizer_log
 from turncheck.runtimes.base import Runtime, Server
 from turncheck.runtimes.llama_cpp import features, launcher, server_args
 from turncheck.runtimes.llama_cpp.features import own_flags
@@ -131,6 +131,11 @@ class LlamaCpp(Runtime):
                 raise BrokenEnvironment(f"no llama-server answers at {target.value}/props; is --runtime right?")
             server = LlamaServer(client, Conditions(context=launcher.context_in(props), fresh=False), None, log)
             server.model_name = self.settings.model
+            if target.cold and target not in self.cold_runs:
+                body = {"model": server.model_name} if server.model_name else {}
+                body |= cold_runs.logprobs_fields(server.ask, body)
+                self.cold_runs[target] = self.second_server(target, server, body)
+            server.cold = self.cold_runs.get(target)
             with server.following(target.log):
                 yield server
             return

@@ -218,6 +218,9 @@ class LlamaServer(Server):
         self.pieces |= {token: known[token] for token in tokens if token in known}
 
     def run_cold(self, history: History) -> None:
+        if self.cold:
+            self.cold.add_to(history.turns)
+            return
         work = [(turn, prompt) for turn, prompt in zip(history.turns, self._prompts, strict=False) if turn.answered]
         work = [(turn, prompt) for turn, prompt in work if not turn.request.is_dictated]
         if self.cold_server is None:
