@@ -25,8 +25,8 @@ from turncheck.commands import verify
 from turncheck.engine import replay, selection
 from turncheck.engine.pool import in_order
 from turncheck.engine.relevance import Relevance
-from turncheck.engine.runner import run_changed_side
 from turncheck.engine.sides import Side
+from turncheck.engine.trial import run_changed_side
 from turncheck.errors import TurncheckError, Unsupported
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.runtimes.target import Target
@@ -92,7 +92,7 @@ class Bench:
             before = self.unchanged[named.name][0]
             with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
                 try:
-                    after = run_changed_side(before, side, named.scenario, Path(folder))
+                    after = run_changed_side(before, side, named.scenario, Path(folder)).history
                 except TurncheckError as error:
                     verdict = "inconclusive", f"{named.name}: {error}"
                     continue

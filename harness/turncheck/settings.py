@@ -67,6 +67,7 @@ class Settings:
     accept: Sequence[str] = ()
     min_coverage: float | None = None
     fail_fast: bool = False
+    thorough: bool = False
     quote: bool = False  # text of the user's own conversations may go into the files that are posted
     out: Path | None = None
 

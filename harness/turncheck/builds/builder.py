@@ -25,6 +25,7 @@ class Build:
     result: Path  # the recipe's result, a file or a folder, in the cache
     executable: Path
     sha256: str  # of the executable
+    digest: str  # of the whole result
     engine: str
     log: Path
     image: str | None = None  # runs it, where it was built in a container
@@ -105,8 +106,10 @@ def build(
         image = (
             _image(entry, executable, recipe, toolchain, log) if isinstance(toolchain, toolchains.Container) else None
         )
-        notes = counters.kept_in(entry)
-    return Build(result, executable, digests.of_file(executable), toolchain.name, entry / "build.log", image, notes)
+        notes, digest = counters.kept_in(entry), (entry / "digest").read_text()
+    return Build(
+        result, executable, digests.of_file(executable), digest, toolchain.name, entry / "build.log", image, notes
+    )
 
 
 def _update_helpers(helpers: Tree, folder: Path) -> None:

@@ -38,6 +38,11 @@ def gross_loss(before: History, after: History) -> Judgement | None:
     return next(_of_the_process(before.resources, after.resources), None) or next(_of_time(before, after), None)
 
 
+def may_be_slower(after: History) -> bool:
+    """Whether a turn took long enough to be a loss against a quick enough other side."""
+    return any(seconds > SPARE_SECONDS for each in after.resources for seconds in each.seconds.values())
+
+
 def _of_the_process(was: Sequence[Resources], now: Sequence[Resources]) -> Iterator[Judgement]:
     old, new = max(each.peak_mebibytes or 0 for each in was), min(each.peak_mebibytes or 0 for each in now)
     if old and new > old * LARGER + SPARE_MEBIBYTES:

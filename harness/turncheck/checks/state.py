@@ -20,7 +20,7 @@ class State(Check):
     def judge(self, evidence: Evidence) -> Judgement | None:
         """A warm turn's reply, and the probabilities along it, equal those of a cold run of the same build."""
         turn = evidence.turn
-        if turn.request.is_dictated:
+        if turn.request.is_dictated or turn.cold.skipped:
             return None
         if not turn.answered:
             return evidence.unanswered()

@@ -158,6 +158,7 @@ RUNNING = {
 COMPARING = {
     "accept": Accept,
     "fail_fast": _judging(bool, "", "Stop at the first scenario that shows a regression.", "--fail-fast"),
+    "thorough": _judging(bool, "", "Run every scenario live on both sides, with its cold runs.", "--thorough"),
     "min_coverage": _judging(float, "PERCENT", "How many of the changed lines must have run.", min=0, max=100),
     "search": _scenarios(
         int, "N", f"Conversations to try while changed lines have not run. [default: {DEFAULT_SEARCH}]", min=0, max=5000

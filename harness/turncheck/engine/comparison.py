@@ -13,8 +13,10 @@ from turncheck.builds.coverage.meter import Meter, Reading
 from turncheck.builds.tree import Tree
 from turncheck.engine import replay, selection, sides
 from turncheck.engine.pool import in_order
+from turncheck.engine.recordings import Recordings
 from turncheck.engine.relevance import Relevance
 from turncheck.engine.runner import Runner
+from turncheck.engine.shortcuts import NONE, Shortcuts, outside_the_sample
 from turncheck.engine.sides import Side, SideSpec
 from turncheck.errors import Unsupported
 from turncheck.runtimes.base import Runtime
@@ -79,18 +81,32 @@ def _build_and_run(
         return replace(side, only_code_differs=plan.only_code_differs)
 
     before, spec, order = make_ready("before", plan.sides["before"]), plan.sides["after"], plan.order()
-    with runner.head_start(record, before, plan.scenarios, order if spec.source else []) as begun:
+    shortcuts = _shortcuts(plan, before)
+    with runner.head_start(record, before, plan.scenarios, order if spec.source else [], shortcuts) as begun:
         after = make_ready("after", replace(spec, counted=meter.counted if meter else None), export)
         if meter and meter.counted and not after.notes:
             meter, record.unmeasured = None, NO_GCC
         if meter is None:
-            runner.run(record, {"before": before, "after": after}, plan.scenarios, begun, order)
+            runner.run(record, {"before": before, "after": after}, plan.scenarios, begun, order, shortcuts)
         else:
             with after.counting() as (counted, counters):
                 both: dict[SideName, Side] = {"before": before, "after": counted}
-                runner.run(record, both, plan.scenarios, begun, order)
+                runner.run(record, both, plan.scenarios, begun, order, shortcuts)
                 _measure(plan, replace(meter, notes=after.notes, image=after.image), counters, both, runner)
     sides.note_what_is_shared(record, before, after)
+
+
+def _shortcuts(plan: Plan, before: Side) -> Shortcuts:
+    """They rest on runs that repeat exactly, as those on a generated model do."""
+    record, runtime, specs = plan.record, plan.runtime, plan.sides.values()
+    is_generated = runtime.families(any(each.is_attached for each in specs))
+    if runtime.settings.thorough or not is_generated or any(each.has_own_settings for each in specs):
+        return NONE
+    # Scenarios that are named one by one are wanted in full.
+    spared = set() if record.narrowed else outside_the_sample(plan.scenarios, min(record.seeds, default=0))
+    source = before.target.source
+    may_keep = source and not source.untrusted_against and not runtime.settings.rebuild
+    return Shortcuts(spared - record.must_fix.keys(), Recordings(before, record.inputs) if may_keep else None)
 
 
 def _prepare(plan: Plan, folder: Path) -> dict[SideName, Runtime]:

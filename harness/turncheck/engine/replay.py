@@ -3,22 +3,24 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
+from typing import TypeVar
 
 from turncheck.engine.conversation import Conversation, Prepared, together
 from turncheck.errors import Unsupported
-from turncheck.history import History, Request, Resources, Response, Turn
+from turncheck.history import ColdRun, History, Request, Resources, Response, Turn
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter, Server
 from turncheck.scenario.schema import Scenario
 
 ATTEMPTS = 6
+Recorded = TypeVar("Recorded")
 
 
 class _MissedMoment(Exception):
     """A request is seen to have come too late, in a run that can be made again."""
 
 
-def on_time(serve: Callable[[], AbstractContextManager[Server]], record: Callable[[Server], History]) -> History:
+def on_time(serve: Callable[[], AbstractContextManager[Server]], record: Callable[[Server], Recorded]) -> Recorded:
     """Starts again on a new server if a request misses its moment. The last attempt is kept in any case."""
     for _ in range(ATTEMPTS - 1):
         with suppress(_MissedMoment), serve() as server:
@@ -45,6 +47,19 @@ def repeat(first: History, server: Server, *, cold: bool = True) -> History:
     history.features = first.features if server.has_features else []
     prepared: list[Prepared] = [(server.readapted(turn.request), []) for turn in first.turns]
     return _record(history, together(prepared, lambda each: each[0].concurrent), server, cold)
+
+
+def skip_cold_runs(history: History) -> None:
+    for turn in history.turns:
+        turn.cold = ColdRun(skipped=True)
+
+
+def make_cold_runs(history: History, server: Server) -> None:
+    """For a history that has none. On a generated model they take other servers, so this one may have stopped."""
+    for turn in history.turns:
+        turn.cold = Turn.model_fields["cold"].get_default()
+    server.run_cold(history)
+    server.sanitizer_log.after_cold_runs(history)
 
 
 def never_started(first: History, ending: str, last_words: list[str]) -> History:

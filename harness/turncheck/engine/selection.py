@@ -25,6 +25,7 @@ from turncheck.system.paths import shipped
 from turncheck.system.printable import counted, without_credentials
 
 LONG_FOR_ALL = "long-tool-loop"
+_SEEDS = 1_000_000
 _FEW_SOURCE_FILES = 50
 _PAST_ANY_SAMPLE = 1000  # a place in a seed's conversations
 
@@ -75,7 +76,7 @@ def with_api(scenario: Scenario, settings: Settings) -> Scenario:
 
 def seeds(settings: Settings, pinned: int | None) -> list[int]:
     # Shards cannot agree on a random seed.
-    fallback = pinned if pinned is not None else 0 if settings.shard else secrets.randbelow(1_000_000)
+    fallback = pinned if pinned is not None else 0 if settings.shard else secrets.randbelow(_SEEDS)
     return list(dict.fromkeys(settings.seeds)) or [fallback]
 
 
@@ -263,11 +264,13 @@ class ForTwoSides:
     ) -> tuple[list[NamedScenario], Search | None]:
         """`trees` are those of the sides that have a source."""
         record, runtime = self._record, self._runtime
+        # Changes to one base get the same conversations, whose unchanged side can then be reused.
+        seed = int(trees[0].digest, 16) % _SEEDS if self._seed is None and len(trees) == 2 else self._seed
         record.seeds, drawn = generated(
             runtime,
             self._attached,
             self._families,
-            self._seed,
+            seed,
             by_default=not record.narrowed,
             with_features=self._is_users_change,
         )
@@ -277,7 +280,7 @@ class ForTwoSides:
         chosen = [each for each in broad.chosen if each.name not in own_names]
         reserve = [each for each in broad.reserve if each.name not in own_names]
         share = own_share(record, runtime, [*chosen, *self._written, *drawn])
-        return share, search(record, runtime, self._families, self._seed, reserve)
+        return share, search(record, runtime, self._families, seed, reserve)
 
     def _broad(self, trees: Sequence[Tree], diff: Relevance | None, has_own_template: bool) -> Selection:
         selection = of_features(self._runtime, diff, has_own_template=has_own_template)

@@ -52,6 +52,7 @@ class Side:
     target: Target
     record: SideRecord
     notes: Notes | None = None  # where it counts its lines
+    build_digest: str | None = None  # where turncheck built it
     only_code_differs: bool = False  # turncheck built both sides with one recipe, and gives them the same flags
 
     @property
@@ -199,7 +200,7 @@ def make_ready(spec: SideSpec, runtime: Runtime, folder: Path, name: str, export
         server_args=own_args,
         chat_template=template,
     )
-    return Side(runtime, replace(Target.parse(built.target), source=origin), record, built.notes)
+    return Side(runtime, replace(Target.parse(built.target), source=origin), record, built.notes, built.digest)
 
 
 def _digest(target: Target) -> str | None:

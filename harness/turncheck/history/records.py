@@ -44,6 +44,7 @@ class ColdRun(BaseModel):
     control: Logprobs | None = None  # a second cold run, batched otherwise, to show the noise
     noise: float | None = None  # between generating some tokens and prefilling them, on a text of its own
     missing: str | None = None  # why there is none
+    skipped: bool = False  # on purpose: both sides of a change gave the very same responses
     generated_ids: list[int] = []  # the same reply, generated afresh
     top_logprobs: list[list[float]] = []
     alike: "ColdRun | None" = None  # with a lossy cache: in two parts, split where the warm run took up its work

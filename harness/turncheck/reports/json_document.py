@@ -59,6 +59,8 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         "hunks": [_hunk(each) for each in case.hunks],
         "failures": [each.model_dump() for each in case.failures],
         "not_played": {each.name: each.skipped for each in record.scenarios if each.skipped},
+        "reused": case.reused,
+        "without_cold_runs": case.without_cold_runs,
         "exercised": record.exercised,
         "not_covered": record.not_covered,
         "pairs": record.pairs and record.pairs.model_dump(mode="json"),

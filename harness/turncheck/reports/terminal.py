@@ -249,6 +249,7 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     pairs = text.pairs_not_run(case)
     yield from _listing("Not paired", f"{counted(len(pairs), 'pair')} of features", pairs)
     yield from _one_a_line("Judged with", text.settings(outcome, case))
+    yield from _one_a_line("Shortcut", text.shortcuts(case))
     if record.exercised:
         yield _labelled("Exercised", text.exercised(case))
 

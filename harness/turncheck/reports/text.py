@@ -296,6 +296,7 @@ def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> lis
         if most is not None and len(listed) > most:
             lines.append(f"{title}: {len(listed) - most:,} more, in report.html")
     lines += settings(outcome, case)
+    lines += [f"Shortcut: {each}" for each in shortcuts(case)]
     if record.exercised:
         lines.append(f"Exercised: {exercised(case)}")
     if pairs := record.pairs:
@@ -327,6 +328,15 @@ def settings(outcome: Outcome, case: CaseOutcome) -> list[str]:
     return lines
 
 
+def shortcuts(case: CaseOutcome) -> list[str]:
+    """What --thorough would have run."""
+    taken = {
+        "whose sides gave the very same responses had no cold runs": case.without_cold_runs,
+        "reused the unchanged side of an earlier run, which the changed side equalled": case.reused,
+    }
+    return [f"{counted(len(names), 'scenario')} {what}" for what, names in taken.items() if names]
+
+
 def pairs_not_run(case: CaseOutcome) -> list[str]:
     return [" with ".join(each) for each in case.record.pairs.not_run] if case.record.pairs else []
 
@@ -337,7 +347,8 @@ def exercised(case: CaseOutcome) -> str:
 
 def provenance(outcome: Outcome) -> str:
     how = "Live run" if outcome.is_live else "Judged again from a recording"
-    return f"{how} of {outcome.record.created}, made with turncheck {outcome.record.turncheck}"
+    reused = ", with the unchanged side partly reused" if any(each.reused for each in outcome.cases) else ""
+    return f"{how} of {outcome.record.created}{reused}, made with turncheck {outcome.record.turncheck}"
 
 
 def command(outcome: Outcome) -> str | None:

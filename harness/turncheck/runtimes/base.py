@@ -214,6 +214,7 @@ class Runtime(ABC):
     library_prefixes: ClassVar[tuple[str, ...]] = ()  # of the shared libraries that are built from its source
     report_folder: ClassVar[str | None] = None  # its scenarios from public reports, under scenarios/
     cache_code: ClassVar[tuple[str, ...]] = ()  # patterns of the source files that decide what is cached
+    variables: ClassVar[tuple[str, ...]] = ()  # patterns of those in the environment that its server reads
     has_tokenizer: ClassVar[bool] = False
     features: ClassVar[Sequence[Feature]] = ()  # of its server, that scenarios can ask for
     abilities: ClassVar[frozenset[Ability]] = frozenset()  # that generated conversations may use

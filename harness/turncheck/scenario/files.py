@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import yaml
@@ -15,7 +16,7 @@ from turncheck.errors import BadInput
 from turncheck.runtimes.feature_registry import FAMILIES, FEATURES
 from turncheck.scenario import replies
 from turncheck.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
-from turncheck.system import loaders, redaction
+from turncheck.system import digests, loaders, redaction
 from turncheck.system.paths import shipped
 
 SUFFIXES = (".yaml", ".yml")
@@ -28,6 +29,10 @@ class NamedScenario:
     scenario: Scenario
     is_shipped: bool = False
     is_generated: bool = False
+
+    @cached_property
+    def digest(self) -> str:
+        return digests.of_data(self.name, self.scenario.model_dump(mode="json"))
 
     def on(self, family: Family) -> "NamedScenario":
         """The same conversation on another generated model."""

@@ -152,13 +152,18 @@ class RunFolder:
         return record
 
     def history(self, case: CaseRecord, scenario: ScenarioRecord, side: SideName) -> History | None:
-        path = self.side(case, scenario, side) / "history.json"
-        if not path.is_file():
-            return None
-        history = _read_history(path)
-        if not history.is_in_order:
-            raise BadInput(f"{path}: damaged: its turns are not numbered in order")
-        return history.model_copy(update={"scenario": scenario.name})
+        history = load_history(self.side(case, scenario, side))
+        return history and history.model_copy(update={"scenario": scenario.name})
+
+
+def load_history(folder: Path) -> History | None:
+    path = folder / "history.json"
+    if not path.is_file():
+        return None
+    history = _read_history(path)
+    if not history.is_in_order:
+        raise BadInput(f"{path}: damaged: its turns are not numbered in order")
+    return history
 
 
 def save_history(history: History, folder: Path) -> None:

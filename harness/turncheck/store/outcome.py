@@ -93,6 +93,20 @@ class CaseOutcome:
         return self.record.coverage
 
     @property
+    def reused(self) -> list[str]:
+        """The scenarios whose unchanged side is that of an earlier run."""
+        return [each.record.name for each in self.scenarios if each.record.reused]
+
+    @property
+    def without_cold_runs(self) -> list[str]:
+        """The scenarios that had none, since their sides gave the very same responses."""
+        return [
+            each.record.name
+            for each in self.scenarios
+            if any(turn.cold.skipped for history in each.histories.values() for turn in history.turns)
+        ]
+
+    @property
     def uncounted_servers(self) -> int:
         """Those of the changed side that crashed or hung, and so wrote no line counts."""
         if not (self.coverage and self.coverage.compiled):

@@ -59,6 +59,7 @@ class ScenarioRecord(BaseModel):
     needs_source: bool = False  # for its template or its vocabulary
     found: str | None = None  # the cause, where a search saved it
     withheld: bool = False  # its folder is left out of this copy, which was made for posting
+    reused: bool = False  # the unchanged side's history is that of an earlier run
     skipped: str | None = None
     failure: Failure | None = None
 

@@ -72,7 +72,7 @@ class Launcher:
         launch = Launch(target, self._runtime.executable, None if self._runtime.settings.model else self._runtime.kept)
         asked = {type(each) for each in features.asked_by(scenario)}
         own_env = self._own_env(asked)
-        inherited = launch.inherited("GGML_*")
+        inherited = launch.inherited(*self._runtime.variables)
         env = {name: value for name, value in inherited.items() if not name.startswith("LLAMA_")} | own_env
         if target not in self._help:
             self._help[target] = launch.output_of(["--help"], env)

@@ -148,7 +148,8 @@ def _template_file(target: Target, name: str) -> Path:
 def _vocabulary_file(target: Target, name: str) -> Path:
     if target.source is None:
         raise Unsupported(f"the vocabulary {name} comes from a source; give one as the target")
-    found = vocabularies_in(target.source)
+    # Where the unchanged side is reused, the changed one comes first, and a stranger's file must not reach both.
+    found = vocabularies_in(target.source.untrusted_against or target.source)
     if name not in found:
         raise Unsupported(f"this source has no models/ggml-vocab-{name}.gguf{loaders.suggestion(name, list(found))}")
     return found[name]

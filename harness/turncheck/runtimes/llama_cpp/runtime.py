@@ -52,6 +52,7 @@ class LlamaCpp(Runtime):
         "common/speculative*",
         "common/ngram*",
     )
+    variables = ("GGML_*",)
     has_tokenizer = True
     abilities = frozenset(get_args(Ability))
     features = features.FEATURES
