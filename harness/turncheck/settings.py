@@ -13,6 +13,7 @@ from turncheck.system import redaction
 Engine = Literal["auto", "container", "native"]
 
 SANITIZERS = ("address", "undefined", "thread")
+ALIAS = "turncheck-"  # starts the name that a server gets for its model
 DEFAULT_ALLOWANCE = 128
 DEFAULT_BASE_IMAGE = "debian:trixie-slim"
 DEFAULT_BUDGET = 120.0

@@ -63,6 +63,7 @@ class Code(StrEnum):
     NOT_AS_EXPECTED = "not-as-expected"
     # routes
     ROUTE_NOT_AS_EXPECTED = "route-not-as-expected"
+    FIELD_IGNORED = "field-ignored"
     # protocol
     BROKEN_OFF = "broken-off"
     MALFORMED_RESPONSE = "malformed-response"
@@ -97,11 +98,14 @@ class Code(StrEnum):
     LEAKS_DESCRIPTORS = "leaks-descriptors"
     # prompt
     TEXT_LOST = "text-lost"
+    UNLIKE_JINJA = "unlike-jinja"
     OTHER_PROMPT = "other-prompt"
     # answer
     OTHER_PROBABILITIES = "other-probabilities"
     OTHER_REPLY = "other-reply"
     DRIFTED = "drifted"
+    # constraints
+    CONSTRAINT_BROKEN = "constraint-broken"
     # response and routes
     PART_GONE = "part-gone"
     # response

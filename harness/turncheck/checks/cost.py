@@ -1,5 +1,6 @@
 """Whether the changed side does more work."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -55,8 +56,11 @@ class Cost(Check):
     def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
         """A conversation repeats to the last token, so one token lost is the change's doing."""
         steady = [each for each in turns if each.both_answered and not each.depends_on_timing and _ran_alike(each)]
-        if any(min(_lost_reuse(each), _lost_drafts(each)) < 0 for each in steady):
-            return ()
+        # A turn may gain only what an earlier one lost, and so gains count by the conversation.
+        for _, group in itertools.groupby(steady, lambda each: (id(each.conversation), each.start)):
+            sequence = list(group)
+            if min(sum(map(_lost_reuse, sequence)), sum(map(_lost_drafts, sequence))) < 0:
+                return ()
         return [(each, loss) for each in steady if (loss := _small_loss(each))]
 
 
@@ -91,7 +95,7 @@ def _small_loss(pair: PairEvidence) -> Judgement | None:
     else:
         return None
     log = now.lines("restored", "restore-failed", "reprocess")
-    return fail(Code.ONLY_LOSES, f"{message}, and no turn gains anything", log, size, assertions=[as_before])
+    return fail(Code.ONLY_LOSES, f"{message}, and no conversation gains anything", log, size, assertions=[as_before])
 
 
 def _drafts(last: PairEvidence, turns: Sequence[PairEvidence]) -> Judgement | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turncheck.checks import noise
+from turncheck.settings import ALIAS
 from turncheck.system.printable import shortened, without_paths
 
 Keys = tuple[str | int, ...]
@@ -14,12 +15,15 @@ Keys = tuple[str | int, ...]
 # The volatile values. Each keeps its type, and ids also keep their prefix and which of them are equal.
 IDS = frozenset({"id", "call_id", "item_id", "tool_use_id"})
 OF_THE_SERVER = frozenset({"model", "system_fingerprint", "id_task"})
-TIMES = re.compile(r"created|.*_(?:at|ms|duration|ttft)")
+DATES = re.compile(r"created|.*_at")  # these also keep their unit
+TIMES = re.compile(r".*_(?:ms|duration|ttft)")
 SPEEDS = re.compile(r".*_(?:per_second|tps)")  # null where no time has passed
 # These may differ where the sides did different work, which `cost` judges.
 DRAFTS = frozenset({"draft_n", "draft_n_accepted"})  # left out where there were none
 WORK = DRAFTS | {"cache_n", "prompt_n", "cached_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"}
 WORK |= {"tokens_cached", "id_slot", "cache", "processed", "n_written", "n_read"}
+# How a server sets up its parser and its grammar, which it shows among a request's settings.
+OF_THE_PARSER = frozenset({"grammar", "chat_format"})
 
 _CANDIDATES = ("top_logprobs", "top_probs")
 _PROBABILITIES = ("logprob", "prob")
@@ -56,7 +60,11 @@ class Comparer:
                 yield Difference(keys, what, was, now, is_loss=was not in (None, "", [], {}))
         elif key in IDS and isinstance(was, str):
             yield from self._id(was, now, keys)
-        elif key in OF_THE_SERVER | self.loose or TIMES.fullmatch(key) or SPEEDS.fullmatch(key):
+        elif DATES.fullmatch(key) and isinstance(was, int | float) and not was / 2 <= now <= was * 2:
+            yield Difference(keys, "is no longer the same kind of time", was, now, is_loss=bool(was))
+        elif key == "model" and isinstance(was, str) and was.startswith(ALIAS) and not now.startswith(ALIAS):
+            yield Difference(keys, "is no longer the server's name for it", was, now, is_loss=True)
+        elif key in OF_THE_SERVER | self.loose or DATES.fullmatch(key) or TIMES.fullmatch(key) or SPEEDS.fullmatch(key):
             yield from self._fields(was, now, keys) if isinstance(was, dict) else ()
         elif isinstance(was, dict):
             yield from self._fields(was, now, keys)

@@ -32,7 +32,7 @@ def of_coverage(coverage: Coverage | None, least_percent: float | None) -> str |
         return "--min-coverage is set, and it is not known which changed lines ran" if least_percent else None
     of_cache = [each for each in coverage.files if each.is_cache_code]
     if any(each.unreached for each in of_cache) and not any(each.ran for each in of_cache):
-        return "the change touches the cache code, and none of those lines ran"
+        return "the change touches code that conversations pass through, and none of those lines ran"
     if least_percent and coverage.ran * 100 < least_percent * coverage.compiled:
         return f"fewer of the changed lines ran than the {least_percent:g}% of --min-coverage"
     return None

@@ -14,6 +14,8 @@ from turncheck.history import Response, ToolCall, Turn
 from turncheck.history.scripts import Call, Script
 from turncheck.system.printable import excerpt
 
+_SPACES = {f"the space {side} the {name}" for side in ("before", "after") for name in ("text", "reasoning")}
+
 
 class Parser(Check):
     name = "parser"
@@ -53,10 +55,13 @@ class Parser(Check):
             return PASS
         part, one, other = difference
         quoted = f"before {one!r}, after {other!r}{_as_written(pair.after.turn)}"
-        if lost := _kept(script, was) - _kept(script, now):
-            summary = f"in a well-formed reply, {min(lost, key=len)} no longer comes back as the model wrote it"
+        kept_before, kept = _kept(script, was), _kept(script, now)
+        # A sloppy reply has no right reading, but one that only loses what the model meant is the worse.
+        if (lost := kept_before - kept) and not (script.is_sloppy and kept - kept_before):
+            kind = "sloppy" if script.is_sloppy else "well-formed"
+            summary = f"in a {kind} reply, {min(lost, key=len)} no longer comes back as the model meant it"
             return fail(Code.MISPARSED, summary, excerpt=quoted, assertions=same_reply(was))
-        if not script.is_sloppy and (was.error is not None or misreading(script, was)) and not misreading(script, now):
+        if script.understood and (was.error is not None or misreading(script, was)) and not misreading(script, now):
             return PASS
         summary = f"a {'sloppy ' if script.is_sloppy else ''}reply is read otherwise, in its {part}"
         assertions = same_reply(was) if was.error is None else [REFUSED]
@@ -89,12 +94,13 @@ def _gave_up(whole: Response, streamed: Response) -> bool:
 
 
 def _kept(script: Script, response: Response) -> set[str]:
-    """The parts of a well-formed reply that came back as they were written."""
-    if script.is_sloppy or response.error is not None:
+    """The parts of a reply that came back as they were meant."""
+    if response.error is not None:
         return set()
     written = _parts(script.reasoning, script.content, script.calls)
     read = _parts(response.reasoning, response.content, response.tool_calls)
-    return {name for name, value in written.items() if read.get(name) == value}
+    kept = {name for name, value in written.items() if read.get(name) == value}
+    return kept - _SPACES if script.is_sloppy else kept
 
 
 def _parts(reasoning: str, text: str, calls: Sequence[Call | ToolCall]) -> dict[str, str]:

@@ -1,16 +1,17 @@
 """Whether both sides make the same prompt of a request."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from turncheck.checks import reference
 from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
 from turncheck.checks.pairs import PairEvidence
 from turncheck.checks.reply import parsed_arguments, parting_point
-from turncheck.history import Request
 from turncheck.system.printable import excerpt, shortened
 
 AROUND = 24  # characters of an excerpt
@@ -37,18 +38,36 @@ class Prompt(Check):
             return fail(Code.OTHER_PROMPT, lengths, assertions=assertions)
         at = parting_point(was, now)
         old, new = before.history.text_of(was), after.history.text_of(now)
-        summary, quoted = f"{lengths}; they part at token {at + 1:,}", _contrast(old, new)
+        found = what_changed(pair, after.turn.request.body, old, new, f"{lengths}; they part at token {at + 1:,}")
         if old == new and at < min(len(was), len(now)):
-            quoted = f"the same text has the ids {was[at]} and {now[at]}"
-        if lost := _lost_text(after.turn.request, old, new):
-            place, text = lost
-            return fail(
-                Code.TEXT_LOST,
-                f"{place} ({len(text):,} characters) has gone from the prompt; {summary}",
-                excerpt=f"{shortened(text, 40)!r} is gone; {quoted}",
-                assertions=assertions,
-            )
-        return fail(Code.OTHER_PROMPT, summary, excerpt=quoted, assertions=assertions)
+            found = replace(found, excerpt=f"the same text has the ids {was[at]} and {now[at]}")
+        return replace(found, assertions=tuple(assertions))
+
+
+def what_changed(pair: PairEvidence, body: dict[str, Any], old: str, new: str, summary: str) -> Judgement:
+    """For two prompts of one request."""
+    quoted = _contrast(old, new)
+    if lost := _lost_text(body, old, new):
+        place, text = lost
+        summary = f"{place} ({len(text):,} characters) has gone from the prompt; {summary}"
+        return fail(Code.TEXT_LOST, summary, excerpt=f"{shortened(text, 40)!r} is gone; {quoted}")
+    template = pair.before.history.conditions.template
+    is_same_template = template == pair.after.history.conditions.template
+    if template and is_same_template and _leaves(reference.renderings(template, body), old, new):
+        return fail(Code.UNLIKE_JINJA, f"{summary}, where it was as Jinja renders the template", excerpt=quoted)
+    return fail(Code.OTHER_PROMPT, summary, excerpt=quoted)
+
+
+def _leaves(right: Sequence[str], old: str, new: str) -> bool:
+    """Only where they part, since a server may differ from Jinja elsewhere, if only by the date."""
+    if old in right or new in right:
+        return new not in right
+    at = parting_point(old, new)
+
+    def has(prompt: str) -> bool:
+        return any(f"{prompt}\0"[max(0, at - AROUND) : at + AROUND] in f"{each}\0" for each in right)
+
+    return has(old) and not has(new)
 
 
 def _contrast(old: str, new: str) -> str:
@@ -57,8 +76,8 @@ def _contrast(old: str, new: str) -> str:
     return f"behind {excerpt(old, max(0, at - AROUND), at)!r}, before {before!r}, after {after!r}"
 
 
-def _lost_text(request: Request, was: str, now: str) -> tuple[str, str] | None:
-    sent = [(what, text.strip()) for what, text in _texts(request.body) if len(text.strip()) >= LEAST_TEXT]
+def _lost_text(body: dict[str, Any], was: str, now: str) -> tuple[str, str] | None:
+    sent = [(what, text.strip()) for what, text in _texts(body) if len(text.strip()) >= LEAST_TEXT]
     times = Counter(text for _, text in sent)
     for what, text in sent:
         if now.count(text) < min(was.count(text), times[text]):
@@ -69,8 +88,8 @@ def _lost_text(request: Request, was: str, now: str) -> tuple[str, str] | None:
 def _texts(body: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """What the client wrote, and where."""
     yield from (("the prompt's text", text) for text in _strings(body.get("prompt")))
-    for number, tool in enumerate(body.get("tools", []), 1):
-        yield from ((f"a part of tool {number}", text) for text in _strings(tool["function"]))
+    for number, tool in enumerate(body.get("tools") or [], 1):
+        yield from ((f"a part of tool {number}", text) for text in _strings(tool.get("function")))
     for number, message in enumerate(body.get("messages", []), 1):
         where = f"message {number}, the {message['role']}'s" if message["role"] in _ROLES else f"message {number}"
         yield from ((f"the text of {where}", text) for text in _strings(message.get("content")))

@@ -8,6 +8,7 @@ from turncheck.checks import (
     answer,
     answered,
     checkpoint_log,
+    constraints,
     contract,
     cost,
     counters,
@@ -20,7 +21,7 @@ from turncheck.checks import (
     protocol,
     resources,
     response,
-    routes,
+    route_changes,
     sanitizer,
     state,
     translation,
@@ -48,12 +49,13 @@ _GENERAL: tuple[Check, ...] = (
     cost.Cost(),
     prompt.Prompt(),
     answer.Answer(),
+    constraints.Constraints(),
     response.WholeResponse(),
     memory.Memory(),
     resources.ResourceUse(),
     translation.Translation(),
     expected.Expected(),
-    routes.Routes(),
+    route_changes.ComparedRoutes(),
 )
 _GENERAL_NAMES = {each.name for each in _GENERAL}
 _PARTS = [each for each in feature_registry.CHECKS if each.name in _GENERAL_NAMES]

@@ -80,6 +80,15 @@ def _events(response: Response) -> list[Event]:
     return [_event(each.name, _parsed(each.data)) for each in streams.events(response.body)]
 
 
+def of_parsed_streams(was: Sequence[Any], now: Sequence[Any], comparer: Comparer) -> Iterator[Difference]:
+    """The APIs that name their events repeat the name as `type`."""
+
+    def event(data: Any) -> Event:
+        return _event(data.get("type", "message") if isinstance(data, dict) else "message", data)
+
+    return _of_the_events(list(map(event, was)), list(map(event, now)), comparer)
+
+
 def _parsed(text: str) -> Any:
     try:
         return json.loads(text)

@@ -1,7 +1,7 @@
-"""Whether the server's other routes answer as expected, and as they did before a change."""
+"""Whether the server's other routes answer as expected."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from turncheck.checks.codes import Code
 from turncheck.checks.documents import Keys, shown
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import PASS, Judgement, fail, unknown
-from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Turn
 
 _NOT_OFFERED = (404, 501)
@@ -25,13 +24,10 @@ VARYING = frozenset(
         *("prompt_tokens_details", "input_tokens_details", "cache_read_input_tokens", "generation_settings"),
     }
 )
-# These describe the build and its settings, so that only what a scenario expects of them is judged.
-_OF_THE_BUILD = ("/props", "/v1/models", "/metrics", "/slots", "/lora-adapters")
 
 
 class Routes(Check):
     name = "routes"
-    unexplained = frozenset({Code.OTHER_REPLY})
 
     def judge(self, evidence: Evidence) -> Judgement | None:
         """Each request that follows the conversation gets the status and the answer that its scenario expects."""
@@ -40,39 +36,6 @@ class Routes(Check):
         judged = each_follow_up(evidence.turn)
         failed = [each for each in judged if each.status == "fail"]
         return next(iter(failed), None) or next((each for each in judged if each.status == "unknown"), PASS)
-
-    def compare(self, pair: PairEvidence) -> Judgement | None:
-        """Each of those that was answered as expected is still answered in the same way."""
-        was, now = pair.before.turn, pair.after.turn
-        if not was.route_answers:
-            return None
-        judged = list(zip(each_follow_up(was), each_follow_up(now), strict=True))
-        # One that fails on both sides would hide the others from the check of one side.
-        if broken := next((new for old, new in judged if old.status == "pass" and new.status != "pass"), None):
-            is_told_already = (pair.before.status("routes"), pair.after.status("routes")) == ("pass", "fail")
-            return None if is_told_already else replace(broken, status="fail", code=Code.ROUTE_NOT_AS_EXPECTED)
-        if not (pair.before.history.conditions.exact and pair.after.history.conditions.exact and pair.same_prompt):
-            return PASS
-        for index, (old, new) in enumerate(zip(was.route_answers, now.route_answers, strict=False)):
-            asked = was.request.follow_ups[index]
-            if judged[index][0].status != "pass" or asked.route in _OF_THE_BUILD or old.status != 200:
-                continue
-            comparer = documents.Comparer(documents.WORK, rounds_alike=True)
-            found = list(comparer.differences(old.content, new.content))
-            if first := documents.gravest(found):
-                return _answered_otherwise(now, index, first, differences(old.content, new.content, VARYING))
-        return PASS
-
-
-def _answered_otherwise(
-    turn: Turn, index: int, first: documents.Difference, found: Iterator["Difference"]
-) -> Judgement:
-    code, summary = (
-        Code.PART_GONE if first.is_loss else Code.OTHER_REPLY,
-        f"{title(turn, index)}, is answered otherwise",
-    )
-    failure = _failure(code, summary, index, 200, found) or fail(code, summary)
-    return replace(failure, excerpt=f"{documents.path(('answer', *first.keys))} {first.what}: {first.values}")
 
 
 def each_follow_up(turn: Turn) -> list[Judgement]:
@@ -87,7 +50,7 @@ def _judged(turn: Turn, index: int) -> Judgement:
     asked, which = turn.request.follow_ups[index], title(turn, index)
     if index >= len(turn.route_answers):
         return unknown(f"{which}, was never sent")
-    answer, status = turn.route_answers[index], [_has_status(index, asked.status)]
+    answer, status = turn.route_answers[index], [has_status(index, asked.status)]
     if answer.status is None:
         return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, got no whole answer", assertions=status)
     if answer.status not in asked.status:
@@ -97,7 +60,10 @@ def _judged(turn: Turn, index: int) -> Judgement:
         return fail(Code.ROUTE_NOT_AS_EXPECTED, summary, excerpt=quoted, assertions=status)
 
     def lack(summary: str, found: Iterator[Difference]) -> Judgement | None:
-        return _failure(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, {summary}", index, answer.status, found)
+        if not (listed := list(found)):
+            return None
+        assertions = assertions_of(index, answer.status, listed)
+        return fail(Code.ROUTE_NOT_AS_EXPECTED, f"{which}, {summary}", excerpt=listed[0].text, assertions=assertions)
 
     if asked.has is not None and (
         failure := lack("is not answered as expected", differences(asked.has, answer.content))
@@ -125,7 +91,7 @@ class Difference(NamedTuple):
 
 def differences(wanted: Any, got: Any, ignored: frozenset[str] = frozenset(), keys: Keys = ()) -> Iterator[Difference]:
     """Where `got` does not hold `wanted`. A mapping may have more keys, and a list more mappings at its end."""
-    path = "answer" + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
+    path = documents.path(("answer", *keys))
     if isinstance(wanted, dict) and isinstance(got, dict):
         for key in (each for each in wanted if each not in ignored):
             if key not in got:
@@ -143,12 +109,11 @@ def differences(wanted: Any, got: Any, ignored: frozenset[str] = frozenset(), ke
         yield Difference(f"{path} is {shown(got)} and not {shown(wanted)}", keys, relation, wanted)
 
 
-def _failure(code: Code, summary: str, index: int, status: int | None, found: Iterator[Difference]) -> Judgement | None:
-    if not (listed := list(itertools.islice(found, _MOST_ASSERTED))):
-        return None
+def assertions_of(index: int, status: int | None, found: Iterable[Difference]) -> list[Assertion]:
+    listed = itertools.islice(found, _MOST_ASSERTED)
     assertions = [Assertion(part("then", index, "body", *each.keys), each.relation, each.wanted) for each in listed]
-    return fail(code, summary, excerpt=listed[0].text, assertions=[_has_status(index, [status or 0]), *assertions])
+    return [has_status(index, [status or 0]), *assertions]
 
 
-def _has_status(index: int, statuses: list[int]) -> Assertion:
+def has_status(index: int, statuses: list[int]) -> Assertion:
     return Assertion(part("then", index, "status"), "in", [*statuses])

@@ -182,6 +182,12 @@ class LoggedTurn(Turn):
         return [each for each in self.logged("swapped") if each.variant == "slot-file" and each.slot == self.slot]
 
 
+class ChatTemplate(BaseModel):
+    text: str
+    bos: str = ""
+    eos: str = ""
+
+
 class Conditions(BaseModel):
     """What is known of the server, and so how much a check may conclude."""
 
@@ -205,6 +211,7 @@ class Conditions(BaseModel):
     command: list[str] = []
     sanitizers: list[str] = []  # that the program is seen to have
     language: Language | None = None  # that the generated model has learnt
+    template: ChatTemplate | None = None  # one that the source under test publishes
 
 
 class Resources(BaseModel):

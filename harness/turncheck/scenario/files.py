@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,14 +13,20 @@ import yaml
 
 from turncheck.checks.pairs import AIMED_AT_AFTER
 from turncheck.errors import BadInput
+from turncheck.history import FollowUp
 from turncheck.runtimes.feature_registry import FAMILIES, FEATURES
-from turncheck.scenario import replies
+from turncheck.scenario import expressions, replies, requests
 from turncheck.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
 from turncheck.system import digests, loaders, redaction
 from turncheck.system.paths import shipped
 
 SUFFIXES = (".yaml", ".yml")
 _OF_SOURCE = re.compile(r"(template|replies)-[^/]{1,200}|vocabulary-[\w.-]{1,100}")
+_EXHAUSTIVE: dict[str, Callable[[], object]] = {
+    **{f"options-{api}": functools.partial(requests.options, api) for api in requests.OPTIONS},
+    **{f"expressions-{kind}": functools.partial(expressions.scenario, kind) for kind in expressions.VALUES},
+    "formats": replies.formats,
+}
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ def find(names: Iterable[str]) -> list[NamedScenario]:
             found += find([name.removesuffix(AIMED_AT_AFTER)])
         elif family := next((each for each in FAMILIES if name.endswith(f"@{each}")), None):
             found += [each.on(family) for each in find([name.removesuffix(f"@{family}")])]
-        elif _OF_SOURCE.fullmatch(name) and not path.is_dir() and path.suffix not in SUFFIXES:
+        elif (name in _EXHAUSTIVE or _OF_SOURCE.fullmatch(name)) and not path.is_dir() and path.suffix not in SUFFIXES:
             found.append(of_source(name))
         elif name == "features" and not path.is_dir():
             found += find_shipped(each for feature in FEATURES for each in (*feature.quick, *feature.deep))
@@ -126,12 +132,20 @@ def find_shipped(names: Iterable[str]) -> list[NamedScenario]:
 def of_source(name: str) -> NamedScenario:
     """`template-NAME` or `vocabulary-NAME`: the shipped conversation, with that one of the source under test.
 
-    `replies-NAME`: generated replies under that template.
+    `replies-NAME`: generated replies under that template. The other names each exhaust a part of the server's input.
     """
+    if name in _EXHAUSTIVE:
+        return NamedScenario(name, Scenario.model_validate(_EXHAUSTIVE[name]()), is_shipped=True)
     key, _, value = name.partition("-")
     if key == "replies":
         return NamedScenario(name, replies.named(value), is_shipped=True)
-    return NamedScenario(name, _shipped(f"real-{key}").model_copy(update={key: value}), is_shipped=True)
+    update: dict[str, object] = {key: value} | ({"then": _shapes()} if key == "template" else {})
+    return NamedScenario(name, _shipped(f"real-{key}").model_copy(update=update), is_shipped=True)
+
+
+@functools.cache
+def _shapes() -> list[FollowUp]:
+    return list(map(FollowUp.model_validate, requests.shapes()))
 
 
 @functools.cache

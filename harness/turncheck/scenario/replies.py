@@ -6,10 +6,11 @@ Every choice is left to a `Pick`, as in `generator`, so that a seed gives the sa
 import json
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from turncheck.runtimes.feature import Choice, Pick
+from turncheck.scenario import schemas
 from turncheck.scenario.schema import Scenario
 
 Json = dict[str, Any]
@@ -58,13 +59,17 @@ _FORMAT = {
 }
 _SLIPS = ("drop", "repeat", "swap", "cut", "end")
 _SLOPPY_REPLIES, _DROPPED_MARKERS, _DROPPED_TOKENS = 2, 3, 40
+_TYPED_TOOLS = -(-len(schemas.SAMPLES) // 5)
+# With a field of its own, a reply is compared between the sides, and not demanded of one.
+_UNJUDGED: Json = {"body": {"tool_choice": "auto"}}
 _PLAIN: Json = {"user": "Go.", "keep": False, "call": {"name": "edit", "arguments": {"old": "a", "new": "b"}}}
 
 
 def named(name: str) -> Scenario:
-    """A template's name. It may end in +SEED for other replies, or in +drops for one with each token left out."""
-    if name.endswith("+drops"):
-        return _with_steps(name.removesuffix("+drops"), _drops(_DROPPED_TOKENS, at_marker=False))
+    """A template's name. It may end in +SEED for other replies, or in one of `EXHAUSTIVE`."""
+    template, _, suffix = name.rpartition("+")
+    if template and suffix in EXHAUSTIVE:
+        return _with_steps(template, EXHAUSTIVE[suffix]())
     draw = random.Random(name).random  # the one method whose sequence Python promises to keep
 
     def pick(*choices: Choice) -> Choice:
@@ -109,7 +114,82 @@ def _drops(count: int, *, at_marker: bool) -> list[Json]:
     return [_PLAIN | {"says": {"reasoning": "Hm", "text": "So", "slips": [each]}} for each in slips]
 
 
-def _with_steps(template: str, steps: list[Json]) -> Scenario:
+def _inserts() -> list[Json]:
+    """Models put space, or words, where a template has none."""
+    counts = {"\n": 16, " ": 8, "Hm": 8}
+    slips = [
+        {"kind": "insert", "at": (number + 0.5) / count, "text": text}
+        for text, count in counts.items()
+        for number in range(count)
+    ]
+    return [_PLAIN | {"says": {"reasoning": "Hm", "text": "So", "slips": [each]}} for each in slips]
+
+
+def _shapes() -> list[Json]:
+    """Each part of a reply with and without the others, and each demand that a request can make of one."""
+    edit, words = _PLAIN["call"], {"reasoning": "Hm", "text": "So"}
+    backwards = {"name": "edit", "arguments": {"line": 1, "new": "b", "old": "a"}}
+    sorted_backwards = {"name": "edit_all", "arguments": {"meta": {}, "rows": [], "x": 1}}
+    steps: list[Json] = [
+        {"says": says, "call": calls}
+        for says in ({}, {"reasoning": "Hm"}, {"text": "So"})
+        for calls in ([], [edit], [{"name": "now", "arguments": {}}] * 3)
+    ]
+    steps[0] |= _UNJUDGED  # it says nothing at all
+    steps += [{"says": words, "call": each} | _UNJUDGED for each in (backwards, sorted_backwards)]
+    steps += [{"says": words, "thinking": False, "call": each} for each in ([], [edit])]
+    long = {"reasoning": "Hm, let me think. " * 5, "text": "So é検 then STOP and more"}
+    any_object = {"response_format": {"type": "json_object"}}
+    bodies: list[Json] = [{"stop": ["then", "検 t", "STOPS"]}, {"stop": "think"}, {"reasoning_format": "none"}]
+    bodies += [{"thinking_budget_tokens": each, "reasoning_budget_message": "!"} for each in (0, 2)]
+    steps += [{"says": long, "body": each} for each in (*bodies, {"tool_choice": "required"}, any_object)]
+    bodies = [{"tool_choice": "none"}, {"tool_choice": "required"}, {"thinking_budget_tokens": 2}]
+    bodies += [{"parallel_tool_calls": each} for each in (False, True)]
+    steps += [{"says": long, "call": [edit, edit], "body": each} for each in bodies]
+    texts = ('{"a": 1}', '```json\n{"a": 1}\n```')
+    steps += [
+        {"says": words | {"text": each}, "body": any_object, "tools": tools} for each in texts for tools in (0, 1)
+    ]
+    few = {"user": "Go.", "tools": [_tool(name) for name in ("edit", "edit_all", "now")]}
+    return [step for each in steps for step in _whole_and_streamed(few | each, keep=False)]
+
+
+def _typed_calls() -> list[Json]:
+    """A value of each schema as an argument. A server has only one way to refuse a call, so wrong ones go singly."""
+    steps = []
+    for start in range(_TYPED_TOOLS):
+        samples = dict(zip(("a", "a-b", "name", "type", "a.b"), schemas.SAMPLES[start::_TYPED_TOOLS], strict=False))
+        tool = {"name": "put.it", "parameters": schemas.holding({key: each.schema for key, each in samples.items()})}
+        first, last = ({key: each.valid[index] for key, each in samples.items()} for index in (0, -1))
+        wrong = [first | {key: each.invalid[0]} for key, each in samples.items() if each.invalid][:1]
+        steps += [
+            {"user": "Go.", "keep": False, "says": {}, "tools": [tool], "call": {"name": "put.it", "arguments": each}}
+            | _UNJUDGED
+            for each in (first, last, *wrong)
+        ]
+    return steps
+
+
+def formats() -> Scenario:
+    """Each schema as the format of a reply that keeps it, and of one that tries to break it."""
+    steps = []
+    for sample in schemas.SAMPLES:
+        wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": schemas.holding({"v": sample.schema})}}
+        texts = [json.dumps({"v": each}, ensure_ascii=False) for each in (*sample.valid, *sample.invalid)]
+        plain = {"user": "Go.", "keep": False, "tools": 0, "thinking": False, "body": {"response_format": wanted}}
+        steps += [plain | {"says": {"text": each}} for each in texts]
+    return _with_steps(None, steps)
+
+
+EXHAUSTIVE: dict[str, Callable[[], list[Json]]] = {
+    "shapes": _shapes,
+    "schemas": _typed_calls,
+    "drops": lambda: _drops(_DROPPED_TOKENS, at_marker=False),
+    "inserts": _inserts,
+}
+
+
+def _with_steps(template: str | None, steps: list[Json]) -> Scenario:
     return Scenario.model_validate(
         {
             "version": 1,

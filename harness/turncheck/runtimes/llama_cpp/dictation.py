@@ -29,6 +29,8 @@ from turncheck.runtimes.templates import Body
 from turncheck.scenario.schema import Scenario, Step, Tools, tool_list
 from turncheck.system import digests, loaders
 
+Pieces = list[tuple[int, bytes]]  # tokens, each with its text
+
 _PROBING_LAG = 384
 _SPARE = 32  # tokens, by which the end of a prompt may grow on the other side of a change
 _RUN_ON = 8  # tokens that a model may add to its reply, where a grammar will not let it end
@@ -49,7 +51,7 @@ class _Prompts:
     def tokens(self, text: str) -> list[int]:
         return list(self._client.ask("/tokenize", {"content": text, "parse_special": True}).get("tokens") or [])
 
-    def pieces(self, text: str) -> list[tuple[int, bytes]]:
+    def pieces(self, text: str) -> Pieces:
         found = self._client.ask("/tokenize", {"content": text, "parse_special": True, "with_pieces": True})
         pieces = [(each["id"], each["piece"]) for each in found.get("tokens") or []]
         return [(token, piece.encode() if isinstance(piece, str) else bytes(piece)) for token, piece in pieces]
@@ -131,12 +133,17 @@ class _Speller:
         after: After = "tool" if step.user is None else "user" if tools else "user-without-tools"
         script = self._spelt(Cue(thinking, after), reply, calls_of(step))
         if script is None:  # all that is left to see is whether both sides read its text alike
-            script = Script(reply.text or "Done.", is_sloppy=True)
+            script = Script(reply.text or "Done.", reply.text or "Done.", is_sloppy=True)
         pieces = self._prompts.pieces(script.text)
         for slip in reply.slips:
-            pieces = _slipped(pieces, slip, self._vocabulary.markers)
+            if slip.kind == "insert":
+                pieces = _inserted(pieces, self._prompts.pieces(slip.text), slip.at, self._vocabulary.markers)
+            else:
+                pieces = _slipped(pieces, slip, self._vocabulary.markers)
         if reply.slips:
-            script = Script(b"".join(piece for _, piece in pieces).decode(errors="replace"), is_sloppy=True)
+            script = replace(
+                script, text=b"".join(piece for _, piece in pieces).decode(errors="replace"), is_sloppy=True
+            )
         is_sure = not (script.is_sloppy or OwnFields().is_asked(scenario.model_copy(update={"steps": [step]})))
         cues = parrot.cues([token for token, _ in pieces])
         return replace(script, cues=cues, understood=is_sure and self._has_one_reading(script, tools))
@@ -227,7 +234,17 @@ def _types(schema: dict[str, Any]) -> str:
     return json.dumps([each.get("type") for each in (schema, *schema.get("anyOf", ())) if isinstance(each, dict)])
 
 
-def _slipped(pieces: list[tuple[int, bytes]], slip: Slip, markers: Sequence[str]) -> list[tuple[int, bytes]]:
+def _inserted(pieces: Pieces, added: Pieces, share: float, markers: Sequence[str]) -> Pieces:
+    """At the edge of a marker or a tag."""
+    texts = [piece.decode(errors="replace") for _, piece in pieces]
+    starts = {at for at, text in enumerate(texts) if text in markers or text.startswith("<")}
+    ends = {at for at, text in enumerate(texts, 1) if text in markers or text.rstrip().endswith(">")}
+    edges = sorted({0, *starts, *ends, len(pieces)})
+    at = edges[int(share * len(edges))]
+    return [*pieces[:at], *added, *pieces[at:]]
+
+
+def _slipped(pieces: Pieces, slip: Slip, markers: Sequence[str]) -> Pieces:
     """Mostly at a marker, and never within a word, where a slip only changes a text."""
     at_markers = [at for at, (_, piece) in enumerate(pieces) if piece.decode(errors="replace") in markers]
     places = sorted(at_markers * _WEIGHT_OF_A_MARKER + [at for at, each in enumerate(pieces) if not each[1].isalnum()])

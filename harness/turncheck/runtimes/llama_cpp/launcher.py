@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from turncheck.errors import BrokenEnvironment, DidNotStart
 from turncheck.history import Conditions
+from turncheck.history.records import ChatTemplate
 from turncheck.http.client import Client
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.feature import Feature
@@ -26,7 +27,7 @@ from turncheck.runtimes.llama_cpp.model_selection import Selection
 from turncheck.runtimes.llama_cpp.models import families
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import Scenario
-from turncheck.settings import DEFAULT_TIMEOUT, QUICK_TIMEOUT
+from turncheck.settings import ALIAS, DEFAULT_TIMEOUT, QUICK_TIMEOUT
 from turncheck.system import containers, process
 
 SMALL_CONTEXT = 16384
@@ -160,7 +161,7 @@ def _serving(
     launch: Launch, command: list[str], log: Path, env: dict[str, str], access: containers.Access, timeout: float
 ) -> Iterator[tuple[Client, process.Program, dict[str, Any]]]:
     # The name proves that whatever answers on the port is this process.
-    alias = f"turncheck-{uuid.uuid4().hex[:8]}"
+    alias = f"{ALIAS}{uuid.uuid4().hex[:8]}"
     named = [*command, "--host", launch.address, "--alias", alias]
     with launch.start_server(lambda port: [*named, "--port", str(port)], log, env, access) as (running, port):
         client = Client(f"http://127.0.0.1:{port}", timeout)
@@ -227,6 +228,7 @@ def conditions_of(
     family = None if runtime.settings.model else families.FAMILIES[scenario.model or "hybrid"]
     is_as_written = not runtime.server_args and not is_configured
     keeps_all = family is not None and family.window is not None and "--swa-full" in started.command
+    is_of_the_source = scenario.needs_source and not (runtime.settings.chat_template or runtime.server_args)
     return Conditions(
         context=context_in(started.props),
         generated=family is not None,
@@ -245,7 +247,13 @@ def conditions_of(
         batch=line.batch,
         window=_window(scenario) if family else None,
         command=started.command,
+        template=_template_in(started.props) if is_of_the_source else None,
     )
+
+
+def _template_in(props: dict[str, Any]) -> ChatTemplate:
+    text, bos, eos = (str(props.get(key, "")) for key in ("chat_template", "bos_token", "eos_token"))
+    return ChatTemplate(text=text, bos=bos, eos=eos)
 
 
 def context_in(props: dict[str, Any]) -> int | None:

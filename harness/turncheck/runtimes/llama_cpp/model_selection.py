@@ -11,7 +11,7 @@ from turncheck.errors import BrokenEnvironment, Unsupported
 from turncheck.history.scripts import After, Cue, Language
 from turncheck.runtimes.llama_cpp import dictation, server_args
 from turncheck.runtimes.llama_cpp.features import any_reply, long_replies, real_templates, real_vocabularies
-from turncheck.runtimes.llama_cpp.models import generated, real_vocabulary
+from turncheck.runtimes.llama_cpp.models import generated, gguf_files, real_vocabulary
 from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
 from turncheck.runtimes.llama_cpp.scripted_model import (
     MismatchedModel,
@@ -24,6 +24,7 @@ from turncheck.runtimes.llama_cpp.templates import conversations, files, reply_s
 from turncheck.runtimes.llama_cpp.templates.reply_syntax import Drafter
 from turncheck.runtimes.llama_cpp.upstream import vocabularies_in
 from turncheck.runtimes.target import Target
+from turncheck.scenario import expressions
 from turncheck.scenario.schema import Scenario, Tool, Tools, expand, tool_list
 from turncheck.settings import Settings
 from turncheck.system import digests, loaders
@@ -137,6 +138,9 @@ def _learn(start: reply_syntax.Start, wanted: Sequence[Cue], tools: conversation
 
 
 def _template_file(target: Target, name: str) -> Path:
+    if name == expressions.TEMPLATE:
+        text = expressions.template(loaders.read_text(CHAT_TEMPLATE))
+        return gguf_files.cached(name, digests.of_data(text), lambda file: file.write_text(text, "utf-8"), ".jinja")
     if target.source is None:
         raise Unsupported(f"the template {name} comes from a source; give one as the target, or give --chat-template")
     found = files.in_tree(target.source.tree)

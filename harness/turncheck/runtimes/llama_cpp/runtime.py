@@ -51,6 +51,9 @@ class LlamaCpp(Runtime):
         "examples/server/server.cpp",  # the whole server, in older trees and in forks
         "common/speculative*",
         "common/ngram*",
+        # A conversation passes through these as well.
+        *("common/chat*", "common/parsers/*", "common/peg-parser*", "common/jinja/*", "common/json-schema*"),
+        *("common/sampling*", "common/reasoning*", "src/llama-grammar*", "*/server/server-schema*"),
     )
     variables = ("GGML_*",)
     has_tokenizer = True

@@ -16,7 +16,7 @@ from turncheck.system.strict import Strict, Where
 FAMILY = "attention"
 MAX_REPLY = 2000  # characters
 # Templates that changed, or whose own parser did, get more scenarios. Parsers are matched to them by name.
-_NEAREST, _NEAR, _MORE = 3, 8, ("1", "2", "drops")
+_NEAREST, _NEAR, _MORE = 3, 8, ("1", "shapes", "schemas", "drops", "inserts")
 _GO_WITH_IT = {"says", "user", "tool", "tools", "call", "chat", "keep", "stream", "thinking", "body", "api"}
 _NO_CHAT = re.compile(r"-tts$|-ASR$|translategemma")
 # These make no calls, or spell them as another does. They run only if they change, and a new template always runs.
@@ -49,12 +49,13 @@ _REDUNDANT = (
 
 
 class Slip(Strict):
-    kind: Literal["drop", "repeat", "swap", "cut", "end"] = Field(
+    kind: Literal["drop", "repeat", "swap", "cut", "end", "insert"] = Field(
         description="cut: the token limit ends the reply there. end: the model does."
     )
     at: float = Field(ge=0, lt=1, description="How far into the reply's syntax.")
     at_marker: bool = Field(False, description="Counts only the template's special tokens.")
     tokens: int = Field(1, ge=1, le=100, description="How many are dropped, repeated, or swapped with the next ones.")
+    text: str = Field("\n", max_length=MAX_REPLY, description="What is inserted, at the edge of a marker or a tag.")
 
 
 class Reply(Strict):
@@ -87,8 +88,12 @@ class AnyReply(Feature):
         if parsers := [each for each in matching(code, ["common/parsers/*.cpp"]) if not each.endswith("/parsers.cpp")]:
             nearest += others[:_NEAREST]
             others = others[: _NEAR * len(parsers)] if parsers == code else others
-        deep = [*nearest, *(f"{name}+{more}" for name in nearest[:_NEAREST] for more in _MORE), *others]
-        return [f"replies-{name}" for name in deep], [f"replies-{name}" for name in popular]
+        deepest = nearest[:_NEAREST] or others[:_NEAREST]
+        deep = [*nearest, *(f"{name}+{more}" for name in deepest for more in _MORE), *others]
+        deep += [f"{name}+shapes" for name in others]
+        return [*["formats"] * bool(code), *(f"replies-{name}" for name in deep)], [
+            f"replies-{name}" for name in popular
+        ]
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         if not self.is_asked(scenario):

@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from pydantic import Field
 
 from turncheck.history import FollowUp, History, Request
 from turncheck.runtimes.feature import Feature, Keys, Pick, ServerBuild, SharedConversation, Variant, Written
+from turncheck.scenario import requests
 from turncheck.system.strict import Strict, Where
 
-MAX_FOLLOW_UPS = 200
+MAX_FOLLOW_UPS = 500
 _EMBEDDINGS = ("/embedding", "/embeddings", "/v1/embeddings")
 # None of these reads a file, runs a program or reaches another machine, except a slot's in turncheck's own folder.
 _PLAIN_ROUTES = (
@@ -50,6 +51,9 @@ class OtherRoutes(Feature):
         "activated-adapter",
     )
     files = ("*/server/server-*", "*/server/server.cpp")
+
+    def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
+        return [], [f"options-{api}" for api in requests.OPTIONS]
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         names = set()

@@ -9,6 +9,7 @@ from pydantic import Field
 from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Keys, answered, matching
 from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
+from turncheck.scenario import expressions
 
 # Each has another kind of parser. Of a group, the first that the source has.
 POPULAR = (("Qwen3.5-4B", "Qwen3-Coder"), ("openai-gpt-oss-120b",), ("google-gemma-4-31B-it", "Qwen-Qwen3-0.6B"))
@@ -36,7 +37,9 @@ class RealTemplates(Feature):
         popular = popular_among(at_hand)
         if code := matching(changed, self.files):
             called_for += sorted(at_hand, key=lambda name: (-likeness(name, code), name not in popular, name))
-        return [f"template-{name}" for name in called_for], [f"template-{name}" for name in popular]
+        kinds = expressions.VALUES if matching(changed, ["common/jinja/*"]) else ()
+        deep = [*(f"expressions-{kind}" for kind in kinds), *(f"template-{name}" for name in called_for)]
+        return deep, [f"template-{name}" for name in popular]
 
     def ran(self, history: History) -> bool:
         # A dictated reply may be in the syntax of turncheck's own template.

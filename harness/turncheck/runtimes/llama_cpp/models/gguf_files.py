@@ -107,10 +107,10 @@ class _Cursor:
         return self._data[start : self._at]
 
 
-def cached(name: str, key: str, write: Callable[[Path], None]) -> Path:
+def cached(name: str, key: str, write: Callable[[Path], object], suffix: str = ".gguf") -> Path:
     """Written if it is missing or damaged. `key` is a digest of all that decides its bytes."""
     entry = paths.cache_folder("models") / f"{name}-{key[:12]}"
-    file, recorded = entry / f"{name}.gguf", entry / "digest"
+    file, recorded = entry / f"{name}{suffix}", entry / "digest"
     with paths.locked(entry):
         if not (file.is_file() and recorded.is_file() and recorded.read_bytes() == digests.of_file(file).encode()):
             with paths.replacing_folder(entry) as draft:

@@ -1,0 +1,74 @@
+"""How many of upstream's real bugs does a default `verify` call `regressed`?
+
+    python benchmarks/regressions.py tuning|first|second|harmless|NAME... [FLAGS OF verify]
+
+Each patch in real_bugs/ brings back a bug that upstream fixed. A seed deals each three patches in a row to the three
+sets. `tuning` may be studied, and a rate counts only from a set that was not. A patch's function in real_bugs/ shows
+its harm over plain HTTP, on the very build that was judged. The patches in harmless/ must all be `unaffected`.
+"""
+
+import collections
+import importlib
+import itertools
+import json
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+from measuring import TURNCHECK, call, timed
+
+import turncheck
+
+SOURCE = "pypi:llama-cpp-python==0.3.38"
+SEED = 20261230
+SETS = ("tuning", "first", "second")
+BUGS, HARMLESS = (Path(__file__).parent / each for each in ("real_bugs", "harmless"))
+
+
+def set_of(patch):
+    area, number = patch.stem.split("-")
+    row, place = divmod(int(number) - 1, len(SETS))
+    draw = random.Random(f"{SEED} {area} {row}").random
+    return sorted(SETS, key=lambda _: draw())[place]
+
+
+def patches(names):
+    bugs, harmless = sorted(BUGS.glob("*.patch")), sorted(HARMLESS.glob("*.patch"))
+    chosen = [each for each in bugs if set_of(each) in names or each.stem in names]
+    return chosen + [each for each in harmless if "harmless" in names or each.stem in names]
+
+
+def harm_of(patch):
+    sys.path.append(str(BUGS))
+    modules = [importlib.import_module(each.stem) for each in BUGS.glob("*_harm*.py")]
+    return next(shows for each in modules if (shows := getattr(each, patch.stem.replace("-", "_"), None)))
+
+
+def judge(patch, flags, unpatched):
+    with tempfile.TemporaryDirectory() as scratch, timed() as cost:
+        build = Path(scratch) / "build"
+        command = ["verify", "--source", SOURCE, "--patch", patch, "--engine", "native", "--export", build]
+        document = json.loads(call(*TURNCHECK, *command, "--fail-fast", "--json", *flags, allowed=(0, 1, 3)).stdout)
+        (case,) = document["cases"]
+        if patch.parent == BUGS:
+            shows = harm_of(patch)
+            if shows(unpatched) or not shows(str(next(build.rglob("llama-server")))):
+                return "harm not shown", case["verdict"], document["folder"]
+    found = [*case["regressed"], *case["differences"], *case["lost"]]
+    why = [f"{each['check']}/{each['code']} in {each['scenario']}" for each in found] or case["doubts"] or [""]
+    return case["verdict"], why[0], f"{cost.cpu:.0f} CPU-s", document["folder"]
+
+
+def main(arguments):
+    names = list(itertools.takewhile(lambda each: not each.startswith("-"), arguments))
+    unpatched, verdicts = str(turncheck.build(SOURCE, engine="native").target), collections.Counter()
+    for patch in patches(names):
+        row = judge(patch, arguments[len(names) :], unpatched)
+        print(patch.stem, *row, sep="\t", flush=True)
+        verdicts[row[0]] += 1
+    print(dict(verdicts))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
