@@ -11,12 +11,22 @@ from turncheck.runtimes.templates import Rewrite, Survey, TemplateRow, When
 from turncheck.system import paths, redaction
 from turncheck.system.printable import counted, printable, shortened
 
-COLUMNS = ("Template", "Plain chat", "Tool loop", "User after loop", "Option that keeps it", "Calls", "Replayed")
+COLUMNS = (
+    "Template",
+    "Plain chat",
+    "Tool loop",
+    "User after loop",
+    "Thinking off",
+    "Option that keeps it",
+    "Calls",
+    "Replayed",
+)
 MOST_IN_DETAIL = 5  # templates that rewrite; beyond that, the terminal shows only what went wrong
 _WHEN: dict[When, str] = {
     "plain-chat": "in a plain chat",
     "tool-loop": "in a tool loop",
     "user-after-tool-loop": "at a user message after a tool loop",
+    "thinking-off": "with thinking off",
 }
 _CALLS = {"parsed": "parsed", "not-parsed": "NOT PARSED", "no-tools": "no tools", "unknown": "unknown"}
 _PLACES = {"earlier-turns": "rewrites earlier turns", "last-reply": "rewrites the last reply"}
@@ -64,11 +74,11 @@ def lines(survey: Survey) -> Iterator[terminal.Line]:
 
 def cells(row: TemplateRow) -> list[str]:
     if row.refused:
-        return [row.name, "refused", "", "", "", "", ""]
+        return [row.name, "refused", "", "", "", "", "", ""]
     option = "none found" if row.rewrites else ""
     if row.option:
         option = " ".join(f"{name}={json.dumps(value)}" for name, value in row.option.items())
-        option += " (if sent back)" if row.option_needs_reasoning else ""
+        option += " (if sent back)" * row.option_needs_reasoning + " (with thinking)" * row.option_needs_thinking
     replayed = {True: "as written", False: "differs", None: ""}[row.calls.replayed_as_written]
     return [row.name, *(_cell(row, when) for when in _WHEN), option, _CALLS[row.calls.status], replayed]
 
@@ -98,14 +108,24 @@ def total(survey: Survey) -> str:
 def details(row: TemplateRow) -> Iterator[str]:
     for rewrite in row.rewrites:
         yield from _rewrite(rewrite)
+        if rewrite.lines and not _is_kept_by_the_option(row, rewrite):
+            yield "  No option helps. The template writes that here:"
+            yield from (f"  line {each.number}: {each.text}" for each in rewrite.lines)
     if row.option:
         needs = ", if the client sends reasoning back" if row.option_needs_reasoning else ""
+        needs += ", if thinking is on" if row.option_needs_thinking else ""
         yield f"The prefix is kept with {row.option_flag}{needs}."
     if row.calls.replayed is not None:
         yield "A call that is sent back does not render as the model wrote it."
         yield f"  written:  {shortened(row.calls.written or '')!r}"
         yield f"  replayed: {shortened(row.calls.replayed)!r}"
     yield from _troubles(row)
+
+
+def _is_kept_by_the_option(row: TemplateRow, rewrite: Rewrite) -> bool:
+    if row.option_needs_reasoning:
+        return rewrite.reasoning_sent
+    return bool(row.option) and not (row.option_needs_thinking and rewrite.when == "thinking-off")
 
 
 def _troubles(row: TemplateRow) -> Iterator[str]:
@@ -126,10 +146,10 @@ def _troubles(row: TemplateRow) -> Iterator[str]:
 
 
 def _rewrite(rewrite: Rewrite) -> Iterator[str]:
-    client = "with reasoning sent back" if rewrite.reasoning_sent else "with reasoning not sent back"
+    client = f", with reasoning {'' if rewrite.reasoning_sent else 'not '}sent back" * (rewrite.when != "thinking-off")
     hybrid = "" if rewrite.tokens_lost_hybrid is None else f", and a hybrid one {rewrite.tokens_lost_hybrid:,}"
     yield (
-        f"It {_PLACES[rewrite.place]} {_WHEN[rewrite.when]}, {client}. "
+        f"It {_PLACES[rewrite.place]} {_WHEN[rewrite.when]}{client}. "
         f"An attention model processes {counted(rewrite.tokens_lost, 'token')} again{hybrid}."
     )
     yield from (f"  both:  {rewrite.shared!r}", f"  was:   {rewrite.was!r}", f"  now:   {rewrite.now!r}")
@@ -157,7 +177,7 @@ def _markdown(survey: Survey) -> Iterator[str]:
     yield from (f"| {' | '.join(COLUMNS)} |", "|" + " --- |" * len(COLUMNS))
     for each in survey.templates:
         shown = cells(each)
-        for column in (0, 4) if each.option else (0,):  # the only ones that hold others' text
+        for column in (0, len(_WHEN) + 1) if each.option else (0,):  # the only ones that hold others' text
             shown[column] = markdown.code(shown[column].replace("\\", "/")).replace("|", "\\|")
         yield f"| {' | '.join(shown)} |"
     yield from ("", *key(survey), "")

@@ -9,7 +9,7 @@ from turncheck.builds.sources import Source
 from turncheck.http.client import Client
 from turncheck.runtimes.target import Target
 
-When = Literal["plain-chat", "tool-loop", "user-after-tool-loop"]
+When = Literal["plain-chat", "tool-loop", "user-after-tool-loop", "thinking-off"]
 Place = Literal["earlier-turns", "last-reply"]
 Option = Mapping[str, bool | str]  # of `chat_template_kwargs`
 Body = Mapping[str, Any]  # of a chat request
@@ -18,6 +18,12 @@ Body = Mapping[str, Any]  # of a chat request
 @dataclass(frozen=True)
 class Template:
     name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
     text: str
 
 
@@ -31,6 +37,7 @@ class Rewrite:
     shared: str  # the text just before the divergence
     was: str
     now: str
+    lines: list[Line]  # of the template, that wrote what `was`
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class TemplateRow:
     option: Option | None = None  # keeps the prefix
     option_flag: str | None = None  # sets it for every request
     option_needs_reasoning: bool = False  # but only for a client that sends reasoning back
+    option_needs_thinking: bool = False  # or only with thinking on
     tells_time: bool = False
     calls: Calls = Calls("unknown")
     refused: str | None = None
@@ -96,7 +104,7 @@ class Rendered(NamedTuple):
     """Two requests as the server's template renders them."""
 
     kept: int  # tokens that the later prompt starts with
-    changed: int  # tokens of the earlier prompt past those
+    changed: int  # tokens of the earlier prompt, and of its reply, past those
     remedy: str | None  # set if the template would have diverged there had the client only appended
 
 

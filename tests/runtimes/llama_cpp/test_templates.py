@@ -4,11 +4,11 @@ import json
 
 import pytest
 import small_templates
-from support import RECENT, serving, turncheck_cli, turncheck_json, write
+from support import FIXTURES, RECENT, serving, turncheck_cli, turncheck_json, write
 
 import turncheck
 from turncheck.builds import sources
-from turncheck.runtimes.llama_cpp.templates import files
+from turncheck.runtimes.llama_cpp.templates import files, lines
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 
 HOSTILE = "<img src=x onerror=alert(1)>|`\x1b[31m"
@@ -70,7 +70,7 @@ def test_every_format_has_the_table_and_a_templates_text_stays_text(own):
     assert all("drops_thoughts" in text and "\x1b" not in text for text in (page, summary))
     assert "<img" not in page
     table = [line.replace("\\|", "") for line in summary.splitlines() if line.startswith("|")]
-    assert [line.count("|") for line in table] == [8] * (len(rows) + 2)
+    assert [line.count("|") for line in table] == [9] * (len(rows) + 2)
 
 
 def test_real_templates(recent):
@@ -98,6 +98,22 @@ def test_a_running_server_is_asked_about_its_own_template_and_gets_no_work(unpat
         with pytest.raises(turncheck.BadInput, match="cannot load another template"):
             turncheck.templates(server.url, write(tmp_path, {"a.jinja": small_templates.APPENDS}) / "a.jinja")
     assert (row.rewrites_history, row.option, row.tool_calls) == (True, {"preserve_thinking": True}, None)
+
+
+def test_thinking_off_is_tried_and_the_line_is_shown(unpatched):
+    survey = turncheck.templates(unpatched, FIXTURES / "reports/thinking-off.jinja")
+    (row,) = survey.templates
+    (rewrite,) = row.rewrites
+    assert (row.rewrites_history, row.option, rewrite.when, rewrite.place) == (True, None, "thinking-off", "last-reply")
+    assert rewrite.tokens_lost <= rewrite.tokens_lost_hybrid < rewrite.tokens_lost + 20
+    assert "line 9: {%- if enable_thinking is defined" in (survey.folder / "summary.md").read_text()
+
+
+@pytest.mark.quick
+def test_the_line_that_wrote_a_place_comes_with_its_condition():
+    source = small_templates.DROPS_THOUGHTS.replace("%}", "%}\n")
+    found = lines.writing(source, "<|assistant|><think>Hm.", len("<|assistant|><t"), opens_a_reply=False)
+    assert ["loop.index0 > found.user" in found[0].text, found[1].text[:7], len(found)] == [True, "<think>", 2]
 
 
 def test_a_server_that_cannot_start_is_not_attributed_to_the_template(recent, tmp_path):

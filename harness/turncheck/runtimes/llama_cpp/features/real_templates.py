@@ -1,15 +1,16 @@
 """A chat template of the source under test, whose language the generated model speaks."""
 
 import difflib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Keys, answered, matching
-from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
+from turncheck.runtimes.feature import Feature, Keys, Written, answered, matching
+from turncheck.runtimes.llama_cpp.templates.files import MAX_TEMPLATE_BYTES, name_in_tree
 from turncheck.scenario import expressions
+from turncheck.system.strict import Where
 
 # Each has another kind of parser. Of a group, the first that the source has.
 POPULAR = (("Qwen3.5-4B", "Qwen3-Coder"), ("openai-gpt-oss-120b",), ("google-gemma-4-31B-it", "Qwen-Qwen3-0.6B"))
@@ -18,6 +19,9 @@ POPULAR = (("Qwen3.5-4B", "Qwen3-Coder"), ("openai-gpt-oss-120b",), ("google-gem
 class ScenarioKeys(Keys):
     template: str | None = Field(
         None, pattern=r"^[^/\x00]{1,200}$", description="A file in the source's models/templates, without .jinja."
+    )
+    chat_template: str | None = Field(
+        None, min_length=1, max_length=MAX_TEMPLATE_BYTES, description="The text of a Jinja template to use."
     )
 
 
@@ -30,6 +34,14 @@ class RealTemplates(Feature):
         *("common/chat*", "common/parsers/*", "common/peg-parser*", "common/jinja/*", "vendor/minja/*"),
         *("common/json-schema-to-grammar*", "common/json-partial*", "common/regex-partial*"),
     )
+
+    def is_asked(self, scenario: Written) -> bool:
+        """A scenario's own text needs no source, and is no more a feature than `--chat-template` is."""
+        return scenario.part(ScenarioKeys).template is not None
+
+    def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
+        if self.is_asked(scenario) and scenario.part(ScenarioKeys).chat_template:
+            yield ("chat_template",), "this takes the place of `template`"
 
     def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
         at_hand = {name for each in files if (name := name_in_tree(each))}

@@ -23,6 +23,7 @@ class Situation:
     when: When
     reasoning_sent: bool
     requests: list[Body]  # the last two are compared
+    others: Sequence["Situation"] = ()  # of its kind
 
     @property
     def earlier(self) -> Body:
@@ -61,7 +62,9 @@ def situations(*, with_tools: bool) -> list[Situation]:
             found.append(Situation("tool-loop", sent, _requests(loop, {"tools": TOOLS})))
             after = [*loop, _answer(4, sent), _user(2)]
             found.append(Situation("user-after-tool-loop", sent, _requests(after, {"tools": TOOLS})))
-    return found
+    off: Body = {"chat_template_kwargs": {"enable_thinking": False}}
+    loops = [Situation("thinking-off", False, _requests(loop, {**off, "tools": TOOLS}))] if with_tools else []
+    return [*found, Situation("thinking-off", False, _requests(chat, off), loops)]
 
 
 def variants(situation: Situation) -> list[Situation]:
@@ -69,8 +72,8 @@ def variants(situation: Situation) -> list[Situation]:
     sent = situation.reasoning_sent
     if situation.when == "user-after-tool-loop":
         return [situation]
-    if situation.when == "tool-loop":
-        return [situation, situation.first(2)]
+    if situation.when in ("tool-loop", "thinking-off"):
+        return [situation, situation.first(2), *situation.others]
     rounds = [message for number in range(1, _LONG_CHAT) for message in (_user(number), _answer(number, sent))]
     return [situation, situation.first(2), replace(situation, requests=_requests([*rounds, _user(_LONG_CHAT)], {}))]
 

@@ -9,7 +9,7 @@ from turncheck.builds.tree import Tree
 from turncheck.errors import BadInput
 from turncheck.runtimes.llama_cpp.models import gguf_files
 from turncheck.runtimes.templates import Template
-from turncheck.system import loaders
+from turncheck.system import digests, loaders, paths
 
 FOLDER = "models/templates"  # of llama.cpp's source
 MAX_TEMPLATE_BYTES = 1 << 20
@@ -47,6 +47,23 @@ def read(path: Path, name: str) -> list[Template]:
         if len(text) > MAX_TEMPLATE_BYTES:
             raise BadInput(f"{path}: its template is larger than the limit of {MAX_TEMPLATE_BYTES >> 20} MiB")
     return [Template(name if kind == _DEFAULT else f"{name}:{kind}", text) for kind, text in variants.items()]
+
+
+def as_jinja(path: Path) -> Path:
+    """A file that llama-server can load. Of a model's templates it takes the one for tools, as the server would."""
+    if not (_is_gguf(path) or path.suffix.lower() == ".json"):
+        loaders.read_text(path)
+        return path
+    found = {each.name: each.text for each in read(path, "")}
+    return saved(found.get(":tool_use") or found.get("") or next(iter(found.values())))
+
+
+def saved(text: str) -> Path:
+    """In the cache."""
+    path = paths.cache_folder("models") / f"template-{digests.of_data(text)[:12]}.jinja"
+    with paths.locked(path):
+        paths.write_atomically(path, text, 0o644)
+    return path
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -8,11 +8,11 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
-import jinja2
 from jinja2 import nodes
 
-from turncheck.runtimes.llama_cpp.templates import conversations
+from turncheck.runtimes.llama_cpp.templates import conversations, lines
 from turncheck.runtimes.llama_cpp.templates.conversations import Situation
 from turncheck.runtimes.llama_cpp.templates.renderer import (
     OPEN_THOUGHT,
@@ -24,7 +24,7 @@ from turncheck.runtimes.llama_cpp.templates.renderer import (
     with_options,
     without_generation_prompt,
 )
-from turncheck.runtimes.templates import Body, Option, Place
+from turncheck.runtimes.templates import Body, Line, Option, Place
 from turncheck.system.printable import excerpt
 
 _TIME_OF_DAY = re.compile(r"""strftime_now\(\s*["'][^"']*%-?[HIMSTRXcrs]""")
@@ -42,6 +42,7 @@ class Divergence:
     now: str
     characters_kept: int
     tokens_lost: int  # from there to the end of the last reply, which an attention model processes again
+    lines: list[Line]
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,8 @@ class Trial:
 class Rewriting:
     trials: list[Trial]
     takes_tools: bool
-    option: Option | None  # with it, no trial diverges
-    partial_option: Option | None = None  # failing that: with it, none diverges if the client sends reasoning back
+    option: Option | None = None  # with it, no trial diverges
+    option_needs: Literal["thinking", "reasoning"] | None = None  # except those without that
     tells_time: bool = False  # it may put the time of day in the prompt
 
     @property
@@ -75,19 +76,24 @@ def examine(renderer: Renderer) -> Rewriting:
     """Raises `BrokenEnvironment` if the server stops answering."""
     tools = takes_tools(renderer)
     tried = conversations.situations(with_tools=tools)
+    tried = [each for each in tried if each.when != "thinking-off" or _has_thinking_off(renderer, each.earlier)]
     if _TIME_OF_DAY.search(renderer.source):
-        return Rewriting(_a_second_apart(renderer, tried), tools, None, tells_time=True)
+        return Rewriting(_a_second_apart(renderer, tried), tools, tells_time=True)
     trials = [_trial(renderer, each) for each in tried]
     # Those that diverge come first, since most options fail on them.
-    made = [each.situation for each in sorted(trials, key=lambda each: not each.divergence) if not each.refusal]
-    if not any(each.divergence for each in trials):
-        return Rewriting(trials, tools, None)
-    if option := _first_option(renderer, lambda option: _all_keep(renderer, made, option)):
+    made = [each for each in sorted(trials, key=lambda each: not each.divergence) if not each.refusal]
+
+    def option_among(chosen: list[Trial]) -> Option | None:
+        if not any(each.divergence for each in chosen):
+            return None
+        return _first_option(renderer, lambda option: _all_keep(renderer, [each.situation for each in chosen], option))
+
+    if option := option_among(made):
         return Rewriting(trials, tools, option)
-    sent = [each for each in made if each.reasoning_sent]
-    if _all_keep(renderer, sent, {}):
-        return Rewriting(trials, tools, None)
-    return Rewriting(trials, tools, None, _first_option(renderer, lambda option: _all_keep(renderer, sent, option)))
+    if option := option_among([each for each in made if each.situation.when != "thinking-off"]):
+        return Rewriting(trials, tools, option, "thinking")
+    option = option_among([each for each in made if each.situation.reasoning_sent])
+    return Rewriting(trials, tools, option, "reasoning" if option else None)
 
 
 def divergence(renderer: Renderer, earlier: Body, later: Body) -> Divergence | None:
@@ -105,7 +111,7 @@ def divergence(renderer: Renderer, earlier: Body, later: Body) -> Divergence | N
     kept = renderer.count(new[:at])
     lost = max(renderer.count(new[:end]) - kept, 1)
     shared, was, now = excerpt(new, max(0, at - SHOWN), at), excerpt(held, at, at + SHOWN), excerpt(new, at, at + SHOWN)
-    return Divergence(place, shared, was, now, at, lost)
+    return Divergence(place, shared, was, now, at, lost, _lines(renderer, earlier, later))
 
 
 def option_for(renderer: Renderer, earlier: Body, later: Body) -> Option | None:
@@ -152,7 +158,7 @@ def _diverged(renderer: Renderer, earlier: Body, later: Body) -> tuple[Place, st
         turns_end = common_length(old, renderer.prompt(without_generation_prompt(earlier)))
         if at < turns_end:
             return "earlier-turns", old, at
-        if not _OF_THINKING.search(old, turns_end):
+        if not _OF_THINKING.search(old, turns_end) or _has_thinking_off(renderer, earlier):
             return "last-reply", old, at
     reply = _reply_in(earlier, later)
     thought = reply.get("reasoning_content")
@@ -165,6 +171,21 @@ def _diverged(renderer: Renderer, earlier: Body, later: Body) -> tuple[Place, st
     written = renderer.prompt_or_none(without_generation_prompt(with_messages(earlier, [reply]))) or ""
     held = written if written.startswith(old) and thought.strip() in written[at:] else old + thought
     return "last-reply", held, common_length(held, new)
+
+
+def _has_thinking_off(renderer: Renderer, body: Body) -> bool:
+    """A template that has no such switch leaves the model to think all the same."""
+    return renderer.prompt_or_none(body) != renderer.prompt_or_none(with_options(body, {"enable_thinking": True}))
+
+
+def _lines(renderer: Renderer, earlier: Body, later: Body) -> list[Line]:
+    """Those that wrote what the cache held at the divergence, or else what stands there now."""
+    if (found := _diverged(renderer, earlier, later)) is None:
+        return []
+    place, held, at = found
+    opens_a_reply = place == "last-reply" and at < len(renderer.prompt(earlier))
+    was = lines.writing(renderer.source, held, at, opens_a_reply=opens_a_reply)
+    return was or lines.writing(renderer.source, renderer.prompt(later), at, opens_a_reply=False)
 
 
 def _shows_reasoning(renderer: Renderer, like: Body) -> bool:
@@ -223,24 +244,22 @@ def _keeps(renderer: Renderer, earlier: Body, later: Body, option: Option) -> bo
 
 
 MAX_OPTIONS = 120
-# The server or Jinja supplies these.
+# The server or Jinja supplies these, and the client decides on thinking.
 _SUPPLIED = frozenset(
     "messages tools documents bos_token eos_token add_generation_prompt raise_exception strftime_now namespace "
-    "range dict loop caller varargs kwargs".split()
+    "enable_thinking range dict loop caller varargs kwargs".split()
 )
 # Newer servers translate this one into whatever the template calls it.
 _SERVERS_OWN = "preserve_reasoning"
 _LIKELY = re.compile("preserv|keep|clear|drop|trunc|strip|histor|past", re.IGNORECASE)
-_TRAINING_TAG = re.compile(r"\{%[-+]?\s*(end)?generation\s*[-+]?%\}")  # Transformers' own addition to Jinja
 
 
 def _options_to_try(source: str) -> list[Option]:
     """The likeliest first."""
-    try:
-        tree = jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_TRAINING_TAG.sub("", source))
+    if tree := lines.parsed(source):
         names = sorted(_option_names(tree), key=lambda name: (not _LIKELY.search(name), name))
         found: list[Option] = [{name: value} for name in names for value in _option_values(tree, name)]
-    except (jinja2.TemplateSyntaxError, RecursionError):  # the server's Jinja accepts more than Python's
+    else:
         found = [{name: value} for name in _likely_words(source) for value in (True, False)]
     return [*found[:MAX_OPTIONS], {_SERVERS_OWN: True}]
 
@@ -274,10 +293,14 @@ def _likely_words(source: str) -> list[str]:
 
 def remedy_for(renderer: Renderer, earlier: Body, later: Body) -> str:
     """For two requests whose prompts diverge, though the later only appends."""
-    return remedy_with(option_for(renderer, earlier, later))
+    try:
+        return remedy_with(option_for(renderer, earlier, later), _lines(renderer, earlier, later))
+    except Refused:
+        return remedy_with(None, [])
 
 
-def remedy_with(option: Option | None) -> str:
-    if option is None:
-        return "no option of this template keeps earlier turns; use a template that does (`--chat-template-file`)"
-    return f"start llama-server with {as_flag(option)}"
+def remedy_with(option: Option | None, causes: list[Line]) -> str:
+    if option:
+        return f"start llama-server with {as_flag(option)}"
+    mend = f"use a copy that writes the text of line {causes[-1].number} always or never" if causes else "use another"
+    return f"no option of this template keeps earlier turns; {mend} (`--chat-template-file`)"

@@ -47,7 +47,8 @@ class LlamaInspector:
 
     def examine(self) -> Examination:
         found = rewrites.examine(self._renderer)
-        return Examination(found.rewrites_history, rewrites.remedy_with(found.option or found.partial_option))
+        causes = next((each.divergence.lines for each in found.trials if each.divergence), [])
+        return Examination(found.rewrites_history, rewrites.remedy_with(found.option, causes))
 
     def compare(self, earlier: Body, later: Body, model: str | None, allowance: int) -> Rendered | None:
         renderer = Renderer(self._client, model)
@@ -60,7 +61,11 @@ class LlamaInspector:
             changed = max(0, min(renderer.count(old), renderer.count(new)) - kept)
             added = later["messages"][len(earlier["messages"]) :]
             appended = with_messages(earlier, added)
-            if changed <= allowance or not added or common_length(old, renderer.prompt_or_none(appended) or old) > at:
+            if not added or common_length(old, renderer.prompt_or_none(appended) or old) > at:
+                return Rendered(kept, changed, None)
+            if own := rewrites.divergence(renderer, earlier, appended):  # which also costs the reply
+                changed = max(changed, own.tokens_lost)
+            if changed <= allowance:
                 return Rendered(kept, changed, None)
             if model not in self._remedies:
                 self._remedies[model] = rewrites.remedy_for(renderer, earlier, appended)
@@ -113,9 +118,10 @@ def _survey(name: str, start: reply_syntax.Start) -> TemplateRow:
     with reply_syntax.rendering(start) as renderer:
         found = rewrites.examine(renderer)
         calls = _without_calls(found, renderer)
-        drafts = reply_syntax.Drafts.of(
-            reply_syntax.Drafter(renderer), conversations.usual_cues([True], with_tools=calls is None)
-        )
+        cues = conversations.usual_cues([True], with_tools=calls is None)
+        if any(each.situation.when == "thinking-off" for each in found.rewrites):
+            cues.append(Cue(False, "user-without-tools"))  # so that its opener is few tokens, as in a real model
+        drafts = reply_syntax.Drafts.of(reply_syntax.Drafter(renderer), cues)
     if calls is _NO_SYNTAX:
         drafts = replace(drafts, texts={**drafts.texts, _FIRST_CALL: reply_syntax.COMMON_CALLS})
     if calls is _NO_TOOLS and not found.rewrites:
@@ -132,9 +138,13 @@ def _row(name: str, found: Rewriting, calls: Calls, on_hybrid: Callable[[Trial],
     row = TemplateRow(name, found.rewrites_history, rewritten, tried, calls=calls, tells_time=found.tells_time)
     if all(each.refusal for each in found.trials):
         return replace(row, refused=found.trials[0].refusal, calls=Calls("unknown"))
-    option = found.option or found.partial_option
-    flag = rewrites.as_flag(option) if option else None
-    return replace(row, option=option, option_flag=flag, option_needs_reasoning=bool(found.partial_option))
+    return replace(
+        row,
+        option=found.option,
+        option_flag=rewrites.as_flag(found.option) if found.option else None,
+        option_needs_reasoning=found.option_needs == "reasoning",
+        option_needs_thinking=found.option_needs == "thinking",
+    )
 
 
 def _rewrite(trial: Trial, divergence: Divergence, on_hybrid: int | None) -> Rewrite:
@@ -148,6 +158,7 @@ def _rewrite(trial: Trial, divergence: Divergence, on_hybrid: int | None) -> Rew
         divergence.shared,
         divergence.was,
         divergence.now,
+        divergence.lines,
     )
 
 
