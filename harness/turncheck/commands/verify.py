@@ -13,14 +13,15 @@ from turncheck.engine.cases import Case
 from turncheck.engine.comparison import Plan, carry_out
 from turncheck.engine.runner import EarlyStop, Runner
 from turncheck.engine.sides import SideSpec
-from turncheck.errors import BadInput, BrokenEnvironment
+from turncheck.errors import AlreadyApplied, BadInput, BrokenEnvironment, Mistakes
 from turncheck.runtimes import registry
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.target import is_url
 from turncheck.settings import Settings
 from turncheck.store.folder import RunFolder, folder_name
+from turncheck.store.judgement import judge_folder
 from turncheck.store.outcome import Outcome
-from turncheck.store.record import CaseRecord, Failure, HunkRecord
+from turncheck.store.record import CaseRecord, Failure, HunkRecord, RecordedVerdict
 from turncheck.system import progress, redaction
 
 MAX_HUNKS = 40
@@ -155,6 +156,7 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
             f"needs your {runtime.name}: --source DIR --build-command CMD --build-result PATH, "
             "or --before TARGET --after TARGET"
         )
+        record.recorded = _recorded(case)
         return plan
     wanted = selection.ForTwoSides(
         record,
@@ -169,9 +171,20 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
         plan.sides["before"], plan.sides["after"] = _sides(case, change, runtime, scratch)
     except BrokenEnvironment as error:
         record.failure = Failure.of(error)
+    if case and plan.sides and (source := plan.sides["before"].source) and (patches := plan.sides["after"].patches):
+        record.unpatched = case.unpatched(source.tree, patches)
     has_own_template = bool(change.before_template or change.after_template)
     plan.scenarios, plan.search = wanted.choose(plan.trees, plan.relevance, has_own_template=has_own_template)
     return plan
+
+
+def _recorded(case: Case) -> RecordedVerdict | None:
+    """Judged again each time, so that it is what today's checks make of that run."""
+    if not case.file.recorded_on:
+        return None
+    outcome = judge_folder(RunFolder(case.folder / cases.RECORDED_RUN), is_live=False)
+    verdict = next((each.verdict for each in outcome.cases if each.verdict), "inconclusive")
+    return RecordedVerdict(verdict=verdict, date=outcome.record.created.partition("T")[0], on=case.file.recorded_on)
 
 
 def _name_of(change: Change) -> str:
@@ -192,17 +205,35 @@ def _sides(case: Case | None, change: Change, runtime: Runtime, scratch: Path) -
             raise BadInput(f"pull request {change.pr} is already merged; compare commits with --before and --after")
         before, after = SideSpec(base), SideSpec(head)
     else:
-        patches = [diffs.read(each) for each in change.patches or (case.patches if case else [])]
+        patches = [diffs.read(each) for each in change.patches]
         source = sides.read_source(change.source or (case.located(case.file.source or "") if case else ""), runtime)
-        if case and not change.patches:
-            case.refuse_if_fixed(source.tree)
-        before, after = SideSpec(source), sides.patched(source, patches, scratch)
+        before = SideSpec(source)
+        after = _patched_by(case, source, scratch) if case and not patches else sides.patched(source, patches, scratch)
     if change.untrusted:
         after = sides.as_untrusted(after, before, runtime.settings)
     return (
         replace(before, server_args=change.before_args, chat_template=change.before_template),
         replace(after, server_args=change.after_args, chat_template=change.after_template),
     )
+
+
+def _patched_by(case: Case, source: sources.Source, scratch: Path) -> SideSpec:
+    """With the longest of its series that applies."""
+    case.refuse_if_fixed(source.tree)
+    refusals = []
+    for series in case.series:
+        patches = [diffs.read(each) for each in case.patches_of(series)]
+        try:
+            patched = sides.patched(source, patches, scratch)
+        except BadInput as refusal:
+            if isinstance(refusal, AlreadyApplied) or not (series.versions or case.file.other_series):
+                raise
+            refusals.append(f"{' + '.join(series.patches)}, {series.versions or 'of no stated version'}: {refusal}")
+        else:
+            if series.versions:
+                progress.say(f"{case.name}: {' + '.join(series.patches)}, which was {series.versions}")
+            return patched
+    raise Mistakes(*refusals)
 
 
 def _parts(whole: Plan, first_number: int, scratch: Path) -> Iterator[Plan]:

@@ -1,11 +1,14 @@
 """The case format, version 1: a source, a patch series, what it must fix, and the verdict expected."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, field_validator
 
+from turncheck.builds import diffs
 from turncheck.builds.tree import Tree
 from turncheck.checks.registry import CHECKS
 from turncheck.checks.verdict import Verdict
@@ -15,7 +18,7 @@ from turncheck.system import loaders
 from turncheck.system.paths import shipped
 from turncheck.system.strict import Strict
 
-FILE = "case.yaml"
+FILE, RECORDED_RUN = "case.yaml", "recorded-run"
 # What `turncheck verify` judges when it is given nothing. Every other case adds builds to a new user's first run.
 DEFAULTS = ("hybrid-checkpoint", "hybrid-checkpoint-as-reported", "restore-failure", "restore-failure-as-reported")
 
@@ -27,12 +30,32 @@ class AlreadyFixed(Strict):
     any_of: list[str]
 
 
-class CaseFile(Strict):
+class Sites(Strict):
+    """The places that have the bug. Each needs a hunk."""
+
+    files: str  # a pattern
+    text: str = Field(min_length=1)
+
+
+class Series(Strict):
+    patches: list[str] = Field(min_length=1)
+    run_on: str | None = None  # the versions
+    read_against: str | None = None
+
+    @property
+    def versions(self) -> str:
+        said = [f"run on {self.run_on}"] if self.run_on else []
+        return ", and ".join([*said, f"only read against {self.read_against}"] if self.read_against else said)
+
+
+class CaseFile(Series):
     version: Literal[1]
     description: str = ""
     runtime: str = DEFAULT
     source: str | None = None
-    patches: list[str] = Field(min_length=1)
+    other_series: list[Series] = []  # for other versions of the source
+    sites: Sites | None = None
+    recorded_on: str | None = None  # what the run in the case's folder was made with
     already_fixed: AlreadyFixed | None = None
     scenarios: list[str] = []  # run beside the runtime's shipped ones
     must_fix: dict[str, list[str]] = {}
@@ -63,7 +86,28 @@ class Case:
 
     @property
     def patches(self) -> list[Path]:
-        return [self.folder / each for each in self.file.patches]
+        return self.patches_of(self.file)
+
+    def patches_of(self, series: Series) -> list[Path]:
+        return [self.folder / each for each in series.patches]
+
+    @property
+    def series(self) -> list[Series]:
+        """In the order in which they are tried."""
+        return sorted([self.file, *self.file.other_series], key=lambda each: -len(each.patches))
+
+    def unpatched(self, tree: Tree, patches: Sequence[diffs.Patch]) -> list[str]:
+        """The files that have the bug in more places than the patches have hunks for."""
+        if not (sites := self.file.sites):
+            return []
+        changed = [f"/{hunk.file}" for patch in patches for hunk in patch.hunks]
+        return [
+            name
+            for name, file in tree.files.items()
+            if fnmatchcase(name, sites.files)
+            and file.path.read_text(errors="replace").count(sites.text)
+            > sum(each.endswith(f"/{name}") for each in changed)
+        ]
 
     def located(self, name: str) -> str:
         """A path in a case is relative to its folder."""

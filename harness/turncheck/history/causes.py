@@ -133,7 +133,9 @@ MEANINGS = {
         "send the earlier messages and the reply again with each request, or try a build with a prefix cache",
     ),
     Cause.FAILED_RESTORE: Meaning(
-        "server", "a restore failed", "on FLM, send the full model tag; then `turncheck verify restore-failure`"
+        "server",
+        "a restore failed",
+        "on FLM, send no request for another model between turns; `turncheck verify stale-checkpoint` tests the fix",
     ),
     Cause.STALE_RESTORE: Meaning(
         "server",

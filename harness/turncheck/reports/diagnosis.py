@@ -168,6 +168,11 @@ def _next_step(diagnosis: Diagnosis, cause: Cause) -> str:
     step = MEANINGS[cause].step
     if cause == Cause.TEMPLATE_REWRITE and diagnosis.template_step:
         return diagnosis.template_step
+    if cause == Cause.FAILED_RESTORE:
+        first = diagnosis.tallies[cause].first
+        step = "; ".join(
+            [*{each.advice for each in diagnosis.findings if each.turn == first and each.advice} - {step}, step]
+        )
     if not candidates or set(candidates) == {cause}:
         return step
     if Cause.CRASH in candidates:

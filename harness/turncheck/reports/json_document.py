@@ -36,7 +36,11 @@ def document(outcome: Outcome) -> dict[str, Any]:
         common["saved"] = [str(each.file) for case in searches for each in case.scenarios if each.record.found]
     if outcome.record.kind == "run":
         return common | {"findings": [found for each in ran for found in each["findings"]], "runs": ran}
-    not_run = [{"name": each.name, "reason": each.record.not_run} for each in outcome.cases if each.record.not_run]
+    not_run = [
+        {"name": each.name, "reason": each.not_run, "recording": each.recorded and each.recorded.model_dump()}
+        for each in (case.record for case in outcome.cases)
+        if each.not_run
+    ]
     return common | {"cases": ran, "not_run": not_run}
 
 

@@ -148,11 +148,13 @@ def _verdict(outcome: Outcome, case: CaseOutcome) -> _Row:
 
 def _not_run(outcome: Outcome) -> Iterator[_Row]:
     waiting = sorted((each.record for each in outcome.cases if each.record.not_run), key=lambda each: each.runtime)
-    for runtime, cases in groupby(waiting, lambda each: each.runtime):
+    for runtime, group in groupby(waiting, lambda each: each.runtime):
+        cases = list(group)
         names = [each.name for each in cases]
         are_few = len(names) <= MAX_ITEMS
         chosen = names if are_few else ["--all", "--runtime", runtime]
         yield _Row(f"{', '.join(names) if are_few else counted(len(names), 'case')}: not run", "bold")
+        yield from (_indented(f"{each.name}: {each.recorded}.") for each in cases[:MAX_ITEMS] if each.recorded)
         yield _indented(f"Supply the source of {runtime} and your recipe to build it (or --before and --after):")
         yield _Row(f"  {shlex.join(['turncheck', 'verify', *chosen, '--source', 'DIR', '--recipe', 'FILE'])}")
 

@@ -109,7 +109,9 @@ def status(case: CaseOutcome) -> str:
 
 def closing(case: CaseOutcome) -> str:
     """What follows the status, in one line."""
-    return case.record.not_run or "; ".join([*expectation(case), *reasons(case), *scope(case)])
+    if reason := case.record.not_run:
+        return f"{reason}; {case.record.recorded}" if case.record.recorded else reason
+    return "; ".join([*expectation(case), *reasons(case), *scope(case)])
 
 
 def expectation(case: CaseOutcome) -> list[str]:
@@ -160,6 +162,8 @@ def _extent_of_run(case: CaseOutcome) -> list[str]:
     if case.is_one_build:
         has_settings = (before.server_args, before.chat_template) != (after.server_args, after.chat_template)
         parts.append("both sides are the same build" + (", with different settings" if has_settings else ""))
+    if names := [each.rpartition("/")[2] for each in record.unpatched]:
+        parts.append(f"the patch leaves the same code in {counted(len(names), 'file')}: {', '.join(names)}")
     return [*parts, *_lines_that_ran(case)]
 
 

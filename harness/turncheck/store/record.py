@@ -80,6 +80,17 @@ class PairsRecord(BaseModel):
     refused: dict[str, list[tuple[str, str]]]  # by the server, for that reason; these are not wanted
 
 
+class RecordedVerdict(BaseModel):
+    """Of an earlier run of a case that was not run now. It counts for nothing."""
+
+    verdict: Verdict
+    date: str
+    on: str
+
+    def __str__(self) -> str:
+        return f"a recording of {self.date}, not a live run, shows {self.verdict} ({self.on})"
+
+
 class CaseRecord(BaseModel):
     name: str
     folder: FolderName
@@ -89,6 +100,8 @@ class CaseRecord(BaseModel):
     expected: Verdict | None = None
     must_fix: dict[str, list[str]] = {}
     not_run: str | None = None
+    recorded: RecordedVerdict | None = None
+    unpatched: list[str] = []  # files with the case's bug that its patches leave
     failure: Failure | None = None
     sides: dict[SideName, SideRecord] = {}
     inputs: dict[str, str] = {}

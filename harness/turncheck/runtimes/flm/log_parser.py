@@ -12,22 +12,23 @@ from turncheck.runtimes.log_patterns import LogPattern, Values
 # The place of each pattern among a request's lines.
 _STAGES = {
     "cleared": 0,
-    **dict.fromkeys(("hit", "miss", "afresh", "resumed"), 1),
+    **dict.fromkeys(("hit", "miss"), 1),
     "matched": 2,
     "prefill": 3,
-    **dict.fromkeys(("restore-failed", "restored"), 4),
+    **dict.fromkeys(("restore-failed", "restored", "afresh", "resumed"), 4),
     **dict.fromkeys(("chunk", "refused"), 6),
     "created": 7,
     "done": 8,
 }
 _FIRST_CHUNK = 5
 _OPENING, _REPEATS = 3, (6, 7)  # stages: the last that can only open a request, and those that may come twice
-_ROLE = LogPattern("", name="role")
+_ROLE, _MODEL = LogPattern("", name="role"), LogPattern("", name="model")
 
 
 @dataclass(slots=True)
 class _Request(OpenRequest):
     locked: bool = False
+    model: str | None = None  # its tag, where the log shows its body
     stage: int = -1
     chunks: dict[int, int] = field(default_factory=dict)
     chunk_count: int = 0
@@ -44,6 +45,7 @@ class FlmLogParser(LogParser):
         self._current: _Request | None = None
         self._route = ""
         self._messages: int | None = None  # in the body that is being echoed
+        self._model: str | None = None  # likewise
         self._model_speaks = False
         self._last_line = 0
 
@@ -53,7 +55,7 @@ class FlmLogParser(LogParser):
         self._last_line = next(filled, self._last_line)
 
     def is_own(self, found: LineLayout, line: str) -> bool:
-        return found.pattern.name not in ("role", "target", "body") and super().is_own(found, line)
+        return found.pattern.name not in ("role", "model", "target", "body") and super().is_own(found, line)
 
     def _layout(self, line: str) -> LineLayout | None:
         tag = log_patterns.ANY_TAG.search(line, 0, 1000) if "]" in line else None
@@ -62,6 +64,8 @@ class FlmLogParser(LogParser):
             spans = [match.span(each + 1) for each in range(match.re.groups)]
             handler = self._of_request if pattern.name in _STAGES else self._around_request
             return layout_of(handler, pattern, line, tag.start(), spans)
+        if model := log_patterns.MODEL.search(line) if '"model' in line else None:
+            return layout_of(self._around_request, _MODEL, line, model.start(), [model.span(1)])
         role = log_patterns.ROLE.search(line) if '"role' in line else None
         return layout_of(self._around_request, _ROLE, line, role.start()) if role else None
 
@@ -80,6 +84,7 @@ class FlmLogParser(LogParser):
         api = next((api for api, route in ROUTES.items() if route == self._route), None)
         api = api or ("completions" if self._route == "/api/generate" else "chat")
         request = _Request(number, server, api=api, by_messages=True, messages=self._messages or None, locked=locked)
+        request.model, self._model = None if self._messages is None else self._model, None
         self._current, self._route, self._messages, self._model_speaks = request, "", None, False
         self._begin(request)
         return request
@@ -93,6 +98,8 @@ class FlmLogParser(LogParser):
         current, name = self._current, pattern.name
         if name == "role":
             self._messages = None if self._messages is None else self._messages + 1
+        elif name == "model":
+            self._model = values[2]
         elif name == "locked":
             self._new(number, values[0], locked=True)
         elif name == "target":
@@ -114,7 +121,9 @@ class FlmLogParser(LogParser):
 
     def _of_request(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
         current, name = self._current, pattern.name
-        stage = _FIRST_CHUNK if name == "chunk" and values[2] == "1" else _STAGES[name]
+        # With a prefix cache, the system prompt and the rest are prefilled in turn, each from its own chunk 1.
+        is_first_chunk = name == "chunk" and values[2] == "1" and (current is None or current.by_messages)
+        stage = _FIRST_CHUNK if is_first_chunk else _STAGES[name]
         is_locked = current is not None and current.locked
         # The model's words may imitate these lines. Without a lock, no release will come to end its words.
         if self._model_speaks and name != "done" and (is_locked or stage > _OPENING):
@@ -127,16 +136,19 @@ class FlmLogParser(LogParser):
     def _complete(self, request: OpenRequest) -> bool:
         assert isinstance(request, _Request)
         chunks, count = request.chunks, request.chunk_count
+        if not request.by_messages and not request.kinds & {"refused", "cancelled"}:
+            request.prefilled = (request.prompt or 0) - (request.reused or 0)
         # All but the last are of one size, so an excerpt may leave out those between.
-        if count in chunks and (count == 1 or len(chunks) > 1):
+        elif count in chunks and (count == 1 or len(chunks) > 1):
             request.prefilled = chunks[count] + (count - 1) * chunks[min(chunks)]
         elif chunks and request.prefilled is None:
             request.prefilled_at_least = max(chunks) * chunks[min(chunks)]
         _add_lengths(request, self._last_line)
         if "refused" in request.kinds:
             request.error, request.too_long = "Max length reached!", True
-        if "restore-failed" in request.kinds and ("cleared" in request.kinds or not request.locked):
-            request.advice = FULL_TAG_ADVICE.format(model="NAME")
+        was_reloaded = "cleared" in request.kinds or not request.locked
+        if "restore-failed" in request.kinds and was_reloaded and ":" not in (request.model or ""):
+            request.advice = FULL_TAG_ADVICE.format(model=request.model or "NAME")
         return request.stage > 0 or bool(request.fault)  # not the first load, nor other routes that take the lock
 
 

@@ -20,9 +20,9 @@ TABLE = Table(
         LogPattern(r"Loading model:", "cleared", name="cleared"),  # `Clearing context` leaves the checkpoint alive
         LogPattern(r"Use cached prompt", name="hit"),
         LogPattern(r"Prompt cache miss", "reprocess", name="miss"),
-        LogPattern(r"No saved prefix matches(?:, prefilling # tokens)?", "reprocess", name="afresh"),
-        LogPattern(r"Prefix slot \d+: resuming at # of # tokens", "swapped", name="resumed"),
-        LogPattern(r"Prefix slot \d+: resuming", "swapped"),
+        LogPattern(r"No saved prefix matches(?:(?:,|: .*;) prefilling # tokens)?", "reprocess", name="afresh"),
+        LogPattern(r"Prefix (?:slot \d+|cache): resuming at # of # tokens", "swapped", name="resumed"),
+        LogPattern(r"Prefix (?:slot \d+|cache): resuming", "swapped"),
         LogPattern(r"Matched 0 out of", "unmatched"),
         LogPattern(r"Matched # out of #", name="matched"),
         LogPattern(r"Start prefill", name="prefill"),
@@ -33,7 +33,11 @@ TABLE = Table(
         LogPattern(
             r"Prefill chunk #/# with # tokens", "prefilled", lambda *counts: {"tokens": int(counts[2])}, "chunk"
         ),
-        LogPattern(r"Max length reached, stopping prefilling", "refused", name="refused"),
+        LogPattern(
+            r"(?:Max length reached|Prompt does not fit in the context window), stopping prefilling",
+            "refused",
+            name="refused",
+        ),
         LogPattern(
             r"Creating checkpoint at context length #",
             "created",
@@ -55,6 +59,7 @@ NAMED = Table(each for each in TABLE.patterns if each.name)
 # In a file the tag may be garbled, as a Windows console does to an emoji.
 ANY_TAG = compiled(rf"\[[^\]\[]{{1,16}}\] (?={'|'.join(each.words for each in NAMED.patterns)})")
 ROLE = re.compile(r'\\?"role\\?": \\?"\w+\W*$')  # in a request that is echoed
+MODEL = re.compile(r'\\?"model\\?": \\?"([\w.:-]+)\W*$')  # likewise
 NAMES = re.compile(r"\bflm\b|\bFLM\b|(?i:fastflow)|XRT|xrt_|AMDXDNA|ERT_CMD|lemonade")
 OPENING = re.compile(r"\[(?:FLM|LOG|TCP|XRT|WARNING|[^\]\[\w]{1,8} )\]")
 

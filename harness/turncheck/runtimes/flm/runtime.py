@@ -8,7 +8,7 @@ from turncheck.builds.sources import Upstream
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.history import Conditions
 from turncheck.http.client import Client
-from turncheck.runtimes import sanitizer_log
+from turncheck.runtimes import cold_runs, sanitizer_log
 from turncheck.runtimes.base import Runtime, Server, WrittenList
 from turncheck.runtimes.flm import installation, npu
 from turncheck.runtimes.flm.installation import Installation, driver_libraries
@@ -37,6 +37,7 @@ class Flm(Runtime):
         self._tag, self._other_tag = settings.model or "", settings.other_model
         self._installation: Installation | None = None
         self._null_npu: Path | None = None
+        self._probed: set[Target] = set()  # for log-probabilities
 
     def prepare(self, attached: Sequence[bool], log_folder: Path) -> dict[str, str]:
         settings = self.settings
@@ -84,13 +85,31 @@ class Flm(Runtime):
         always = ["other models", "images", "concurrent requests"]
         if self._null_npu:
             return ["the null NPU was used, so neither answers, speed nor a real NPU's faults", *always]
-        return ["whether a cached turn answers as a cold one does", *always]
+        is_rated = self.cold_runs and self.cold_runs.keys() == self._probed
+        return always if is_rated else ["whether a cached turn answers as a cold one does", *always]
 
     def workers(self) -> int:
         return min(machine.cores(), 2) if self._null_npu else 1
 
     @contextlib.contextmanager
     def serve(self, target: Target, scenario: Scenario, folder: Path) -> Iterator[Server]:
+        # On a server of its own, so that the scenario's starts empty. The null NPU's probabilities mean nothing.
+        if self.settings.state and not self._null_npu and target not in self._probed:
+            with self._serve(target, scenario, folder) as server:
+                body = server.rated_body()
+                if target.cold:
+                    self.cold_runs[target] = self.second_server(target, server, body)
+                elif "logprobs" in body:
+                    self.cold_runs[target] = cold_runs.ColdRuns(server.ask_without_cache, body)
+            self._probed.add(target)
+        with self._serve(target, scenario, folder) as server:
+            server.cold = self.cold_runs.get(target)
+            if server.cold and not target.cold:
+                server.cold.ask = server.ask_without_cache
+            yield server
+
+    @contextlib.contextmanager
+    def _serve(self, target: Target, scenario: Scenario, folder: Path) -> Iterator[FlmServer]:
         log = folder / "server.log"
         with contextlib.ExitStack() as stack:
             if target.kind == "url":

@@ -1,4 +1,4 @@
-"""A running FLM. It offers no tokenizer and no log-probabilities, so lengths come from a cold run."""
+"""A running FLM. It offers no tokenizer, so lengths come from a cold run."""
 
 import itertools
 import time
@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 from turncheck.apis import ROUTES, TRANSLATED
 from turncheck.errors import Unsupported
-from turncheck.history import ColdRun, Counts, History, Request, Turn
+from turncheck.history import ColdRun, Counts, History, Request, Response, Turn
 from turncheck.history.cache_model import add_shared
 from turncheck.http import responses
+from turncheck.runtimes import cold_runs
 from turncheck.runtimes.base import Server
 from turncheck.runtimes.flm.log_patterns import FULL_TAG_ADVICE, ROUTE_WITHOUT_LOCK, Reader
 from turncheck.runtimes.llama_cpp.features import slots
 from turncheck.scenario.schema import Scenario, Step
 
-NO_LOGPROBS = "FLM gives no log-probabilities"
+NO_LOGPROBS = "this FLM gives no log-probabilities"
 # After an error, a disconnect or another route, FLM clears its context only once it has released its
 # lock, and logs nothing when it is done. A request sent meanwhile races with that, and verdicts vary.
 CLEARING_SECONDS = 2.0
@@ -29,7 +30,11 @@ def _counts(usage: responses.Usage, timings: responses.Timings) -> Counts:
     return counts
 
 
-DIALECT = responses.Dialect(_counts, too_long="Max length reached")
+# The first and the last are also what FLM says when a prefill fails for another reason.
+_TOO_LONG = r"Max length reached|Prompt does not fit in the context window|Request exceeds the \d+-token|Prefill failed"
+DIALECT = responses.Dialect(_counts, too_long=_TOO_LONG)
+# FLM's Nanbeige class fails on a whole reply as short as one token.
+_BRIEFLY = {"max_tokens": 1, "stream": True}
 
 
 class FlmServer(Server):
@@ -39,6 +44,11 @@ class FlmServer(Server):
     tag = ""
     other_tag: str | None = None
 
+    def rated_body(self) -> cold_runs.Body:
+        """With the fields that ask for log-probabilities, if this FLM gives them for this model."""
+        body = {"model": self.tag, "top_k": 1, "stream": True}
+        return body | cold_runs.logprobs_fields(self.ask, body)
+
     def adapted(self, request: Request, step: Step, scenario: Scenario) -> Request:
         if request.api in TRANSLATED or request.slot_actions or slots.ServerKeys.of(scenario.server).slots > 1:
             raise Unsupported("FLM has no slots, and neither Anthropic's nor the Responses API")
@@ -47,6 +57,8 @@ class FlmServer(Server):
             raise Unsupported("a model switch needs a second installed model; name it with --other-model TAG")
         # Sampling settings persist into later requests, so every request states them.
         request.body |= {"model": tag, "top_k": 1} | ({"think": True} if scenario.thinking else {})
+        if self.cold and request.api == "chat" and tag != self.other_tag:
+            request.body |= {key: self.cold.body[key] for key in ("logprobs", "top_logprobs")}
         request.expects = "anything" if step.aside is not None else request.expects
         return request
 
@@ -68,6 +80,8 @@ class FlmServer(Server):
         for turn in history.turns:
             if usable and turn.prompt.length is None and turn.response and not turn.request.disconnect:
                 usable = self._measure(turn)
+        if usable and self.cold:
+            self.cold.add_to(history.turns)
         add_shared(history.turns)
         if history.conditions.no_answers:
             # A model of zeros never says what the next prompt has it say, so such a checkpoint cannot be reused.
@@ -75,16 +89,24 @@ class FlmServer(Server):
                 if _checkpointed_its_reply(previous):
                     turn.prompt.shared = None
 
+    def _empty_the_cache(self) -> Turn:
+        """One message is always a miss, and makes the next request one too."""
+        flush = {"model": self.tag, "messages": [{"role": "user", "content": "turncheck"}], **_BRIEFLY}
+        emptied = self.exchange(0, Request(body=flush))
+        if emptied.counts.cached is not None:  # a newer FLM, whose prefix cache only Ollama's routes empty
+            self.exchange(0, Request(api="ollama-chat", body=flush | {"options": {"num_predict": 1}}))
+        return emptied
+
+    def ask_without_cache(self, request: Request) -> Response | None:
+        cold = self.exchange(0, request) if self._empty_the_cache().answered else None
+        return cold.response if cold and not _touched_cache(cold) else None
+
     def _measure(self, turn: Turn) -> bool:
         """Sends the request to an emptied cache. Returns whether the server is still there."""
-        # One message is always a miss, and makes the next request one too.
-        # Both are streamed, because FLM's Nanbeige class fails on a whole reply as short as one token.
-        briefly = {"max_tokens": 1, "stream": True}
-        flush = {"model": self.tag, "messages": [{"role": "user", "content": "turncheck"}], **briefly}
-        emptied = self.exchange(0, Request(body=flush))
+        emptied = self._empty_the_cache()
         if not emptied.answered:
             return not emptied.ends_the_server
-        body = turn.request.body | briefly | {"stream": turn.request.api == "chat"}
+        body = turn.request.body | _BRIEFLY | {"stream": turn.request.api == "chat"}
         if body["model"] != self.other_tag:
             body["model"] = self.tag
         cold = self.exchange(0, Request(api=turn.request.api, body=body))
