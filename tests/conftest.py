@@ -89,7 +89,7 @@ def recent():
 @pytest.fixture(scope="session")
 def faulty(tmp_path_factory):
     """One build holds all of these faults, and FAULT switches one on."""
-    more = ("replies", "boundaries", "arrivals", "pairs")
+    more = ("replies", "boundaries", "arrivals", "pairs", "requests")
     patches = [FAULTS / "features.patch", *(FAULTS / f"0.3.38/{name}.patch" for name in more)]
     server = turncheck.build(RECENT, patches, engine="native").target
 

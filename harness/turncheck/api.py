@@ -25,6 +25,7 @@ from turncheck.runtimes import registry as _runtimes
 from turncheck.runtimes.templates import Survey
 from turncheck.scenario import files as _files
 from turncheck.scenario import generator as _generator
+from turncheck.scenario import replies as _replies
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_BUDGET, Settings
 from turncheck.store.outcome import Outcome
@@ -109,6 +110,11 @@ def conversations(
     families = _selection.families(runtime, attached, all_by_default=True)
     space = _selection.space(runtime, attached, families, with_features=features)
     return _generator.conversations(space if timing else space.without_timing())
+
+
+def replies(template: str) -> "SearchStrategy[Scenario]":
+    """A Hypothesis strategy for dictated replies, well-formed and sloppy, under that template of a source."""
+    return _generator.strategy(lambda pick: _replies.scenario(template, pick))
 
 
 def fuzz(

@@ -257,16 +257,20 @@ def sample(seed: int, count: int, space: Space) -> list[NamedScenario]:
 
 
 def conversations(space: Space) -> "SearchStrategy[Scenario]":
+    return strategy(lambda pick: _conversation(_outline(pick, lambda: 0), space, lambda _: pick))
+
+
+def strategy(write: Callable[[Pick], Scenario]) -> "SearchStrategy[Scenario]":
     import hypothesis  # slow to import
     from hypothesis import strategies as st
 
     @st.composite
-    def conversations(draw: st.DrawFn) -> Scenario:
+    def scenarios(draw: st.DrawFn) -> Scenario:
         def pick(*choices: Any) -> Any:
             return draw(st.sampled_from(choices))
 
-        scenario = _conversation(_outline(pick, lambda: 0), space, lambda _: pick)
+        scenario = write(pick)
         hypothesis.note(f"As a scenario file:\n{files.dump(scenario)}")
         return scenario
 
-    return conversations()
+    return scenarios()

@@ -2,7 +2,6 @@
 
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import RECENT
 
 import turncheck
@@ -13,7 +12,6 @@ from turncheck.runtimes.llama_cpp.models import parrot
 from turncheck.runtimes.llama_cpp.templates import files
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.scenario import files as scenario_files
-from turncheck.scenario import replies
 
 QWEN = "Qwen3.5-4B"
 
@@ -44,10 +42,17 @@ def test_well_formed_replies_come_back_and_keep_the_cache(recent, template):
     assert sent_back.counts.cached >= sent_back.request.expectation.least_cached > turns[1].length
 
 
+@settings(max_examples=4, deadline=None, derandomize=True)
+@given(scenario=turncheck.replies("Qwen3-Coder"))
+def test_the_well_formed_replies_that_hypothesis_writes_come_back(recent, scenario):
+    well_formed = scenario.model_copy(update={"steps": scenario.steps[:8]})
+    assert not turncheck.run(RECENT, well_formed).findings
+
+
 def test_slips_change_what_the_model_writes(recent, tmp_path):
     steps = [
         f"{{user: Go, keep: false, says: {{text: 'a-b+c', slips: [{{kind: {kind}, at: 0}}]}}}}"
-        for kind in ("drop", "repeat", "swap", "cut", "end")
+        for kind in ("drop", "repeat", "swap", "cut", "end", "insert")
     ]
     text = f"{{version: 1, model: attention, template: Qwen3-Coder, steps: [{', '.join(steps)}]}}"
     turns = turns_of(turncheck.run(RECENT, written(tmp_path / "slips.yaml", text)))
@@ -57,6 +62,7 @@ def test_slips_change_what_the_model_writes(recent, tmp_path):
         ("ab-+c", "stop"),
         ("a-", "length"),
         ("a-", "stop"),
+        ("\na-b+c", "stop"),
     ]
 
 
@@ -93,7 +99,7 @@ def test_a_longer_generation_prompt_does_not_derail_the_model(recent, templates,
         ("trimmed-text", "regressed"),
         ("reasoning-newline", "regressed"),
         ("whole-numbers", "regressed"),
-        ("call-while-thinking", "inconclusive"),  # it changes only how a sloppy reply is read
+        ("call-while-thinking", "regressed"),  # a sloppy reply loses its call
     ],
 )
 def test_a_change_of_the_parser_is_seen(recent, faulty, templates, fault, verdict):
@@ -121,9 +127,8 @@ def test_a_change_chooses_its_templates():
 
 @pytest.mark.quick
 @settings(max_examples=20, deadline=None)
-@given(st.data())
-def test_any_drawn_replies_are_a_scenario_that_survives_saving(tmp_path_factory, data):
-    scenario = replies.scenario(QWEN, lambda *choices: data.draw(st.sampled_from(choices)))
+@given(scenario=turncheck.replies(QWEN))
+def test_any_drawn_replies_are_a_scenario_that_survives_saving(tmp_path_factory, scenario):
     file = tmp_path_factory.mktemp("replies") / "drawn.yaml"
     file.write_text(scenario_files.dump(scenario), encoding="utf-8")
     assert scenario_files.load(file).scenario == scenario
