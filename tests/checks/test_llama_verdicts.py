@@ -1,6 +1,5 @@
 """Verdicts on the real llama-server."""
 
-import re
 import shlex
 
 import pytest
@@ -91,18 +90,13 @@ def test_a_harmless_patch(flags, code, verdict):
 
 
 @pytest.mark.slow
-def test_a_reworded_log_line_is_quoted_and_can_be_waived(tmp_path):
+def test_a_patch_that_rewords_a_line_and_moves_it_to_the_debug_level_is_still_read(tmp_path):
     patch = FAULTS / "reworded.patch"
     outcome = turncheck.verify(source=PINNED, patches=[patch], scenarios=["tool-call"], out=tmp_path / "run")
     sides = outcome.cases[0].comparison
-    assert (outcome.exit_code, sides.verdict) == (3, "inconclusive")
-    assert {each.check for each in sides.lost} == {"checkpoint-log"}
-    assert {("counters", 2), ("state", 2)} <= {(each.check, each.turn) for each in sides.passed}
-    assert "resumed from a snapshot" in (tmp_path / "run/summary.md").read_text()
-
-    waived = turncheck_cli("report", tmp_path / "run", "--accept", "checkpoint-log:*")
-    assert waived.returncode == 0
-    assert re.search("^WAIVED checkpoint-log   .*tool-call, turn 2$", waived.stdout, re.MULTILINE)
+    assert (outcome.exit_code, sides.verdict) == (0, "unaffected")
+    assert {("checkpoint-log", 2), ("counters", 2), ("state", 2)} <= {(each.check, each.turn) for each in sides.passed}
+    assert "resumed from a snapshot" in outcome.cases[0].new_log_lines[0].text
 
 
 def test_a_case_with_another_verdict_than_it_expects(unpatched):

@@ -116,3 +116,62 @@ def test_a_live_run_and_a_file_read_a_line_alike(message, kind):
     (of_file,), live = turn.events, llama.Reader().read(line)
     own = {"line", "task"}  # a file's request has the task
     assert (live.kind, live.model_dump(exclude=own)) == (kind, of_file.model_dump(exclude=own))
+
+
+@pytest.mark.parametrize(
+    ("known", "reworded"),
+    [
+        (RESTORED, "rolled back to ckpt [pos_min=54 pos_max=54 n_tokens=55 n_past=54 size=0.005 MiB]"),
+        (RESTORED, "Checkpoint restored: size: 0.005 MiB, n_past: 54, tokens: 55, pos_max: 54, pos_min: 54"),
+        (
+            "created context checkpoint 2 of 8 (pos_min = 3, pos_max = 9, n_tokens = 10, size = 0.005 MiB)",
+            "checkpoint 2/8 taken (pos_min = 3, pos_max = 9, n_tokens = 10, size = 0.005 MiB)",
+        ),
+        (
+            "erased invalidated context checkpoint (pos_min = 9, pos_max = 9, n_tokens = 10, pos_next = 4)",
+            "removed checkpoint (pos_min = 9, pos_max = 9, n_tokens = 10, pos_next = 4)",
+        ),
+        ("superseding context checkpoint at n_tokens = 119", "replacing the checkpoint at 119 tokens"),
+        ("new prompt, n_ctx_slot = 64, n_keep = 0, task.n_tokens = 9", "prompt received (task.n_tokens = 9)"),
+        ("prompt eval time = 9.00 ms / 273 tokens (30.1 tokens per second)", "prefill: 273 tokens in 9.00 ms"),
+        ("stop processing: n_tokens = 9, truncated = 0", "finished the task, n_tokens = 9"),
+        ("slot context shift, n_keep = 1, n_left = 9, n_discard = 4", "shift: n_discard = 4, n_left = 9, n_keep = 1"),
+        ("forcing full prompt re-processing", "no usable checkpoint, so the prompt is processed from scratch"),
+        ("srv stop: cancel task, id_task = 3", "srv stop: request cancelled (id_task = 3)"),
+        (
+            "srv save: - saving prompt with length 90, total state size = 1.500 MiB",
+            "srv save: storing a prompt in RAM, length = 90, size = 1.500 MiB",
+        ),
+        (
+            "srv update: - cache state: 3 prompts, 9.000 MiB (limits: 64.000 MiB, 8192 tokens)",
+            "srv update: prompt cache: 3 entries, 9.000 MiB (limit: 64.000 MiB, 8192 tokens)",
+        ),
+        (
+            "srv update: - cache size limit reached, removing oldest entry (size = 1.500 MiB)",
+            "srv update: prompt cache is full, evicting an entry (size = 1.500 MiB)",
+        ),
+    ],
+)
+def test_a_reworded_line_is_the_same_event_in_a_live_run_and_none_in_a_file(known, reworded):
+    lines = [each if each.startswith("srv") else slot_line(each).rstrip() for each in (known, reworded)]
+    was, now = (llama.Reader().read(each).model_dump(exclude={"line", "is_reworded"}) for each in lines)
+    assert was == now
+    assert LlamaCppLogParser().layouts(lines[1:]) == [None]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "created speculative checkpoint (pos_min = 9, pos_max = 9, n_tokens = 10, size = 0.005 MiB)",
+        "restoring speculative checkpoint (pos_min = 9, pos_max = 9, size = 5)",
+        "not creating a checkpoint (pos_min = 9, pos_max = 9, n_tokens = 10)",
+        "slot decode token, id=7, n_ctx = 64, n_tokens = 10, truncated = 0",
+        "stopped due to running out of context capacity, prompt.n_tokens() = 9, task.n_tokens = 5, n_ctx = 9",
+        "stop prompt batch filling at (n_tokens = 9, alora_invocation_start = 10)",
+        "prompt cache save took 0.41 ms",
+        'launching slot : {"prompt":"restored checkpoint n_tokens = 5"}',
+    ],
+)
+def test_a_line_that_only_resembles_an_event_is_none(message):
+    read = llama.Reader().read(slot_line(message))
+    assert not isinstance(read, Event) or read.kind == "unread"

@@ -5,7 +5,7 @@ from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.findings import PASS, Judgement, fail, unknown, unread
 from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Event, Turn
 from turncheck.history.cache_model import CacheState, Checkpoint
@@ -20,9 +20,11 @@ class CheckpointLog(Check):
         tokens that the new prompt shares; the lengths add up."""
         turn = evidence.turn
         if turn.events is None:
-            return unknown("no log lines could be tied to this turn")
-        if unread := turn.lines("unread"):
-            return unknown("the log has a line about the cache that turncheck cannot read", unread[:3])
+            first = evidence.history.turns[0]
+            never_could = evidence.conditions.command and first.answered and not (first.overlapped or first.events)
+            return (unread if never_could else unknown)("no log lines could be tied to this turn")
+        if lines := turn.lines("unread"):
+            return unread("the log has a line about the cache that turncheck cannot read", lines[:3])
         judgements = [_lengths(turn), _silence(evidence)]
         for event, cache in evidence.cache.during(turn):
             if event.kind == "restored" and event.tokens:
@@ -54,7 +56,7 @@ def _restore(event: Event, cache: CacheState, turn: Turn) -> Judgement:
             message = f"{restored}{_origin(gone[-1], turn)} that the server has since dropped"
             return fail(Code.DROPPED_CHECKPOINT, message, [gone[-1].line, event.line])
         if not cache.live and not cache.gone:
-            return unknown(f"{restored}, and the log shows none being created", [event.line])
+            return unread(f"{restored}, and the log shows none being created", [event.line])
         return fail(Code.PHANTOM_CHECKPOINT, f"{restored} that was never created", [event.line])
     checkpoint = live[-1]
     rivals = live if cache.of(event.slot).may_hold_less else [checkpoint]
@@ -137,7 +139,7 @@ def _silence(evidence: Evidence) -> Judgement:
         return PASS
     turns = [turn] if turn.from_log else evidence.history.turns
     if not any(each.logged("prompt", "created", "restored", "reprocess") for each in turns):
-        return unknown("the log shows no cache lines at this level of detail")
+        return unread("the log shows no cache lines at this level of detail")
     answered = [each for each in evidence.earlier if each.answered]
     cached = turn.counts.cached
     if not (evidence.conditions.needs_checkpoints and answered and cached) or turn.logged(
@@ -148,5 +150,5 @@ def _silence(evidence: Evidence) -> Judgement:
     if evidence.conditions.window or not evidence.conditions.one_cache or turn.prompt.follows:
         return PASS
     if cached < (answered[-1].length or 0) and answered[-1] is evidence.earlier[-1]:
-        return unknown(f"the server rewound to {cached:,} tokens, and the log shows no checkpoint restored")
+        return unread(f"the server rewound to {cached:,} tokens, and the log shows no checkpoint restored")
     return PASS

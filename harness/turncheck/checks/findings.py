@@ -20,6 +20,7 @@ class Judgement:
     size: float | None = None
     excerpt: str = ""  # all text of the conversation, and of the server, which may echo it
     assertions: Sequence[Assertion] = field(default=(), compare=False)
+    is_unread: bool = False  # unknown because of how this build words its log, or what it leaves out
 
     @property
     def message(self) -> str:
@@ -49,6 +50,10 @@ def unknown(reason: str, log: Sequence[str] = (), *, excerpt: str = "") -> Judge
     return Judgement("unknown", reason, log, excerpt=excerpt)
 
 
+def unread(reason: str, log: Sequence[str] = ()) -> Judgement:
+    return Judgement("unknown", reason, log, is_unread=True)
+
+
 @dataclass(frozen=True)
 class Result:
     """A judgement with its address. One that failed is a finding."""
@@ -64,6 +69,7 @@ class Result:
     size: float | None = None  # of the error, where a check measures it
     excerpt: str = ""
     assertions: Sequence[Assertion] = field(default=(), compare=False)
+    is_unread: bool = False
 
     @classmethod
     def of(cls, judgement: Judgement, check: str, scenario: str, turn: int, advice: str | None = None) -> "Result":

@@ -6,7 +6,7 @@ from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.findings import PASS, Judgement, fail, unknown, unread
 from turncheck.checks.pairs import PairEvidence
 from turncheck.history import LONG_SESSION, History, Turn
 
@@ -35,8 +35,8 @@ class Memory(Check):
                 return fail(Code.RAM_CACHE_OVERFULL, message, [event.line], event.mebibytes, assertions=[bound])
         if turn is turns[-1] and len(turns) >= LONG_SESSION and any(each.resident for each in turns):
             return _growth(turns)
-        if any(each.from_ram for each in turn.logged("swapped")) and not turn.logged("saved"):
-            return unknown("the RAM cache is in use, and the log does not show how much it holds")
+        if _came_from_ram(evidence) and not turn.logged("saved"):
+            return unread("the RAM cache is in use, and the log does not show how much it holds")
         return PASS if any(each.limit for each in turn.logged("created", "saved")) else None
 
     def compare(self, pair: PairEvidence) -> Judgement | None:
@@ -68,6 +68,18 @@ class Memory(Check):
             message = f"the RAM cache holds up to {_most_saved(after):g} MiB, up from {_most_saved(before):g}"
             return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
         return PASS
+
+
+def _came_from_ram(evidence: Evidence) -> bool:
+    """Without the log's word for it: its only slot held less of the prompt than it reused."""
+    turn, turns = evidence.turn, evidence.so_far
+    if any(each.from_ram for each in turn.logged("swapped")):
+        return True
+    if not (evidence.conditions.ram_cache and turn.prompt.held_elsewhere and turn.prompt.common):
+        return False
+    is_plain = all(each.events and each.answered and not (each.slot or each.request.slot_action) for each in turns)
+    common = turn.prompt.common[-1]
+    return is_plain and common is not None and common < min(turn.counts.cached or 0, turns[-2].length or 0)
 
 
 def _growth(turns: Sequence[Turn]) -> Judgement:

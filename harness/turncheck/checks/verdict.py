@@ -1,10 +1,10 @@
 """Compares the two sides of a change. An expected verdict never reaches this package."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from turncheck.checks import floor
+from turncheck.checks import floor, log_changes
 from turncheck.checks.base import Change, Transition
 from turncheck.checks.findings import Result, is_waived
 from turncheck.checks.pairs import AIMED_AT_AFTER, PairEvidence
@@ -13,6 +13,8 @@ from turncheck.history import History, Turn
 
 Verdict = Literal["regressed", "inconclusive", "not-fixed", "fixed", "unaffected"]
 MustFix = Mapping[str, Sequence[str]]  # scenario: the checks that count; none means all
+_MOVES = (Transition.REGRESSED, Transition.LOST, Transition.UNTOLD, Transition.DIFFERS, Transition.FIXED)
+_SAYS_LESS = "the changed side did the same work, and its log no longer shows all of it"
 
 
 @dataclass
@@ -49,18 +51,23 @@ def compare(
     unrun: str | None = None,
     *,
     any_loss_counts: bool = False,
+    is_log_changed: bool = False,
 ) -> Comparison:
-    """`unrun` says that too little of the change ran, if so. `any_loss_counts` needs the pairs of a whole run."""
+    """`unrun` says that too little of the change ran, if so. `any_loss_counts` needs the pairs of a whole run.
+
+    Unless `is_log_changed`, a line that is gone may stand for work that is no longer done.
+    """
     comparison = Comparison(doubts=list(doubts))
     comparable = []
+    logs_cancels = not is_log_changed or any(turn.logged("cancelled") for _, after in pairs for turn in after.turns)
     for before, after in pairs:
-        if reason := _why_not_comparable(before, after):
+        if reason := _why_not_comparable(before, after, logs_cancels=logs_cancels):
             comparison.doubts.append(reason)
         else:
             comparable.append((before, after))
 
     turns = each_turn_of_both(comparable, allowance)
-    changes = list(_changes(turns))
+    changes = _apart_from_the_log(list(_changes(turns)), turns, allowance, is_log_changed=is_log_changed)
     untold = _sort(comparison, _with_small_losses(changes, turns) if any_loss_counts else changes, waivers)
     is_whole = not comparison.doubts
     for scenario, checks in must_fix.items():
@@ -82,6 +89,35 @@ def _changes(turns: Sequence[PairEvidence]) -> Iterator[Change]:
             if judgement := difference_of(check.name, pair):
                 result = Result.of(judgement, check.name, pair.after.history.scenario, pair.number)
                 yield check.transition_of_difference(result)
+
+
+def _apart_from_the_log(
+    changes: list[Change], turns: Sequence[PairEvidence], allowance: int, *, is_log_changed: bool
+) -> list[Change]:
+    """What would be as before if the changed side had the other's log is neither a regression nor a fix."""
+    pairs = [(each.before.history, each.after.history) for each in turns if each.number == 1]
+    others = [log_changes.with_the_log_of(before, after) for before, after in pairs]
+    scenarios = {each.scenario for each in others if each}
+    names = {each.removesuffix(AIMED_AT_AFTER) for each in scenarios}  # both aims are judged together
+    relogged = [
+        (before, other or after)
+        for (before, after), other in zip(pairs, others, strict=True)
+        if after.scenario.removesuffix(AIMED_AT_AFTER) in names
+    ]
+    still = {result.key for moved, result in _changes(each_turn_of_both(relogged, allowance)) if moved in _MOVES}
+    # Where timing decides the work, the sides' counts cannot show that only the log differs.
+    timed = {(each.after.history.scenario, each.number) for each in turns if is_log_changed and each.depends_on_timing}
+
+    def apart(transition: Transition, result: Result) -> Change:
+        is_timed = transition is Transition.LOST and (result.scenario, result.turn) in timed
+        is_the_logs = result.scenario in scenarios and transition in _MOVES and (is_timed or result.key not in still)
+        if not (is_the_logs or (is_timed and result.is_unread)):
+            return transition, result
+        if result.status != "unknown":
+            result = Result(result.check, result.scenario, result.turn, "unknown", _SAYS_LESS)
+        return Transition.UNKNOWN if is_log_changed else Transition.LOST, replace(result, is_unread=True)
+
+    return [apart(*each) for each in changes]
 
 
 def _with_small_losses(changes: list[Change], turns: Sequence[PairEvidence]) -> list[Change]:
@@ -106,10 +142,10 @@ def _as_doubt(untold: Result) -> str:
     return f"{untold.check} fails in {untold.scenario}, turn {untold.turn}, which could not be judged before"
 
 
-def _why_not_comparable(before: History, after: History) -> str | None:
+def _why_not_comparable(before: History, after: History, *, logs_cancels: bool) -> str | None:
     if [turn.request.unsteered for turn in before.turns] != [turn.request.unsteered for turn in after.turns]:
         return f"the two sides of {before.scenario} did not get the same requests"
-    if any(map(_interrupted_only_one, before.turns, after.turns)):
+    if logs_cancels and any(map(_interrupted_only_one, before.turns, after.turns)):
         return f"in {before.scenario}, a disconnect interrupted only one of the two sides"
     return None
 

@@ -74,6 +74,7 @@ class Event(BaseModel):
     limit: float | None = None  # the server's own: of checkpoints after `created`, else of MiB in the RAM cache
     kept: int | None = None  # after `cut`: the tokens before those that were dropped
     filled: int | None = None  # after `cut`: all that the context held
+    is_reworded: bool = False  # it was read by its keys and stems
     line_number: int = Field(default=0, exclude=True)  # in a log file
 
 

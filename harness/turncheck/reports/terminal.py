@@ -258,7 +258,7 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     logged, misses = [each.text for each in case.new_log_lines], len(list(causes.lines_of_run(case)))
     asides = {"notes": len(text.notes(case)), "causes of cache misses": misses, "new log lines": len(logged)}
     # A reworded log line is the usual reason for a result that became unknown.
-    if logged and case.comparison and case.comparison.lost:
+    if logged and case.comparison and (case.comparison.lost or text.unread_log(case)):
         yield from _listing("New in log", counted(asides.pop("new log lines"), "line"), logged)
     if counts := [f"{noun}: {count:,}" for noun, count in asides.items() if count]:
         yield _labelled("Also", "; ".join(counts))

@@ -139,10 +139,18 @@ def reasons(case: CaseOutcome) -> list[str]:
 
 def scope(case: CaseOutcome) -> list[str]:
     """How much a result stands on."""
+    parts = [*_extent_of_run(case), *unread_log(case)]
     if (why := case.why_correctness_is_unknown) is None:
-        return _extent_of_run(case)
+        return parts
     # A verdict is one word. The status of a single target has said it already.
-    return [*_extent_of_run(case), f"{NOT_JUDGED}, since {why}"] if case.comparison else [why, *_extent_of_run(case)]
+    return [*parts, f"{NOT_JUDGED}, since {why}"] if case.comparison else [why, *parts]
+
+
+def unread_log(case: CaseOutcome) -> list[str]:
+    if not (unread := [each for each in case.unknown if each.is_unread]):
+        return []
+    checks, turns = dict.fromkeys(each.check for each in unread), {(each.scenario, each.turn) for each in unread}
+    return [f"{', '.join(checks)} could not read the log on {counted(len(turns), 'turn')}"]
 
 
 def _extent_of_run(case: CaseOutcome) -> list[str]:

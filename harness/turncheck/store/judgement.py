@@ -74,7 +74,14 @@ def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_o
         unrun = None if is_a_share else floor.of_coverage(case.coverage, run.min_coverage)
         any_loss_counts = run.any_loss_counts and not is_a_share and not outcome.doubts
         outcome.comparison = compare(
-            pairs, run.allowance, must_fix, outcome.doubts, run.accept, unrun, any_loss_counts=any_loss_counts
+            pairs,
+            run.allowance,
+            must_fix,
+            outcome.doubts,
+            run.accept,
+            unrun,
+            any_loss_counts=any_loss_counts,
+            is_log_changed=_is_log_changed(outcome),
         )
         outcome.doubts = outcome.comparison.doubts
     else:
@@ -92,17 +99,25 @@ def _notes(scenarios: Sequence[ScenarioOutcome]) -> list[Remark]:
 
 
 def new_log_lines(scenarios: Sequence[ScenarioOutcome]) -> list[Remark]:
-    """One of each kind of line that only the changed build prints, and that no check reads."""
+    """One of each kind of line that only the changed build prints, and whose words no check knows."""
+    known = _unknown_lines(scenarios, "before")
+    return [line for kind, line in _unknown_lines(scenarios, "after").items() if kind not in known]
 
-    def by_kind(side: SideName) -> dict[str, Remark]:
-        histories = [(each.record.name, each.histories[side]) for each in scenarios if side in each.histories]
-        lines = [Remark(name, line) for name, each in histories for turn in each.turns for line in turn.lines("unread")]
-        lines += [Remark(name, line) for name, each in histories for line in each.other_lines]
-        # Each build and each server has temporary folders of its own.
-        return {shape(without_paths(line.text)): line for line in lines}
 
-    known = by_kind("before")
-    return [line for kind, line in by_kind("after").items() if kind not in known]
+def _unknown_lines(scenarios: Sequence[ScenarioOutcome], side: SideName) -> dict[str, Remark]:
+    histories = [(each.record.name, each.histories[side]) for each in scenarios if side in each.histories]
+    events = [(name, event) for name, each in histories for turn in each.turns for event in turn.events or []]
+    lines = [Remark(name, event.line) for name, event in events if event.kind == "unread" or event.is_reworded]
+    lines += [Remark(name, line) for name, each in histories for line in each.other_lines]
+    # Each build and each server has temporary folders of its own.
+    return {shape(without_paths(line.text)): line for line in lines}
+
+
+def _is_log_changed(outcome: CaseOutcome) -> bool:
+    """Whether the diff touches a string, as every log statement has one. With no diff, the logs must show it."""
+    if outcome.coverage:
+        return any(row.mark in "+-" and '"' in row.text for each in outcome.coverage.files for row in each.diff)
+    return _unknown_lines(outcome.scenarios, "before").keys() != _unknown_lines(outcome.scenarios, "after").keys()
 
 
 def _doubts(outcome: CaseOutcome, due: list[str], own_share_only: bool) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from turncheck.history.events import Event, Variant
+from turncheck.runtimes.llama_cpp import log_stems
 from turncheck.runtimes.llama_cpp.features import FEATURES
 from turncheck.runtimes.log_patterns import NOWHERE, Fields, LogPattern, Span, Table, compiled, decimal
 from turncheck.system.printable import shortened, without_colours
@@ -230,26 +231,26 @@ _OF_THE_RAM_CACHE = (
         True,
     ),
 )
-# A live run tests patches, which may reword a line. It must then see the event, or know that it cannot read the line.
-_REWORDED = (
-    LogPattern(
-        r"new prompt, .*(?:task\.n_tokens|n_prompt_tokens) = #(?:,|$)", "prompt", lambda tokens: {"tokens": int(tokens)}
-    ),
-    LogPattern(r"- found better prompt", "swapped", lambda: {"from_ram": True}),
-    LogPattern(r"purging slot|restored \d+ context|truncated context checkpoint", "swapped"),
-    LogPattern(r"- cache state: \d+ prompts(?:.*?% MiB)?", "saved", lambda size: {"mebibytes": _size(size)}),
-    LogPattern(r"- (?:.*removing oldest entry|prompt state size .* exceeds)", "evicted"),
-    LogPattern(r"cancel task", "cancelled"),
-    LogPattern(  # these change nothing
-        r"[Cc]hecking checkpoint with|n_past = \d+, (?:slot\.prompt|cache_tokens|memory_seq_rm)"
-        r"|n_past was set to|\d+ tokens since last checkpoint|context checkpoints (?:en|dis)abled|- prompt 0x"
-        r"|main/do_checkpoint|after context reuse|trying to reuse chunks|appended \d+ context|accepted \d+/"
-        r"|prompt (?:processing progress|done), n_past|need to evaluate at least"
-    ),
-    LogPattern(r".*(?:checkpoint|pos_min|n_past)", "unread"),
+_OF_NO_EVENT = LogPattern(
+    r"[Cc]hecking checkpoint with|n_past = \d+, (?:slot\.prompt|cache_tokens|memory_seq_rm)"
+    r"|n_past was set to|\d+ tokens since last checkpoint|context checkpoints (?:en|dis)abled|- prompt 0x"
+    r"|main/do_checkpoint|after context reuse|trying to reuse chunks|appended \d+ context|accepted \d+/"
+    r"|prompt (?:processing progress|done), n_past|need to evaluate at least|\w+ speculative checkpoint"
+    r"|n_(?:gen|decoded) = \d+, (?:tg|n_remaining)|slot decode token|only caching to alora"
+    r"|Parsing chat message|[Pp]rompt(?::| =)|(?:prompt|cache) token \d+:"  # these quote a conversation
+)
+# For a line that neither the table nor its stems explain. A live run must know that something happened.
+_PARTLY_READ = Table(
+    (
+        LogPattern(r"- found better prompt", "swapped", lambda: {"from_ram": True}),
+        LogPattern(r"purging slot|restored \d+ context|truncated context checkpoint", "swapped"),
+        LogPattern(r"- (?:.*removing oldest entry|prompt state size .* exceeds)", "evicted"),
+        LogPattern(r"cancel task", "cancelled"),
+        LogPattern(r".*(?:checkpoint|pos_min|n_past)", "unread"),
+    )
 )
 _OF_FEATURES = tuple(pattern for each in FEATURES for pattern in each.log_patterns)
-TABLE = Table((*_OF_FEATURES, *_OF_A_REQUEST, *_OF_THE_SERVER, *_OF_THE_RAM_CACHE, *_REWORDED))
+TABLE = Table((*_OF_FEATURES, *_OF_A_REQUEST, *_OF_THE_SERVER, *_OF_THE_RAM_CACHE, _OF_NO_EVENT))
 NAMED = Table(each for each in TABLE.patterns if each.name)
 OF_THE_RAM_CACHE = frozenset(each.name for each in _OF_THE_RAM_CACHE)
 OF_A_REQUEST = frozenset(each.name for each in _OF_A_REQUEST)
@@ -326,12 +327,25 @@ class Reader:
         text, is_of_a_slot = line[message.at :], message.heading == "slot"
         if is_of_a_slot:
             self._task = task if (task := int(line[slice(*message.task)])) >= 0 else None
+        slot = int(line[slice(*message.slot)] or 0)
         pattern, match = TABLE.match(text) or (None, None)
-        if pattern and match and pattern.event and pattern.is_live:
-            is_of_the_server = message.heading == "server" and pattern.event != "unread"
-            if is_of_a_slot or is_of_the_server or pattern.event == "prefilled":
-                event = pattern.event_of(shortened(text), match.groups(""), int(line[slice(*message.slot)] or 0))
-                if is_of_a_slot or event.kind == "prefilled":
-                    event.task = self._task
-                return event
-        return text if is_of_a_slot and text else None
+        if pattern and match and pattern.event != "unread":
+            if not (pattern.event and pattern.is_live):
+                return None
+            event = pattern.event_of(shortened(text), match.groups(""), slot)
+        elif message.heading in ("slot", "server") and (reworded := _reworded(text, slot, is_of_a_slot=is_of_a_slot)):
+            event = reworded
+        else:
+            return text if is_of_a_slot and text else None
+        if is_of_a_slot or event.kind == "prefilled":
+            event.task = self._task
+        elif message.heading != "server" or event.kind == "unread":
+            return None
+        return event
+
+
+def _reworded(text: str, slot: int, *, is_of_a_slot: bool) -> Event | None:
+    if fields := log_stems.fields_of(text, is_of_a_slot=is_of_a_slot):
+        return Event(**{"line": shortened(text), "slot": slot, "is_reworded": True} | fields)
+    found = _PARTLY_READ.match(text)
+    return found and found[0].event_of(shortened(text), (), slot)

@@ -3,6 +3,8 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -12,7 +14,7 @@ from turncheck.history import ColdRun, Conditions, History
 from turncheck.http.client import KEY_VARIABLE, Client
 from turncheck.runtimes import cold_runs, sanitizer_log
 from turncheck.runtimes.base import Runtime, Server
-from turncheck.runtimes.llama_cpp import features, launcher, server_args
+from turncheck.runtimes.llama_cpp import features, launcher, log_level, server_args
 from turncheck.runtimes.llama_cpp.features import own_flags
 from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
@@ -67,6 +69,7 @@ class LlamaCpp(Runtime):
         self._pieces: dict[tuple[Target, Path], dict[int, str]] = {}
         self._cold_runs: dict[tuple[Target, tuple[str, ...]], dict[tuple[str, str], ColdRun]] = {}
         self._selector = ModelSelector(settings)
+        self._log_levels = log_level.LogLevels()
         self._attached = False
         self._config_files: set[str] = set()
 
@@ -154,8 +157,8 @@ class LlamaCpp(Runtime):
         if first.conditions.language:
             self._selector.follow(target, first.conditions.language)
 
-    def starter(self, target: Target, template: Path, log: Path) -> reply_syntax.Start:
-        """For questions about a template, on a model of the caller's."""
+    def starter(self, target: Target, template: Path | None, log: Path) -> reply_syntax.Start:
+        """For questions about a template or a build, on a model of the caller's."""
 
         @contextlib.contextmanager
         def start(model: Path, flags: Sequence[str]) -> Iterator[Client]:
@@ -183,7 +186,7 @@ class LlamaCpp(Runtime):
         asked = {type(each) for each in features.asked_by(scenario)}
         with contextlib.ExitStack() as stack:
             try:
-                started = stack.enter_context(self._launcher.start(target, scenario, loaded, log))
+                started = stack.enter_context(self._launcher.start(target, scenario, loaded, log, self._level(target)))
             except DidNotStart as error:
                 # Older builds lack the newer architectures, and ignore a setting that the sliding model needs.
                 if error.while_loading and (scenario.model or "hybrid") not in _LOADED_BY_ALL:
@@ -206,6 +209,12 @@ class LlamaCpp(Runtime):
                 server.known_cold_runs = self._cold_runs.setdefault((target, tuple(started.command)), {})
             with server.following(log):
                 yield server
+
+    def _level(self, target: Target) -> tuple[str, ...]:
+        if server_args.verbosity(self.server_args):
+            return ()
+        uncounted = replace(target, counters=None)  # no check judges what runs there
+        return self._log_levels.flags_for(target, generated.path("hybrid"), partial(self.starter, uncounted, None))
 
     def _note_config_files(self, log: Path) -> bool:
         """Returns whether the server read any."""

@@ -48,9 +48,13 @@ def check(words: Sequence[str], *, is_generated: bool) -> None:
         raise BadInput(f"the server's flag {refusal}")
 
 
+def verbosity(words: Sequence[str]) -> str:
+    return CommandLine(words).value("-lv", "--verbosity", "--log-verbosity") or ""
+
+
 def check_verbosity(words: Sequence[str], help_text: str) -> None:
     """Older builds count levels otherwise, and log requests at each."""
-    level = CommandLine(words).value("-lv", "--verbosity", "--log-verbosity") or ""
+    level = verbosity(words)
     if f"{_INFO}: info" in help_text and level.removeprefix("-").isdecimal() and int(level) < _INFO:
         raise BadInput(f"the server's flag -lv {level}: the checks read the server's log, which needs {_INFO} or more")
 
