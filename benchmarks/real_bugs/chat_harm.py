@@ -170,9 +170,10 @@ def chat_26(executable: Path) -> bool:
 
 
 def chat_27(executable: Path) -> bool:
-    template = "{% for each in messages %}{{ {'a': 'A: '}[each.name] | default('') }}{{ each.content }}{% endfor %}"
+    label = "{% if each.role == 'tool' %}{{ {'edit': 'Editor: '}[each.name] | default('') }}{% endif %}"
+    template = "{% for each in messages %}" + label + "{{ each.content }}{% endfor %}"
     with under(executable, QWEN_2_5, "--chat-template", template) as model:
-        return model.prompt(user("Hello.")) != "Hello."
+        return model.prompt(user("Edit."), RESULT) != "Edit.Done."
 
 
 def chat_28(executable: Path) -> bool:
