@@ -4,16 +4,18 @@ on:
   schedule: [{cron: "17 3 * * *"}]
   workflow_dispatch:
 permissions: {contents: read}
+concurrency: turncheck-fuzz
 jobs:
   fuzz:
     runs-on: ubuntu-latest
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix: {seed: [1, 2, 3, 4]}
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - run: pipx install git+https://github.com/OWNER/turncheck
+      - run: pipx install git+https://github.com/OWNER/turncheck@COMMIT
       - env:
           SEED: ${{ github.run_number }}${{ matrix.seed }}
         run: >-

@@ -27,7 +27,7 @@ from turncheck.scenario import files as _files
 from turncheck.scenario import generator as _generator
 from turncheck.scenario import replies as _replies
 from turncheck.scenario.schema import Scenario
-from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_BUDGET, Settings
+from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_BUDGET, FailOn, Settings
 from turncheck.store.outcome import Outcome
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def verify(
     after_template: _Path | None = None,
     pr: int | None = None,
     pr_commits: str | None = None,
+    pr_event: _Path | None = None,
     untrusted: bool = False,
     scenarios: Sequence[_Path] = (),
     fixes: Sequence[_Path] = (),
@@ -78,6 +79,7 @@ def verify(
         after_template=_path(after_template),
         pr=pr,
         pr_commits=pr_commits,
+        pr_event=_path(pr_event),
         untrusted=untrusted,
         scenarios=_texts(scenarios),
         fixes=_texts(fixes),
@@ -177,9 +179,10 @@ def report(
     allowance: int | None = None,
     accept: Sequence[str] = (),
     quote: bool = False,
+    fail_on: FailOn | None = None,
 ) -> Outcome:
     """Judges saved runs again, as one."""
-    return _report.report(_paths(runs), _path(out), allowance, _texts(accept), quote)
+    return _report.report(_paths(runs), _path(out), allowance, _texts(accept), quote, fail_on)
 
 
 def reproduce(

@@ -11,6 +11,7 @@ from turncheck.errors import BadInput
 from turncheck.system import redaction
 
 Engine = Literal["auto", "container", "native"]
+FailOn = Literal["regressed", "inconclusive"]
 
 SANITIZERS = ("address", "undefined", "thread")
 ALIAS = "turncheck-"  # starts the name that a server gets for its model
@@ -34,6 +35,7 @@ def _default_engine() -> Engine:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     runtime: str | None = None  # by default the case's, or the registry's
+    project: Path | None = None  # by default the source's turncheck.yaml
 
     engine: Engine = field(default_factory=_default_engine)
     base_image: str = field(default_factory=lambda: os.environ.get("TURNCHECK_BASE_IMAGE") or DEFAULT_BASE_IMAGE)
@@ -67,19 +69,22 @@ class Settings:
     allowance: int | None = None  # with none, a change that only loses reuse may lose nothing
     accept: Sequence[str] = ()
     min_coverage: float | None = None
+    fail_on: FailOn | None = None  # by default inconclusive
     fail_fast: bool = False
     thorough: bool = False
     quote: bool = False  # text of the user's own conversations may go into the files that are posted
     out: Path | None = None
 
     def __post_init__(self) -> None:
-        for name in ("recipe", "containerfile", "chat_template", "out"):
+        for name in ("project", "recipe", "containerfile", "chat_template", "out"):
             if (path := getattr(self, name)) is not None:  # a program may give text, and no shell has expanded it
                 object.__setattr__(self, name, Path(path).expanduser())
         values = [value if isinstance(value, list | tuple) else [value] for value in vars(self).values()]
         redaction.learn(each for value in values for each in value if isinstance(each, str))
         if wrong := [each for each in self.sanitizers if each not in SANITIZERS]:
             raise BadInput(f"--sanitize {self.sanitize}: `{wrong[0]}` is not one of {', '.join(SANITIZERS)}")
+        if self.fail_on not in (None, *get_args(FailOn)):
+            raise BadInput(f"--fail-on {self.fail_on}: expected regressed or inconclusive")
         if {"address", "thread"} <= set(self.sanitizers):
             raise BadInput(f"--sanitize {self.sanitize}: no compiler can put address and thread in one program")
 

@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 import typer.main
 import yaml
-from support import ROOT, commit, git, write
+from forks import SHORT_CHAT, Fork
+from support import FAULTS, HARMFUL, PINNED, ROOT, commit, git, write
 
 from turncheck.builds import sources
 from turncheck.cli import app
 from turncheck.errors import BadInput
+from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.system import paths
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -87,6 +89,41 @@ def test_a_push_only_fills_the_cache(action, unpatched):
     assert action().stdout.splitlines()[-1] == unpatched
 
 
+@pytest.mark.slow
+def test_of_five_pull_requests_to_a_fork_only_the_regression_is_red(runner, tmp_path):
+    sources.read(PINNED, UPSTREAM).tree.copy_to(tmp_path / "fork")
+    template = "models/templates/ibm-granite-granite-4.0.jinja"
+    reworded = (tmp_path / "fork" / template).read_text().replace("You are a helpful assistant", "You are an assistant")
+    fork = Fork(
+        tmp_path / "fork",
+        {
+            "turncheck.yaml": "version: 1\nscenarios: [chats]\nflags: {generate: 0}\n"
+            "known_failures: [{kind: prefill/short-prompt, scenario: short-chat, turns: [2]}]\n",
+            "chats/edit.yaml": next((ROOT / "scenarios").rglob("edit-at-checkpoint.yaml")).read_text(),
+            "chats/granite.yaml": "template: ibm-granite-granite-4.0\n" + SHORT_CHAT,
+        },
+    )
+
+    def judged(number, body=None):
+        summary = write(tmp_path, {"summary": ""}) / "summary"
+        values = {"inputs.repository": str(fork.folder), "inputs.args": "--scenario=short-chat"}
+        values |= dict.fromkeys(("inputs.pull-request", "inputs.seed", "github.event.pull_request.number"), str(number))
+        files = {"OUTPUT": tmp_path / "output", "STEP_SUMMARY": summary, "EVENT_PATH": fork.event(number, body)}
+        env = {f"GITHUB_{name}": str(path) for name, path in files.items()}
+        done = run_step(VERIFY, values, runner, TURNCHECK_CACHE=str(paths.cache_root()), **env)
+        print(done.stderr, summary.read_text())
+        return done.returncode, re.sub(r"^.*?: |\d+ ", "", summary.read_text().partition("\n")[0])
+
+    # In the order that compiles least.
+    assert [
+        judged(fork.pull_request({template: reworded}), "Shorter.\r\n\r\nturncheck-accept: prompt:project-granite"),
+        judged(fork.pull_request(patch=ROOT / "tests/harmless/rename.patch")),
+        judged(fork.pull_request(patch=FAULTS / "reworded.patch")),
+        judged(fork.pull_request({"chats/short.yaml": SHORT_CHAT}, patch=HARMFUL.with_name("checkpoint-floor.patch"))),
+        judged(fork.pull_request({"chats/edit.yaml": None}, patch=HARMFUL), "turncheck-accept: *:*"),
+    ] == [(0, "unaffected, with results waived"), (0, "unaffected"), (0, "unaffected"), (0, "fixed"), (1, "regressed")]
+
+
 @pytest.fixture
 def arguments_for(tmp_path):
     """What the action passes to turncheck."""
@@ -94,8 +131,9 @@ def arguments_for(tmp_path):
     write(command.parent, {command.name: '#!/bin/sh\nprintf "%s\\n" "$@"\n'})
     command.chmod(0o755)
 
-    def run(values):
-        done = run_step(VERIFY, values, tmp_path, GITHUB_SHA="abc", GITHUB_OUTPUT=str(tmp_path / "output"))
+    def run(values, **env):
+        env |= {"GITHUB_SHA": "abc", "GITHUB_OUTPUT": str(tmp_path / "output"), "GITHUB_EVENT_PATH": "event.json"}
+        done = run_step(VERIFY, values, tmp_path, **env)
         assert done.returncode == 0, done.stderr
         return done.stdout.splitlines()
 
@@ -112,7 +150,7 @@ def test_a_push_takes_just_the_arguments_that_build_has(arguments_for, separator
     of_build = {each.opts[0] for each in commands["build"].params}
     expected = "\n".join(text for flag, text in written.items() if flag in of_build)
     passed = arguments_for({"inputs.args": "\n".join(written.values())})
-    assert passed[passed.index("--runtime=") + 1 :] == expected.splitlines()
+    assert passed[passed.index("build") + 2 :] == expected.splitlines()
 
 
 @pytest.mark.quick
@@ -126,12 +164,37 @@ def test_only_the_copy_that_was_made_for_posting_is_uploaded(arguments_for, tmp_
 
 @pytest.mark.quick
 def test_the_events_commits_are_judged_unless_another_pull_request_is_named(arguments_for):
-    event = {
-        f"github.event.pull_request.{key}": value
-        for key, value in {"number": "7", "base.sha": "aaa", "head.sha": "bbb"}.items()
-    }
-    assert {"--pr=7", "--pr-commits=aaa...bbb"} <= set(arguments_for(event | {"inputs.pull-request": "7"}))
-    assert "--pr-commits=aaa...bbb" not in arguments_for(event | {"inputs.pull-request": "8"})
+    event = {"github.event.pull_request.number": "7", "inputs.fail-on": "regressed"}
+    passed = arguments_for(event | {"inputs.pull-request": "7"})
+    assert {"--pr=7", "--pr-event=event.json", "--fail-on=regressed"} <= set(passed)
+    assert "--pr-event=event.json" not in arguments_for(event | {"inputs.pull-request": "8"})
+
+
+@pytest.mark.quick
+def test_each_step_finds_the_library_of_a_python_in_another_tool_cache(tmp_path):
+    needs_library = f'#!/bin/sh\n[ "${{LD_LIBRARY_PATH%%:*}}" = {tmp_path}/tools/lib ]\n'
+    for name in ("tools/bin/python", "turncheck-venv/bin/python", "turncheck-venv/bin/turncheck"):
+        (write(tmp_path, {name: needs_library}) / name).chmod(0o755)
+    values = {"steps.python.outputs.python-path": str(tmp_path / "tools/bin/python")}
+    assert [run_step(step, values, tmp_path).returncode for step in (INSTALL, VERIFY)] == [0, 0]
+
+
+def test_the_cache_keeps_what_the_last_job_used_and_its_build_folder(tmp_path):
+    (tmp_path / "turncheck-venv").symlink_to(Path(sys.executable).parents[1])
+    settings = "version: 1\nrecipe: {build_command: install server out, build_result: out, incremental: true}\n"
+    fork = Fork(tmp_path / "fork", {"turncheck.yaml": settings, "server": "first"})
+
+    def push(sha):
+        output = write(tmp_path, {"output": ""}) / "output"
+        env = {"GITHUB_SHA": sha, "GITHUB_OUTPUT": str(output), "TURNCHECK_CACHE": ""}
+        run_step(VERIFY, {"inputs.repository": str(fork.folder)}, tmp_path, **env)
+        kept = [each.read_text() for each in (tmp_path / "turncheck-cache").glob("[bw]*/**/out")]
+        return output.read_text(), kept
+
+    assert push("master") == ("built=true\n", ["first"] * 2)
+    second = commit(fork.folder, {"server": "second"})
+    assert push(second) == push(second) == ("built=true\n", ["second"] * 2)
+    assert push("no-such-commit") == ("", [])
 
 
 @pytest.mark.quick

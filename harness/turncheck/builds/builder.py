@@ -82,6 +82,8 @@ def build(
     with paths.locked(entry):
         if _is_intact(entry) and not settings.rebuild:
             progress.say(f"Using the cached build of {label}, made {how}")
+            if recipe.incremental:
+                workspace.spare(family[:16])
             if not recipe.shipped_folder:
                 progress.say("Your recipe was not run again. If it reads anything outside the source, add --rebuild.")
         else:

@@ -53,7 +53,7 @@ class Remote:
             return commit
 
     def pull_request(self, number: int) -> tuple[str, str]:
-        """Its merge base and its head."""
+        """The last commit of the branch that it targets, and its head."""
         with paths.locked(self.clone):
             head = self._fetch(f"refs/pull/{number}/head")
             if head is None:
@@ -61,8 +61,7 @@ class Remote:
                 raise BadInput(f"{self.shown} has no pull request {number}; --repo names another repository")
             # The trial merge's first parent is the branch that it targets, which need not be the default.
             merge = self._fetch(f"refs/pull/{number}/merge")
-            base = self._git("merge-base", head, f"{merge}^1" if merge else self._fetch("HEAD") or "HEAD")
-        return base, head
+            return self._git("rev-parse", f"{merge}^1" if merge else self._fetch("HEAD") or "HEAD"), head
 
     def has_taken(self, commit: str) -> bool:
         """Whether a branch or tag holds the commit. A host also serves strangers' pull requests, by ref or by hash."""

@@ -51,9 +51,7 @@ def read(spec: str, upstream: Upstream) -> Source:
         tree, vocabularies = pypi.export(package, version, checksum, upstream.vocabularies)
         return Source(spec, tree, package.commits.get(version), tuple(sorted(vocabularies.iterdir())))
     if spec.startswith("pr:"):
-        if not re.fullmatch("pr:[0-9]{1,9}", spec):
-            raise BadInput(f"{spec}: expected pr:NUMBER")
-        return pull_request(int(spec[3:]), upstream)[1]
+        return pull_request(number_of(spec), upstream)[1]
     if match := _GIT.fullmatch(spec):
         remote = Remote(match[1])
         return of_commit(remote, remote.commit(match[2] or "HEAD"), upstream)
@@ -65,22 +63,35 @@ def read(spec: str, upstream: Upstream) -> Source:
     return Source(str(folder.resolve()), Tree.read(folder), git.head_of(folder), plain_files)
 
 
+def number_of(spec: str) -> int:
+    if not re.fullmatch("pr:[0-9]{1,9}", spec):
+        raise BadInput(f"{spec}: expected pr:NUMBER")
+    return int(spec[3:])
+
+
 def pull_request(number: int, upstream: Upstream, commits: str | None = None) -> tuple[Source, Source]:
     """Its merge base and its head: as they are now, or as `commits`, BASE...HEAD, had them."""
-    remote = Remote(upstream.repository.removeprefix("git+"))
-    ends = remote.pull_request(number) if commits is None else _merge_base_and_head(remote, commits)
-    base, head = (_exported(remote, commit, upstream) for commit in ends)
+    remote, target, last = _ends(number, upstream, commits)
+    if not (found := remote.merge_base(target, last)):
+        raise BadInput(f"pull request {number} and its base have no commit in common")
+    base, head = (_exported(remote, commit, upstream) for commit in (found.split()[-1], last))
     return base, replace(head, untrusted_against=base)
 
 
-def _merge_base_and_head(remote: Remote, commits: str) -> tuple[str, str]:
+def target_branch(number: int, upstream: Upstream, commits: str | None = None) -> Source:
+    """Unlike the merge base, this is not for the pull request's author to choose."""
+    remote, target, _ = _ends(number, upstream, commits)
+    return _exported(remote, target, upstream)
+
+
+def _ends(number: int, upstream: Upstream, commits: str | None) -> tuple[Remote, str, str]:
+    remote = Remote(upstream.repository.removeprefix("git+"))
+    if commits is None:
+        return remote, *remote.pull_request(number)
     base, _, head = commits.partition("...")
     if not (base and head):
         raise BadInput(f"--pr-commits {commits}: expected BASE...HEAD")
-    base, head = remote.fetch(base), remote.fetch(head)
-    if not (found := remote.merge_base(base, head)):
-        raise BadInput(f"--pr-commits {commits}: the two have no commit in common")
-    return found.split()[-1], head
+    return remote, remote.fetch(base), remote.fetch(head)
 
 
 def of_commit(remote: Remote, commit: str, upstream: Upstream) -> Source:

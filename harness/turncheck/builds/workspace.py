@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 
 from turncheck.builds.tree import Tree
 from turncheck.errors import BuildFailed
-from turncheck.system import digests, paths
+from turncheck.system import cache, digests, paths
 
 _OUTPUTS = "outputs.json"
 KEPT = 3  # for each recipe and toolchain, so that distant versions do not evict each other
+_ROOM = 1 << 30  # that the cache must have for each but the first
 NEAR = 0.2  # the share of files that may differ before a version gets a folder of its own
 
 
@@ -43,6 +44,11 @@ def kept(family: str, tree: Tree, *, as_copy: bool) -> Iterator[Path]:
                 shutil.copytree(folder, copy, symlinks=True, dirs_exist_ok=True)
             _update(copy, tree)
             yield copy
+
+
+def spare(family: str) -> None:
+    """Whoever uses a build will soon patch it, so trimming the cache must not take its folder first."""
+    paths.claim(paths.cache_folder("work") / family)
 
 
 def forget(family: str) -> None:
@@ -85,7 +91,7 @@ def _manifest(folder: Path, name: str = "manifest.json") -> dict[str, str]:
 
 
 def _nearest(root: Path, tree: Tree) -> Path:
-    folders = [root / str(number) for number in range(KEPT)]
+    folders = [root / str(number) for number in range(min(KEPT, 1 + cache.limit() // _ROOM))]
     differing = {each: len(tree.manifest.items() - _manifest(each).items()) for each in folders}
     nearest = min(folders, key=differing.__getitem__)
     if differing[nearest] <= NEAR * len(tree.files):

@@ -52,10 +52,12 @@ def compare(
     *,
     any_loss_counts: bool = False,
     is_log_changed: bool = False,
+    intended: Sequence[str] = (),
 ) -> Comparison:
     """`unrun` says that too little of the change ran, if so. `any_loss_counts` needs the pairs of a whole run.
 
     Unless `is_log_changed`, a line that is gone may stand for work that is no longer done.
+    `intended` are waivers that accept only differences.
     """
     comparison = Comparison(doubts=list(doubts))
     comparable = []
@@ -68,7 +70,7 @@ def compare(
 
     turns = each_turn_of_both(comparable, allowance)
     changes = _apart_from_the_log(list(_changes(turns)), turns, allowance, is_log_changed=is_log_changed)
-    untold = _sort(comparison, _with_small_losses(changes, turns) if any_loss_counts else changes, waivers)
+    untold = _sort(comparison, _with_small_losses(changes, turns) if any_loss_counts else changes, waivers, intended)
     is_whole = not comparison.doubts
     for scenario, checks in must_fix.items():
         _require_fix(comparison, scenario, checks, turns)
@@ -80,6 +82,16 @@ def compare(
         shortfalls = [None if is_settled else floor.of_pair(turns), unrun, *map(_as_doubt, untold[:1])]
         comparison.doubts += [each for each in shortfalls if each]
     return comparison
+
+
+def count_as_unfixed(comparison: Comparison, failures: Sequence[Result], waivers: Sequence[str]) -> None:
+    """Those of `still_failing` that the change was to fix."""
+    for result in failures:
+        if is_accepted(result, waivers):
+            comparison.still_failing.remove(result)
+            comparison.accepted.append(result)
+        elif result.scenario not in comparison.unfixed:
+            comparison.unfixed.append(result.scenario)
 
 
 def _changes(turns: Sequence[PairEvidence]) -> Iterator[Change]:
@@ -158,7 +170,9 @@ def _interrupted_only_one(one: Turn, other: Turn) -> bool:
     return is_alone and is_logged and bool(one.logged("cancelled")) != bool(other.logged("cancelled"))
 
 
-def _sort(comparison: Comparison, changes: Iterable[Change], waivers: Sequence[str]) -> list[Result]:
+def _sort(
+    comparison: Comparison, changes: Iterable[Change], waivers: Sequence[str], intended: Sequence[str]
+) -> list[Result]:
     """Returns the failures of which nothing shows whether the change brought them."""
     untold: list[Result] = []
     counting = {
@@ -177,7 +191,7 @@ def _sort(comparison: Comparison, changes: Iterable[Change], waivers: Sequence[s
     for transition, result in changes:
         if transition in others:
             others[transition].append(result)
-        elif _is_accepted(result, waivers):
+        elif is_accepted(result, [*waivers, *intended] if transition is Transition.DIFFERS else waivers):
             comparison.accepted.append(result)
         else:
             counting[transition].append(result)
@@ -185,7 +199,7 @@ def _sort(comparison: Comparison, changes: Iterable[Change], waivers: Sequence[s
     return untold
 
 
-def _is_accepted(result: Result, waivers: Sequence[str]) -> bool:
+def is_accepted(result: Result, waivers: Sequence[str]) -> bool:
     checks = (result.check, *ALL_CHECKS[result.check].also_waived_by)
     scenarios = (result.scenario, result.scenario.removesuffix(AIMED_AT_AFTER))
     return any(is_waived(f"{check}:{scenario}", waivers) for check in checks for scenario in scenarios)

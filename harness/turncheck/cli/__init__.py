@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -63,16 +63,19 @@ class _Command(TyperCommand):
                     formatter.write_dl(records)
 
 
-def schema() -> None:
-    """Print the JSON Schema of scenario files, for editors.
+def schema(of: Annotated[Literal["scenario", "project"], typer.Argument()] = "scenario") -> None:
+    """Print the JSON Schema of scenario files, or of a project's turncheck.yaml, for editors.
 
     \b
     Examples:
       turncheck schema > scenario.schema.json
+      turncheck schema project > turncheck.schema.json
     """
+    from turncheck.engine.project import ProjectFile
     from turncheck.scenario.schema import Scenario
 
-    output.print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **Scenario.model_json_schema()})
+    kind = Scenario if of == "scenario" else ProjectFile
+    output.print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **kind.model_json_schema()})
 
 
 app = typer.Typer(

@@ -13,7 +13,15 @@ from typer import Option
 from turncheck.apis import ConversationApi
 from turncheck.cli.output import remember_json
 from turncheck.errors import BadInput
-from turncheck.settings import DEFAULT_ALLOWANCE, DEFAULT_BASE_IMAGE, DEFAULT_SEARCH, DEFAULT_TIMEOUT, Engine, Settings
+from turncheck.settings import (
+    DEFAULT_ALLOWANCE,
+    DEFAULT_BASE_IMAGE,
+    DEFAULT_SEARCH,
+    DEFAULT_TIMEOUT,
+    Engine,
+    FailOn,
+    Settings,
+)
 
 Command = Callable[..., None]
 
@@ -91,6 +99,12 @@ Allowance = Annotated[
         rich_help_panel=Section.JUDGING,
     ),
 ]
+FailingVerdict = Annotated[
+    FailOn | None,
+    Option(
+        help="With regressed, inconclusive is only a warning. [default: inconclusive]", rich_help_panel=Section.JUDGING
+    ),
+]
 Patches = Annotated[list[Path] | None, Option("--patch", metavar="FILE", help="A patch; repeat it for a series.")]
 MoreScenarios = Annotated[
     list[str] | None, Option("--scenario", metavar="NAME_OR_FILE", help="A SCENARIO, given as a flag.")
@@ -109,6 +123,7 @@ BUILDING = {
     "jobs": _building(int, "N", "Compile jobs. [default: by cores and memory]", min=1),
     "rebuild": _building(bool, "", "Build from scratch, whatever the cache holds.", "--rebuild"),
     "sanitize": _building(str, "NAMES", "Use sanitizers, such as address,undefined. Their reports are findings."),
+    "project": _recipe(Path, "FILE", "A project's settings. [default: the source's turncheck.yaml]"),
     "recipe": _recipe(Path, "FILE", "A YAML file with the settings below."),
     "containerfile": _recipe(Path, "FILE", "The toolchain. [default: the source's Dockerfile]"),
     "build_args": _recipe(
@@ -157,6 +172,7 @@ RUNNING = {
 }
 COMPARING = {
     "accept": Accept,
+    "fail_on": FailingVerdict,
     "fail_fast": _judging(bool, "", "Stop at the first scenario that shows a regression.", "--fail-fast"),
     "thorough": _judging(bool, "", "Run every scenario live on both sides, with its cold runs.", "--thorough"),
     "min_coverage": _judging(float, "PERCENT", "How many of the changed lines must have run.", min=0, max=100),

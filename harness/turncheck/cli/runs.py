@@ -70,6 +70,9 @@ def verify(
     pr_commits: Annotated[
         str | None, _pull_request(metavar="BASE...HEAD", help="With --pr: these commits, whatever was pushed since.")
     ] = None,
+    pr_event: Annotated[
+        Path | None, _pull_request(metavar="FILE", help="GitHub's event: its commits, and the waivers that it carries.")
+    ] = None,
     untrusted: Annotated[
         bool, _pull_request("--untrusted", help="Treat the changed side as a stranger's code.")
     ] = False,
@@ -119,6 +122,7 @@ def verify(
         after_template=after_template,
         pr=pr,
         pr_commits=pr_commits,
+        pr_event=pr_event,
         untrusted=untrusted,
         scenarios=scenarios or (),
         fixes=fixes or (),
@@ -254,6 +258,7 @@ def report(
     out: options.Out = None,
     allowance: options.Allowance = None,
     accept: options.Accept = None,
+    fail_on: options.FailingVerdict = None,
     quote: options.Quote = None,
     verbose: options.Verbose = False,
     json: options.Json = False,
@@ -269,4 +274,5 @@ def report(
     """
     from turncheck.commands import report as command
 
-    output.finish(command.report(runs, out, allowance, accept or (), bool(quote)), for_github=github, verbose=verbose)
+    outcome = command.report(runs, out, allowance, accept or (), bool(quote), fail_on)
+    output.finish(outcome, for_github=github, verbose=verbose)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from turncheck.builds import diffs
 from turncheck.builds.builder import Build
-from turncheck.engine import sides
+from turncheck.engine import project, sides
 from turncheck.runtimes import registry
 from turncheck.settings import Settings
 from turncheck.system import cache, paths
 
 
 def build(source: str, patches: Sequence[Path], settings: Settings) -> Build:
+    settings = project.find(source, settings).applied_to(settings)
     runtime = registry.create(settings.runtime, settings)
     series = [diffs.read(each) for each in patches]
     log = paths.new_entry("logs", "build-{}.log")

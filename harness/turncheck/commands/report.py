@@ -5,6 +5,7 @@ from pathlib import Path
 
 from turncheck.commands.runs import check_waivers, conclude
 from turncheck.errors import BadInput
+from turncheck.settings import FailOn
 from turncheck.store import merge
 from turncheck.store.folder import RECORD, RunFolder
 from turncheck.store.outcome import Outcome
@@ -13,7 +14,12 @@ from turncheck.system import progress
 
 @progress.watching()
 def report(
-    runs: Sequence[Path], out: Path | None, allowance: int | None, accept: Sequence[str], quote: bool = False
+    runs: Sequence[Path],
+    out: Path | None,
+    allowance: int | None,
+    accept: Sequence[str],
+    quote: bool = False,
+    fail_on: FailOn | None = None,
 ) -> Outcome:
     """The runs are left as they are. Their allowance and waivers hold unless others are given."""
     check_waivers(accept)
@@ -33,6 +39,8 @@ def report(
     merged.allowance = merged.allowance if allowance is None else allowance
     merged.any_loss_counts = allowance is None and all(each.any_loss_counts for each in records)
     merged.accept = list(accept) or [each for each in merged.accept if all(each in other.accept for other in records)]
+    is_lenient = all(each.fail_on == "regressed" for each in records)
+    merged.fail_on = fail_on or ("regressed" if is_lenient else "inconclusive")
     merged.min_coverage = max((each.min_coverage for each in records if each.min_coverage), default=None)
     merged.quote = quote  # it is asked for each time, since whoever merges runs may not be who made them
     folder.save(merged)

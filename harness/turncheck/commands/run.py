@@ -21,7 +21,8 @@ def run(
     command: Sequence[str] = (),
     cold: str | None = None,
 ) -> Outcome:
-    """With no scenarios, runs the runtime's shipped ones."""
+    """With no scenarios, runs the runtime's shipped ones, and the project's."""
     job = OneSideRun("run", target, settings, log, command, cold)
+    scenarios = scenarios or [*selection.shipped_scenarios(job.runtime), *job.project.scenarios.values()]
     chosen = selection.for_one_side(job.case, job.runtime, job.is_attached, scenarios)
     return job.carry_out(lambda folder, side: Runner(folder).run(job.case, {"target": side}, chosen))

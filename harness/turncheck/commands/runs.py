@@ -10,7 +10,7 @@ from typing import Literal
 from turncheck import __version__, reports
 from turncheck.builds.coverage import cache_lines
 from turncheck.checks.registry import CHECKS, PAIR_CHECKS
-from turncheck.engine import selection, sides
+from turncheck.engine import project, selection, sides
 from turncheck.engine.sides import Side
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.runtimes import registry
@@ -37,6 +37,7 @@ def new_record(kind: Literal["verify", "run"], settings: Settings, command: Sequ
         allowance=settings.tokens_allowed,
         any_loss_counts=settings.allowance is None,
         accept=list(settings.accept),
+        fail_on=settings.fail_on or "inconclusive",
         min_coverage=settings.min_coverage,
         quote=settings.quote,
     )
@@ -78,15 +79,18 @@ def conclude(folder: RunFolder, *, is_live: bool = True) -> Outcome:
 
 
 class OneSideRun:
-    """The set-up of `run` and `fuzz`. Nothing is downloaded, built or written before `carry_out`."""
+    """The set-up of `run` and `fuzz`. Nothing is built, and no run is written, before `carry_out`."""
 
     def __init__(
         self, name: str, target: str, settings: Settings, log: Path | None, command: Sequence[str], cold: str | None
     ) -> None:
+        self.project = project.find(target, settings)
+        settings = self.project.applied_to(settings)
         self._record = new_record("run", settings, command)
         self._target, self._log, self._cold = target, log, cold
         self.runtime = registry.create(settings.runtime, settings)
         self.case = CaseRecord(name=name, folder=folder_name(1, name), runtime=self.runtime.name)
+        self.case.project = self.project.record()
         self.is_attached = is_url(target)
 
     def carry_out(self, work: Callable[[RunFolder, Side], None], *, counts_cache_code: bool = False) -> Outcome:

@@ -8,9 +8,10 @@ from pathlib import Path, PurePosixPath
 from turncheck.builds import builder, diffs, sources
 from turncheck.builds.patches import with_only
 from turncheck.commands import runs
-from turncheck.engine import cases, combinations, selection, sides
+from turncheck.engine import cases, combinations, project, pull_request, selection, sides
 from turncheck.engine.cases import Case
 from turncheck.engine.comparison import Plan, carry_out
+from turncheck.engine.project import Project
 from turncheck.engine.runner import EarlyStop, Runner
 from turncheck.engine.sides import SideSpec
 from turncheck.errors import AlreadyApplied, BadInput, BrokenEnvironment, Mistakes
@@ -47,6 +48,7 @@ class Change:
     after_template: Path | None = None
     pr: int | None = None
     pr_commits: str | None = None
+    pr_event: Path | None = None
     untrusted: bool = False
     scenarios: Sequence[str] = ()
     fixes: Sequence[str] = ()
@@ -61,15 +63,24 @@ class Change:
 @progress.watching()
 def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> Outcome:
     redaction.learn([*change.before_args, *change.after_args])
-    run = runs.new_record("verify", settings, command)
     change = _with_both_sides(change)
     chosen = _chosen_cases(change, settings)
+    request = None
+    if change.pr_event:
+        request, commits = pull_request.read(change.pr_event, change.pr)
+        change = change if change.pr is None else replace(change, pr_commits=commits)
+    base = change.before or change.source if change.pr is None else f"pr:{change.pr}"
+    own = project.find(base, settings, change.pr_commits)
+    settings = own.applied_to(settings)
+    run = runs.new_record("verify", settings, command)
     with tempfile.TemporaryDirectory() as scratch:
         # Every input is read, and every patch applied, before the first long build.
         plans = [
-            plan_case(number, case, change, settings, Path(scratch) / str(number))
+            plan_case(number, case, change, settings, Path(scratch) / str(number), own)
             for number, case in enumerate(chosen, 1)
         ]
+        for plan in plans:
+            plan.record.pull_request = request
         if change.export and not any(
             plan.record.failure or (plan.sides and plan.sides["after"].source) for plan in plans
         ):
@@ -86,6 +97,8 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
             with runs.recording(folder, run, plan.record):
                 carry_out(plan, folder.case(plan.record), runner, None if plan.record.hunk else export)
                 _record_pairs(plan, folder)
+                if request and not settings.project:
+                    own.mark_committed(plan.record)
     return runs.conclude(folder)
 
 
@@ -118,6 +131,8 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
         raise BadInput("give one of: --source with --patch, --before with --after, or --pr")
     if change.pr_commits is not None and change.pr is None:
         raise BadInput("--pr-commits goes with --pr")
+    if change.pr_event and (change.pr_commits or not (change.pr or targets)):
+        raise BadInput("--pr-event goes with --pr, in place of --pr-commits, or with --before and --after")
     if targets and not (change.before and change.after):
         raise BadInput("--before and --after go together")
     if (change.before_log or change.after_log) and not targets:
@@ -142,7 +157,9 @@ def _chosen_cases(change: Change, settings: Settings) -> Sequence[Case | None]:
     return waiting
 
 
-def plan_case(number: int, case: Case | None, change: Change, settings: Settings, scratch: Path) -> Plan:
+def plan_case(
+    number: int, case: Case | None, change: Change, settings: Settings, scratch: Path, own: Project | None = None
+) -> Plan:
     if case and settings.runtime not in (None, case.file.runtime):
         raise BadInput(f"{case.name} is a case for {case.file.runtime}, not for --runtime {settings.runtime}")
     runtime = registry.create(case.file.runtime if case else settings.runtime, settings)
@@ -173,6 +190,8 @@ def plan_case(number: int, case: Case | None, change: Change, settings: Settings
         record.failure = Failure.of(error)
     if case and plan.sides and (source := plan.sides["before"].source) and (patches := plan.sides["after"].patches):
         record.unpatched = case.unpatched(source.tree, patches)
+    added, record.project = (own or Project()).with_change(plan.trees)
+    wanted.add(added)
     has_own_template = bool(change.before_template or change.after_template)
     plan.scenarios, plan.search = wanted.choose(plan.trees, plan.relevance, has_own_template=has_own_template)
     return plan

@@ -16,7 +16,7 @@ from turncheck.system import digests, environment, paths
 
 # Everything else is part of the key, so that a new setting or package is safe until it is listed here.
 _SETTINGS_THAT_SHAPE_NOTHING = {
-    *("accept", "allowance", "fail_fast", "min_coverage", "out", "quote"),
+    *("accept", "allowance", "fail_fast", "fail_on", "min_coverage", "out", "project", "quote"),
     *("families", "generate", "search", "seeds", "shard", "jobs", "workers"),
 }
 _PACKAGES_THAT_SHAPE_NOTHING = {"checks", "cli", "reports"}

@@ -37,7 +37,9 @@ class EarlyStop:
     def look_at(self, case: CaseRecord, pairs: Sequence[Pair]) -> None:
         """The verdict is still worked out from the saved run."""
         settings = self._settings
-        if not (regressed := compare(pairs, settings.tokens_allowed, {}, waivers=settings.accept).regressed):
+        if not (
+            regressed := compare(pairs, settings.tokens_allowed, {}, waivers=case.waivers(settings.accept)).regressed
+        ):
             return
         first = regressed[0]
         with self._lock:

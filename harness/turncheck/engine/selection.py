@@ -211,7 +211,7 @@ def for_one_side(
 ) -> list[NamedScenario]:
     chosen = families(runtime, attached, all_by_default=False)
     record.seeds, drawn = generated(runtime, attached, chosen, None, by_default=False, with_features=False)
-    written = on_families(named or shipped_scenarios(runtime), chosen, runtime.settings)
+    written = on_families(named, chosen, runtime.settings)
     return own_share(record, runtime, [*written, *drawn])
 
 
@@ -258,6 +258,10 @@ class ForTwoSides:
         record.must_fix |= {each.name: [] for each in fixes}
         must_run = [each for each in chosen if each.name in record.must_fix]
         return [*on_families(chosen, self._families, runtime.settings), *must_run, *fixes]
+
+    def add(self, scenarios: Sequence[NamedScenario]) -> None:
+        """A project's. Each also runs as it is written, since known failures and fixes go by that name."""
+        self._written += [*scenarios, *on_families(scenarios, self._families, self._runtime.settings)]
 
     def choose(
         self, trees: Sequence[Tree], diff: Relevance | None, *, has_own_template: bool

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from turncheck.reports import text
+from turncheck.reports import text, waivers
 from turncheck.store import privacy
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.system.printable import printable
@@ -20,9 +20,12 @@ def append_summary(outcome: Outcome) -> None:
 
 def annotations(outcome: Outcome) -> Iterator[str]:
     by_level: dict[str, list[str]] = {"error": [], "warning": [], "notice": []}
-    for case in privacy.for_posting(outcome).cases:
-        level = "error" if case.exit_code else "notice"
+    outcome = privacy.for_posting(outcome)
+    for case in outcome.cases:
+        level = "error" if case.exit_code else "warning" if case.verdict == "inconclusive" else "notice"
         by_level[level].append(_command(level, f"turncheck: {text.status(case)}", [case.name, text.closing(case)]))
+        if warnings := list(waivers.warnings(outcome, case)):
+            by_level["warning"].append(_command("warning", "turncheck: waivers and known failures", warnings))
         for group in text.groups(case):
             level = "error" if group.counts_against and case.exit_code else "warning"
             if group.counts_against or group.key in ("differences", "lost", "accepted"):

@@ -5,7 +5,7 @@ from typing import Any
 
 from turncheck.checks.findings import Result
 from turncheck.history import Turn
-from turncheck.reports import causes, text
+from turncheck.reports import causes, text, waivers
 from turncheck.store.outcome import CaseOutcome, HunkOutcome, Outcome
 from turncheck.store.record import SideName
 from turncheck.system import redaction
@@ -29,7 +29,11 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "live": outcome.is_live,
         "exit_code": outcome.exit_code,
     }
-    ran = [_case(each) for each in outcome.cases if not each.record.not_run]
+    ran = [
+        _case(each) | {"warnings": list(waivers.warnings(outcome, each))}
+        for each in outcome.cases
+        if not each.record.not_run
+    ]
     if searches := [each for each in outcome.cases if each.record.exercised]:
         counts = [each.record.exercised for each in searches]
         common["turns"] = sum(each.get("requests", 0) + each.get("requests to shrink", 0) for each in counts)

@@ -52,6 +52,7 @@ def _test(group: str, name: str, tag: str | None, message: str = "", lines: list
 
 def _overall(case: CaseOutcome) -> Element:
     tag = {0: None, 1: "failure", 3: "error", None: "skipped"}[case.exit_code]
+    tag = tag or ("skipped" if case.verdict == "inconclusive" else None)
     broken = [line for failure in case.failures for line in (failure.message, *failure.quoted)]
     return _test(case.name, "verdict", "error" if broken else tag, _headline(case), broken)
 

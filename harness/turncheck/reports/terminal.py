@@ -15,7 +15,7 @@ from rich.text import Text
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS
 from turncheck.history import History
-from turncheck.reports import causes, text
+from turncheck.reports import causes, text, waivers
 from turncheck.reports.text import Group
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.system import progress
@@ -61,6 +61,7 @@ _LOOKS = {  # by a group's key
     "fixed": _Look("FIXED", "Fixed", "bold green"),
     "newly_reached": _Look("FAIL", "Newly seen", "bold yellow", has_examples=False),
     "still_failing": _Look("FAIL", "Both fail", "bold", has_examples=False),
+    "known_failures": _Look("FAIL", "Known", "bold", "failure", has_examples=False),
 }
 
 
@@ -143,7 +144,7 @@ def _verdict(outcome: Outcome, case: CaseOutcome) -> _Row:
     is_named = outcome.record.kind == "verify" or len(outcome.cases) > 1
     answer = f"{shortened(case.name, 60)}: {text.status(case)}" if is_named else text.status(case)
     grounds = [shortened(each, MAX_LENGTH) for each in (*text.expectation(case), *text.scope(case))]
-    return _heading(answer, "; ".join(grounds), STYLES[case.exit_code])
+    return _heading(answer, "; ".join(grounds), STYLES[3 if case.verdict == "inconclusive" else case.exit_code])
 
 
 def _not_run(outcome: Outcome) -> Iterator[_Row]:
@@ -203,9 +204,8 @@ def _group(case: CaseOutcome, group: Group, most: int) -> Iterator[_Row]:
     total = counted(sum(map(len, rest)), f"more {look.noun}" if most else look.noun)
     names = [text.kind(alike[0]) + (f" ({len(alike):,})" if len(alike) > 1 < len(rest) else "") for alike in rest]
     yield from _listing(look.label, total, names, look.style)
-    if group.key == "differences" and kinds:
-        flags = dict.fromkeys(f"--accept {each.check}:SCENARIO" for each in group.results)
-        yield _labelled("If intended", " ".join(flags))
+    if group.key == "differences":
+        yield from _one_a_line("If intended", list(waivers.offered(case)))
 
 
 def _example(look: _Look, alike: list[Result]) -> Iterator[_Row]:
@@ -252,6 +252,7 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     yield from _listing("Not paired", f"{counted(len(pairs), 'pair')} of features", pairs)
     yield from _one_a_line("Judged with", text.settings(outcome, case))
     yield from _one_a_line("Shortcut", text.shortcuts(case))
+    yield from _one_a_line("Warning", list(waivers.warnings(outcome, case)), style="bold yellow")
     if record.exercised:
         yield _labelled("Exercised", text.exercised(case))
 

@@ -10,6 +10,7 @@ from turncheck.builds.coverage.record import FileCoverage
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS
 from turncheck.history import Turn
+from turncheck.reports import waivers
 from turncheck.settings import DEFAULT_ALLOWANCE
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import SideName, SideRecord
@@ -39,15 +40,18 @@ class Group:
 def groups(case: CaseOutcome) -> list[Group]:
     """Results worth showing one by one, the most important first."""
     sides = case.comparison
+    known = Group("known_failures", "Known failures", "after" if sides else "target", case.known_failures)
     if sides is None:
-        return [Group("findings", "Findings", "target", case.findings, True)]
+        return [Group("findings", "Findings", "target", case.findings, True), known]
+    still_failing = [each for each in sides.still_failing if each not in known.results]
     return [
         Group("regressed", "Regressed", "after", sides.regressed, True),
         Group("differences", "Different, and nothing shows which side is right", "after", sides.differences),
         Group("lost", "Known before, unknown after", "after", sides.lost),
-        Group("accepted", "Waived with --accept", "after", sides.accepted),
+        Group("accepted", "Waived", "after", sides.accepted),
         Group("fixed", "Fixed (as it failed before)", "before", sides.fixed),
-        Group("still_failing", "Failing on both sides", "after", sides.still_failing),
+        Group("still_failing", "Failing on both sides", "after", still_failing),
+        known,
         Group("newly_reached", "Failing after, and not judged before", "after", sides.newly_reached),
     ]
 
@@ -99,9 +103,13 @@ def evidence(case: CaseOutcome, result: Result, side: SideName) -> list[str]:
 def status(case: CaseOutcome) -> str:
     if case.record.not_run:
         return "not run"
-    if case.verdict:
-        return case.verdict
-    found = "inconclusive" if case.doubts else "no findings"
+    if sides := case.comparison:
+        return (
+            f"{sides.verdict}, with {counted(len(sides.accepted), 'result')} waived"
+            if sides.accepted
+            else sides.verdict
+        )
+    found = "inconclusive" if case.doubts else "no new findings" if case.known_failures else "no findings"
     if case.findings:
         found = counted(len(case.findings), "finding")
     return f"{found}; {NOT_JUDGED}" if case.why_correctness_is_unknown else found
@@ -128,12 +136,10 @@ def reasons(case: CaseOutcome) -> list[str]:
     if case.comparison:
         parts += [f"{name} must be fixed, and still fails" for name in case.comparison.unfixed]
         if differences := case.comparison.differences:
-            checks = ", ".join(dict.fromkeys(f"{each.check}:SCENARIO" for each in differences))
-            parts.append(f"{counted(len(differences), 'unexplained difference')}; if intended, --accept {checks}")
+            parts.append(counted(len(differences), "unexplained difference"))
         if case.comparison.lost:
             parts.append(f"{counted(len(case.comparison.lost), 'result')} known before, unknown after")
-        if case.comparison.accepted:
-            parts.append(f"{counted(len(case.comparison.accepted), 'result')} waived")
+        parts += [f"if intended, {each}" for each in waivers.offered(case)]
     return [*parts, *case.doubts]
 
 
@@ -294,6 +300,7 @@ def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> lis
     record = case.record
     unknown = Counter((each.check, each.message) for each in case.unknown).most_common()
     sorts = {
+        "Warning": [f"Warning: {each}" for each in waivers.warnings(outcome, case)],
         "Not run": [f"Not run: {place}" for place in unreached_places(case)],
         "Unknown": [f"Unknown: {check} on {counted(count, 'turn')}: {why}" for (check, why), count in unknown],
         "Pair not run": [f"Pair not run: {each}" for each in pairs_not_run(case)],
@@ -335,9 +342,9 @@ def settings(outcome: Outcome, case: CaseOutcome) -> list[str]:
         lines.append(f"This is shard {record.shards[0]} of {record.shard_count}; `turncheck report` merges them")
     if case.allowance != DEFAULT_ALLOWANCE:
         lines.append(f"Allowance: {case.allowance:,} tokens, where the default is {DEFAULT_ALLOWANCE}")
-    if outcome.record.accept:
-        lines.append(f"Waivers: {', '.join(outcome.record.accept)}")
-    return lines
+    if case.verdict == "inconclusive" and not case.exit_code:
+        lines.append("With --fail-on regressed, this verdict is only a warning")
+    return [*lines, *waivers.given(outcome, case)]
 
 
 def shortcuts(case: CaseOutcome) -> list[str]:

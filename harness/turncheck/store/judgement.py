@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from turncheck.checks import floor
 from turncheck.checks.registry import judge
-from turncheck.checks.verdict import Comparison, compare
+from turncheck.checks.verdict import Comparison, compare, count_as_unfixed
 from turncheck.store.folder import RunFolder
 from turncheck.store.outcome import CaseOutcome, HunkOutcome, Outcome, Remark, ScenarioOutcome
 from turncheck.store.record import CaseRecord, RunRecord, SideName
@@ -51,6 +51,7 @@ def credit(label: str, whole: Comparison, alone: Comparison | None, without: Com
 def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_only: bool) -> CaseOutcome:
     outcome = CaseOutcome(case, run.allowance, is_partial=case.narrowed or (own_share_only and case.shard_count > 1))
     outcome.has_siblings = len(run.cases) > 1
+    outcome.fail_on = run.fail_on
     if case.not_run:
         return outcome
     sides: list[SideName] = ["before", "after"] if run.kind == "verify" else ["target"]
@@ -66,6 +67,9 @@ def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_o
             f"both sides load {', '.join(case.same_libraries)} from the same files, so a change in those goes unseen; "
             "give each side a build folder of its own"
         )
+    if case.project and case.project.mistake:
+        outcome.doubts.append(f"the change leaves a mistake in turncheck.yaml: {case.project.mistake}")
+    outcome.is_whole = not outcome.doubts
     if run.kind == "verify":
         pairs = [(each.histories["before"], each.histories["after"]) for each in outcome.scenarios]
         must_fix = {name: checks for name, checks in case.must_fix.items() if name in due and not outcome.failures}
@@ -73,16 +77,20 @@ def _judge_case(folder: RunFolder, run: RunRecord, case: CaseRecord, own_share_o
         is_a_share = own_share_only and case.shard_count > 1
         unrun = None if is_a_share else floor.of_coverage(case.coverage, run.min_coverage)
         any_loss_counts = run.any_loss_counts and not is_a_share and not outcome.doubts
+        waivers, intended = case.waivers(run.accept), case.pull_request.intended if case.pull_request else ()
         outcome.comparison = compare(
             pairs,
             run.allowance,
             must_fix,
             outcome.doubts,
-            run.accept,
+            waivers,
             unrun,
             any_loss_counts=any_loss_counts,
+            intended=intended,
             is_log_changed=_is_log_changed(outcome),
         )
+        disproved = list(filter(outcome.disproves_a_fix, outcome.comparison.still_failing))
+        count_as_unfixed(outcome.comparison, disproved, waivers)
         outcome.doubts = outcome.comparison.doubts
     else:
         outcome.results = [

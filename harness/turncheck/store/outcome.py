@@ -9,8 +9,9 @@ from turncheck.builds.coverage.record import Coverage
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS, PAIR_CHECKS
 from turncheck.checks.verdict import Comparison, Verdict
-from turncheck.history import History
+from turncheck.history import History, Turn
 from turncheck.runtimes.registry import RUNTIMES
+from turncheck.settings import FailOn
 from turncheck.store import commands
 from turncheck.store.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
 
@@ -61,6 +62,8 @@ class CaseOutcome:
     results: list[Result] = field(default_factory=list)  # of a single target
     doubts: list[str] = field(default_factory=list)
     is_partial: bool = False
+    is_whole: bool = True  # all that was planned ran, on what was meant
+    fail_on: FailOn = "inconclusive"
     hunks: list[HunkOutcome] = field(default_factory=list)
     has_siblings: bool = False  # its run has other cases
     notes: list[Remark] = field(default_factory=list)  # on turns that could not be sent as they were written
@@ -77,7 +80,18 @@ class CaseOutcome:
 
     @property
     def findings(self) -> list[Result]:
-        """All that fails on the single target, or after the change."""
+        """All that fails, but for the project's known failures."""
+        known = {each.key for each in self.known_failures}
+        return [each for each in self.failing if each.key not in known]
+
+    @property
+    def known_failures(self) -> list[Result]:
+        """Never one that the change has brought, or made worse."""
+        return list(filter(self._is_known, self.comparison.still_failing if self.comparison else self.failing))
+
+    @property
+    def failing(self) -> list[Result]:
+        """On the single target, or after the change."""
         if not (sides := self.comparison):
             return [each for each in self.results if each.status == "fail"]
         waived = [each for each in sides.accepted if each.status == "fail"]
@@ -137,7 +151,7 @@ class CaseOutcome:
     def why_correctness_is_unknown(self) -> str | None:
         """Set if the answer of no turn could be compared with a cold run's."""
         sides = self.comparison
-        judged = [*self.findings, *([*sides.passed, *sides.fixed] if sides else self.results)]
+        judged = [*self.failing, *([*sides.passed, *sides.fixed] if sides else self.results)]
         is_judged = any(ALL_CHECKS[each.check].judges_correctness and each.status != "unknown" for each in judged)
         # A search keeps few of its histories, and counts what it judged.
         counts = [f"{name} comparisons" for name, check in ALL_CHECKS.items() if check.judges_correctness]
@@ -175,6 +189,10 @@ class CaseOutcome:
         if self.comparison is None:
             return 1 if self.findings else 3 if self.doubts else 0
         verdict, expected = self.verdict, self.record.expected
+        # What did not run may hold a regression, and so is never only a warning.
+        is_judged = self.is_whole and self.comparison.passed
+        if verdict == "inconclusive" and self.fail_on == "regressed" and is_judged and not expected:
+            return 1 if self.comparison.unfixed else 0
         if verdict == "inconclusive" or (verdict == expected and self.doubts):
             return 3
         if expected and not self.is_partial:
@@ -184,7 +202,23 @@ class CaseOutcome:
     def scenario(self, name: str) -> ScenarioOutcome:
         return next(each for each in self.scenarios if each.record.name == name)
 
+    def turn_of(self, result: Result) -> Turn:
+        """On the single target, or after the change."""
+        return self.scenario(result.scenario).histories["after" if self.comparison else "target"].turns[result.turn - 1]
+
+    def _is_known(self, finding: Result) -> bool:
+        entries = self.record.project.known_failures if self.record.project else ()
+        named = (each for each in entries if each.names(finding))
+        return any(not each.larger_size(finding, self.turn_of(finding), self.allowance) for each in named)
+
+    def disproves_a_fix(self, finding: Result) -> bool:
+        """A change that brings a scenario says that it passes."""
+        project = self.record.project
+        return project is not None and finding.scenario in project.added and not self._is_known(finding)
+
     def had_to_be_fixed(self, result: Result) -> bool:
+        if result.status == "fail" and self.disproves_a_fix(result):
+            return True
         checks = self.record.must_fix.get(result.scenario)
         return checks is not None and result.status == "fail" and (not checks or result.check in checks)
 

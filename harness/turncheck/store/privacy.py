@@ -28,8 +28,8 @@ Judged = TypeVar("Judged", Comparison, HunkOutcome)
 
 
 def is_private(record: ScenarioRecord) -> bool:
-    """Unless turncheck generated the conversation, or ships it."""
-    if record.generated or record.found:
+    """Unless turncheck generated the conversation, or ships it, or the report's readers have it already."""
+    if record.generated or record.found or record.committed:
         return False
     return not record.shipped or any(
         re.fullmatch(rf"{re.escape(name)}(?:[@+].*)?", record.name) for name in _added_to_checkout()

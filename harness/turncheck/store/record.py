@@ -1,12 +1,15 @@
 """`run.json`, version 1: the exact inputs of a run, and where its histories are. It holds no verdict."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
 from turncheck.builds.coverage.record import Coverage
+from turncheck.checks.known_failures import KnownFailure
 from turncheck.checks.verdict import Verdict
 from turncheck.errors import TurncheckError
+from turncheck.settings import FailOn
 from turncheck.system.printable import without_credentials
 
 FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$")]
@@ -55,6 +58,7 @@ class ScenarioRecord(BaseModel):
     folder: FolderName
     shipped: bool = False
     generated: bool = False  # drawn by turncheck, so that it holds no text of the user's
+    committed: bool = False  # to the repository whose pull request gets the report
     aims_at_checkpoints: bool = False
     needs_source: bool = False  # for its template or its vocabulary
     found: str | None = None  # the cause, where a search saved it
@@ -91,6 +95,30 @@ class RecordedVerdict(BaseModel):
         return f"a recording of {self.date}, not a live run, shows {self.verdict} ({self.on})"
 
 
+class ProjectRecord(BaseModel):
+    origin: str  # of its settings
+    known_failures: list[KnownFailure] = []
+    added: list[str] = []  # the scenarios that the change brings, which must pass after it
+    mistake: str | None = None  # in the settings that the change would leave
+
+
+class PullRequestRecord(BaseModel):
+    KEYWORD: ClassVar[str] = "turncheck-accept:"
+
+    head: str
+    intended: list[str] = []  # the waivers of its description, which anyone may write
+    labels: list[str] = []  # that are meant for turncheck
+
+    @property
+    def label(self) -> str:
+        """It names the commit, since a label stays when more is pushed. GitHub allows it 50 characters."""
+        return self.KEYWORD + self.head[:32]
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.label in map(str.lower, self.labels)
+
+
 class CaseRecord(BaseModel):
     name: str
     folder: FolderName
@@ -99,6 +127,8 @@ class CaseRecord(BaseModel):
     hunk: HunkRecord | None = None
     expected: Verdict | None = None
     must_fix: dict[str, list[str]] = {}
+    project: ProjectRecord | None = None
+    pull_request: PullRequestRecord | None = None
     not_run: str | None = None
     recorded: RecordedVerdict | None = None
     unpatched: list[str] = []  # files with the case's bug that its patches leave
@@ -124,6 +154,10 @@ class CaseRecord(BaseModel):
     conversations_tried: int = 0  # in the search for the changed lines
     searched: list[str] = []  # those of them that were kept, and run beside the planned ones
 
+    def waivers(self, given: Sequence[str]) -> list[str]:
+        """Those that may accept a regression."""
+        return [*given, *(["*:*"] if self.pull_request and self.pull_request.is_labelled else [])]
+
     @property
     def own_share(self) -> list[str]:
         return [name for index, name in enumerate(self.planned) if index % self.shard_count + 1 in self.shards]
@@ -138,6 +172,7 @@ class RunRecord(BaseModel):
     allowance: int
     any_loss_counts: bool = False  # of a change that gains nothing; the user gave no allowance
     accept: list[str] = []
+    fail_on: FailOn = "inconclusive"
     min_coverage: float | None = None
     quote: bool = False  # the user has asked for their own conversations' text in the files that get posted
     cases: list[CaseRecord] = []
