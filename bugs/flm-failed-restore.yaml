@@ -9,4 +9,4 @@ signatures:
 seen_on: [0.9.45]
 upstream: https://github.com/ROCm/FastFlowLM/issues/744
 patch: restore-failure
-workaround: send the model's full tag
+workaround: send the full model tag (NAME:SIZE)

@@ -12,4 +12,4 @@ seen_on: ['8224', 0.3.21, '9222']
 fixed_in: 0.3.38
 upstream: https://github.com/ggml-org/llama.cpp/pull/24786
 workaround: leave `n_discard` out
-experiment: {body: {n_discard: null}}
+experiment: {request: {body: {n_discard: null}}}

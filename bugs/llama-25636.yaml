@@ -2,7 +2,7 @@ version: 1
 runtime: llama.cpp
 harm: crash
 symptom: A quantised cache is shifted, and the head size is no multiple of 64.
-cause: The shift fills a rotation matrix that such a cache does not have.
+cause: The shift applies a rotation that such a cache does not have, through a null pointer.
 needs: a quantised cache, and a shift
 scenario: llama-25636
 signatures:

@@ -10,4 +10,4 @@ seen_on: ['8224', 0.3.21, '9222', 0.3.38]
 upstream: https://github.com/ggml-org/llama.cpp/issues/28139
 patch: ram-lookup
 workaround: leave `id_slot` out
-experiment: {body: {id_slot: null}}
+experiment: {request: {body: {id_slot: null}}}

@@ -8,4 +8,4 @@ signatures:
   - {findings: [contract/choices-out-of-order]}
 seen_on: [0.3.38]
 workaround: 'send such a request with `stream: false`'
-experiment: {body: {stream: false, stream_options: null}}
+experiment: {request: {body: {stream: false, stream_options: null}}}

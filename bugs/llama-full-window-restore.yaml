@@ -6,6 +6,7 @@ cause: Only its last window was saved, and the server rewinds it as if it were w
 needs: '`--swa-full`'
 scenario: llama-full-window-restore
 signatures:
-  - {findings: [state/among-chats], traits: [window, back-from-ram], flags: [--swa-full]}
+  - {findings: [state/among-chats], traits: [window-rewound-from-ram], flags: [--swa-full]}
 seen_on: [0.3.38]
-workaround: leave `--swa-full` out
+workaround: leave `--swa-full` out, or give `--cache-ram 0`
+experiment: {flags: --cache-ram 0}

@@ -10,4 +10,4 @@ signatures:
 seen_on: ['8224', 0.3.21, '9222', 0.3.38]
 upstream: https://github.com/ggml-org/llama.cpp/issues/25254
 workaround: set `preserve_thinking`, where the template has it
-experiment: {body: {chat_template_kwargs: {preserve_thinking: true}}}
+experiment: {request: {body: {chat_template_kwargs: {preserve_thinking: true}}}}

@@ -9,3 +9,4 @@ signatures:
   - {findings: [errors/server-error, parser/stream-differs], traits: [tool-names-nest], text: now finding less tool calls}
 seen_on: [0.3.38]
 workaround: give no tool a name that starts another's
+experiment: {request: {body: {stream: false, stream_options: null}}}

@@ -93,7 +93,8 @@ def run(
     target: _Path, *scenarios: _Path | Scenario, log: _Path | None = None, cold: str | None = None, **settings: Any
 ) -> Outcome:
     """Judges one server, by default on the runtime's shipped scenarios."""
-    named = _files.find([fspath(each) for each in scenarios if not isinstance(each, Scenario)])
+    names = [fspath(each) for each in scenarios if not isinstance(each, Scenario)]
+    named = _run.scenarios_named(names, _settings(settings))
     drawn = [each for each in scenarios if isinstance(each, Scenario)]
     named += [_files.NamedScenario(f"drawn-{number}", each) for number, each in enumerate(drawn, 1)]
     return _run.run(fspath(target), named, _settings(settings), _path(log), cold=cold)

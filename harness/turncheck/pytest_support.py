@@ -47,7 +47,7 @@ def judge(
         pytest.skip(f"needs --turncheck-runtime {named.scenario.runtime} and its --turncheck-target")
     target = request.getfixturevalue("turncheck_target")
     try:
-        outcome = run.run(str(target), [named], replace(settings, out=folder), log)
+        outcome = run.run(str(target), [named], replace(settings, out=folder), log, experiments=False)
     except TurncheckError as error:
         raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
     case = outcome.cases[0]

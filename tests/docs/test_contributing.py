@@ -24,7 +24,7 @@ EDITS = [
 
 @pytest.fixture
 def project(tmp_path):
-    for folder in ("harness", "scenarios", "patches", "containers"):
+    for folder in ("harness", "bugs", "scenarios", "patches", "containers"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     blocks = (each.content for each in MarkdownIt().parse(PAGE) if each.type == "fence")
     write(tmp_path, {found[1]: found[2] for each in blocks if (found := re.fullmatch(r"(?s)# (\S+/\S+)\n(.*)", each))})

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 from turncheck.bugs.traits import TRAITS
 from turncheck.checks.codes import Code
 from turncheck.checks.registry import ALL_CHECKS
+from turncheck.scenario import files
+from turncheck.scenario.files import NamedScenario
 from turncheck.system import loaders
 from turncheck.system.paths import shipped
 from turncheck.system.strict import Strict, as_list
@@ -38,16 +40,20 @@ class Signature(Strict):
     flags: list[re.Pattern[str]] = []  # each is found in the server's command line
     text: re.Pattern[str] | None = None  # is found in the finding's message or log lines
 
+    @property
+    def conditions(self) -> int:
+        return len(self.traits) + len(self.flags) + bool(self.text)
+
 
 class Experiment(Strict):
-    """The workaround, as turncheck tries it. It must take away the bug's trigger and leave the feature at work.
+    """The workaround, as turncheck tries it. It should take away the bug's trigger, and leave the feature at work.
 
-    One that switches a feature off would also cure every new bug in that feature.
+    To switch a feature off cures every new bug in it too, so that takes a signature which only this bug can have.
     """
 
     flags: str = ""  # `{batch}` stands for the size of the server's micro-batch
     env: dict[str, str] = {}
-    body: dict[str, JsonValue] = {}  # merged into each request, where null removes a field
+    request: dict[str, JsonValue] = {}  # merged into each `Request` of the history, where null removes a field
 
 
 class Bug(Strict):
@@ -70,6 +76,16 @@ class Bug(Strict):
     experiment: Experiment | None = None
 
     @property
+    def checks(self) -> set[str]:
+        return {kind.partition("/")[0] for each in self.signatures for kind in each.findings}
+
+    def own_scenario(self) -> NamedScenario:
+        """Whatever files the current folder has."""
+        assert self.scenario
+        is_dictated = self.scenario.startswith("replies-")
+        return files.of_source(self.scenario) if is_dictated else files.find_shipped([self.scenario])[0]
+
+    @property
     def case(self) -> str | None:
         return self.patch and self.patch.partition("/")[0]
 
@@ -85,3 +101,14 @@ class Bug(Strict):
 def all_shipped() -> dict[str, Bug]:
     paths = sorted(shipped("bugs").glob("*.yaml"), key=lambda path: path.stem)
     return {path.stem: loaders.load(path, Bug).model_copy(update={"id": path.stem}) for path in paths}
+
+
+@functools.cache
+def signatures_of(runtime: str, kind: str) -> list[tuple[Signature, Bug]]:
+    bugs = (each for each in all_shipped().values() if each.runtime == runtime)
+    return [(signature, bug) for bug in bugs for signature in bug.signatures if kind in signature.findings]
+
+
+def with_scenarios(runtime: str) -> list[Bug]:
+    """Those that a build can be tested for."""
+    return [each for each in all_shipped().values() if each.runtime == runtime and each.scenario and each.signatures]

@@ -42,6 +42,27 @@ def _drops_its_adapters(evidence: Evidence) -> bool:
     return any(was and not now for was, now in pairwise("lora" in each.request.body for each in evidence.so_far))
 
 
+def _reuses_under_other_adapters(evidence: Evidence) -> bool:
+    """What a slot file holds."""
+    saved = None
+    for previous, turn in pairwise(evidence.so_far):
+        action = turn.request.slot_action
+        saved = previous.request.body.get("lora") if action == "save" else saved
+        if action == "restore" and turn.counts.cached and turn.request.body.get("lora") != saved:
+            return True
+    return False
+
+
+def _rewinds_a_window_from_ram(evidence: Evidence) -> bool:
+    """A prompt that is longer than the window came back, and was not kept whole."""
+    window = evidence.conditions.window
+    return window is not None and any(
+        event.from_ram and (event.keep or 1) < 1 and (turn.counts.cached or 0) > window * (event.keep or 1)
+        for turn in evidence.so_far
+        for event in turn.logged("swapped")
+    )
+
+
 def _tool_names_nest(evidence: Evidence) -> bool:
     names = [str(each.get("function", {}).get("name")) for each in evidence.turn.request.body.get("tools") or ()]
     return any(longer.startswith(name) for name, longer in pairwise(sorted(set(names))))
@@ -50,7 +71,7 @@ def _tool_names_nest(evidence: Evidence) -> bool:
 TRAITS: dict[str, Callable[[Evidence], object]] = {
     # Of the server and its model.
     "window": lambda it: it.conditions.window or any(each.spans for each in _logged(it, "created")),
-    "checkpoints": lambda it: it.conditions.needs_checkpoints or _logged(it, "created", "restored"),
+    "checkpoints": lambda it: it.conditions.needs_checkpoints or _logged(it, "created", "restored", "reprocess"),
     "ram-cache": lambda it: it.conditions.ram_cache or _logged(it, "stored", "saved"),
     # Of the conversation up to the failing request.
     "back-from-ram": lambda it: any(each.from_ram for each in _logged(it, "swapped")),
@@ -59,12 +80,15 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "shifted": lambda it: it.cache_was_moved,
     "earlier-choices": lambda it: any(each.request.choices > 1 for each in it.earlier),
     "adapters-dropped": _drops_its_adapters,
+    "restored-under-other-adapters": _reuses_under_other_adapters,
+    "window-rewound-from-ram": _rewinds_a_window_from_ram,
     "taken-in-slot": lambda it: False in _takers(it),
     "taken-from-ram": lambda it: True in _takers(it),
     # Of the failing request.
     "pinned": _is_pinned,
     "empty-slot": _got_an_empty_slot,
-    "choices": lambda it: it.turn.request.choices > 1,
+    "choices": lambda it: it.turn.request.choices > 1 or any(each.variant == "choice" for each in it.turn.events or ()),
+    "restores": lambda it: it.turn.logged("restored"),
     "messages-api": lambda it: it.turn.request.api == "messages",
     "repeats": _repeats,
     "appends": lambda it: it.earlier and it.turn.continues(it.earlier[-1]),

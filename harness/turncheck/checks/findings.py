@@ -9,6 +9,7 @@ from turncheck.checks.assertions import Assertion
 from turncheck.checks.codes import Code
 
 Status = Literal["pass", "fail", "unknown"]
+Certainty = Literal["resembles", "confirmed"]
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,16 @@ def unread(reason: str, log: Sequence[str] = ()) -> Judgement:
 
 
 @dataclass(frozen=True)
+class KnownBug:
+    id: str
+    certainty: Certainty
+    upstream: str | None
+    fixed_in: str | None
+    patch: str | None  # the name of a shipped case
+    workaround: str | None
+
+
+@dataclass(frozen=True)
 class Result:
     """A judgement with its address. One that failed is a finding."""
 
@@ -70,6 +81,7 @@ class Result:
     excerpt: str = ""
     assertions: Sequence[Assertion] = field(default=(), compare=False)
     is_unread: bool = False
+    known_bug: KnownBug | None = field(default=None, compare=False)  # no check sets or reads it
 
     @classmethod
     def of(cls, judgement: Judgement, check: str, scenario: str, turn: int, advice: str | None = None) -> "Result":

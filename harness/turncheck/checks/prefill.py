@@ -9,6 +9,8 @@ from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Turn, cache_model
 from turncheck.history.causes import is_miss, least_reuse
 
+SHORT_PROMPT = 64  # tokens; some builds make no checkpoint of a shorter one
+
 
 class Prefill(Check):
     name = "prefill"
@@ -170,6 +172,8 @@ def _code(evidence: Evidence) -> Code:
         # After a disconnect, the cache may hold all of a prompt that was never answered.
         whole = turn.length is not None and turn.length in (turn.prompt.shared, turn.common_with(previous))
         return Code.WHOLLY_CACHED if whole else Code.CHECKPOINT_UNUSED
+    if previous is not turn and 0 < (previous.length or 0) < SHORT_PROMPT:
+        return Code.SHORT_PROMPT
     if not log and (previous.length or 0) - (turn.prompt.shared or 0) > cache_model.PROMPT_TAIL:
         return Code.TEMPLATE_REWRITE
     had_one = (log and log.held) or (previous is not turn and previous.logged("created", "restored"))

@@ -1,7 +1,6 @@
 """Every check, and the results that they give together."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from turncheck.checks import (
     alive,
@@ -14,7 +13,6 @@ from turncheck.checks import (
     counters,
     errors,
     expected,
-    known_bugs,
     memory,
     prefill,
     prompt,
@@ -102,12 +100,8 @@ def _gravest(judgements: Iterable[Judgement | None]) -> Judgement | None:
 
 
 def result_of(name: str, judgement: Judgement, evidence: Evidence) -> Result:
-    turn, advice = evidence.turn, None
-    if judgement.code:
-        bug = known_bugs.resembling(judgement.code, evidence)
-        code = bug.code if bug else judgement.code
-        judgement, advice = replace(judgement, code=code), (bug and bug.workaround) or CHECKS[name].advice(code, turn)
-    return Result.of(judgement, name, evidence.history.scenario, turn.number, advice)
+    advice = CHECKS[name].advice(judgement.code, evidence.turn) if judgement.code else None
+    return Result.of(judgement, name, evidence.history.scenario, evidence.turn.number, advice)
 
 
 def each_turn_of_both(pairs: Sequence[tuple[History, History]], allowance: int) -> list[PairEvidence]:

@@ -10,6 +10,7 @@ from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Response, Turn
 
 _TEXTS: tuple[Measure, ...] = ("reasoning", "content")
+TWO_BATCHES = 1024  # tokens, at the usual 512 in a physical batch
 
 
 class State(Check):
@@ -126,6 +127,8 @@ def _cause(evidence: Evidence) -> Code:
         return Code.AFTER_SLOT_RESTORE
     if evidence.cache_was_moved:
         return Code.AFTER_SHIFT
+    if window and any(turn.counts.cached and (turn.prefilled or 0) > TWO_BATCHES for turn in so_far):
+        return Code.WINDOW_BATCHES
     if any(turn.logged("swapped") or turn.overlapped for turn in so_far):
         return Code.AMONG_CHATS
     if not any(turn.logged("restored") for turn in so_far):

@@ -154,14 +154,14 @@ def run(
     \b
     Examples:
       turncheck run ./llama-server
+      turncheck run ./llama-server bugs     which of the known bugs it has
       turncheck run pypi:llama-cpp-python==0.3.38 short-chat my-scenario.yaml
       turncheck run http://127.0.0.1:52625 --runtime flm --model qwen3.6-moe:35b-a3b --log flm.log
       turncheck run http://127.0.0.1:8080 --runtime openai --cold http://127.0.0.1:8081
     """
     from turncheck.commands import run as command
-    from turncheck.scenario import files
 
-    chosen = files.find([*(scenarios or ()), *(more or ())])
+    chosen = command.scenarios_named([*(scenarios or ()), *(more or ())], settings)
     outcome = command.run(target, chosen, settings, log, output.command_line(), cold)
     output.finish(outcome, for_github=github, verbose=verbose, artifact=artifact)
 

@@ -10,15 +10,16 @@ from typing import Literal
 from turncheck import __version__, reports
 from turncheck.builds.coverage import cache_lines
 from turncheck.checks.registry import CHECKS, PAIR_CHECKS
-from turncheck.engine import project, selection, sides
+from turncheck.engine import experiments, project, selection, sides
 from turncheck.engine.sides import Side
 from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.runtimes import registry
 from turncheck.runtimes.target import is_url
+from turncheck.scenario.files import NamedScenario
 from turncheck.settings import Settings
 from turncheck.store.folder import RunFolder, folder_name
 from turncheck.store.judgement import judge_folder
-from turncheck.store.outcome import Outcome
+from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import CaseRecord, Failure, RunRecord
 from turncheck.system import loaders
 from turncheck.system.printable import without_credentials
@@ -71,9 +72,15 @@ def recording(folder: RunFolder, run: RunRecord, case: CaseRecord) -> Iterator[N
     folder.save(run)
 
 
-def conclude(folder: RunFolder, *, is_live: bool = True) -> Outcome:
+def conclude(
+    folder: RunFolder, *, is_live: bool = True, add_trials: Callable[[CaseOutcome], None] | None = None
+) -> Outcome:
     with contextlib.closing(folder):
         outcome = judge_folder(folder, is_live=is_live)
+        if add_trials:
+            for case in outcome.cases:
+                add_trials(case)
+            folder.save(outcome.record)
         reports.write_files(outcome)
     return outcome
 
@@ -93,7 +100,14 @@ class OneSideRun:
         self.case.project = self.project.record()
         self.is_attached = is_url(target)
 
-    def carry_out(self, work: Callable[[RunFolder, Side], None], *, counts_cache_code: bool = False) -> Outcome:
+    def carry_out(
+        self,
+        work: Callable[[RunFolder, Side], None],
+        *,
+        counts_cache_code: bool = False,
+        with_trials: Sequence[NamedScenario] = (),
+    ) -> Outcome:
+        """`with_trials` are the scenarios whose findings are tested for the known bugs that they resemble."""
         runtime, case = self.runtime, self.case
         spec = sides.read(self._target, runtime, self._log, self._cold)
         if counts_cache_code and spec.source:
@@ -105,4 +119,6 @@ class OneSideRun:
             side = sides.make_ready(spec, runtime, folder.case(case), "target")
             case.sides["target"] = side.record
             work(folder, side)
-        return conclude(folder)
+        return conclude(
+            folder, add_trials=lambda judged: experiments.add_trials(judged, {"target": (runtime, spec)}, with_trials)
+        )

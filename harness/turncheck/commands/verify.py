@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from turncheck.builds import builder, diffs, sources
 from turncheck.builds.patches import with_only
 from turncheck.commands import runs
-from turncheck.engine import cases, combinations, project, pull_request, selection, sides
+from turncheck.engine import cases, combinations, experiments, project, pull_request, selection, sides
 from turncheck.engine.cases import Case
 from turncheck.engine.comparison import Plan, carry_out
 from turncheck.engine.project import Project
@@ -21,7 +21,7 @@ from turncheck.runtimes.target import is_url
 from turncheck.settings import Settings
 from turncheck.store.folder import RunFolder, folder_name
 from turncheck.store.judgement import judge_folder
-from turncheck.store.outcome import Outcome
+from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import CaseRecord, Failure, HunkRecord, RecordedVerdict
 from turncheck.system import progress, redaction
 
@@ -99,7 +99,13 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
                 _record_pairs(plan, folder)
                 if request and not settings.project:
                     own.mark_committed(plan.record)
-    return runs.conclude(folder)
+        return runs.conclude(folder, add_trials=lambda judged: _add_trials(judged, plans))
+
+
+def _add_trials(judged: CaseOutcome, plans: Sequence[Plan]) -> None:
+    plan = next(each for each in plans if each.record.folder == judged.record.folder)
+    both = {name: (sides.runtime_of(spec, plan.runtime, name), spec) for name, spec in plan.sides.items()}
+    experiments.add_trials(judged, both, plan.scenarios)
 
 
 def _record_pairs(plan: Plan, folder: RunFolder) -> None:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from turncheck.bugs import matching
 from turncheck.checks import registry
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import Result, Status
@@ -66,6 +67,7 @@ def _analysed(turn: LoggedTurn, server: Conversations, arrival: Arrival, history
             statuses[check] = judgement.status
             if judgement.status == "fail":
                 findings.append(registry.result_of(check, judgement, evidence))
+    findings = [matching.named(*each) for each in matching.candidates_of(findings, evidence).items()]
     failed = {each.check: each.message for each in findings}
     attribution = LogAttribution(turn, server, arrival, allowance)
     explanation = attribution.explain(failed.get("checkpoint-log"), has_wrong_error="errors" in failed)

@@ -1,8 +1,10 @@
-"""`--known`: the kinds of finding that a search counts and does not report."""
+"""The findings that a search counts and does not report: known bugs, and the kinds that `--known` names."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from turncheck.bugs import matching, records
+from turncheck.bugs.matching import Candidates, Trial
 from turncheck.checks.codes import OF_SANITIZERS, Code
 from turncheck.checks.findings import Result, is_waived
 from turncheck.errors import BadInput
@@ -32,3 +34,17 @@ def new_kinds(finding: Result, history: History, known: Sequence[str] = ()) -> l
         for name, code in kinds.items()
         if not any(is_waived(f"{finding.check}:{each}", known) for each in (name, code))
     ]
+
+
+def explained(candidates: Candidates, trials: Sequence[Trial]) -> dict[Result, str]:
+    """The findings that are shown to be a known bug, with its id.
+
+    A cost that has no workaround to try needs only its signature, on a build that has the bug.
+    """
+    present, found = {each.bug for each in trials if each.build_has_it}, {}
+    for finding, bugs in candidates.items():
+        if (known := matching.named(finding, bugs, trials).known_bug) and known.id in present:
+            bug = records.all_shipped()[known.id]
+            if known.certainty == "confirmed" or (bug.harm == "cost" and not bug.experiment):
+                found[finding] = known.id
+    return found

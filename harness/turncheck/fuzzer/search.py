@@ -13,14 +13,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from turncheck.bugs import matching
+from turncheck.bugs.matching import Trial
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import CHECKS, judge
 from turncheck.engine import replay
+from turncheck.engine.experiments import Experiments
 from turncheck.engine.pool import for_each, in_order
 from turncheck.engine.sides import Side
 from turncheck.errors import Unsupported
 from turncheck.fuzzer.guidance import Candidate, Guide
-from turncheck.fuzzer.known import new_kinds
+from turncheck.fuzzer.known import explained, new_kinds
 from turncheck.fuzzer.shrinker import shrink
 from turncheck.history import History
 from turncheck.runtimes.target import Target
@@ -28,6 +31,7 @@ from turncheck.scenario import files
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import DEFAULT_BUDGET
 from turncheck.store.folder import SIDE_FILES, RunFolder, folder_name, save_history
+from turncheck.store.known_bugs import MET_IN_SEARCH
 from turncheck.store.record import CaseRecord, ScenarioRecord
 from turncheck.system import progress
 
@@ -44,6 +48,8 @@ class Example:
     results: list[Result]
     folder: Path
     known: Sequence[str]
+    trials: list[Trial]
+    known_bugs: dict[Result, str]
 
     @cached_property
     def failed(self) -> list[Result]:
@@ -55,6 +61,7 @@ class Example:
         return {
             (each.check, kind): each.turn
             for each in reversed(self.failed)
+            if each not in self.known_bugs
             for kind in new_kinds(each, self.history, self.known)
         }
 
@@ -102,6 +109,7 @@ class Search:
     ) -> None:
         self._side, self._runtime, self._limits, self._guide = side, side.runtime, limits, guide
         self._scratch, self._folder, self._case = scratch, folder, case
+        self._experiments = Experiments(side.runtime, side.target)
         self._found: dict[Key, Example] = {}
         self._records: dict[Key | None, ScenarioRecord] = {}
         self._searched: Counter[str] = Counter()
@@ -158,6 +166,7 @@ class Search:
             self._keep(None, example)
         kinds = {f"{each.check} ({kind})" for each in example.failed for kind in new_kinds(each, example.history)}
         self._searched.update(f"conversations failing {each}" for each in sorted(kinds))
+        self._searched.update(MET_IN_SEARCH.format(each) for each in sorted(set(example.known_bugs.values())))
         for key, turn in example.findings.items():
             if key not in self._found:
                 progress.say(f"Found after {self._searched['requests']:,} requests: {key[0]}:{key[1]}")
@@ -207,8 +216,13 @@ class Search:
         except Unsupported:
             shutil.rmtree(folder)
             return None
-        results = judge(history, self._runtime.settings.tokens_allowed)
-        return Example(scenario, history, results, Path(shutil.move(folder, self._scratch)), self._limits.known)
+        allowance, known = self._runtime.settings.tokens_allowed, self._limits.known
+        results = judge(history, allowance)
+        failed = [each for each in results if each.status == "fail" and new_kinds(each, history, known)]
+        candidates = matching.candidates_in(history, failed, allowance)
+        trials = self._experiments.trials(scenario, candidates, history)
+        folder = Path(shutil.move(folder, self._scratch))
+        return Example(scenario, history, results, folder, known, trials, explained(candidates, trials))
 
     def _keep(self, key: Key | None, example: Example) -> None:
         """Saved at once, and again when shrunk. The key None keeps one clean example as evidence."""
@@ -225,6 +239,7 @@ class Search:
             case.scenarios.append(self._records[key])
             case.planned.append(name)
         record = self._records[key]
+        record.trials = {"target": example.trials}
         side = self._folder.side(case, record, "target")
         for name in SIDE_FILES:
             (side / name).unlink(missing_ok=True)

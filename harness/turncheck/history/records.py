@@ -1,5 +1,6 @@
 """A history and its turns. One that is made from a log alone is partial: it has no messages, and lacks turns."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -13,6 +14,7 @@ from turncheck.history.scripts import Language
 
 LONG_REPLY = 24  # tokens
 LONG_SESSION = 24  # turns
+_FINGERPRINT = re.compile(r'"system_fingerprint": *"([\w.-]{1,40})"')
 
 
 class PromptTokens(BaseModel):
@@ -243,6 +245,12 @@ class History(BaseModel):
             and (turn.prompt.tokens is None or 0 <= turn.prompt.tokens.base <= index)
             for index, turn in enumerate(self.turns)
         )
+
+    @property
+    def fingerprint(self) -> str | None:
+        """The build's number and commit, as its responses state them."""
+        stated = (_FINGERPRINT.search(turn.response.body) for turn in self.turns if turn.response)
+        return next((each[1] for each in stated if each), None)
 
     def tokens_of(self, turn: Turn) -> list[int]:
         """Empty where they were not recorded."""

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import jinja2
 
 from turncheck.checks.findings import Result
 from turncheck.history import History, Turn
 from turncheck.history.cache_model import CacheState
-from turncheck.reports import causes, text
+from turncheck.reports import causes, known_bugs, text
+from turncheck.store.known_bugs import survey
 from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
 from turncheck.system.printable import printable
 
@@ -19,7 +21,7 @@ class Bar:
 
     label: str
     reused: int = 0
-    again: int = 0  # re-processed, though the cache shared them
+    again: int = 0  # re-processed, though this side's cache or the other's had them
     new: int = 0
     unanswered: int = 0
     checkpoints: tuple[int, ...] = ()  # held after the turn
@@ -33,8 +35,8 @@ class Bar:
 
 @dataclass(frozen=True)
 class Chart:
-    name: str
-    sides: list[str]
+    scenario: ScenarioOutcome
+    links: dict[str, str]  # by their words
     rows: list[tuple[Bar, ...]]
     results: list[tuple[text.Group, Result]]
 
@@ -59,7 +61,7 @@ def render(outcome: Outcome) -> str:
     return (
         environment()
         .get_template("report.html.jinja")
-        .render(outcome=outcome, text=text, causes=causes, charts=_charts)
+        .render(outcome=outcome, text=text, causes=causes, charts=_charts, survey=survey, known_bugs=known_bugs)
     )
 
 
@@ -72,20 +74,33 @@ def _charts(case: CaseOutcome) -> list[Chart]:
 def _chart(case: CaseOutcome, scenario: ScenarioOutcome) -> Chart:
     name = scenario.record.name
     results = [(group, each) for group in text.groups(case) for each in group.results if each.scenario == name]
-    rows = list(zip(*map(_bars, scenario.histories.values()), strict=False))
-    return Chart(name, list(scenario.histories), rows, results)
+    histories = list(scenario.histories.values())
+    rows = list(zip(*(_bars(each, histories) for each in histories), strict=False))
+    return Chart(scenario, _links(scenario), rows, results)
 
 
-def _bars(history: History) -> list[Bar]:
+def _links(scenario: ScenarioOutcome) -> dict[str, str]:
+    """Relative to the report, so that they hold in a copy of the run's folder."""
+    files = {"scenario": scenario.file}
+    for side in scenario.histories:
+        folder, prefix = scenario.file.with_name(side), "" if side == "target" else f"{side}: "
+        files |= {f"{prefix}log": folder / "server.log", f"{prefix}requests and responses": folder / "history.json"}
+    run = scenario.file.parents[2]
+    return {words: quote(file.relative_to(run).as_posix()) for words, file in files.items() if file.is_file()}
+
+
+def _bars(history: History, sides: list[History]) -> list[Bar]:
     bars, cache = [], CacheState()
-    for turn in history.turns:
+    for turn, *same in zip(history.turns, *(each.turns for each in sides), strict=False):
         cache = cache.after_turn(turn)
-        bars.append(_bar(turn, tuple(each.tokens for each in cache.live if each.tokens and turn.response)))
+        checkpoints = tuple(each.tokens for each in cache.live if each.tokens and turn.response)
+        bars.append(_bar(turn, text.least_needed(turn, *same), checkpoints))
     return bars
 
 
-def _bar(turn: Turn, checkpoints: tuple[int, ...]) -> Bar:
-    prefilled, again = turn.prefilled, turn.wasted or 0
+def _bar(turn: Turn, needed: int | None, checkpoints: tuple[int, ...]) -> Bar:
+    prefilled = turn.prefilled
+    again = 0 if prefilled is None or needed is None else max(0, prefilled - needed)
     length = max(turn.length or 0, prefilled or 0)
     return Bar(
         label=text.prefilled(turn) + ("" if prefilled is None or turn.length is None else f" of {turn.length:,}"),

@@ -6,6 +6,7 @@ from typing import Any
 from turncheck.checks.findings import Result
 from turncheck.history import Turn
 from turncheck.reports import causes, text, waivers
+from turncheck.store import known_bugs
 from turncheck.store.outcome import CaseOutcome, HunkOutcome, Outcome
 from turncheck.store.record import SideName
 from turncheck.system import redaction
@@ -38,6 +39,8 @@ def document(outcome: Outcome) -> dict[str, Any]:
         counts = [each.record.exercised for each in searches]
         common["turns"] = sum(each.get("requests", 0) + each.get("requests to shrink", 0) for each in counts)
         common["saved"] = [str(each.file) for case in searches for each in case.scenarios if each.record.found]
+    if surveyed := [each for case in outcome.cases for each in known_bugs.survey(case)]:
+        common["known_bugs"] = {each.bug.id: each.answer for each in surveyed}
     if outcome.record.kind == "run":
         return common | {"findings": [found for each in ran for found in each["findings"]], "runs": ran}
     not_run = [
@@ -116,7 +119,13 @@ def _address(result: Result) -> dict[str, Any]:
 
 
 def finding(result: Result) -> dict[str, Any]:
-    return _address(result) | {"code": result.code, "log": list(result.log), "advice": result.advice}
+    known = result.known_bug and vars(result.known_bug)
+    return _address(result) | {
+        "code": result.code,
+        "log": list(result.log),
+        "advice": result.advice,
+        "known_bug": known,
+    }
 
 
 def _finding(case: CaseOutcome, result: Result, side: SideName) -> dict[str, Any]:

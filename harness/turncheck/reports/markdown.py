@@ -1,4 +1,4 @@
-"""`summary.md`: facts only, to be pasted upstream as it is. Others' text stands only in code."""
+"""`summary.md`: facts only, for a report that its author writes. Others' text stands only in code."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from turncheck.checks.findings import Result
-from turncheck.reports import text
+from turncheck.reports import known_bugs, scenario_text, text
 from turncheck.runtimes import registry
 from turncheck.store import privacy
+from turncheck.store.known_bugs import survey
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.store.record import SideName
 from turncheck.system import paths
@@ -16,6 +17,7 @@ from turncheck.system.printable import counted, printable, shortened, without_fo
 
 MAX_ROWS = 20
 MAX_PER_GROUP = 8  # kinds
+MAX_SCENARIOS = 3
 MAX_CAVEATS = 8  # of each sort
 TINY_MODELS = (
     "The models are tiny generated ones, not trained ones. "
@@ -59,10 +61,10 @@ def code(content: str) -> str:
     return f"{ticks} {content} {ticks}" if "`" in content or not content else f"{ticks}{content}{ticks}"
 
 
-def block(lines: Iterable[str]) -> list[str]:
-    content = "\n".join(printable(shortened(line, 1000)) for line in lines)
+def block(lines: Iterable[str], language: str = "text", longest: int = 1000) -> list[str]:
+    content = "\n".join(printable(shortened(line, longest)) for line in lines)
     fence = _ticks(content, 3)
-    return ["", f"{fence}text", content, fence, ""]
+    return ["", f"{fence}{language}", content, fence, ""]
 
 
 def _case(outcome: Outcome, case: CaseOutcome, shareable: Shareable) -> Iterator[str]:
@@ -77,6 +79,15 @@ def _case(outcome: Outcome, case: CaseOutcome, shareable: Shareable) -> Iterator
     yield ""
     if case.scenarios and case.record.inputs.get("model", "").startswith("generated"):
         yield from (TINY_MODELS, "")
+    if presences := survey(case):
+        yield from (
+            f"{known_bugs.tally(presences)}.",
+            "",
+            "| Bug | Has it | What it is, and what to do |",
+            "| --- | --- | --- |",
+        )
+        yield from (f"| `{name}` | {answer} | {about} |" for name, answer, about in known_bugs.table(presences))
+        yield ""
     yield from _table(case)
     for group in text.groups(case):
         if group.results:
@@ -85,18 +96,35 @@ def _case(outcome: Outcome, case: CaseOutcome, shareable: Shareable) -> Iterator
             if len(kinds) > MAX_PER_GROUP:
                 more = f", of {len(kinds)} kinds; one of each of the first {MAX_PER_GROUP} is shown"
             yield f"**{group.title}: {len(group.results)}**{more}"
-            yield from block(shareable(line) for alike in kinds[:MAX_PER_GROUP] for line in _example(case, alike))
+            yield from block(
+                shareable(line) for alike in kinds[:MAX_PER_GROUP] for line in _example(case, alike, group.side)
+            )
     for failure in case.failures[:MAX_PER_GROUP]:
         yield from block(map(shareable, [failure.message, *failure.quoted]))
     if len(case.failures) > MAX_PER_GROUP:
         yield from (f"{counted(len(case.failures) - MAX_PER_GROUP, 'more failure')}, in report.html.", "")
     if caveats := [*text.hunks(case), *text.caveats(outcome, case, MAX_CAVEATS)]:
         yield from block(map(shareable, caveats))
+    yield from _scenarios(outcome, case, shareable)
 
 
-def _example(case: CaseOutcome, alike: list[Result]) -> list[str]:
+def _scenarios(outcome: Outcome, case: CaseOutcome, shareable: Shareable) -> Iterator[str]:
+    """Those that a reader has not got. The ones with a result to show come first."""
+    marked = {each.scenario for group in text.groups(case) for each in group.results}
+    own = [each for each in case.scenarios if each.record.found or privacy.is_private(each.record)]
+    for each in sorted(own, key=lambda each: each.record.name not in marked)[:MAX_SCENARIOS]:
+        is_private, name = privacy.is_private(each.record) and not outcome.record.quote, code(each.file.name)
+        if lines := each.written and scenario_text.lines(each.written, is_private=is_private):
+            yield f"The scenario {name}{', with fillers in place of any text' if is_private else ''}:"
+            yield from block(map(shareable, lines), "yaml", scenario_text.MOST_CHARACTERS)
+        else:
+            yield from (f"The scenario {name} is private or long. Attach it from the run's folder.", "")
+
+
+def _example(case: CaseOutcome, alike: list[Result], side: SideName) -> list[str]:
     # A finding's own `turncheck run` names this machine's builds, so the run's command stands in for it.
-    lines = [*text.grounds(alike[0]), text.extent(alike), *text.shared_script(case, alike[0])]
+    server = text.server_of(case.scenario(alike[0].scenario), side)
+    lines = [*text.grounds(alike[0]), text.extent(alike), *server, *text.shared_script(case, alike[0])]
     return [text.heading(alike[0]), *(f"  {line}" for line in lines)]
 
 
@@ -131,8 +159,8 @@ def _identity(case: CaseOutcome, name: SideName) -> list[tuple[str, str]]:
         is_folder = (side.source or "").startswith("/")
         what = "a working tree on commit" if is_folder else "patches on commit" if side.patches else "commit"
         facts.append((what, side.commit))
-    if version := _logged_version(case, name):
-        facts.append(("its log names the build", version))
+    if version := _logged_version(case, name) or _stated_version(case, name):
+        facts.append(("its version", version))
     facts += [(f"SHA-256 of patch {number}", each.sha256) for number, each in enumerate(side.patches, 1)]
     if side.source_sha256:
         facts.append(("turncheck's digest of the source tree", side.source_sha256))
@@ -149,6 +177,10 @@ def _logged_version(case: CaseOutcome, name: SideName) -> str | None:
                 start = file.read(_START_OF_LOG)
             return next(filter(None, (each.build_in(start) for each in parsers)), None)
     return None
+
+
+def _stated_version(case: CaseOutcome, name: SideName) -> str | None:
+    return next(filter(None, (each.histories[name].fingerprint for each in case.scenarios)), None)
 
 
 def _totals(case: CaseOutcome) -> str | None:

@@ -15,8 +15,9 @@ from rich.text import Text
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS
 from turncheck.history import History
-from turncheck.reports import causes, text, waivers
+from turncheck.reports import causes, known_bugs, text, waivers
 from turncheck.reports.text import Group
+from turncheck.store.known_bugs import met_in_search, survey
 from turncheck.store.outcome import CaseOutcome, Outcome
 from turncheck.system import progress
 from turncheck.system.printable import counted, printable, shortened
@@ -162,6 +163,9 @@ def _not_run(outcome: Outcome) -> Iterator[_Row]:
 
 def _findings(case: CaseOutcome) -> Iterator[_Row]:
     decisive, *others = _groups(case)
+    if surveyed := list(_survey(case)):
+        yield from surveyed
+        decisive = replace(decisive, results=[each for each in decisive.results if not each.known_bug])
     yield from _group(case, decisive, MAX_EXAMPLES)
     yield from _failure(case)
     told = {each.message for each in case.failures}
@@ -170,6 +174,18 @@ def _findings(case: CaseOutcome) -> Iterator[_Row]:
         # After a crash every later turn is unknown, which is no news beside the crash.
         is_a_consequence = group.key == "lost" and case.verdict == "regressed"
         yield from _group(case, group, int(_LOOKS[group.key].has_examples and not is_a_consequence))
+
+
+def _survey(case: CaseOutcome) -> Iterator[_Row]:
+    if not (presences := survey(case)):
+        return
+    rows = [("Bug", "Has it", "What it is, and what to do"), *known_bugs.table(presences)]
+    width = max(len(name) for name, _, _ in rows) + 2
+    yield _Row(f"{known_bugs.tally(presences)}.", "bold")
+    for name, answer, about in rows:
+        style = {"yes": "bold red", "unknown": "yellow", "no": "dim"}.get(answer, "bold")
+        yield _Row(f"{name:<{width}}{answer:<9}{about}", style, width + 9, width + 9)
+    yield _Row()
 
 
 def _groups(case: CaseOutcome) -> list[Group]:
@@ -202,10 +218,17 @@ def _group(case: CaseOutcome, group: Group, most: int) -> Iterator[_Row]:
             yield from (_Row(f"  {each}") for each in text.commands(case, shown[0][0], group.side))
     rest = kinds[most:]
     total = counted(sum(map(len, rest)), f"more {look.noun}" if most else look.noun)
-    names = [text.kind(alike[0]) + (f" ({len(alike):,})" if len(alike) > 1 < len(rest) else "") for alike in rest]
+    counts = Counter(_kind_or_bug(each) for alike in rest for each in alike)
+    names = [name + (f" ({count:,})" if count > 1 < len(counts) else "") for name, count in counts.items()]
     yield from _listing(look.label, total, names, look.style)
     if group.key == "differences":
         yield from _one_a_line("If intended", list(waivers.offered(case)))
+
+
+def _kind_or_bug(result: Result) -> str:
+    if not (known := result.known_bug):
+        return text.kind(result)
+    return f"{text.kind(result)}, {'which is' if known.certainty == 'confirmed' else 'like'} {known.id}"
 
 
 def _example(look: _Look, alike: list[Result]) -> Iterator[_Row]:
@@ -240,6 +263,8 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     record = case.record
     yield from _one_a_line("Hunk", [line.removeprefix("Hunk ") for line in text.hunks(case)], 2 * MAX_ITEMS)
     yield from (_path("Saved", str(each.file)) for each in case.scenarios if each.record.found)
+    met = [f"{name} ({count:,})" for name, count in met_in_search(case).items()]
+    yield from [_labelled("Known bugs", f"met, and not reported: {', '.join(met)}")] if met else ()
     yield from _unchanged(case)
     unreached = len(case.coverage.unreached) if case.coverage else 0
     yield from _listing("Not run", counted(unreached, "changed line"), text.unreached_places(case))
@@ -247,7 +272,7 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     yield from _listing("Skipped", counted(len(skipped), "scenario"), skipped)
     unknown = [f"{check} ({count:,})" for check, count in Counter(each.check for each in case.unknown).most_common()]
     yield from _listing("Unknown", counted(len(case.unknown), "result"), unknown)
-    yield from _listing("Not covered", counted(len(record.not_covered), "area"), record.not_covered)
+    yield from _listing("Not covered", counted(len(record.not_covered), "area"), text.not_covered(case))
     pairs = text.pairs_not_run(case)
     yield from _listing("Not paired", f"{counted(len(pairs), 'pair')} of features", pairs)
     yield from _one_a_line("Judged with", text.settings(outcome, case))
@@ -340,6 +365,7 @@ def _whole_case(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
         yield _Row(f"model   {model}")
     if case.scenarios:
         yield from (_Row(), *_prefill_table(case, only_changed=False))
+    yield from _survey(case)
     for group in text.groups(case):
         look = _LOOKS[group.key]
         if group.results:

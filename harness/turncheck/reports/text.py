@@ -10,9 +10,10 @@ from turncheck.builds.coverage.record import FileCoverage
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS
 from turncheck.history import Turn
-from turncheck.reports import waivers
+from turncheck.reports import known_bugs, waivers
+from turncheck.runtimes import registry
 from turncheck.settings import DEFAULT_ALLOWANCE
-from turncheck.store.outcome import CaseOutcome, Outcome
+from turncheck.store.outcome import CaseOutcome, Outcome, ScenarioOutcome
 from turncheck.store.record import SideName, SideRecord
 from turncheck.system.printable import counted
 
@@ -30,10 +31,10 @@ class Group:
 
     @property
     def by_kind(self) -> list[list[Result]]:
-        """Results of one check and code, or with no code, of one check. The gravest come first."""
-        kinds: dict[tuple[str, str | None], list[Result]] = {}
-        for each in sorted(self.results, key=lambda each: -ALL_CHECKS[each.check].gravity):
-            kinds.setdefault((each.check, each.code), []).append(each)
+        """Results of one check, code and known bug. The gravest come first, and of those the ones that are new."""
+        kinds: dict[object, list[Result]] = {}
+        for each in sorted(self.results, key=lambda each: (-ALL_CHECKS[each.check].gravity, bool(each.known_bug))):
+            kinds.setdefault((each.check, each.code, each.known_bug), []).append(each)
         return list(kinds.values())
 
 
@@ -80,9 +81,19 @@ def extent(alike: list[Result]) -> str:
     return f"kind: {kind(alike[0])}, on {spread(alike)}; the report has them all"
 
 
+def known(result: Result) -> list[str]:
+    return known_bugs.of_finding(result.known_bug) if result.known_bug else []
+
+
+def advice(result: Result) -> str | None:
+    """Unless the known bug's workaround says the same."""
+    workaround = result.known_bug and result.known_bug.workaround
+    return None if workaround and workaround in (result.advice or "") else result.advice
+
+
 def grounds(result: Result) -> list[str]:
-    advice = [f"try first: {result.advice}"] if result.advice else []
-    return [result.message, *advice, *(f"log: {line}" for line in result.log)]
+    first_step = [f"try first: {result.advice}"] if advice(result) else []
+    return [result.message, *known(result), *first_step, *(f"log: {line}" for line in result.log)]
 
 
 def commands(case: CaseOutcome, result: Result, side: SideName) -> list[str]:
@@ -250,6 +261,17 @@ def model(case: CaseOutcome) -> str | None:
     return f"{record.inputs['model']}{seeds}" if "model" in record.inputs else None
 
 
+def server_of(scenario: ScenarioOutcome, side: SideName) -> list[str]:
+    """The flags and the model that turncheck started it with."""
+    conditions = scenario.histories[side].conditions
+    written = scenario.written if conditions.generated and conditions.command else None
+    flags = shlex.join(conditions.command[1:])
+    return [
+        *([f"model: generated, of the family {written.family}"] if written else []),
+        *([f"flags: {flags}"] if flags else []),
+    ]
+
+
 def prefilled(turn: Turn) -> str:
     response = turn.response
     if response is None:
@@ -269,10 +291,17 @@ def prefilled(turn: Turn) -> str:
     )
 
 
+def least_needed(turn: Turn, *others: Turn) -> int | None:
+    """A first turn needs all that it prefills. What the other side had cached of the same prompt was not needed."""
+    alike = [each for each in (turn, *others) if each.length == turn.length]
+    counts = [each.prefilled if each.number == 1 else each.needed for each in alike]
+    return min((each for each in counts if each is not None), default=None)
+
+
 def needed(*turns: Turn) -> str:
-    """Of the same turn on each side. A first turn needs all that it prefills."""
-    known = [turn.prefilled if turn.number == 1 else turn.needed for turn in turns]
-    return next((f"{count:,}" for count in reversed(known) if count is not None), "-")
+    """Of the same turn on each side."""
+    counts = (least_needed(turn, *turns) for turn in reversed(turns))
+    return next((f"{count:,}" for count in counts if count is not None), "-")
 
 
 def hunks(case: CaseOutcome) -> list[str]:
@@ -326,8 +355,19 @@ def caveats(outcome: Outcome, case: CaseOutcome, most: int | None = None) -> lis
             if most is None
         ]
     if record.not_covered:
-        lines.append(f"Not covered: {'; '.join(record.not_covered)}")
+        lines.append(f"Not covered: {'; '.join(not_covered(case))}")
     return lines
+
+
+def not_covered(case: CaseOutcome) -> list[str]:
+    """Where most of the server's features did not run, it names those that did."""
+    gaps, runtime = case.record.not_covered, registry.RUNTIMES.get(case.record.runtime)
+    features = [each.name for each in runtime.features] if runtime else []
+    ran = [each for each in features if each not in gaps]
+    if 2 * len(ran) >= len(features):
+        return gaps
+    but = f" other than {', '.join(ran)}" if ran else ""
+    return [f"the server's features{but}", *(each for each in gaps if each not in features)]
 
 
 def notes(case: CaseOutcome) -> dict[str, int]:

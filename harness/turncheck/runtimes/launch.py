@@ -129,6 +129,7 @@ class Launch:
 
     def _with_own_files(self, access: containers.Access) -> containers.Access:
         access = replace(access, env={**access.env, **sanitizer_log.options({} if self.in_container else os.environ)})
+        access = replace(access, env={**access.env, **dict(self.target.env)})
         if counters := self.target.counters:
             place = "/counters" if self.in_container else str(counters)
             env = {**access.env, "GCOV_PREFIX": place, "GCOV_PREFIX_STRIP": "0"}

@@ -21,6 +21,7 @@ class Target:
     cold: str | None = None  # the URL of an attached server's twin, which has its cache off
     counters: Path | None = field(default=None, compare=False)  # where a build that counts its lines writes them
     source: Source | None = field(default=None, compare=False)  # that turncheck built it from
+    env: tuple[tuple[str, str], ...] = ()  # variables that its servers get besides
 
     def __str__(self) -> str:
         return f"image:{self.value}" if self.kind == "image" else self.value

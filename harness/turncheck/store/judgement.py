@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from turncheck.checks import floor
 from turncheck.checks.registry import judge
 from turncheck.checks.verdict import Comparison, compare, count_as_unfixed
+from turncheck.store import known_bugs
 from turncheck.store.folder import RunFolder
 from turncheck.store.outcome import CaseOutcome, HunkOutcome, Outcome, Remark, ScenarioOutcome
 from turncheck.store.record import CaseRecord, RunRecord, SideName
@@ -22,6 +23,7 @@ def judge_folder(folder: RunFolder, *, is_live: bool) -> Outcome:
             judged.append(_judge_case(folder, record, saved, is_live))
     cases = [each for each in judged if not each.record.hunk]
     for case in cases:
+        known_bugs.name_all(case)
         case.hunks = _hunks(case, judged)
     return Outcome(folder.path, record, cases, is_live)
 

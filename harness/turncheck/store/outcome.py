@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +10,11 @@ from turncheck.builds.coverage.record import Coverage
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS, PAIR_CHECKS
 from turncheck.checks.verdict import Comparison, Verdict
+from turncheck.errors import BadInput
 from turncheck.history import History, Turn
 from turncheck.runtimes.registry import RUNTIMES
+from turncheck.scenario import files
+from turncheck.scenario.schema import Scenario
 from turncheck.settings import FailOn
 from turncheck.store import commands
 from turncheck.store.record import CaseRecord, Failure, RunRecord, ScenarioRecord, SideName
@@ -28,6 +32,14 @@ class ScenarioOutcome:
     record: ScenarioRecord
     file: Path
     histories: dict[SideName, History]
+
+    @cached_property
+    def written(self) -> Scenario | None:
+        """None if its file is gone or damaged, which the verdict does not need."""
+        try:
+            return files.load(self.file).scenario
+        except BadInput:
+            return None
 
 
 @dataclass

@@ -88,7 +88,7 @@ def new_entry(kind: str, name: str) -> Path:
 
 
 def shipped(name: str) -> Path:
-    """`patches`, `scenarios` or `containers`: inside a wheel, or beside the package in a checkout."""
+    """`bugs`, `patches`, `scenarios` or `containers`: inside a wheel, or beside the package in a checkout."""
     package = Path(__file__).resolve().parent.parent
     in_wheel = package / "shipped" / name
     return in_wheel if in_wheel.is_dir() else package.parents[1] / name

@@ -1,6 +1,5 @@
 """The requests, the curl commands and the test for llama.cpp's own suite, of one reproducer."""
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,7 +18,6 @@ from turncheck.system import digests
 _HERE = Path(__file__).parent
 _URL = "http://127.0.0.1:8080"
 _SMALL_CONTEXT = 16384
-_FINGERPRINT = re.compile(r'"system_fingerprint": *"([\w.-]{1,40})"')
 _SCENARIOS_BY_RELEASE = {
     "0.3.20": "llama-21793",
     "0.3.21": "adapters context-shift-limits draft-model-sampled llama-23206 llama-23720-window llama-24746 "
@@ -105,11 +103,9 @@ class LlamaKit:
         tests = [render(_HERE, "test_script.py.jinja", test_name=origin.test_name)]
         if plain := _plain_test(setup.flags, steps, planned):
             tests.insert(0, render(_HERE, "test_plain.py.jinja", test_name=origin.test_name, **plain))
-        stated = (_FINGERPRINT.search(turn.response.body) for turn in history.turns if turn.response)
-        version = next((each[1] for each in stated if each), None)
         has_overlap = any(step.turn.request.concurrent for step in steps)
         code = {"reproducer/overlap.py": _HERE / "overlap.py"} if has_overlap else {}
-        return Contents(plan, planned, bodies, setup.files | code, tests, page, setup.notes, version)
+        return Contents(plan, planned, bodies, setup.files | code, tests, page, setup.notes, history.fingerprint)
 
 
 def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
