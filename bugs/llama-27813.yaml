@@ -7,6 +7,7 @@ needs: '`--slot-save-path`'
 scenario: llama-27813
 signatures:
   - {findings: [prefill/after-slot-restore], traits: [checkpoints]}
+  - {findings: [prefill/after-slot-restore], traits: [from-a-log]}
 seen_on: ['8224', '8646', 0.3.21, '9222', 0.3.26]
 fixed_in: 0.3.38
 upstream: https://github.com/ggml-org/llama.cpp/issues/27813

@@ -11,4 +11,4 @@ seen_on: ['8224', 0.3.21, '9222', 0.3.38]
 upstream: https://github.com/ggml-org/llama.cpp/issues/28276
 patch: ram-lookup
 workaround: restore a slot only after a restart
-experiment: {request: {slot_action: null}}
+experiment: {request: {slot_action: null, slot_steps: null}}

@@ -11,4 +11,4 @@ signatures:
 seen_on: ['8224', 0.3.21, '9222', 0.3.38]
 patch: slot-adapter
 workaround: restore a slot file only under the scales that made it
-experiment: {request: {slot_action: null}}
+experiment: {request: {slot_action: null, slot_steps: null}}

@@ -12,4 +12,4 @@ upstream: https://github.com/ggml-org/llama.cpp/issues/27068
 is_nearest: true
 patch: slot-file-cut
 workaround: delete the file
-experiment: {request: {slot_action: null}}
+experiment: {request: {slot_action: null, slot_steps: null}}

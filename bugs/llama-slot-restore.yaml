@@ -11,3 +11,4 @@ seen_on: ['8646', 0.3.21, '9222', 0.3.26]
 fixed_in: 0.3.38
 patch: hybrid-checkpoint/slot-restore-checkpoints.patch
 workaround: start the server with `--ctx-checkpoints 0`
+experiment: {request: {slot_action: null, slot_steps: null}}

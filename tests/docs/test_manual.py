@@ -4,6 +4,7 @@ import re
 import shlex
 from urllib.parse import unquote, urlsplit
 
+import bug_tables
 import pytest
 import typer.main
 from markdown_it import MarkdownIt
@@ -11,6 +12,7 @@ from support import ROOT, git, turncheck_cli, turncheck_json, write
 
 import turncheck
 from turncheck import cli
+from turncheck.bugs import records
 from turncheck.checks.codes import Code
 from turncheck.checks.registry import CHECKS, PAIR_CHECKS
 from turncheck.diagnosis.capture.differences import Change
@@ -197,7 +199,13 @@ def test_the_known_bugs_name_shipped_scenarios_and_every_shipped_case():
     assert len(files.find(scenarios)) == len(scenarios)
     text = (DOCS / "upstream-bugs.md").read_text(encoding="utf-8") + (DOCS / "flm.md").read_text(encoding="utf-8")
     assert [each.name for each in cases.all_shipped() if each.name not in text] == []
+    shown |= {bug.scenario for bug in records.all_shipped().values()}
     assert {each.stem for each in (ROOT / "scenarios" / "reports").iterdir()} - shown == set()
+
+
+def test_the_tables_of_known_bugs_are_made_from_their_records():
+    text = bug_tables.PAGE.read_text(encoding="utf-8")
+    assert text == bug_tables.with_tables(text), "run python tests/docs/bug_tables.py"
 
 
 def test_every_script_and_module_that_is_named_exists():

@@ -15,9 +15,7 @@ import turncheck
 from turncheck.builds import sources
 from turncheck.engine import cases
 from turncheck.runtimes.llama_cpp.reproducer import driver
-from turncheck.runtimes.llama_cpp.reproducer.kit import LlamaKit
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
-from turncheck.scenario import files
 from turncheck.system import paths
 
 # Answers every POST with the status and body in its environment, for what no real server can be made to do.
@@ -98,7 +96,7 @@ def buggy_run(unpatched, tmp_path_factory):
 @pytest.mark.parametrize(
     ("scenario", "evidence"),
     [
-        ("llama-window-batches", "turn 2, state: difference of the log-probabilities from a cold run: 0.02"),
+        ("llama-window-batches", "turn 2, state: content: 'e.' (healthy: == 'm.')"),
         ("llama-22083", "turn 3, prefill: cached tokens"),
         ("slot-file-damaged@attention", "turn 4, alive: the server is still running: False"),
         ("llama-choices-window", "turn 1, errors: the request is answered: False"),
@@ -137,7 +135,7 @@ def test_each_shipped_bug_is_there_without_its_patch_and_gone_with_it(bug, recen
     assert lines_of_code(folder) <= 400
 
 
-@pytest.mark.parametrize("bug", [name for name, source in LlamaKit.known_sources.items() if source == RECENT])
+@pytest.mark.parametrize("bug", ["llama-22083", "llama-full-window-restore"])
 def test_each_shipped_bug_with_no_patch_is_there(bug, recent, tmp_path):
     code, printed = run_script(made(bug, tmp_path).folder, recent)
     assert code == 1, printed
@@ -150,9 +148,19 @@ def test_a_shipped_bug_needs_no_target(unpatched, tmp_path):
     assert run_script(tmp_path / "made", unpatched)[0] == 1
 
 
-@pytest.mark.quick
-def test_each_known_source_is_of_a_shipped_scenario():
-    assert [each.name for each in files.find(LlamaKit.known_sources)] == [*LlamaKit.known_sources]
+def test_the_page_starts_with_the_symptom_and_has_what_is_known(buggy_run, tmp_path):
+    folder = made(buggy_run, tmp_path, scenario=BUGS[0]).folder
+    page = (folder / "README.md").read_text()
+    assert page.startswith("# Wrong answer. A sliding-window model")
+    facts = ["purges cells", "8646", "`-b 512`", "undo-purge.patch", "test_chat_completion.py", "forbids"]
+    assert [each for each in facts if each not in page] == []
+    assert page.index("## The regression test") < page.index("## As a script")
+    assert (folder / "undo-purge.patch").is_file()
+
+
+def test_a_workaround_in_the_environment_reaches_the_server(recent, tmp_path):
+    folder = made("llama-mla-shift", tmp_path).folder
+    assert [run_script(folder, recent, **each)[0] for each in ({}, {"LLAMA_ATTN_ROT_DISABLE": "1"})] == [1, 0]
 
 
 def test_a_stored_run_of_the_first_release_opens(unpatched, tmp_path):
@@ -275,7 +283,9 @@ def test_the_test_for_upstream_fails_only_with_the_bug(buggy_run, unpatched, tmp
     assert "PASSED unit/healthy/test_tool_call.py" in printed
     assert f"PASSED unit/{BUGS[0]}/test_workaround.py" in printed
     assert [
-        each for each in ("Max absolute difference", "assert 1516 >=", "assert 500 == 200") if each not in printed
+        each
+        for each in ("{'content': 'e.'} != {'content': 'm.'}", "assert 1516 >=", "assert 500 == 200")
+        if each not in printed
     ] == []
 
 

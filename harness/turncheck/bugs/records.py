@@ -16,6 +16,8 @@ from turncheck.system import loaders
 from turncheck.system.paths import shipped
 from turncheck.system.strict import Strict, as_list
 
+HARMS = {"wrong-answer": "Wrong answer", "crash": "Crash", "error": "Error", "cost": "Cost"}  # the gravest first
+
 
 def _one_of(name: str, known: list[str], what: str) -> str:
     if name not in known:
@@ -78,6 +80,19 @@ class Bug(Strict):
     @property
     def checks(self) -> set[str]:
         return {kind.partition("/")[0] for each in self.signatures for kind in each.findings}
+
+    @property
+    def headline(self) -> str:
+        return f"{HARMS[self.harm]}{', by design' if self.intended else ''}. {self.symptom}"
+
+    def remedies(self, place_of_patch: str = "") -> list[str]:
+        said = {
+            "fixed in": self.fixed_in,
+            "workaround:": self.workaround,
+            "patch:": self.patch and (place_of_patch or f"turncheck's patches/{self.patch}"),
+            "nearest report:" if self.is_nearest else "report:": self.upstream,
+        }
+        return [f"{label} {value}" for label, value in said.items() if value]
 
     def own_scenario(self) -> NamedScenario:
         """Whatever files the current folder has."""

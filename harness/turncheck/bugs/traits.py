@@ -46,9 +46,8 @@ def _reuses_under_other_adapters(evidence: Evidence) -> bool:
     """What a slot file holds."""
     saved = None
     for previous, turn in pairwise(evidence.so_far):
-        action = turn.request.slot_action
-        saved = previous.request.body.get("lora") if action == "save" else saved
-        if action == "restore" and turn.counts.cached and turn.request.body.get("lora") != saved:
+        saved = previous.request.body.get("lora") if turn.request.slots_of("save") else saved
+        if turn.request.slots_of("restore") and turn.counts.cached and turn.request.body.get("lora") != saved:
             return True
     return False
 
@@ -85,6 +84,7 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "taken-in-slot": lambda it: False in _takers(it),
     "taken-from-ram": lambda it: True in _takers(it),
     # Of the failing request.
+    "from-a-log": lambda it: it.turn.from_log,  # which may not show what other traits ask
     "pinned": _is_pinned,
     "empty-slot": _got_an_empty_slot,
     "choices": lambda it: it.turn.request.choices > 1 or any(each.variant == "choice" for each in it.turn.events or ()),

@@ -26,7 +26,7 @@ def list_(
     from turncheck.commands import listing
 
     listers = {Kind.SCENARIOS: listing.scenarios, Kind.CASES: listing.cases, Kind.BUGS: listing.bugs}
-    listed = {each: listers[each]() for each in Kind if kind in (None, each)}
+    listed = {each.value: listers[each]() for each in Kind if kind in (None, each)}
     if json:
         output.print_json({"version": 1, **listed})
         return

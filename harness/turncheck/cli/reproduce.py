@@ -70,5 +70,9 @@ def reproduce(
         lines.append(f"The run has {counted(len(made.others), 'other finding')}; choose with --scenario and --check.")
     usage = f"sh {shlex.quote(str(made.script))} PATH/TO/SERVER"
     output.print_lines(
-        *lines, f"Wrote {made.folder}. This exits with 1 while the bug is there, and 0 once it is gone:", f"  {usage}"
+        *lines,
+        f"Wrote {made.folder}. Its README.md has the facts, and a test for upstream's suite.",
+        "Write your report in your own words: upstream may forbid text that an AI wrote.",
+        "This exits with 1 while the bug is there, and 0 once it is gone:",
+        f"  {usage}",
     )

@@ -4,7 +4,6 @@ from typing import Any
 
 from turncheck.bugs import records
 from turncheck.engine import cases as shipped_cases
-from turncheck.reports import known_bugs
 from turncheck.scenario import files
 from turncheck.system.paths import shipped
 
@@ -28,7 +27,7 @@ def bugs() -> list[dict[str, Any]]:
     return [
         {
             "name": each.id,
-            "description": known_bugs.symptom(each) + (f" Fixed in {each.fixed_in}." if each.fixed_in else ""),
+            "description": each.headline + (f" Fixed in {each.fixed_in}." if each.fixed_in else ""),
             **each.model_dump(exclude={"version", "signatures", "experiment"}),
             "patch": each.case,
         }

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from turncheck.bugs import records
+from turncheck.bugs.records import Bug
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS
 from turncheck.commands.run import run
@@ -82,12 +84,13 @@ def reproduce(
     if scenario or case:
         flag = "--scenario" if scenario else "--case"
         raise BadInput(f"{flag} chooses among a run's findings, and {what} is no run folder: it has no {RECORD}")
-    named, *more = files.find([what])
+    bug = None if path.exists() else records.all_shipped().get(what)
+    named, *more = [bug.own_scenario()] if bug and bug.scenario else files.find([what])
     if more:
         raise BadInput(f"{what} holds {len(more) + 1} scenarios and no {RECORD}; name one scenario, or a run folder")
     kit = _kit(named.scenario.runtime or settings.runtime or registry.DEFAULT)
     if target is None:
-        source, checks = _known_bug(named, kit)
+        source, checks = _known_bug(named, bug, kit)
         progress.say(f"Running {named.name} on {source.partition('#')[0]}, which is known to have its bug")
         return _of_run(_run(named, source, settings), out, None, [check] if check else checks)
     if is_url(target):
@@ -118,14 +121,14 @@ def _kit(runtime: str) -> Kit:
     return kit
 
 
-def _known_bug(named: NamedScenario, kit: Kit) -> tuple[str, list[str]]:
-    """A source that has a shipped scenario's bug, and the checks that show it. With none, any check will do."""
-    if named.is_shipped:
-        for case in (each.file for each in cases.all_shipped()):
-            if case.source and named.name in case.must_fix:
-                return case.source, case.must_fix[named.name]
-        if named.name in kit.known_sources:
-            return kit.known_sources[named.name], []
+def _known_bug(named: NamedScenario, bug: Bug | None, kit: Kit) -> tuple[str, list[str]]:
+    """A source that has a shipped scenario's bug, and the checks that show it."""
+    # A source that a case pins comes first, since it may be built already.
+    pinned = {each.file.source.partition("#")[0]: each.file.source for each in cases.all_shipped() if each.file.source}
+    for each in [bug] if bug else records.all_shipped().values() if named.is_shipped else ():
+        sources = [source for source in map(kit.source_of, reversed(each.seen_on)) if source]
+        if each.scenario == named.name and sources:
+            return next(filter(None, map(pinned.get, sources)), sources[0]), sorted(each.checks)
     raise BadInput(f"a reproducer needs a run, and no source is known to fail {named.name}; give one with --target")
 
 
@@ -181,12 +184,17 @@ def _of_one_turn(outcome: Outcome, candidates: Sequence[_Candidate]) -> folder.D
         kind = f"{first.finding.check}/{first.finding.code} in {history.scenario}, turn {first.finding.turn}"
         raise BadInput(f"no plain assertion shows {kind}; share the run's folder, or its report.html")
     other = next((each for side, each in replayed.histories.items() if side != first.side), None)
-    draft = _draft(outcome, case, replayed, first.side, plan.of_findings(history, other, shown))
-    return replace(draft, findings=shown, before=case.record.sides["before"] if first.is_of_the_change else None)
+    draft = _draft(outcome, case, replayed, first.side, plan.of_findings(history, other, shown), shown)
+    return replace(draft, before=case.record.sides["before"] if first.is_of_the_change else None)
 
 
 def _draft(
-    outcome: Outcome, case: CaseOutcome, replayed: ScenarioOutcome, side: SideName, steps: Sequence[Step]
+    outcome: Outcome,
+    case: CaseOutcome,
+    replayed: ScenarioOutcome,
+    side: SideName,
+    steps: Sequence[Step],
+    findings: Sequence[Result] = (),
 ) -> folder.Draft:
     record, history, kit = case.record, replayed.histories[side], _kit(case.record.runtime)
     if record.inputs.get("model") != "generated":
@@ -197,12 +205,16 @@ def _draft(
     templates = [each.chat_template for each in sides if each.chat_template]
     templates += [flag.partition("=")[2] for flag in record.flags if flag.startswith("--chat-template=")]
     server_args = [word for each in sides for words in each.server_args for word in words.split()]
-    origin = Origin(scenario, folder.test_name(name), record.inputs, server_args, templates, "after" in record.sides)
+    origin = Origin(
+        scenario, folder.test_name(name), record.inputs, server_args, templates, "after" in record.sides, bool(findings)
+    )
     contents = kit.contents(history, steps, origin)
     if _MASKED.search(str(contents.bodies)):
         raise BadInput(f"secrets were masked in this run's requests; give {replayed.file} and a --target instead")
     is_private = privacy.is_private(replayed.record) and not outcome.record.quote
-    return folder.Draft(name, scenario.description, kit, steps, contents, [], record.sides[side], None, is_private)
+    return folder.Draft(
+        name, scenario.description, kit, steps, contents, findings, record.sides[side], None, is_private
+    )
 
 
 def _written(draft: folder.Draft, out: Path, others: list[Result]) -> Reproducer:

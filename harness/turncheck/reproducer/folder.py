@@ -10,10 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turncheck import __version__
+from turncheck.bugs import records
+from turncheck.bugs.records import Bug
 from turncheck.checks.findings import Result
+from turncheck.checks.registry import ALL_CHECKS
 from turncheck.errors import BadInput
 from turncheck.reproducer import plan
-from turncheck.runtimes.reproducer import Contents, Kit, Step, public, render
+from turncheck.runtimes.reproducer import Contents, Kit, Step, Test, public, render
 from turncheck.store.record import SideRecord
 from turncheck.system import redaction
 from turncheck.system.printable import counted, shortened
@@ -36,6 +39,12 @@ class Draft:
     side: SideRecord
     before: SideRecord | None  # where the finding is a change's doing
     is_private: bool  # so that the page, which gets pasted into reports, quotes no text of the conversation
+
+    @property
+    def bug(self) -> Bug | None:
+        named = [each.known_bug for each in self.findings if each.known_bug]
+        known = min(named, key=lambda each: each.certainty != "confirmed", default=None)
+        return records.all_shipped()[known.id] if known else None
 
 
 def test_name(scenario: str) -> str:
@@ -85,27 +94,35 @@ def _fill(folder: Path, draft: Draft) -> None:
         shutil.copyfile(file, folder / name)
     (folder / SCRIPT).chmod(0o755)
     room = MOST_LINES - sum(file.read_bytes().count(b"\n") for file in code.values())
-    test = next(each for each in contents.tests if each.count("\n") <= room)
-    (folder / f"{test_name(draft.name)}.py").write_text(test, encoding="utf-8")
+    test = next(each for each in contents.tests if each.code.count("\n") <= room)
+    (folder / f"{test_name(draft.name)}.py").write_text(test.code, encoding="utf-8")
 
     planned = contents.plan | plan.document(draft.steps, contents.steps)
     for name, document in {"plan.json": planned, **contents.bodies}.items():
         text = json.dumps(redaction.in_strings(document, _blanked), indent=1)
         (folder / name).write_text(_FLAT.sub(_on_one_line, text) + "\n")
-    (folder / "README.md").write_text(_page(draft), encoding="utf-8")
+    for patch in bug.patches if (bug := draft.bug) else ():
+        shutil.copyfile(patch, folder / patch.name)
+    (folder / "README.md").write_text(_page(draft, test), encoding="utf-8")
 
 
 def _on_one_line(found: re.Match[str]) -> str:
     return json.dumps(json.loads(found[0]))
 
 
-def _page(draft: Draft) -> str:
+def _page(draft: Draft, test: Test) -> str:
+    bug = draft.bug
+    is_confirmed = any(each.known_bug and each.known_bug.certainty == "confirmed" for each in draft.findings)
     version = draft.contents.version
     build = [*_build(draft.side), *([f"version: {version}"] if version else [])]
     return render(
         _HERE,
         "README.md.jinja",
-        name=draft.name,
+        symptom=bug.headline.replace("`", "") if bug and is_confirmed else _symptom(draft),
+        bug=bug,
+        is_confirmed=is_confirmed,
+        remedies=bug and bug.remedies(", ".join(f"`{each.name}`" for each in bug.patches) + ", in this folder"),
+        test_page=test.page,
         description="" if draft.is_private else draft.description,
         executable=draft.kit.executable,
         requests=counted(len(draft.steps), "request"),
@@ -116,6 +133,11 @@ def _page(draft: Draft) -> str:
         runtime_page=draft.contents.page,
         version=__version__,
     )
+
+
+def _symptom(draft: Draft) -> str:
+    first = max(draft.findings, key=lambda each: ALL_CHECKS[each.check].gravity, default=None)
+    return f"Turn {first.turn} of {draft.name}: {first.summary}" if first else f"No bug was seen in {draft.name}"
 
 
 def _expected(draft: Draft) -> Iterator[str]:

@@ -46,6 +46,14 @@ class Origin:
     server_args: Sequence[str]  # that either side had alone
     templates: Sequence[str]  # the paths that the user gave
     has_two_sides: bool  # so that a side may have had a template of its own, of which `inputs` has no digest
+    has_findings: bool
+
+
+class Test(NamedTuple):
+    """For the server's own suite."""
+
+    code: str
+    page: str  # its section of README.md
 
 
 @dataclass
@@ -56,7 +64,7 @@ class Contents:
     steps: list[Json]  # and of each step there, with its `route`
     bodies: Json  # by file
     files: dict[str, Path]  # to be copied, by their place in the folder
-    tests: Sequence[str]  # for the server's own suite, the best first; the first that is short enough is taken
+    tests: Sequence[Test]  # the best first; the first that is short enough is taken
     page: str  # the end of README.md
     notes: list[str]
     version: str | None  # of the build that was seen
@@ -65,7 +73,9 @@ class Contents:
 class Kit(Protocol):
     executable: str  # its usual name
     driver: Path  # a module that needs only Python 3.9; its `run` sends the requests and measures the responses
-    known_sources: Mapping[str, str]  # that have the bug of a shipped scenario which no shipped case fixes
+
+    def source_of(self, build: str) -> str | None:
+        """Of a build that a known bug's record names, if turncheck can get it."""
 
     def can_measure(self, turn: Turn, assertion: Assertion) -> bool:
         """Whether the driver finds out what this assertion reads."""

@@ -53,7 +53,7 @@ class Connection:
 
 @contextlib.contextmanager
 def started(plan: Json, name: str, program: list[str], work: Path) -> Iterator[Connection]:
-    env = {key: value for key, value in os.environ.items() if not key.startswith("LLAMA_")}
+    env = {key: value for key, value in os.environ.items() if not key.startswith(("LLAMA_ARG_", "LLAMA_API_KEY"))}
     env["XDG_CONFIG_HOME"] = os.devnull  # where newer builds look for settings
     usage = subprocess.run([program[0], "--help"], capture_output=True, text=True, timeout=120).stdout
     older = {tuple(each["flag"]): each["instead"] for each in plan["older_builds"] if each["help_lacks"] not in usage}

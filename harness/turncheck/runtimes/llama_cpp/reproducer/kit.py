@@ -1,29 +1,30 @@
 """The requests, the curl commands and the test for llama.cpp's own suite, of one reproducer."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from turncheck import apis
 from turncheck.checks import noise
-from turncheck.checks.assertions import ALIVE, ANSWERED, Assertion, Measure
+from turncheck.checks.assertions import ALIVE, ANSWERED, Assertion, Measure, part
 from turncheck.history import History, Turn
 from turncheck.runtimes.llama_cpp import command_line, log_patterns, prompts
-from turncheck.runtimes.llama_cpp.reproducer import flags
+from turncheck.runtimes.llama_cpp.reproducer import flags, tie
 from turncheck.runtimes.log_patterns import compiled
-from turncheck.runtimes.reproducer import Contents, Json, Origin, Step, render
+from turncheck.runtimes.reproducer import Claim, Contents, Json, Origin, Step, Test, render
 from turncheck.settings import DEFAULT_TIMEOUT, QUICK_TIMEOUT
 from turncheck.system import digests
 
 _HERE = Path(__file__).parent
 _URL = "http://127.0.0.1:8080"
 _SMALL_CONTEXT = 16384
-_SCENARIOS_BY_RELEASE = {
-    "0.3.20": "llama-21793",
-    "0.3.21": "adapters context-shift-limits draft-model-sampled llama-23206 llama-23720-window llama-24746 "
-    "llama-25070 llama-25636 llama-26207 llama-27813",
-    "0.3.26": "llama-23589 llama-24411",
-    "0.3.38": "llama-22083 llama-full-window-restore",
+_SAME_TEXT = Assertion("content", "==", like=part("cold", "content"))
+# The file of upstream's suite for a server with that flag.
+_HOMES = {
+    "--slot-save-path": "test_slot_save.py",
+    "--lora": "test_lora.py",
+    "--context-shift": "test_ctx_shift.py",
+    "--spec-type": "test_speculative.py",
 }
 # The fields of upstream's ServerProcess, and the variables for flags that it has no field for.
 _FIELDS = {
@@ -57,11 +58,9 @@ _IN_THE_LOG: dict[Measure, tuple[str, int]] = {"most_checkpoints": ("created", 1
 class LlamaKit:
     executable = "llama-server"
     driver = _HERE / "driver.py"
-    known_sources: Mapping[str, str] = {
-        name: f"pypi:llama-cpp-python=={release}"
-        for release, names in _SCENARIOS_BY_RELEASE.items()
-        for name in names.split()
-    }
+
+    def source_of(self, build: str) -> str | None:
+        return None if build.isdecimal() else f"pypi:llama-cpp-python=={build}"
 
     def can_measure(self, turn: Turn, assertion: Assertion) -> bool:
         request = turn.request
@@ -79,6 +78,8 @@ class LlamaKit:
 
     def contents(self, history: History, steps: Sequence[Step], origin: Origin) -> Contents:
         setup, bodies = flags.of_run(history, origin), Json()
+        if origin.has_findings:
+            setup.notes += _show_in_the_text(history, steps[-1])
         # The other APIs give no probabilities, so the finding is that of the same conversation over chat.
         over_chat = any(step.needs_cold_run and step.turn.twin for step in steps)
         planned = [_planned(step, bodies, over_chat=over_chat) for step in steps]
@@ -98,14 +99,38 @@ class LlamaKit:
             command=shlex.join([self.executable, *words]),
             files=[(name, file.stat().st_size, digests.of_file(file)) for name, file in setup.files.items()],
             by_hand=list(_by_hand(steps, planned)),
-            test_name=origin.test_name,
         )
-        tests = [render(_HERE, "test_script.py.jinja", test_name=origin.test_name)]
+        home = next((file for flag, file in _HOMES.items() if flag in words), "test_chat_completion.py")
+
+        def test(template: str, **values: object) -> Test:
+            shared = {"test_name": origin.test_name, "home": home, "is_plain": bool(values)}
+            return Test(render(_HERE, template, **shared, **values), render(_HERE, "test_page.md.jinja", **shared))
+
+        tests = [test("test_script.py.jinja")]
         if plain := _plain_test(setup.flags, steps, planned):
-            tests.insert(0, render(_HERE, "test_plain.py.jinja", test_name=origin.test_name, **plain))
+            tests.insert(0, test("test_plain.py.jinja", **plain))
         has_overlap = any(step.turn.request.concurrent for step in steps)
         code = {"reproducer/overlap.py": _HERE / "overlap.py"} if has_overlap else {}
         return Contents(plan, planned, bodies, setup.files | code, tests, page, setup.notes, history.fingerprint)
+
+
+def _show_in_the_text(history: History, step: Step) -> list[str]:
+    """Changes the step so that its wrong answer shows there, if it can. Returns a note on that."""
+    turn = step.turn
+    at, claim = next(
+        ((at, each) for at, each in enumerate(step.claims) if each.assertion.reads("cold_distance")), (0, None)
+    )
+    limit = claim and claim.assertion.value
+    found = isinstance(limit, float) and turn.request.api == "chat" and tie.of_first_token(history, turn, limit)
+    if not (claim and found):
+        return []
+    request = turn.request.model_copy(update={"body": turn.request.body | {"logit_bias": found.bias}})
+    step.turn = turn.model_copy(update={"request": request})
+    step.claims.insert(at, Claim(_SAME_TEXT, claim.check))
+    return [
+        f"To show this in the text, the last request biases two tokens into a near tie. By the probabilities that were "
+        f'seen, its reply then starts with "{found.warm}" from the cache, and with "{found.cold}" on a new server.'
+    ]
 
 
 def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
@@ -213,7 +238,7 @@ def _slot_lines(step: Step) -> list[str]:
 
 def _assertion_lines(assertion: Assertion, step: Step, *, is_last: bool) -> list[str] | None:
     subject, relation, value = assertion.subject, assertion.relation, assertion.value
-    if assertion == ANSWERED:
+    if assertion == ANSWERED or (assertion == _SAME_TEXT and step.asserts("cold_distance")):
         return []
     if assertion == ALIVE:
         return ["assert server.make_request('GET', '/health').status_code == 200"]
@@ -221,10 +246,12 @@ def _assertion_lines(assertion: Assertion, step: Step, *, is_last: bool) -> list
         return [f"assert answer['timings'][{_TIMINGS[subject]!r}] {relation} {value!r}"]
     if subject != "cold_distance" or not is_last or not isinstance(value, float) or _at_the_first_token(step) <= value:
         return None
+    compares_text = any(each.assertion == _SAME_TEXT for each in step.claims)
     return [
         "server.stop()",
-        "server.start()  # with nothing in its cache, it must give the same probabilities",
+        "server.start()  # with nothing in its cache, it must give the same answer",
         f"cold = chat(server, {step.file!r}, id_slot=-1, n=1)",
+        *(["assert answer['choices'][0]['message'] == cold['choices'][0]['message']"] if compares_text else []),
         f"assert first_logprobs(answer) == pytest.approx(first_logprobs(cold), abs={value!r})",
     ]
 
