@@ -16,7 +16,7 @@ from turncheck.history import History
 Candidates = dict[Result, list[Bug]]  # the likeliest first
 
 
-class Trial(BaseModel):
+class BugTest(BaseModel):
     """What was found out about one bug, for one conversation on one build."""
 
     bug: str
@@ -70,10 +70,10 @@ def is_shown(bug: Bug, history: History, results: Sequence[Result], allowance: i
     return False if statuses == {"pass"} and not any(turn.ends_the_server for turn in history.turns) else None
 
 
-def named(finding: Result, candidates: Sequence[Bug], trials: Collection[Trial] = ()) -> Result:
+def named(finding: Result, candidates: Sequence[Bug], tests: Collection[BugTest] = ()) -> Result:
     place = finding.check, finding.turn
-    ruled_out = {each.bug for each in trials if each.build_has_it is False or place in each.stayed}
-    confirmed = {each.bug for each in trials if place in each.gone}
+    ruled_out = {each.bug for each in tests if each.build_has_it is False or place in each.stayed}
+    confirmed = {each.bug for each in tests if place in each.gone}
     left = [each for each in candidates if each.id not in ruled_out]
     if (bug := min(left, key=lambda each: each.id not in confirmed, default=None)) is None:
         return replace(finding, known_bug=None)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from turncheck.checks.evidence import Evidence
-from turncheck.history import Event, EventKind
+from turncheck.history import Event, EventKind, Turn
 
 
 def _logged(evidence: Evidence, *kinds: EventKind) -> list[Event]:
@@ -26,16 +26,16 @@ def _repeats(evidence: Evidence) -> bool:
     return turn.length is not None and turn.length in (turn.prompt.shared, *(turn.prompt.common or ()))
 
 
-def _takers(evidence: Evidence) -> list[bool]:
-    """For each request that went on from a part of the prompt which this one continues: whether it was in RAM."""
+def _takers(evidence: Evidence, share: float) -> list[Turn]:
+    """The requests since the one that this continues, which began with at least that share of its prompt."""
     if not (number := evidence.turn.prompt.held_elsewhere):
         return []
     holder, *later = evidence.earlier[number - 1 :]
-    return [
-        any(event.from_ram for event in each.logged("swapped"))
-        for each in later
-        if (each.common_with(holder) or 0) * 4 >= (holder.length or 0)
-    ]
+    return [each for each in later if (each.common_with(holder) or 0) >= share * (holder.length or 0)]
+
+
+def _came_from_ram(turn: Turn) -> bool:
+    return any(each.from_ram for each in turn.logged("swapped"))
 
 
 def _drops_its_adapters(evidence: Evidence) -> bool:
@@ -73,7 +73,7 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "checkpoints": lambda it: it.conditions.needs_checkpoints or _logged(it, "created", "restored", "reprocess"),
     "ram-cache": lambda it: it.conditions.ram_cache or _logged(it, "stored", "saved"),
     # Of the conversation up to the failing request.
-    "back-from-ram": lambda it: any(each.from_ram for each in _logged(it, "swapped")),
+    "back-from-ram": lambda it: any(map(_came_from_ram, it.so_far)),
     "slot-restored": lambda it: it.follows_slot_restore,
     "checkpoint-restored": lambda it: _logged(it, "restored"),
     "shifted": lambda it: it.cache_was_moved,
@@ -81,8 +81,8 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "adapters-dropped": _drops_its_adapters,
     "restored-under-other-adapters": _reuses_under_other_adapters,
     "window-rewound-from-ram": _rewinds_a_window_from_ram,
-    "taken-in-slot": lambda it: False in _takers(it),
-    "taken-from-ram": lambda it: True in _takers(it),
+    "taken-in-slot": lambda it: any(not each.logged("stored") for each in _takers(it, 1 / 2)),
+    "taken-from-ram": lambda it: any(map(_came_from_ram, _takers(it, 1 / 4))),
     # Of the failing request.
     "from-a-log": lambda it: it.turn.from_log,  # which may not show what other traits ask
     "pinned": _is_pinned,

@@ -46,5 +46,5 @@ def run(
     chosen = selection.for_one_side(job.case, job.runtime, job.is_attached, scenarios)
     return job.carry_out(
         lambda folder, side: Runner(folder).run(job.case, {"target": side}, chosen),
-        with_trials=chosen if experiments else (),
+        tested=chosen if experiments else (),
     )

@@ -73,13 +73,13 @@ def recording(folder: RunFolder, run: RunRecord, case: CaseRecord) -> Iterator[N
 
 
 def conclude(
-    folder: RunFolder, *, is_live: bool = True, add_trials: Callable[[CaseOutcome], None] | None = None
+    folder: RunFolder, *, is_live: bool = True, test_findings: Callable[[CaseOutcome], None] | None = None
 ) -> Outcome:
     with contextlib.closing(folder):
         outcome = judge_folder(folder, is_live=is_live)
-        if add_trials:
+        if test_findings:
             for case in outcome.cases:
-                add_trials(case)
+                test_findings(case)
             folder.save(outcome.record)
         reports.write_files(outcome)
     return outcome
@@ -105,9 +105,9 @@ class OneSideRun:
         work: Callable[[RunFolder, Side], None],
         *,
         counts_cache_code: bool = False,
-        with_trials: Sequence[NamedScenario] = (),
+        tested: Sequence[NamedScenario] = (),
     ) -> Outcome:
-        """`with_trials` are the scenarios whose findings are tested for the known bugs that they resemble."""
+        """`tested` are the scenarios whose findings are tested for the known bugs that they resemble."""
         runtime, case = self.runtime, self.case
         spec = sides.read(self._target, runtime, self._log, self._cold)
         if counts_cache_code and spec.source:
@@ -120,5 +120,5 @@ class OneSideRun:
             case.sides["target"] = side.record
             work(folder, side)
         return conclude(
-            folder, add_trials=lambda judged: experiments.add_trials(judged, {"target": (runtime, spec)}, with_trials)
+            folder, test_findings=lambda judged: experiments.test_findings(judged, {"target": (runtime, spec)}, tested)
         )

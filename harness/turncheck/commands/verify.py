@@ -99,13 +99,13 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
                 _record_pairs(plan, folder)
                 if request and not settings.project:
                     own.mark_committed(plan.record)
-        return runs.conclude(folder, add_trials=lambda judged: _add_trials(judged, plans))
+        return runs.conclude(folder, test_findings=lambda judged: _test_findings(judged, plans))
 
 
-def _add_trials(judged: CaseOutcome, plans: Sequence[Plan]) -> None:
+def _test_findings(judged: CaseOutcome, plans: Sequence[Plan]) -> None:
     plan = next(each for each in plans if each.record.folder == judged.record.folder)
     both = {name: (sides.runtime_of(spec, plan.runtime, name), spec) for name, spec in plan.sides.items()}
-    experiments.add_trials(judged, both, plan.scenarios)
+    experiments.test_findings(judged, both, plan.scenarios)
 
 
 def _record_pairs(plan: Plan, folder: RunFolder) -> None:

@@ -3,14 +3,14 @@
 import contextlib
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from turncheck.bugs import matching
-from turncheck.bugs.matching import Candidates, Trial
+from turncheck.bugs.matching import BugTest, Candidates
 from turncheck.bugs.records import Bug
 from turncheck.checks.base import Transition
 from turncheck.checks.registry import CHECKS, each_turn_of_both, judge
@@ -48,25 +48,26 @@ class Experiments:
         """They start servers of their own, on generated models."""
         return bool(self._plain.families(self._target.kind == "url"))
 
-    def trials(
+    def tests(
         self, scenario: Scenario, candidates: Candidates, live: History | None = None, *, tries_workarounds: bool = True
-    ) -> list[Trial]:
+    ) -> list[BugTest]:
         """With no `live` history the scenario is run again, since a saved one has its secrets masked."""
-        trials: list[Trial] = []
-        for bug in {bug.id: bug for bugs in candidates.values() for bug in bugs}.values() if self.are_possible else ():
-            settled = {place for each in trials for place in each.gone}
+        tests: list[BugTest] = []
+        suspected = list({bug.id: bug for bugs in candidates.values() for bug in bugs}.values())
+        for bug in suspected if self.are_possible else ():
+            settled = {place for each in tests for place in each.gone}
             findings = [
                 each for each in candidates if bug in candidates[each] and (each.check, each.turn) not in settled
             ]
             if not findings:
                 continue
-            trials.append(trial := Trial(bug=bug.id, build_has_it=self._build_has(bug)))
-            if trial.build_has_it and bug.experiment and tries_workarounds:
+            tests.append(test := BugTest(bug=bug.id, build_has_it=self._build_has(bug)))
+            if test.build_has_it and bug.experiment and tries_workarounds:
                 cold = self._runtime.wants_cold_runs and any(CHECKS[each.check].shows_corruption for each in candidates)
                 with contextlib.suppress(BrokenEnvironment, Unsupported):
                     live = live or _replayed(self._runtime, self._target, scenario, None, cold=cold)
-                    self._compare(trial, live, self._with_workaround(bug, scenario, live, cold=cold))
-        return trials
+                    self._compare(test, live, self._with_workaround(bug, scenario, live, cold=cold), suspected)
+        return tests
 
     def _build_has(self, bug: Bug) -> bool | None:
         with self._lock:
@@ -90,18 +91,20 @@ class Experiments:
         runtime.follow(target, first)
         return _replayed(runtime, target, scenario, changed, cold=cold)
 
-    def _compare(self, trial: Trial, before: History, after: History) -> None:
+    def _compare(self, test: BugTest, before: History, after: History, suspected: Collection[Bug]) -> None:
         """By the rule of `verify`, for which a pass is no fix unless it shows one."""
         for pair in each_turn_of_both([(before, after)], self._runtime.settings.tokens_allowed):
-            for name, was in pair.before.results.items():
-                if was.status == "fail" and (change := CHECKS[name].transition(pair)):
-                    if change[0] is Transition.FIXED:
-                        trial.gone.append((name, pair.number))
-                    elif change[1].status == "fail":
-                        trial.stayed.append((name, pair.number))
+            left = [each for each in pair.after.results.values() if each.status == "fail"]
+            for finding, bugs in matching.candidates_of(left, pair.after.evidence).items():
+                # A known bug that only the workaround brings about may have taken this one's place.
+                if all(each in suspected for each in bugs):
+                    test.stayed.append((finding.check, pair.number))
+            for name in pair.before.results:
+                if (change := CHECKS[name].transition(pair)) and change[0] is Transition.FIXED:
+                    test.gone.append((name, pair.number))
 
 
-def add_trials(
+def test_findings(
     case: CaseOutcome, sides: Mapping[SideName, tuple[Runtime, SideSpec]], scenarios: Sequence[NamedScenario]
 ) -> None:
     """To the case's record. A verdict should not wait for what is found on both sides of turncheck's own scenarios."""
@@ -123,7 +126,7 @@ def add_trials(
     def carry_out(index: int) -> None:
         side, scenario, candidates, is_asked_for = jobs[index]
         written = named[scenario.record.name].scenario
-        scenario.record.trials[side] = experiments[side].trials(written, candidates, tries_workarounds=is_asked_for)
+        scenario.record.bug_tests[side] = experiments[side].tests(written, candidates, tries_workarounds=is_asked_for)
 
     if jobs:
         progress.say(f"Testing for known bugs in {counted(len(jobs), 'scenario')}")
@@ -137,7 +140,7 @@ def _target(spec: SideSpec, built: SideRecord) -> Target:
 
 def _replayed(runtime: Runtime, target: Target, scenario: Scenario, like: History | None, *, cold: bool) -> History:
     """With the requests of `like`, if there is one."""
-    record = partial(replay.repeat, like) if like else partial(replay.run, "trial", scenario, runtime.name)
+    record = partial(replay.repeat, like) if like else partial(replay.run, "test", scenario, runtime.name)
     with tempfile.TemporaryDirectory() as logs:
         if runtime.settings.model:  # generated models are made when they are asked for
             runtime.prepare([False], Path(logs))

@@ -142,7 +142,8 @@ class Runner:
         with self._lock:
             if trial.aimed_at_after:
                 case.scenarios.insert(case.scenarios.index(trial.record) + 1, trial.aimed_at_after)
-            self._features_run.setdefault(case.folder, set()).update(side.runtime.features_in(history))
+            for each in (history, *(before for before, _ in pairs)):
+                self._features_run.setdefault(case.folder, set()).update(side.runtime.features_in(each))
         if pairs and self._early_stop:
             self._early_stop.look_at(case, pairs)
 

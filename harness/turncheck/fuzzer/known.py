@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from turncheck.bugs import matching, records
-from turncheck.bugs.matching import Candidates, Trial
+from turncheck.bugs.matching import BugTest, Candidates
 from turncheck.checks.codes import OF_SANITIZERS, Code
 from turncheck.checks.findings import Result, is_waived
 from turncheck.errors import BadInput
@@ -36,15 +36,15 @@ def new_kinds(finding: Result, history: History, known: Sequence[str] = ()) -> l
     ]
 
 
-def explained(candidates: Candidates, trials: Sequence[Trial]) -> dict[Result, str]:
+def explained(candidates: Candidates, tests: Sequence[BugTest]) -> dict[Result, str]:
     """The findings that are shown to be a known bug, with its id.
 
-    A cost that has no workaround to try needs only its signature, on a build that has the bug.
+    For a cost it is enough that the build has the bug, and that no experiment speaks against it.
     """
-    present, found = {each.bug for each in trials if each.build_has_it}, {}
+    present, found = {each.bug for each in tests if each.build_has_it}, {}
     for finding, bugs in candidates.items():
-        if (known := matching.named(finding, bugs, trials).known_bug) and known.id in present:
+        if (known := matching.named(finding, bugs, tests).known_bug) and known.id in present:
             bug = records.all_shipped()[known.id]
-            if known.certainty == "confirmed" or (bug.harm == "cost" and not bug.experiment):
+            if known.certainty == "confirmed" or bug.harm == "cost":
                 found[finding] = known.id
     return found

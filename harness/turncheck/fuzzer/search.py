@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from turncheck.bugs import matching
-from turncheck.bugs.matching import Trial
+from turncheck.bugs.matching import BugTest
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import CHECKS, judge
 from turncheck.engine import replay
@@ -48,7 +48,7 @@ class Example:
     results: list[Result]
     folder: Path
     known: Sequence[str]
-    trials: list[Trial]
+    tests: list[BugTest]
     known_bugs: dict[Result, str]
 
     @cached_property
@@ -220,9 +220,9 @@ class Search:
         results = judge(history, allowance)
         failed = [each for each in results if each.status == "fail" and new_kinds(each, history, known)]
         candidates = matching.candidates_in(history, failed, allowance)
-        trials = self._experiments.trials(scenario, candidates, history)
+        tests = self._experiments.tests(scenario, candidates, history)
         folder = Path(shutil.move(folder, self._scratch))
-        return Example(scenario, history, results, folder, known, trials, explained(candidates, trials))
+        return Example(scenario, history, results, folder, known, tests, explained(candidates, tests))
 
     def _keep(self, key: Key | None, example: Example) -> None:
         """Saved at once, and again when shrunk. The key None keeps one clean example as evidence."""
@@ -239,7 +239,7 @@ class Search:
             case.scenarios.append(self._records[key])
             case.planned.append(name)
         record = self._records[key]
-        record.trials = {"target": example.trials}
+        record.bug_tests = {"target": example.tests}
         side = self._folder.side(case, record, "target")
         for name in SIDE_FILES:
             (side / name).unlink(missing_ok=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from turncheck.bugs import matching, records
-from turncheck.bugs.matching import Candidates, Trial
+from turncheck.bugs.matching import BugTest, Candidates
 from turncheck.bugs.records import Bug
 from turncheck.checks.findings import Result
 from turncheck.store.outcome import CaseOutcome, ScenarioOutcome
@@ -42,14 +42,14 @@ def name_all(case: CaseOutcome) -> None:
     sides, named = case.comparison, {}
     for side, scenario, found in candidates(case):
         for finding, bugs in found.items():
-            trials = scenario.record.trials.get(side, [])
+            tests = scenario.record.bug_tests.get(side, [])
             if side == "before":
                 place = finding.check, finding.turn
-                trials = [*trials, *(Trial(bug=bug.id, gone=[place]) for bug in bugs if _is_its_patch(case, bug))]
+                tests = [*tests, *(BugTest(bug=bug.id, gone=[place]) for bug in bugs if _is_its_patch(case, bug))]
             elif sides and finding not in sides.still_failing:
                 # The other side lacked it, so it is the change's doing, whatever makes it go away.
-                trials = [each.model_copy(update={"gone": []}) for each in trials]
-            named[side, finding] = matching.named(finding, bugs, trials)
+                tests = [each.model_copy(update={"gone": []}) for each in tests]
+            named[side, finding] = matching.named(finding, bugs, tests)
     for side, results in _lists(case):
         results[:] = [named.get((side, each), each) if each.status == "fail" else each for each in results]
 

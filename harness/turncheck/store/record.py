@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from turncheck.bugs.matching import Trial
+from turncheck.bugs.matching import BugTest
 from turncheck.builds.coverage.record import Coverage
 from turncheck.checks.known_failures import KnownFailure
 from turncheck.checks.verdict import Verdict
@@ -66,7 +66,7 @@ class ScenarioRecord(BaseModel):
     withheld: bool = False  # its folder is left out of this copy, which was made for posting
     reused: bool = False  # the unchanged side's history is that of an earlier run
     skipped: str | None = None
-    trials: dict[SideName, list[Trial]] = {}  # of the known bugs that its findings resemble
+    bug_tests: dict[SideName, list[BugTest]] = {}  # of the known bugs that its findings resemble
     failure: Failure | None = None
 
 
