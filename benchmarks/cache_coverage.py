@@ -31,7 +31,7 @@ def main(unreached=None):
     counted = instrumentation.counted_for([ChangedFile(name, "", text) for name, text in texts.items()], tree)
     short = [each for each in selection.shipped_scenarios(runtime) if not selection.is_long(each)]
     scenarios = [
-        *selection.of_features(runtime, None).chosen,
+        *selection.of_features(runtime, None),
         *selection.on_families(short, FAMILIES, runtime.settings),
         *selection.report_scenarios(runtime),
         *generator.sample(1, DEFAULT_SEARCH, selection.space(runtime, False, FAMILIES, with_features=True)),

@@ -2,8 +2,8 @@
 
     python benchmarks/mutants.py SEED COUNT [NUMBER...]
 
-One build holds all mutants. For each, this runs what `verify` would plan for its one-line diff, and if none of that
-runs its line, the first conversation of the search that does. Conversations that never run the line are left out,
+One build holds all mutants. For each, this runs what `verify` would plan for its one-line diff, and if little of that
+runs its line, the drawn conversations that do. Conversations that never run the line are left out,
 since they cannot differ, and the unchanged side is run once for all mutants.
 """
 
@@ -23,6 +23,7 @@ from turncheck.builds.coverage.changes import ChangedFile, text_of
 from turncheck.checks.verdict import compare
 from turncheck.commands import verify
 from turncheck.engine import replay, selection
+from turncheck.engine.comparison import ENOUGH_REACHING
 from turncheck.engine.pool import in_order
 from turncheck.engine.relevance import Relevance
 from turncheck.engine.sides import Side
@@ -48,11 +49,10 @@ class Bench:
         self.runtime = self.plan.runtime
         self.runtime.prepare([False], scratch)
         drawn = selection.candidates(self.plan.search, self.runtime.settings)
-        self.drawn = list(itertools.islice(drawn, len(self.plan.search.reserve) + DEFAULT_SEARCH))
-        every = {
-            each.name: each
-            for each in [*selection.of_features(self.runtime, None).chosen, *self.plan.scenarios, *self.drawn]
-        }
+        self.drawn = list(itertools.islice(drawn, DEFAULT_SEARCH))
+        of_any_file = Relevance(self.runtime, [ChangedFile(name, "", text) for name, text in texts.items()])
+        offered = [*selection.of_features(self.runtime, of_any_file), *self.plan.scenarios, *self.drawn]
+        every = {each.name: each for each in offered}
         self.unchanged = dict(zip(every, in_order(self.play_unchanged, every.values(), 3, 6), strict=True))
 
     def play_unchanged(self, named):
@@ -76,7 +76,8 @@ class Bench:
         def reaching(scenarios):
             return list({each.name: each for each in scenarios if number in self.unchanged[each.name][1]}.values())
 
-        planned = reaching([*chosen.chosen, *self.plan.scenarios]) or reaching([*chosen.reserve, *self.drawn])[:1]
+        planned = reaching([*chosen, *self.plan.scenarios])
+        planned += reaching(self.drawn) if len(planned) < ENOUGH_REACHING else []
         return sorted(planned, key=lambda each: self.unchanged[each.name][2] > 2)
 
     def verdict(self, number):

@@ -59,7 +59,7 @@ def test_a_fix_that_costs_another_conversation_is_regressed(recent):
 
 @pytest.mark.quick
 def test_a_default_verify_has_the_scenarios_that_show_those_harms():
-    chosen = selection.of_features(registry.create(None, Settings()), None).chosen
+    chosen = selection.of_features(registry.create(None, Settings()), None)
     assert {each.name for each in chosen} >= GUARDS
 
 

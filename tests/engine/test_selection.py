@@ -13,6 +13,7 @@ from turncheck.runtimes.llama_cpp.features.real_vocabularies import MORE_VOCABUL
 from turncheck.scenario import files
 from turncheck.scenario.schema import FAMILIES
 from turncheck.settings import Settings
+from turncheck.store.record import CaseRecord
 
 pytestmark = pytest.mark.quick
 SERVER = "tools/server/server-context.cpp"
@@ -22,19 +23,43 @@ def in_order(changed, first=()):
     runtime = registry.create(None, Settings())
     plain = selection.on_families(selection.shipped_scenarios(runtime), FAMILIES, runtime.settings)
     diff = Relevance(runtime, [changed])
-    planned = [*first, *selection.of_features(runtime, diff).chosen, *plain]
+    planned = [*first, *selection.of_features(runtime, diff), *plain]
     order = diff.order(planned)
     assert sorted(order) == list(range(len(planned)))
     return [planned[index].name for index in order]
 
 
-def test_the_changed_line_counts_for_more_than_its_neighbours():
-    near = "int id_slot;\n" + "\n" * 5
-    names = in_order(ChangedFile(SERVER, near, f"{near}apply(lora);\n"))
-    assert all("adapters" in name for name in names[:2])
-    early = names[:25]
-    assert any(name.startswith("pinned-slots") for name in early)
-    assert "sleep-and-wake" not in early
+def in_a_function(name):
+    return ChangedFile(name, "void f() {\n}\n", "void f() {\ni++;\n}\n")
+
+
+@pytest.mark.parametrize(
+    ("changed", "wanted", "unwanted"),
+    [
+        (ChangedFile("README.md", "", "draft"), {"images"}, {"draft-model-travels", "kind-of-cache@msa"}),
+        (in_a_function("src/llama-kv-cache.cpp"), {"draft-model-travels", "kind-of-cache@msa"}, {"agent-session"}),
+        (in_a_function("src/llama-kv-cache.h"), {"agent-session", "sweep-divergence"}, set()),
+    ],
+)
+def test_any_scenario_that_may_reach_the_change_is_planned(changed, wanted, unwanted):
+    runtime = registry.create(None, Settings())
+    names = {each.name for each in selection.of_features(runtime, Relevance(runtime, [changed]))}
+    assert (wanted - names, names & unwanted) == (set(), set())
+
+
+def test_the_templates_that_reach_a_parser_get_every_kind_of_reply():
+    case = CaseRecord(name="a", folder="a", runtime="llama.cpp", planned=["template-rare", "replies-rare+drops"])
+
+    def deeper(path):
+        return {each.name for each in selection.deeper(case, registry.create(None, Settings()), [path], case.planned)}
+
+    assert {"replies-rare", "replies-rare+shapes"} <= deeper("common/parsers/other.cpp") - {"replies-rare+drops"}
+    assert deeper("src/llama-kv-cache.cpp") == set()
+
+
+def test_a_feature_whose_file_changed_comes_early_and_a_slow_one_late():
+    names = in_order(in_a_function("src/llama-adapter.cpp"))
+    assert names.index("adapters-queued") < names.index("sleep-gives-back") < names.index("long-tool-loop")
 
 
 def test_plain_conversations_come_early_whatever_the_diff_points_to():
@@ -61,7 +86,7 @@ def test_a_changed_template_comes_first():
 def test_the_diff_chooses_the_templates(changed, called_for):
     paths = [*(f"models/templates/{each}.jinja" for each in ("rare", "kimi", "Qwen3-Coder")), "src/llama-vocab.cpp"]
     deep, quick = selection.of_source(registry.create(None, Settings()), paths, [changed])
-    assert [each.name for each in deep if not each.name.startswith("replies-")] == called_for
+    assert [each.name for each in deep if each.name.startswith(("template-", "vocabulary-"))] == called_for
     assert {"template-Qwen3-Coder", "vocabulary-llama-spm"} <= {each.name for each in (*deep, *quick)}
 
 

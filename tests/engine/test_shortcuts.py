@@ -80,7 +80,7 @@ def test_a_users_conversation_is_not_kept(verified, own_cache, tmp_path):
 
 @pytest.mark.quick
 def test_the_sample_follows_its_seed_and_has_each_kind_of_cache_and_each_feature():
-    scenarios = selection.of_features(registry.create(None, Settings()), None).chosen
+    scenarios = selection.of_features(registry.create(None, Settings()), None)
     outside = shortcuts.outside_the_sample(scenarios, 1)
 
     def traits(some):

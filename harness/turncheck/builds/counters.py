@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from turncheck.builds.tree import Tree
 from turncheck.errors import BrokenEnvironment
 from turncheck.system import containers, environment, process
+from turncheck.system.container_pool import KeptContainers
 
 UNITS = (".c", ".cc", ".cpp", ".cxx")
 _REQUEST, _DEPENDENCIES, _GCOV = "counted.txt", "dependencies.txt", "build/gcov.txt"  # as the recipe names them
@@ -105,13 +106,22 @@ def _objects(listing: Path, source_root: str, build_root: str) -> Iterator[tuple
             yield target, own
 
 
-def line_counts(notes: Notes, counters: Path, image: str | None) -> dict[str, dict[int, int]]:
+def are_whole(notes: Notes, counters: Path) -> bool:
+    """A server writes its counts as it ends, and none if it is killed."""
+    graphs = notes.graphs.rglob("*.gcno")
+    return all((counters / each.relative_to(notes.graphs)).with_suffix(".gcda").is_file() for each in graphs)
+
+
+def line_counts(
+    notes: Notes, counters: Path, image: str | None, kept: KeptContainers | None = None
+) -> dict[str, dict[int, int]]:
     """By file and line. `image` is the one that the servers ran in, and has the gcov of their compiler."""
     shutil.copytree(notes.graphs, counters, dirs_exist_ok=True)
     if image:
         containers.hand_over(counters)
-        access = containers.Access(read_only={"/counters": counters})
-        code, output = containers.output_of(image, ["sh", "-c", f"cd /counters && {_RUN_GCOV}", notes.gcov], access)
+        access = containers.Access(read_only={"/counters": counters.parent})
+        command = ["sh", "-c", f"cd /counters/{counters.name} && {_RUN_GCOV}", notes.gcov]
+        code, output = (kept or containers).output_of(image, command, access)
     else:
         code, output = process.output_of(["sh", "-c", _RUN_GCOV, notes.gcov], environment.for_server(), counters)
     if code:

@@ -110,7 +110,8 @@ def _test_findings(judged: CaseOutcome, plans: Sequence[Plan]) -> None:
 
 def _record_pairs(plan: Plan, folder: RunFolder) -> None:
     record = plan.record
-    if families := {each.name: each.scenario.family for each in plan.scenarios if combinations.is_one(each)}:
+    families = {each.name: each.scenario.family for each in plan.scenarios if combinations.is_one(each)}
+    if families and not any(each.unreached for each in record.scenarios if each.name in families):
         histories = (folder.history(record, each, "after") for each in record.scenarios if each.name in families)
         seen = ((families[each.scenario], each) for each in histories if each)
         record.pairs = selection.combined(plan.runtime).record(seen)

@@ -13,6 +13,7 @@ from turncheck.builds.coverage.meter import Meter, Reading
 from turncheck.builds.tree import Tree
 from turncheck.engine import replay, selection, sides
 from turncheck.engine.pool import in_order
+from turncheck.engine.reach import Reach
 from turncheck.engine.recordings import Recordings
 from turncheck.engine.relevance import Relevance
 from turncheck.engine.runner import Runner
@@ -27,6 +28,7 @@ from turncheck.system import progress
 NO_GCC = "counting lines takes GCC and its gcov"
 MOST_NEAR_MISSES = 6  # conversations that reach new lines of the changed files, and no changed one
 MOST_CRASHES = 2
+ENOUGH_REACHING = 24  # scenarios; where fewer come to the change, more conversations are drawn
 
 
 @dataclass
@@ -53,7 +55,10 @@ class Plan:
     @cached_property
     def relevance(self) -> Relevance | None:
         """None where no diff holds the whole change."""
-        return Relevance(self.runtime, self.changed_files) if self.only_code_differs else None
+        if not self.only_code_differs:
+            return None
+        before, after = self.trees
+        return Relevance(self.runtime, self.changed_files, sorted(before.files.keys() - after.files.keys()))
 
     def order(self) -> list[int]:
         """As planned, where the user has named the scenarios or there is no diff to go by."""
@@ -82,7 +87,10 @@ def _build_and_run(
 
     before, spec, order = make_ready("before", plan.sides["before"]), plan.sides["after"], plan.order()
     shortcuts = _shortcuts(plan, before)
-    with runner.head_start(record, before, plan.scenarios, order if spec.source else [], shortcuts) as begun:
+    # Most of the other scenarios may turn out to need no unchanged side.
+    is_local = meter and plan.relevance and plan.relevance.is_local
+    first = [index for index in order if not (is_local and plan.scenarios[index].name in shortcuts.spared)]
+    with runner.head_start(record, before, plan.scenarios, first if spec.source else [], shortcuts) as begun:
         after = make_ready("after", replace(spec, counted=meter.counted if meter else None), export)
         if meter and meter.counted and not after.notes:
             meter, record.unmeasured = None, NO_GCC
@@ -91,8 +99,11 @@ def _build_and_run(
         else:
             with after.counting() as (counted, counters):
                 both: dict[SideName, Side] = {"before": before, "after": counted}
+                meter = replace(meter, notes=after.notes, image=after.image, kept=after.runtime.kept)
+                if reach := _reach(plan, meter, shortcuts):
+                    shortcuts, order = replace(shortcuts, reach=reach), reach.sooner(plan.scenarios, order)
                 runner.run(record, both, plan.scenarios, begun, order, shortcuts)
-                _measure(plan, replace(meter, notes=after.notes, image=after.image), counters, both, runner)
+                _measure(plan, meter, counters, both, runner, shortcuts)
     sides.note_what_is_shared(record, before, after)
 
 
@@ -107,6 +118,17 @@ def _shortcuts(plan: Plan, before: Side) -> Shortcuts:
     source = before.target.source
     may_keep = source and not source.untrusted_against and not runtime.settings.rebuild
     return Shortcuts(spared - record.must_fix.keys(), Recordings(before, record.inputs) if may_keep else None)
+
+
+def _reach(plan: Plan, meter: Meter, shortcuts: Shortcuts) -> Reach | None:
+    """None where every scenario is to be compared. A sanitizer may report what only the cold runs meet."""
+    diff, source = plan.relevance, plan.sides["after"].source
+    if not (diff and source and shortcuts.spared) or plan.runtime.settings.sanitize:
+        return None
+    if (places := diff.places_in(meter.notes.compiled if meter.notes else ())) is None:
+        return None
+    kept = shortcuts.recordings
+    return Reach(places, meter, kept, is_trusted=not source.untrusted_against, changes_inputs=diff.changes_inputs)
 
 
 def _prepare(plan: Plan, folder: Path) -> dict[SideName, Runtime]:
@@ -134,18 +156,36 @@ def _meter(plan: Plan) -> Meter | None:
     return Meter(after, changed, plan.runtime.cache_code, instrumentation.counted_for(changed, after))
 
 
-def _measure(plan: Plan, meter: Meter, counters: Path, both: dict[SideName, Side], runner: Runner) -> None:
-    record, reading = plan.record, meter.read(counters)
-    is_broken = any(each.failure for each in record.scenarios)
-    if plan.search and reading.coverage.unreached and not is_broken and not record.stopped:
-        candidates = selection.candidates(plan.search, plan.runtime.settings)
-        budget = plan.search.budget_for(len(meter.counted.units) if meter.counted else 0)
+def _measure(
+    plan: Plan, meter: Meter, counters: Path, both: dict[SideName, Side], runner: Runner, shortcuts: Shortcuts
+) -> None:
+    """Runs more where few scenarios reach the change, or some of its lines have not run."""
+    record, runtime, reach = plan.record, plan.runtime, shortcuts.reach
+    candidates = selection.candidates(plan.search, runtime.settings) if plan.search else iter(())
+    budget = plan.search.budget_for(len(meter.counted.units) if meter.counted else 0) if plan.search else 0
+
+    def may_go_on() -> bool:
+        return not (record.stopped or any(each.failure for each in record.scenarios))
+
+    def read() -> Reading:
+        """Only what was run on both sides counts as having run."""
+        return meter.read(counters, reach.counts if reach else {})
+
+    if reach and may_go_on():
+        nearest = [name for seen in (reach.reaching, reach.near) for name in record.planned if name in seen]
+        more = selection.deeper(record, runtime, record.changed_files, nearest)
+        more += itertools.islice(candidates, budget if 0 < len(reach.reaching) < ENOUGH_REACHING else 0)
+        if more:
+            names = [each.name for each in more]
+            runner.run(record, both, more, shortcuts=replace(shortcuts, spared=names))
+            record.searched = [each.name for each in record.scenarios if each.name in names and not each.unreached]
+    reading = read()
+    if budget and reading.coverage.unreached and may_go_on():
         found, record.conversations_tried = _search(meter, reading, both["after"], candidates, budget)
         if found:
-            record.searched = [each.name for each in found]
+            record.searched += [each.name for each in found]
             runner.run(record, both, found)
-            # Only what was run on both sides counts as having run.
-            reading = meter.read(counters)
+            reading = read()
     record.coverage = meter.with_diffs(reading.coverage)
 
 

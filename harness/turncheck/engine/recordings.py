@@ -1,6 +1,7 @@
-"""The unchanged side's histories, which the cache keeps for later runs on the same build."""
+"""The unchanged side's histories and line counts, which the cache keeps for later runs on the same build."""
 
 import functools
+import json
 import os
 import re
 import zipfile
@@ -8,6 +9,8 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
+from turncheck.builds.coverage.changes import ChangedFile
+from turncheck.builds.coverage.places import Counts
 from turncheck.engine.sides import Side
 from turncheck.history import History
 from turncheck.scenario.files import NamedScenario
@@ -27,8 +30,8 @@ class Recordings:
     """One archive for each scenario. It is replaced whole, so that several runs can share them without a lock."""
 
     def __init__(self, side: Side, inputs: Mapping[str, str]) -> None:
-        self.key = digests.of_data(side.build_digest, side.record.source_sha256, inputs, _circumstances(side))
-        self._entry = paths.cache_folder("histories") / self.key[:24]
+        key = digests.of_data(side.build_digest, side.record.source_sha256, inputs, _circumstances(side))
+        self._entry = paths.cache_folder("histories") / key[:24]
         paths.claim(self._entry)
         self._entry.mkdir(exist_ok=True)
 
@@ -50,6 +53,21 @@ class Recordings:
                     if (folder / name).is_file():
                         archive.write(folder / name, name)
             (scratch / "draft").replace(self._archive(named, cold))
+
+    def counts(self, named: NamedScenario, file: ChangedFile) -> Counts | None:
+        """How often the scenario runs each line of the unchanged file."""
+        try:
+            return dict(json.loads(zlib.decompress(self._counts(named, file).read_bytes())))
+        except (OSError, zlib.error):
+            return None
+
+    def keep_counts(self, named: NamedScenario, file: ChangedFile, counts: Counts) -> None:
+        with paths.scratch_beside(self._entry) as scratch:
+            (scratch / "draft").write_bytes(zlib.compress(json.dumps(list(counts.items())).encode(), 1))
+            (scratch / "draft").replace(self._counts(named, file))
+
+    def _counts(self, named: NamedScenario, file: ChangedFile) -> Path:
+        return self._entry / f"{digests.of_data(named.digest, file.name)[:24]}.counts"
 
     def _archive(self, named: NamedScenario, cold: bool) -> Path:
         return self._entry / f"{digests.of_data(named.digest, cold)[:24]}.zip"

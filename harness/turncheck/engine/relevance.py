@@ -1,63 +1,57 @@
-"""What a diff points to. That decides which scenarios go deep, and which run first."""
+"""What a diff tells before anything has run: where it can take effect, and which scenarios are likely to show it."""
 
-import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from itertools import takewhile
 
+from turncheck.builds.coverage import c_text, places
 from turncheck.builds.coverage.changes import ChangedFile
 from turncheck.runtimes.base import Runtime
 from turncheck.runtimes.feature import Feature, ModelFamily, matching
 from turncheck.runtimes.feature_registry import FAMILIES
 from turncheck.scenario.files import NamedScenario
 
-NEAR = 12  # lines
+_NO_PART_OF_A_SERVER = ("*.md", "docs/*", ".github/*", "tests/*", "*/tests/*")
 # A group's turns, for each that a feature gets which the diff does not point to.
-MOST_TURNS = 12  # for the feature whose words are nearest to the change
+TURNS_WHEN_CALLED_FOR = 12
 TURNS_FOR_A_FAMILY = 6  # whose kind of cache is in a changed file
 TURNS_FOR_A_FILE = 4  # for a feature that has a changed file
 TURNS_OF_PLAIN_GROUPS = 1.5
 
 
 class Relevance:
-    def __init__(self, runtime: Runtime, changed: Sequence[ChangedFile]) -> None:
+    def __init__(self, runtime: Runtime, changed: Sequence[ChangedFile], deleted: Sequence[str] = ()) -> None:
         self.paths = [each.name for each in changed]
         self._features = runtime.features
-        self._scores: dict[Feature, float] = dict.fromkeys(runtime.features, 0)
-        # One file holds most of a server. There, the words near a change tell which features it concerns.
-        self._named_in_cache_code: list[set[Feature]] = []
-        for file in changed:
-            near_each_change = self._score(file)
-            if matching([file.name], runtime.cache_code):
-                self._named_in_cache_code += near_each_change
-
-    def _score(self, file: ChangedFile) -> list[set[Feature]]:
-        """Each line that has a feature's words adds its nearness to a change. Returns the features near each change."""
-        lines, places = file.new.split("\n"), (*file.written, *file.removals)
-        spans = [range(max(1, place - NEAR), min(len(lines), place + NEAR) + 1) for place in places]
-        nearness: dict[int, float] = {}
-        for place, span in zip(places, spans, strict=True):
-            nearness |= {number: max(nearness.get(number, 0), 1 / (1 + abs(number - place))) for number in span}
-        named = {
-            number: {each for each in self._features if each.words and re.search(each.words, lines[number - 1])}
-            for number in nearness
+        names = [*self.paths, *deleted]
+        inputs = set(filter(runtime.loads_from_source, names))
+        self.changes_inputs = bool(inputs)
+        inert = inputs.union(name for name in matching(names, _NO_PART_OF_A_SERVER) if not c_text.is_c(name))
+        # None stands for anywhere.
+        self._places = dict.fromkeys(set(deleted) - inert) | {
+            each.name: places.of(each) for each in changed if each.name not in inert
         }
-        for number, features in named.items():
-            for feature in features:
-                self._scores[feature] += nearness[number]
-        return [{feature for number in span for feature in named[number]} for span in spans]
+        self._deleted = set(deleted)
+
+    @property
+    def is_local(self) -> bool:
+        return None not in self._places.values()
+
+    def places_in(self, compiled: Collection[str]) -> list[places.Places] | None:
+        """In a build that read those files. None where the change can take effect anywhere."""
+        unread = {name for name in self._places if c_text.is_c(name) and compiled and name not in compiled}
+        found = [self._places[name] for name in sorted(self._places.keys() - (unread - self._deleted))]
+        return None if None in found else [each for each in found if each and each.new]
 
     def _touches(self, patterns: Sequence[str]) -> bool:
         return bool(matching(self.paths, patterns))
 
     def calls_for(self, feature: Feature) -> bool:
-        """A change of the cache code that names no feature may concern any."""
-        return self._touches(feature.files) or any(
-            feature in named or not (named or feature.is_slow) for named in self._named_in_cache_code
-        )
+        """Its deep scenarios. Those that do not reach the change drop out later."""
+        return not self.is_local or self._touches(feature.files) or (bool(self._places) and not feature.is_slow)
 
-    def calls_for_family(self, family: ModelFamily) -> bool:
-        return self._touches((*family.cache_files, *family.other_files))
+    def calls_for_rare_families(self) -> bool:
+        return bool(self._places)
 
     def calls_for_sweeps(self, family: ModelFamily) -> bool:
         return self._touches(family.swept_files)
@@ -65,17 +59,16 @@ class Relevance:
     def order(self, scenarios: Sequence[NamedScenario]) -> list[int]:
         """Their indexes. Scenarios that are alike form a group, and a group that the diff points to gets more turns."""
         feature_of = {name: each for each in self._features for name in (*each.quick, *each.deep)}
-        best = max(self._scores.values(), default=0) or 1
-        # A selection begins with the source's own files that the change calls for.
-        called_for = len(list(takewhile(lambda each: each.scenario.needs_source, scenarios)))
+        # A selection begins with those that the changed files call for, and the features' come next.
+        called_for = len(list(takewhile(lambda each: each.name not in feature_of, scenarios)))
 
         def group_and_turns(index: int) -> tuple[Hashable, float]:
             scenario = scenarios[index].scenario
             if index < called_for:
-                return "called for", MOST_TURNS
+                return "called for", TURNS_WHEN_CALLED_FOR
             if feature := feature_of.get(scenarios[index].name):
-                least = TURNS_FOR_A_FILE if self._touches(feature.files) else 1
-                return feature.name, max(MOST_TURNS * self._scores[feature] / best, least)
+                turns = TURNS_FOR_A_FILE if self._touches(feature.files) else 1
+                return feature.name, turns / (TURNS_FOR_A_FILE * 2 if feature.is_slow else 1)
             group = scenario.family, any(step.edit for step in scenario.steps), bool(scenario.tools)
             is_touched = self._touches(FAMILIES[scenario.family].cache_files)
             return group, TURNS_FOR_A_FAMILY if is_touched else TURNS_OF_PLAIN_GROUPS

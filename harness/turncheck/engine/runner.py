@@ -13,6 +13,7 @@ from turncheck.engine.shortcuts import NONE, Shortcuts
 from turncheck.engine.sides import Side
 from turncheck.engine.trial import FirstSides, Pair, Trial
 from turncheck.errors import BrokenEnvironment, DidNotStart, Unsupported
+from turncheck.runtimes import feature_registry
 from turncheck.scenario.files import NamedScenario
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import Settings
@@ -138,12 +139,15 @@ class Runner:
 
     def _finish(self, trial: Trial) -> None:
         case, (*_, side) = trial.case, trial.sides.values()
-        history, pairs = trial.run_both_sides() if len(trial.sides) > 1 else (trial.run_first_side().history, [])
+        ran = trial.run_both_sides() if len(trial.sides) > 1 else (trial.run_first_side().history, [])
+        # A feature that is measured not to reach the change is no gap.
+        asked = {each.name for each in feature_registry.asked_by(trial.named.scenario)}
+        histories, pairs = ([ran[0], *(before for before, _ in ran[1])], ran[1]) if ran else ([], [])
+        features = {name for each in histories for name in side.runtime.features_in(each)} if ran else asked
         with self._lock:
             if trial.aimed_at_after:
                 case.scenarios.insert(case.scenarios.index(trial.record) + 1, trial.aimed_at_after)
-            for each in (history, *(before for before, _ in pairs)):
-                self._features_run.setdefault(case.folder, set()).update(side.runtime.features_in(each))
+            self._features_run.setdefault(case.folder, set()).update(features)
         if pairs and self._early_stop:
             self._early_stop.look_at(case, pairs)
 

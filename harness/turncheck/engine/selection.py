@@ -13,6 +13,7 @@ from turncheck.engine.relevance import Relevance
 from turncheck.errors import BadInput
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Runtime
+from turncheck.runtimes.feature import matching
 from turncheck.runtimes.registry import DEFAULT
 from turncheck.scenario import files, generator
 from turncheck.scenario.files import NamedScenario
@@ -126,18 +127,15 @@ class Search:
     budget: int  # conversations
     space: Space
     is_default: bool
-    reserve: Sequence[NamedScenario] = ()  # written scenarios, which are tried first
 
     def budget_for(self, source_files: int) -> int:
         """Reading one conversation's counts takes a moment for each source file that has counters."""
         if self.is_default and source_files > _FEW_SOURCE_FILES:
             return max(1, self.budget * _FEW_SOURCE_FILES // source_files)
-        return self.budget + (len(self.reserve) if self.is_default else 0)
+        return self.budget
 
 
-def search(
-    case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned: int | None, reserve: Sequence[NamedScenario]
-) -> Search | None:
+def search(case: CaseRecord, runtime: Runtime, chosen: Sequence[Family], pinned: int | None) -> Search | None:
     """By default there is none on a real model, or where the user has said exactly what to run."""
     settings = runtime.settings
     is_exact = not case.seeds or (case.narrowed and settings.generate is not None)
@@ -146,45 +144,31 @@ def search(
     if not budget or shard_of(settings)[0] != 1:
         return None
     case.seeds = case.seeds or seeds(settings, pinned)
-    return Search(
-        case.seeds[0],
-        budget,
-        _repeatable_space(runtime, False, chosen, True),
-        settings.search is None,
-        reserve if settings.search is None else (),
-    )
+    return Search(case.seeds[0], budget, _repeatable_space(runtime, False, chosen, True), settings.search is None)
 
 
 def candidates(wanted: Search, settings: Settings) -> Iterator[NamedScenario]:
-    yield from wanted.reserve
     for number, each in enumerate(generator.stream(wanted.seed, wanted.space, _PAST_ANY_SAMPLE), 1):
         yield NamedScenario(f"searched-{wanted.seed}-{number}", with_api(each, settings), is_generated=True)
 
 
-@dataclass(frozen=True)
-class Selection:
-    chosen: list[NamedScenario]  # what the change points to comes first
-    reserve: list[NamedScenario]  # for changed lines that those do not reach
-
-
-def of_features(runtime: Runtime, diff: Relevance | None, *, has_own_template: bool = False) -> Selection:
-    """A quick set always, and depth where the diff calls for it. With none, any feature may have changed."""
+def of_features(runtime: Runtime, diff: Relevance | None, *, has_own_template: bool = False) -> list[NamedScenario]:
+    """A quick set always, and the deep scenarios that may reach the change. With no diff, any may."""
     features = [each for each in runtime.features if each.suits_other_templates or not has_own_template]
-    rare = [family for name, family in feature_registry.FAMILIES.items() if name not in FAMILIES]
-    quick = [name for each in features for name in each.quick] + [name for each in rare for name in each.quick]
-    deep = [name for each in features if diff is None or diff.calls_for(each) for name in each.deep]
-    deep += [name for each in rare if diff is None or diff.calls_for_family(each) for name in each.deep]
     families = feature_registry.FAMILIES.values()
-    deep += [name for each in families if diff and diff.calls_for_sweeps(each) for name in each.sweeps]
-    chosen = [*quick, *deep] if diff is None else [*deep, *quick]
-    others = [name for each in features if not each.is_slow for name in each.deep]
-    others += [name for each in rare for name in each.deep]
+    rare = [family for name, family in feature_registry.FAMILIES.items() if name not in FAMILIES]
+    names = [name for each in features for name in each.quick] + [name for each in rare for name in each.quick]
+    names += [name for each in features if diff is None or diff.calls_for(each) for name in each.deep]
+    names += [name for each in rare if diff is None or diff.calls_for_rare_families() for name in each.deep]
+    names += [name for each in families if diff and diff.calls_for_sweeps(each) for name in each.sweeps]
+    asked = runtime.settings.families
+    return [each for each in files.find_shipped(names) if not asked or each.scenario.family in asked]
 
-    def found(names: Sequence[str]) -> list[NamedScenario]:
-        asked = runtime.settings.families
-        return [each for each in files.find_shipped(names) if not asked or each.scenario.family in asked]
 
-    return Selection(found(chosen), found([name for name in others if name not in chosen]))
+def deeper(case: CaseRecord, runtime: Runtime, changed: Sequence[str], nearest: Sequence[str]) -> list[NamedScenario]:
+    """What the features add to the planned scenarios, once it is known which of those come nearest to the change."""
+    names = (name for each in runtime.features if matching(changed, each.files) for name in each.deeper(nearest))
+    return [files.of_source(name) for name in dict.fromkeys(names) if name not in case.planned]
 
 
 def combined(runtime: Runtime) -> combinations.Combinations:
@@ -278,23 +262,22 @@ class ForTwoSides:
             by_default=not record.narrowed,
             with_features=self._is_users_change,
         )
-        broad = self._broad(trees, diff, has_own_template) if self._is_broad else Selection([], [])
+        broad = self._broad(trees, diff, has_own_template) if self._is_broad else []
         # A user's scenario may have the name of a feature's.
         own_names = {each.name for each in self._written if not each.is_shipped}
-        chosen = [each for each in broad.chosen if each.name not in own_names]
-        reserve = [each for each in broad.reserve if each.name not in own_names]
+        chosen = [each for each in broad if each.name not in own_names]
         share = own_share(record, runtime, [*chosen, *self._written, *drawn])
-        return share, search(record, runtime, self._families, seed, reserve)
+        return share, search(record, runtime, self._families, seed)
 
-    def _broad(self, trees: Sequence[Tree], diff: Relevance | None, has_own_template: bool) -> Selection:
-        selection = of_features(self._runtime, diff, has_own_template=has_own_template)
+    def _broad(self, trees: Sequence[Tree], diff: Relevance | None, has_own_template: bool) -> list[NamedScenario]:
+        chosen = of_features(self._runtime, diff, has_own_template=has_own_template)
         if not has_own_template:
-            selection = replace(selection, chosen=[*selection.chosen, *combined(self._runtime).scenarios()])
+            chosen += combined(self._runtime).scenarios()
         if len(trees) < 2 or has_own_template:
-            return selection
+            return chosen
         paths = trees[0].files.keys() & trees[1].files.keys()
         called_for, usual = of_source(self._runtime, paths, diff.paths if diff else [])
-        return replace(selection, chosen=[*called_for, *selection.chosen, *usual])
+        return [*called_for, *chosen, *usual]
 
 
 def shard_of(settings: Settings) -> tuple[int, int]:

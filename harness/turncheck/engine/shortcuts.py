@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from turncheck.apis import TRANSLATED
 from turncheck.checks.verdict import compare
+from turncheck.engine.reach import Reach
 from turncheck.engine.recordings import Recordings
 from turncheck.history import History, Turn
 from turncheck.runtimes import feature_registry
@@ -22,6 +23,7 @@ _COMPARED = {"request", "response", "exit_status", "slot_action_refused", "slot_
 class Shortcuts:
     spared: Collection[str] = ()  # scenarios that get cold runs only if their sides differ
     recordings: Recordings | None = None
+    reach: Reach | None = None  # of the spared scenarios, only those that reach the change are compared
 
 
 NONE = Shortcuts()
@@ -42,12 +44,16 @@ def outside_the_sample(scenarios: Sequence[NamedScenario], seed: int) -> set[str
 
 def is_settled(before: History, after: History, allowance: int) -> bool:
     """Whether the sides did the very same, and no check has anything to say of either."""
-    if len(before.turns) != len(after.turns) or not all(map(_is_repeated, before.turns, after.turns)):
+    if not is_repeated(before, after):
         return False
     judged = compare([(before, after)], allowance, {})
     return not any(
         (judged.regressed, judged.fixed, judged.still_failing, judged.newly_reached, judged.lost, judged.differences)
     )
+
+
+def is_repeated(before: History, after: History) -> bool:
+    return len(before.turns) == len(after.turns) and all(map(_is_repeated, before.turns, after.turns))
 
 
 def shows_its_cache(history: History) -> bool:

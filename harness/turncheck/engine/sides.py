@@ -62,9 +62,14 @@ class Side:
     @contextlib.contextmanager
     def counting(self) -> Iterator[tuple["Side", Path]]:
         """The same side, with a new folder to which each of its servers adds its counts when it stops."""
-        with paths.scratch_beside(paths.cache_folder("work") / "counters") as counters:
+        with contextlib.ExitStack() as stack:
+            first = (
+                self.target.counters
+                or stack.enter_context(paths.scratch_beside(paths.cache_folder("work") / "all")) / "first"
+            )
+            counters = stack.enter_context(paths.scratch_beside(first))
             if self.image:
-                containers.hand_over(counters)
+                containers.hand_over(counters if self.target.counters else counters.parent)
             yield replace(self, target=replace(self.target, counters=counters)), counters
 
 

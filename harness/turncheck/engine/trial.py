@@ -10,9 +10,10 @@ from pathlib import Path
 from turncheck.checks import resources
 from turncheck.checks.pairs import AIMED_AT_AFTER
 from turncheck.engine import conversation, replay
-from turncheck.engine.shortcuts import Shortcuts, is_settled, shows_its_cache
+from turncheck.engine.reach import Reach
+from turncheck.engine.shortcuts import LEAST_SAMPLED, Shortcuts, is_repeated, is_settled, shows_its_cache
 from turncheck.engine.sides import Side
-from turncheck.errors import CannotLoad, DidNotStart
+from turncheck.errors import BrokenEnvironment, CannotLoad, DidNotStart, Unsupported
 from turncheck.history import History, Request, Resources
 from turncheck.runtimes.base import Server
 from turncheck.runtimes.target import Target
@@ -42,6 +43,11 @@ class Replayed:
     def requests(self) -> list[Request]:
         return [turn.request.unsteered for turn in self.history.turns]
 
+    def got_the_same_as(self, other: "Replayed") -> bool:
+        """The same requests, and a model that has learnt the same replies."""
+        sent, sent_there = ([turn.request for turn in each.history.turns] for each in (self, other))
+        return sent == sent_there and self.history.conditions.language == other.history.conditions.language
+
     def make_cold_runs(self) -> None:
         if self.server and self.lacks_cold_runs:
             replay.make_cold_runs(self.history, self.server)
@@ -62,25 +68,68 @@ class Trial:
     first_sides: FirstSides  # of this run, whose cases may have one source
 
     def __post_init__(self) -> None:
-        self._is_spared = self.named.name in self.shortcuts.spared
+        # What one case has needed in full, another that has a part of its change needs too.
+        was_in_full = (next(iter(self.sides.values())).target, self.named.digest, True) in self.first_sides
+        self._is_spared = self.named.name in self.shortcuts.spared and not was_in_full
+        self._may_reuse = self.named.name not in self.case.must_fix
         self._recordings = None if is_private(self.record) else self.shortcuts.recordings
         self.aimed_at_after: ScenarioRecord | None = None  # its second run, if it had one
-        self.folder.scenario(self.case, self.record).mkdir(parents=True, exist_ok=True)
-        self.folder.scenario_file(self.case, self.record).write_text(files.dump(self.named.scenario), encoding="utf-8")
 
     def run_first_side(self) -> Replayed:
-        return self._first_side(cold=not self._is_spared, may_reuse=self.named.name not in self.case.must_fix)
+        self.folder.scenario(self.case, self.record).mkdir(parents=True, exist_ok=True)
+        self.folder.scenario_file(self.case, self.record).write_text(files.dump(self.named.scenario), encoding="utf-8")
+        return self._first_side(cold=not self._is_spared, may_reuse=self._may_reuse)
 
-    def run_both_sides(self) -> tuple[History, list[Pair]]:
-        """Returns the changed side's history, and the pairs that may bear on the verdict."""
-        side, scenario, pairs = self.sides["after"], self.named.scenario, list[Pair]()
+    def run_both_sides(self) -> tuple[History, list[Pair]] | None:
+        """Returns the changed side's history and the pairs that may bear on the verdict, if it reaches the change."""
+        reach = self.shortcuts.reach
+        is_reached, after = reach.is_known(self.named) if reach else True, None
+        if reach and is_reached is None:
+            is_reached, after = self._probe(reach)
+        if self._is_spared and not is_reached:
+            self.record.unreached, self.record.reused = True, False
+            self.first_sides.pop((self.sides["before"].target, self.named.digest, False), None)
+            shutil.rmtree(self.folder.scenario(self.case, self.record), ignore_errors=True)
+            return None
+        # Where few scenarios reach a change, the sample would hold none of them.
+        if reach and self.named.name in reach.reaching[:LEAST_SAMPLED]:
+            self._is_spared = False
         before = self.run_first_side()
-        after = run_changed_side(before.history, side, scenario, self._place("after"), cold=not before.lacks_cold_runs)
+        after, pairs = self._following(before, after), list[Pair]()
         if not self._is_settled(before, after):
             before, after = self._in_full(before, after)
             pairs = [(self._with_second_measure(before, after.history), after.history)]
         save_history(after.history, after.folder)
         return after.history, pairs and pairs + self._aim_at_after(before.history, after)
+
+    def _probe(self, reach: Reach) -> tuple[bool, Replayed | None]:
+        """Runs the changed side first, with counters of its own."""
+        named, side, earlier = (
+            self.named,
+            self.sides["after"],
+            self._earlier(cold=not self._is_spared, may_reuse=self._may_reuse),
+        )
+        record = partial(replay.run, named.name, named.scenario, side.runtime.name)
+        if earlier:
+            side.runtime.follow(side.target, earlier.history)
+            record = partial(replay.repeat, earlier.history)
+        with side.counting() as (counted, counters):
+            try:
+                run = _without_cold_runs if self._is_spared else partial(_replayed, cold=True)
+                after = run(counted, named.scenario, self._place("after"), record)
+            except (Unsupported, BrokenEnvironment):
+                return True, None  # what that means depends on the other side
+            is_reached = reach.is_measured(named, after.history, counters, may_keep=not is_private(self.record))
+        return is_reached or bool(earlier and not is_repeated(earlier.history, after.history)), after
+
+    def _following(self, before: Replayed, after: Replayed | None) -> Replayed:
+        """The changed side, with the same requests and as many cold runs. One that has run already may do."""
+        if not (after and after.got_the_same_as(before)):
+            side, folder = self.sides["after"], _empty(self._place("after"))
+            return run_changed_side(before.history, side, self.named.scenario, folder, cold=not before.lacks_cold_runs)
+        if not before.lacks_cold_runs:
+            after.make_cold_runs()
+        return after
 
     def _is_settled(self, before: Replayed, after: Replayed) -> bool:
         if not (before.is_reused or before.lacks_cold_runs) or before.lacks_cold_runs != after.lacks_cold_runs:
@@ -96,48 +145,51 @@ class Trial:
             before.make_cold_runs()
             self._save_first(before, cold=True)
         elif before.is_reused or before.lacks_cold_runs:
-            _empty(before.folder)
             before = self._first_side(cold=True, may_reuse=False)
         else:
             return before, after
-        # Its folder no longer holds that history.
-        self.first_sides.pop((self.sides["before"].target, self.named.digest, False), None)
-        if before.requests != after.requests:
-            return before, run_changed_side(
-                before.history, self.sides["after"], self.named.scenario, _empty(after.folder)
-            )
-        after.make_cold_runs()
-        return before, after
+        return before, self._following(before, after)
 
     def _first_side(self, *, cold: bool, may_reuse: bool) -> Replayed:
+        if earlier := self._earlier(cold=cold, may_reuse=may_reuse):
+            self.record.reused = earlier.is_reused
+            return earlier
+        self.record.reused = False
+        name, side = next(iter(self.sides.items()))
+        record = partial(replay.run, self.named.name, self.named.scenario, side.runtime.name)
+        replayed = _replayed(side, self.named.scenario, _empty(self._place(name)), record, cold)
+        self._save_first(replayed, cold=cold)
+        return replayed
+
+    def _earlier(self, *, cold: bool, may_reuse: bool) -> Replayed | None:
+        """The first side, from this run or from the cache."""
         name, side = next(iter(self.sides.items()))
         folder, key = self._place(name), (side.target, self.named.digest, cold)
         # What a run's folder holds is masked, and so the requests are taken from memory.
         if (earlier := self.first_sides.get(key)) and (may_reuse or not earlier.is_reused):
             if earlier.folder != folder:
                 shutil.copytree(earlier.folder, folder, dirs_exist_ok=True)
-            self.record.reused = earlier.is_reused
             return Replayed(earlier.history, folder, is_reused=earlier.is_reused)
         if may_reuse and self._recordings and (history := self._recordings.restore(self.named, folder, cold=cold)):
-            self.record.reused = True
-            self.first_sides[key] = Replayed(history, folder, is_reused=True)
-            return self.first_sides[key]
-        self.record.reused = False
-        record = partial(replay.run, self.named.name, self.named.scenario, side.runtime.name)
-        replayed = _replayed(side, self.named.scenario, folder, record, cold)
-        self._save_first(replayed, cold=cold)
-        return replayed
+            return self._shared(Replayed(history, folder, is_reused=True), cold=cold)
+        return None
+
+    def _shared(self, first: Replayed, *, cold: bool) -> Replayed:
+        target = next(iter(self.sides.values())).target
+        # The folder no longer holds the history without cold runs.
+        self.first_sides.pop((target, self.named.digest, False), None)
+        self.first_sides[target, self.named.digest, cold] = first
+        return first
 
     def _save_first(self, first: Replayed, *, cold: bool) -> None:
         save_history(first.history, first.folder)
-        target = next(iter(self.sides.values())).target
-        self.first_sides[target, self.named.digest, cold] = Replayed(first.history, first.folder)
+        self._shared(Replayed(first.history, first.folder), cold=cold)
         if self._recordings and not any(turn.ends_the_server for turn in first.history.turns):
             self._recordings.keep(self.named, first.folder, cold=cold)
 
     def _place(self, side: SideName) -> Path:
         folder = self.folder.side(self.case, self.record, side)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def _with_second_measure(self, first: Replayed, after: History) -> History:
@@ -207,6 +259,14 @@ def _replayed(side: Side, scenario: Scenario, folder: Path, record: Callable[...
         return Replayed(history, folder, server)
 
     return replay.on_time(partial(side.runtime.serve, side.target, scenario, folder), on)
+
+
+def _without_cold_runs(side: Side, scenario: Scenario, folder: Path, record: Callable[..., History]) -> Replayed:
+    serve = partial(side.runtime.serve, side.target, scenario, folder)
+    replayed = replay.on_time(serve, lambda server: Replayed(record(server, cold=False), folder, server))
+    if side.runtime.wants_cold_runs:
+        replay.skip_cold_runs(replayed.history)
+    return replayed
 
 
 def _empty(folder: Path) -> Path:

@@ -70,6 +70,7 @@ def _case(case: CaseOutcome) -> dict[str, Any]:
         "hunks": [_hunk(each) for each in case.hunks],
         "failures": [each.model_dump() for each in case.failures],
         "not_played": {each.name: each.skipped for each in record.scenarios if each.skipped},
+        "not_reaching": case.not_reaching,
         "reused": case.reused,
         "without_cold_runs": case.without_cold_runs,
         "exercised": record.exercised,

@@ -390,6 +390,7 @@ def settings(outcome: Outcome, case: CaseOutcome) -> list[str]:
 def shortcuts(case: CaseOutcome) -> list[str]:
     """What --thorough would have run."""
     taken = {
+        "that never came to the change went uncompared": case.not_reaching,
         "whose sides gave the very same responses had no cold runs": case.without_cold_runs,
         "reused the unchanged side of an earlier run, which the changed side equalled": case.reused,
     }

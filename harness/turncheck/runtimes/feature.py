@@ -94,16 +94,15 @@ class Feature:
     depends_on_timing: ClassVar[bool] = False  # so that generated conversations for two sides leave it out
     suits_other_templates: ClassVar[bool] = True  # its scenarios still hold when one side has a template of its own
     measures_memory: ClassVar[bool] = False  # so that its server must give freed memory back at once
-    is_slow: ClassVar[bool] = False  # so that only its own files and words call for its deep scenarios
+    is_slow: ClassVar[bool] = False  # so that only its own files call for its deep scenarios
 
     # One that has the name of a general check, such as `memory`, becomes a part of that.
     checks: ClassVar[tuple[Check, ...]] = ()
     log_patterns: ClassVar[tuple[LogPattern, ...]] = ()  # its own lines of the log, which join its runtime's table
 
     quick: ClassVar[tuple[str, ...]] = ()  # scenarios that `verify` always runs
-    deep: ClassVar[tuple[str, ...]] = ()  # and those that a change calls for, in these files or near these words
-    files: ClassVar[tuple[str, ...]] = ()
-    words: ClassVar[str | None] = None
+    deep: ClassVar[tuple[str, ...]] = ()  # and those that run if they reach the change
+    files: ClassVar[tuple[str, ...]] = ()  # patterns; after a change in these, its scenarios go first
 
     # Each meets every other feature. The rarer kinds of cache get only the first.
     variants: ClassVar[tuple[Variant, ...]] = ()
@@ -123,6 +122,10 @@ class Feature:
     def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
         """Deep and quick scenarios that depend on the source. `files` are the paths that both sides have."""
         return [], []
+
+    def deeper(self, nearest: Sequence[str]) -> list[str]:
+        """More scenarios like these, which are measured to come nearest to a change in its files."""
+        return []
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         yield from ()
@@ -166,7 +169,6 @@ class ModelFamily:
     quick: tuple[str, ...]  # scenarios, as for a feature
     deep: tuple[str, ...]
     cache_files: tuple[str, ...]  # patterns of the files that hold this kind of cache
-    other_files: tuple[str, ...]  # and of the others that its model depends on
     sweeps: tuple[str, ...]  # scenarios that exhaust its boundaries
     swept_files: tuple[str, ...]  # and the patterns of the files that call for them
 

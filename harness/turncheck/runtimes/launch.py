@@ -131,9 +131,10 @@ class Launch:
         access = replace(access, env={**access.env, **sanitizer_log.options({} if self.in_container else os.environ)})
         access = replace(access, env={**access.env, **dict(self.target.env)})
         if counters := self.target.counters:
-            place = "/counters" if self.in_container else str(counters)
-            env = {**access.env, "GCOV_PREFIX": place, "GCOV_PREFIX_STRIP": "0"}
-            access = replace(access, env=env, writable={**access.writable, place: counters})
+            # With the folder above it mounted, one kept container serves all of a build's counters.
+            place = "/counters" if self.in_container else str(counters.parent)
+            env = {**access.env, "GCOV_PREFIX": f"{place}/{counters.name}", "GCOV_PREFIX_STRIP": "0"}
+            access = replace(access, env=env, writable={**access.writable, place: counters.parent})
         read_only = {**access.read_only, **self._copies, **self.mounts}
         return replace(access, read_only=read_only, writable={**access.writable, **self.outputs})
 

@@ -137,7 +137,9 @@ def _doubts(outcome: CaseOutcome, due: list[str], own_share_only: bool) -> list[
     absent = [str(number) for number in range(1, case.shard_count + 1) if number not in case.shards]
     if absent and not own_share_only:
         return [f"shard {', '.join(absent)} of {case.shard_count} is missing"]
-    seen = {each.record.name for each in outcome.scenarios} | {each.name for each in case.scenarios if each.skipped}
+    seen = {each.record.name for each in outcome.scenarios} | {
+        each.name for each in case.scenarios if each.skipped or each.unreached
+    }
     missing = [name for name in due if name not in seen]
     if withheld := [each.name for each in case.scenarios if each.withheld and each.name in missing]:
         return [f"this copy of the run leaves out {', '.join(withheld)} as private; run with --quote to keep them"]

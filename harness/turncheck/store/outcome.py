@@ -119,6 +119,11 @@ class CaseOutcome:
         return self.record.coverage
 
     @property
+    def not_reaching(self) -> list[str]:
+        """The scenarios that are measured not to come to the change, and were not compared."""
+        return [each.name for each in self.record.scenarios if each.unreached]
+
+    @property
     def reused(self) -> list[str]:
         """The scenarios whose unchanged side is that of an earlier run."""
         return [each.record.name for each in self.scenarios if each.record.reused]

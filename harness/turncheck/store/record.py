@@ -64,6 +64,7 @@ class ScenarioRecord(BaseModel):
     needs_source: bool = False  # for its template or its vocabulary
     found: str | None = None  # the cause, where a search saved it
     withheld: bool = False  # its folder is left out of this copy, which was made for posting
+    unreached: bool = False  # it does not come to the change, and so has no histories
     reused: bool = False  # the unchanged side's history is that of an earlier run
     skipped: str | None = None
     bug_tests: dict[SideName, list[BugTest]] = {}  # of the known bugs that its findings resemble

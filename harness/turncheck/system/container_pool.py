@@ -8,6 +8,7 @@ import functools
 import re
 import shlex
 import shutil
+import tempfile
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -202,6 +203,12 @@ class KeptContainers:
                     self._idle.append(container)
             else:
                 container.close()
+
+    def output_of(self, image: str, command: Sequence[str], access: containers.Access) -> tuple[int, str]:
+        with tempfile.NamedTemporaryFile() as log, self.borrowed(image, access) as container:
+            with container.run(command, access.env, Path(log.name)) as running:
+                code = process.wait_for(running)
+            return code, log.read().decode(errors="replace")
 
     def close(self) -> None:
         with self._folders, ThreadPoolExecutor() as pool:

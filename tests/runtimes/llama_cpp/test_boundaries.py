@@ -72,7 +72,9 @@ def test_a_mistake_in_a_sweep_is_named(tmp_path, steps, message):
 )
 def test_a_change_is_swept_on_the_caches_that_it_can_touch(path, families):
     runtime = registry.create(None, Settings())
-    chosen = selection.of_features(runtime, Relevance(runtime, [ChangedFile(path, "", "i++;\n")])).chosen
+    chosen = selection.of_features(
+        runtime, Relevance(runtime, [ChangedFile(path, "void f() {\n}\n", "void f() {\ni++;\n}\n")])
+    )
     assert {each.scenario.family for each in chosen if each.name.startswith("sweep-")} == families
 
 

@@ -7,11 +7,9 @@ from support import RECENT, write
 
 import turncheck
 from turncheck.builds import sources
-from turncheck.builds.coverage.changes import ChangedFile, text_of
+from turncheck.builds.coverage.changes import text_of
 from turncheck.engine import selection
-from turncheck.engine.relevance import Relevance
 from turncheck.runtimes import registry
-from turncheck.runtimes.llama_cpp.features import FEATURES
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.settings import Settings
 
@@ -43,7 +41,7 @@ def wrapped(folder, server, flags):
 
 
 def test_every_feature_runs_and_a_healthy_server_passes(recent):
-    chosen = selection.of_features(registry.create(None, Settings()), None).chosen
+    chosen = selection.of_features(registry.create(None, Settings()), None)
     names = [each.name for each in chosen if not each.name.startswith(("agent", "long-chat", "long-tool-loop-"))]
     (case,) = turncheck.run(recent, *names).cases
     assert {(each.scenario, *kinds([each])) for each in case.results if each.status == "fail"} == KNOWN
@@ -281,23 +279,3 @@ def test_a_mistake_in_a_features_key_is_named(tmp_path, text, message):
     with pytest.raises(turncheck.BadInput) as refusal:
         turncheck.run("unused", scenario(tmp_path, text))
     assert message in str(refusal.value)
-
-
-@pytest.mark.quick
-@pytest.mark.parametrize(
-    ("name", "line", "wanted", "unwanted"),
-    [
-        ("README.md", "draft", set(), {"draft-model-travels", "images-travel"}),
-        ("tools/server/server-context.cpp", "slot.spec_draft.clear();", {"draft-model-travels"}, {"images-travel"}),
-        ("tools/server/server-context.cpp", "n_past--;", {"draft-model-travels", "images-travel"}, {"agent-session"}),
-        ("src/llama-kv-cache.cpp", "i++;", {"kind-of-cache@dsv4", "kind-of-cache@hybrid-indexed"}, {"agent-session"}),
-        ("src/llama-kv-cache-dsv4.cpp", "i++;", {"kind-of-cache@dsv4"}, {"kind-of-cache@msa"}),
-    ],
-)
-def test_the_diff_chooses_the_depth(name, line, wanted, unwanted):
-    runtime = registry.create(None, Settings())
-    chosen = selection.of_features(runtime, Relevance(runtime, [ChangedFile(name, "", f"{line}\n")]))
-    names, reserve = ({each.name for each in part} for part in (chosen.chosen, chosen.reserve))
-    assert names >= wanted | {name for each in FEATURES for name in each.quick}
-    assert not names & unwanted
-    assert reserve >= unwanted - {"agent-session"}

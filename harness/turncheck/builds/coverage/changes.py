@@ -38,7 +38,7 @@ class ChangedFile:
         numbers, texts = list(new), list(new.values())
         written: list[int] = []
         removals: list[int] = []
-        for gone, added in _hunks(list(old.values()), texts):
+        for gone, added in hunks(list(old.values()), texts):
             telling = [index for index in added if not _ONLY_STRUCTURE.fullmatch(texts[index])]
             if telling or (added and not gone):
                 written += [numbers[index] for index in telling or added[:1]]
@@ -62,10 +62,10 @@ class ChangedFile:
 
     def diff(self) -> list[DiffRow]:
         old, new = self.old.split("\n"), self.new.split("\n")
-        hunks = _hunks(old, new)
-        removed = {added.start: gone for gone, added in hunks}
-        is_new = {index for _, added in hunks for index in added}
-        near = {index for _, added in hunks for index in range(added.start - CONTEXT, added.stop + CONTEXT)}
+        parts = hunks(old, new)
+        removed = {added.start: gone for gone, added in parts}
+        is_new = {index for _, added in parts for index in added}
+        near = {index for _, added in parts for index in range(added.start - CONTEXT, added.stop + CONTEXT)}
         shown = {index for index in near | {line - 1 for line in self.removals} if 0 <= index < len(new)}
         rows: list[DiffRow] = []
         for index in sorted(shown):
@@ -99,7 +99,7 @@ def text_of(file: File | None) -> str:
     return "" if file is None or file.path.is_symlink() else file.path.read_text(encoding="utf-8", errors="replace")
 
 
-def _hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+def hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
     """By git, whose alignment is the one that authors see, and which is quick on large files."""
     with tempfile.TemporaryDirectory() as scratch:
         for name, lines in (("old", old), ("new", new)):

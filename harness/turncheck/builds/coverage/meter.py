@@ -4,6 +4,7 @@ gcov has a count for only some lines of a statement, and for no declaration or r
 counted lines that run whenever it takes effect.
 """
 
+import contextlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,17 +13,19 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from turncheck.builds.counters import Counted, Notes, line_counts
+from turncheck.builds.counters import Counted, Notes, are_whole, line_counts
 from turncheck.builds.coverage import c_text
 from turncheck.builds.coverage.c_text import Block, CText
 from turncheck.builds.coverage.changes import ChangedFile, text_of
+from turncheck.builds.coverage.places import Counts
 from turncheck.builds.coverage.record import Coverage, FileCoverage
 from turncheck.builds.tree import Tree
+from turncheck.errors import BrokenEnvironment
+from turncheck.system.container_pool import KeptContainers
 
 MAX_DIFF_ROWS = 5_000
 Lines = set[tuple[str, int]]
 
-Counts = Mapping[int, int]  # by line
 _JUMP = re.compile(r"(?:break|continue|return|goto)\b")
 
 
@@ -40,9 +43,21 @@ class Meter:
     counted: Counted | None  # None: no line of C or C++ changed
     notes: Notes | None = None  # known once the change is built
     image: str | None = None
+    kept: KeptContainers | None = None
 
-    def read(self, counters: Path) -> Reading:
-        counts = line_counts(self.notes, counters, self.image) if self.notes else {}
+    def whole_counts(self, counters: Path) -> dict[str, dict[int, int]] | None:
+        """Of one server. None if it wrote none, or damaged ones."""
+        if self.notes and are_whole(self.notes, counters):
+            with contextlib.suppress(BrokenEnvironment):
+                return line_counts(self.notes, counters, self.image, self.kept)
+        return None
+
+    def read(self, counters: Path, beside: Mapping[str, Counts] | None = None) -> Reading:
+        """`beside` are counts that were read from other folders."""
+        counts = line_counts(self.notes, counters, self.image, self.kept) if self.notes else {}
+        for name, lines in (beside or {}).items():
+            own = counts.setdefault(name, {})
+            own |= {line: own.get(line, 0) + count for line, count in lines.items()}
         classifier = _LineClassifier(counts, self._texts, self.notes.compiled if self.notes else ())
         files = [classifier.of_file(each) for each in self.changed]
         for each in files:

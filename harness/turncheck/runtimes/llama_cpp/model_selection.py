@@ -92,7 +92,9 @@ class ModelSelector:
         key = digests.of_data(digest if self._settings.chat_template else named, repr(wanted), tools)
         with self._locks[target, key]:
             if (language := self._languages.get((target, key))) is None:
-                language = self._languages[target, key] = _learn(start, wanted, tools, Language(key, digest))
+                language = self._languages.setdefault(
+                    (target, key), _learn(start, wanted, tools, Language(key, digest))
+                )
         if language.is_built_in:
             scripted = ScriptedModel()
         elif scenario.part(long_replies.ScenarioKeys).long_replies:

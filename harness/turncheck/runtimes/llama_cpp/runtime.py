@@ -158,7 +158,8 @@ class LlamaCpp(Runtime):
             self._selector.follow(target, first.conditions.language)
 
     def starter(self, target: Target, template: Path | None, log: Path) -> reply_syntax.Start:
-        """For questions about a template or a build, on a model of the caller's."""
+        """For questions about a template or a build, on a model of the caller's. Their lines are not counted."""
+        target = replace(target, counters=None)
 
         @contextlib.contextmanager
         def start(model: Path, flags: Sequence[str]) -> Iterator[Client]:

@@ -37,7 +37,6 @@ class Adapters(Feature):
     quick = ("adapters", "adapters-travel")
     deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together", "adapters-queued")
     files = ("src/llama-adapter*", "*/server/server-slot*", "*/server/server-common*")
-    words = r"lora|can_batch_with"
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         count = ServerKeys.of(scenario.server).adapters

@@ -95,6 +95,12 @@ class AnyReply(Feature):
             f"replies-{name}" for name in popular
         ]
 
+    def deeper(self, nearest: Sequence[str]) -> list[str]:
+        found = (re.fullmatch(r"(?:replies|template)-([^+]*).*", name) for name in nearest)
+        templates = list(dict.fromkeys(each[1] for each in found if each and not _NO_CHAT.search(each[1])))
+        more = [f"{name}+{suffix}" for name in templates[:_NEAREST] for suffix in _MORE]
+        return [f"replies-{name}" for name in (*templates[:_NEAR], *more)]
+
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         if not self.is_asked(scenario):
             return

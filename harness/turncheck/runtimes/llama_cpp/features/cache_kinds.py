@@ -5,7 +5,6 @@ from turncheck.runtimes.llama_cpp.models import families
 
 USUAL = ("hybrid", "recurrent", "sliding", "attention")
 _COMMON = ("hybrid-sliding", "mla")
-_UNDER_EVERY_KIND = ("src/llama-graph*", "src/llama-model.cpp", "src/llama-kv-cache.*", "src/llama-kv-cells.*")
 _AROUND_EVERY_CACHE = (
     *(f"*/server/server-{name}*" for name in ("context", "slot", "task", "common")),
     *(f"src/llama-{name}*" for name in ("context", "batch", "io.", "memory.", "graph", "hparams")),
@@ -39,7 +38,6 @@ def _described(name: str, family: families.Family) -> ModelFamily:
         quick=deep[:1] if name in _COMMON else (),
         deep=deep,
         cache_files=tuple(family.files),
-        other_files=(f"src/models/{family.architecture}*", *_UNDER_EVERY_KIND),
         sweeps=_sweeps(name, family),
         swept_files=_swept_files(name, family),
     )

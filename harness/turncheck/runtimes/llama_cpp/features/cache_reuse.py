@@ -22,7 +22,6 @@ class CacheReuse(Feature):
         "cache-reuse-least",
     )
     files = ("src/llama-kv-*", "src/llama-memory*")
-    words = r"cache_reuse|head_[cp]|n_match|kv_shift|seq_add"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         return [build.flag("--cache-reuse"), str(ServerKeys.of(scenario.server).cache_reuse)]

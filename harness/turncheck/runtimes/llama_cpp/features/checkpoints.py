@@ -24,7 +24,6 @@ class Checkpoints(Feature):
         *("window-edge@hybrid-sliding", "full-window"),
     )
     files = ("*/server/server-slot*", "src/llama-kv-cache-iswa*", "src/llama-memory*")
-    words = r"checkpoint|ckpt|n_swa|pos_min"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         wanted = ServerKeys.of(scenario.server)

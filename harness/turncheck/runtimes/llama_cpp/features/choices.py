@@ -23,7 +23,6 @@ class Choices(Feature):
         *("choices-unified", "choices-unified@sliding", "choices-unified@recurrent"),
     )
     files = ("src/llama-kv-*", "src/llama-memory*", "*/server/server-slot*")
-    words = r"child|parent|seq_cp|n_cmpl|copy_\w+_to"
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         if (count := StepKeys.of(step).n) > 1:

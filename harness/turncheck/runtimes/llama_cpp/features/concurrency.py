@@ -19,7 +19,6 @@ class Concurrency(Feature):
     quick = ("together",)
     deep = ("together@sliding", "together@recurrent", "together@attention", "queued")
     files = ("*/server/server-queue*", "src/llama-batch*", "src/llama-kv-*", "src/llama-memory*")
-    words = r"defer|can_batch_with|slot_batched|cont_batching|is_processing"
 
     def is_asked(self, scenario: Written) -> bool:
         return any(vars(step)["concurrent"] for step in scenario.steps)
@@ -57,7 +56,6 @@ class Arrivals(Feature):
         *("arrival-in-prefill@hybrid", "arrival-slot-actions@attention", "arrival-hang-up@hybrid"),
     )
     files = ("*/server/server-queue*", "*/server/server-slot*", "src/llama-batch*")
-    words = Concurrency.words + r"|TASK_TYPE_CANCEL|SLOT_STATE_"
 
     def is_asked(self, scenario: Written) -> bool:
         return any(vars(step)["arrives"] is not None for step in scenario.steps)

@@ -32,7 +32,6 @@ class ContextShift(Feature):
     quick = ("context-shift",)
     deep = ("context-shift@mla", "context-shift-window", "context-shift-slots", "context-shift-limits")
     files = ("src/llama-kv-*",)
-    words = r"shift|n_discard|n_keep|seq_add"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         return [build.flag("--context-shift")]

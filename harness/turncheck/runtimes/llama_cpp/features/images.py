@@ -49,7 +49,6 @@ class Images(Feature):
         *("image-grid-travels", "images-never-shift"),
     )
     files = ("tools/mtmd/*", "*/server/server-common*", "src/llama-kv-cache.*", "src/llama-kv-cells*")
-    words = r"mtmd|mctx|media|chunk|image|pos_2d|\bext\b|pos_next"
 
     def is_asked(self, scenario: Written) -> bool:
         steps = list(map(vars, scenario.steps))

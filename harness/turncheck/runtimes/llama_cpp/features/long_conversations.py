@@ -14,8 +14,7 @@ class LongConversations(Feature):
         *("agent-session", "long-chat-reasoning-dropped", "long-chat-reasoning-preserved"),
         *("long-tool-loop-reasoning-preserved", "long-tool-loop@sliding", "long-tool-loop@recurrent"),
     )
-    files = ("common/chat*", "common/jinja/*", "src/llama-batch*")
-    words = r"checkpoint_every_n|checkpoint_min_step|8192"
+    files = ("common/chat*", "common/jinja/*", "src/llama-batch*", "*/server/server-context*")
 
     def ran(self, history: History) -> bool:
         return any((turn.length or 0) > LONG_PROMPT for turn in answered(history))

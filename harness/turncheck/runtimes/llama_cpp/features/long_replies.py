@@ -19,7 +19,6 @@ class LongReplies(Feature):
     quick = ("long-replies", "long-replies@sliding", "reply-to-the-limit")
     deep = ("long-replies@recurrent", "long-replies@attention", "stop-word")
     files = ("src/llama-kv-*", "src/llama-memory*", "src/llama-context*", "common/sampling*")
-    words = r"sampled|process_token|n_predict|has_next_token|stop"
 
     def vary(self, scenario: Json, pick: Pick) -> None:
         scenario |= {"long_replies": True, "max_tokens": pick(40, 150), "preserve_thinking": pick(True, True, False)}

@@ -12,7 +12,6 @@ class LongSessions(Feature):
     quick = ("long-session",)
     deep = ("long-session@hybrid",)
     files = ("*/server/server-slot*", "*/server/server-task*", "*/server/server-queue*")
-    words = r"prompt_cache|\bnew |alloc|free\("
 
     def is_asked(self, scenario: Written) -> bool:
         return sum(not boundaries.StepKeys.of(step).as_tokens for step in scenario.steps) >= LONG_SESSION

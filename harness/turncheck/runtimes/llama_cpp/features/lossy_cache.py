@@ -25,7 +25,6 @@ class LossyCache(Feature):
         *("half-precision", "flash-attention-slots", "flash-attention-together@sliding"),
     )
     files = ("src/llama-kv-*", "src/llama-graph*", "src/llama-context*", "ggml/src/ggml-cpu/*")
-    words = r"flash|type_[kv]"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         wanted = ServerKeys.of(scenario.server)

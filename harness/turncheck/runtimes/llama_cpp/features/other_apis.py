@@ -16,7 +16,6 @@ class OtherApis(Feature):
     )
     deep = ("mixed-apis", "images-over-apis")
     files = ("*/server/server-chat*", "*/server/server-task*", "*/server/server-common*")
-    words = r"(?i)anthropic|responses|oai_resp"
 
     def is_asked(self, scenario: Written) -> bool:
         return any(vars(each)["api"] in TRANSLATED for each in (scenario, *scenario.steps))

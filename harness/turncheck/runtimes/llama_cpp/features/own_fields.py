@@ -25,7 +25,6 @@ class OwnFields(Feature):
     quick = ("request-fields",)
     deep = ("request-fields@attention", "whole-requests")
     files = ("*/server/server-schema*", "*/server/server-task*", "*/server/server-common*", "common/sampling*")
-    words = r"cache_prompt"
 
     def shape(self, request: Request, step: Strict, scenario: Written) -> None:
         request.expectation = StepKeys.of(step).expect

@@ -35,7 +35,6 @@ class RamCache(Feature):
         "src/llama-kv-*",
         "src/llama-memory*",
     )
-    words = r"prompt_cache|prompt_save|prompt_load|cache_ram|update_cache|cache_idle"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         return ["--cache-ram", str(ServerKeys.of(scenario.server).ram_limit or ROOMY)]

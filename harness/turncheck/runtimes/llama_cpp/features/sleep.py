@@ -49,7 +49,6 @@ class Sleep(Feature):
     )
     quick = ("sleep-and-wake",)
     deep = ("sleep-gives-back",)
-    words = r"sleep|destroy"
     files = ("*/server/server-queue*",)
 
     def is_asked(self, scenario: Written) -> bool:

@@ -38,7 +38,6 @@ class SlotFiles(Feature):
         "slot-file-damaged@sliding",
     )
     files = ("src/llama-context*", "src/llama-io*", "src/llama-kv-*", "src/llama-memory*")
-    words = r"(?i)slot_(save|restore|erase)|filepath|ifs\b|ofs\b|handle_slots"
 
     def is_asked(self, scenario: Written) -> bool:
         follow_ups = scenario.part(other_routes.ScenarioKeys).then

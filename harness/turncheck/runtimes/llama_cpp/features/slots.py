@@ -47,7 +47,6 @@ class Slots(Feature):
         "src/llama-memory*",
         "src/llama-batch*",
     )
-    words = r"id_slot|kv_unified|idle|get_available_slot|t_last_used|similarity|n_parallel"
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         count = ServerKeys.of(scenario.server).slots

@@ -103,7 +103,6 @@ class Speculation(Feature):
         *("self-drafts@sliding", "self-drafts@recurrent", "self-drafts@attention"),
     )
     files = ("common/speculative*", "common/ngram*", "common/sampling*", "src/llama-memory-recurrent*")
-    words = r"\bspec(\b|_)|speculat|draft|dft|rs_(seq|idx)"
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
         kind = ServerKeys.of(scenario.server).speculation
