@@ -58,7 +58,8 @@ class WholeResponse(Check):
 
 def _comparer(pair: PairEvidence) -> Comparer:
     was, now = pair.before.turn.counts, pair.after.turn.counts
-    work = [(each.prefilled, each.drafted, each.accepted) for each in (was, now)]
+    # With the same reply and as many drafts, another count of accepted ones is no gain that `cost` could trust.
+    work = [(each.prefilled, each.drafted) for each in (was, now)]
     is_same_work = work[0] == work[1] and not pair.depends_on_timing
     loose = frozenset() if is_same_work else documents.WORK | _PROMPT_COUNTS
     return Comparer(loose, noise.rounds_alike(pair) and noise.sides_agree(pair))  # if not, `answer` says so

@@ -42,16 +42,17 @@ class ComparedRoutes(Routes):
 def _change(pair: PairEvidence, index: int) -> Judgement | None:
     asked, which = pair.after.turn.request.follow_ups[index], title(pair.after.turn, index)
     old, new = pair.before.turn.route_answers[index], pair.after.turn.route_answers[index]
-    if old == new or old.status == _SERVER_ERROR:
+    if old == new:
         return None
     if old.status != new.status:
-        codes = {_OK: Code.OTHER_REPLY, _SERVER_ERROR: Code.REFUSED_OTHERWISE}
-        code = Code.NO_LONGER_ANSWERED if old.status == _OK else codes.get(new.status or 0, Code.OTHER_REPLY)
-        summary, as_before = (
-            f"{which}, got HTTP {new.status}, and got {old.status}",
-            has_status(index, [old.status or 0]),
-        )
-        return fail(code, summary, excerpt=documents.shown(new.content), assertions=[as_before])
+        assert old.status
+        assert new.status
+        if (is_worse := asked.status.index(new.status) > asked.status.index(old.status)) or old.status < _SERVER_ERROR:
+            worse = Code.NO_LONGER_ANSWERED if old.status == _OK else Code.REFUSED_OTHERWISE
+            summary = f"{which}, got HTTP {new.status}, and got {old.status}"
+            code, quoted = worse if is_worse else Code.OTHER_REPLY, documents.shown(new.content)
+            return fail(code, summary, excerpt=quoted, assertions=[has_status(index, [old.status])])
+        return None
     body = asked.body if isinstance(asked.body, dict) else {}
     found = (
         list(_differences(old.content, new.content, is_stream=bool(body.get("stream")))) if old.status == _OK else []

@@ -3,6 +3,7 @@
 Every choice is left to a `Pick`, as in `generator`, so that a seed gives the same replies on every machine.
 """
 
+import itertools
 import json
 import random
 import re
@@ -58,10 +59,24 @@ _FORMAT = {
     "$defs": {"tag": _STRING},
 }
 _SLIPS = ("drop", "repeat", "swap", "cut", "end")
-_SLOPPY_REPLIES, _DROPPED_MARKERS, _DROPPED_TOKENS = 2, 3, 40
+_SLOPPY_REPLIES, _DROPPED_MARKERS, _DROPPED_TOKENS = 2, 3, 56
 _TYPED_TOOLS = -(-len(schemas.SAMPLES) // 5)
 # With a field of its own, a reply is compared between the sides, and not demanded of one.
 _UNJUDGED: Json = {"body": {"tool_choice": "auto"}}
+_WORDY = {"reasoning": "Hm, let me think. " * 4, "text": "So é検 then STOP and more"}
+_NUMBERED = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schemas.holding({"n": _INTEGER})}}
+_DEMANDS: tuple[Json, ...] = (
+    {"body": {"response_format": _NUMBERED}},
+    {"body": {"stop": ["then", "検 t", "STOPS"]}},
+    {"body": {"reasoning_format": "none"}},
+    {"body": {"thinking_budget_tokens": 2, "reasoning_budget_message": "!"}},
+    {"body": {"thinking_budget_tokens": 0}},
+    {"body": {"tool_choice": "none"}},
+    {"body": {"tool_choice": "required"}},
+    {"body": {"parallel_tool_calls": False}},
+    {"thinking": False},
+    {"tools": 0},
+)
 _PLAIN: Json = {"user": "Go.", "keep": False, "call": {"name": "edit", "arguments": {"old": "a", "new": "b"}}}
 
 
@@ -105,7 +120,7 @@ def _every_fragment() -> list[Json]:
     """So that no draw decides whether code and quotes are tried. Neighbours might cancel, and go to different calls."""
     texts = [" ".join((*_CODE, *_QUOTES)[start::2]) for start in range(2)]
     calls = [{"name": "edit", "arguments": {"old": each, "new": "b"}} for each in texts]
-    return [_PLAIN | {"says": {}, "call": each} for each in calls]
+    return [step for each in calls for step in _whole_and_streamed(_PLAIN | {"says": {}, "call": each}, keep=False)]
 
 
 def _drops(count: int, *, at_marker: bool) -> list[Json]:
@@ -138,20 +153,27 @@ def _shapes() -> list[Json]:
     steps[0] |= _UNJUDGED  # it says nothing at all
     steps += [{"says": words, "call": each} | _UNJUDGED for each in (backwards, sorted_backwards)]
     steps += [{"says": words, "thinking": False, "call": each} for each in ([], [edit])]
-    long = {"reasoning": "Hm, let me think. " * 5, "text": "So é検 then STOP and more"}
-    any_object = {"response_format": {"type": "json_object"}}
-    bodies: list[Json] = [{"stop": ["then", "検 t", "STOPS"]}, {"stop": "think"}, {"reasoning_format": "none"}]
-    bodies += [{"thinking_budget_tokens": each, "reasoning_budget_message": "!"} for each in (0, 2)]
-    steps += [{"says": long, "body": each} for each in (*bodies, {"tool_choice": "required"}, any_object)]
-    bodies = [{"tool_choice": "none"}, {"tool_choice": "required"}, {"thinking_budget_tokens": 2}]
-    bodies += [{"parallel_tool_calls": each} for each in (False, True)]
-    steps += [{"says": long, "call": [edit, edit], "body": each} for each in bodies]
-    texts = ('{"a": 1}', '```json\n{"a": 1}\n```')
-    steps += [
-        {"says": words | {"text": each}, "body": any_object, "tools": tools} for each in texts for tools in (0, 1)
-    ]
-    few = {"user": "Go.", "tools": [_tool(name) for name in ("edit", "edit_all", "now")]}
-    return [step for each in steps for step in _whole_and_streamed(few | each, keep=False)]
+    steps += [_demanding(each)[0] for each in _DEMANDS]
+    steps.append({"says": _WORDY, "body": {"tool_choice": "required"}})
+    few = {"user": "Go.", "keep": False, "tools": [_tool(name) for name in ("edit", "edit_all", "now")]}
+    pairs = [step for both in itertools.combinations(_DEMANDS, 2) for step in _demanding(*both)]
+    singles = [step for each in steps for step in _whole_and_streamed(few | each, keep=False)]
+    return singles + [few | each for each in (*_demanding(_DEMANDS[0])[1:], *pairs)]
+
+
+def _demanding(*demands: Json) -> list[Json]:
+    """Replies that go against those, and for a format also replies that keep it. None if they exclude each other."""
+    bodies = [each.get("body", {}) for each in demands]
+    body = {key: value for each in bodies for key, value in each.items()}
+    step = (
+        _UNJUDGED | {key: value for each in demands for key, value in each.items()} | ({"body": body} if body else {})
+    )
+    if len(body) < sum(map(len, bodies)) or ("tools" in step and body.keys() & {"tool_choice", "parallel_tool_calls"}):
+        return []
+    if "response_format" not in body:
+        return [step | {"says": _WORDY, "call": [] if "tools" in step else [_PLAIN["call"]] * 2}]
+    texts = [form.format(value) for value in ('{"n": 1}', '{"n": "x"}') for form in ("{}", "```json\n{}\n```")]
+    return [step | {"says": {"reasoning": "Hm", "text": each}} for each in texts]
 
 
 def _typed_calls() -> list[Json]:

@@ -1,7 +1,7 @@
 """Requests in each shape and with each option that clients send. A server may refuse one, if both sides do."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from turncheck.scenario import schemas
@@ -36,7 +36,7 @@ def _result(content: Any = "The result.", number: int = 0, **more: Any) -> Json:
     return _says("tool", content, tool_call_id=f"id{number:07}", **more)
 
 
-_SYSTEM, _USER, _AGAIN = _says("system", "The rules."), _says("user", "The question."), _says("user", "One more.")
+_SYSTEM, _USER, _AGAIN = _says("system", "The rules."), _says("user", "The question."), _says("user", "One more\0é🙂.")
 _ANSWER = _says("assistant", "The answer.", reasoning_content="The thought.")
 _FIND, _ASKED = _tools(description="Finds.", parameters=_QUERY), '{"query": "first"}'
 _TYPED = json.dumps({"query": ' a\n"é" ', "n": -1.5, "on": True, "no": None, "list": [1, {"items": []}]})
@@ -83,8 +83,8 @@ _DECLARED = (
     _tools(),
     _tools(parameters={"type": "object", "properties": {}}, strict=True),
     *(
-        _tools(description='Finds "it".\nIn é.', parameters=schemas.holding(dict(zip("abcdefgh", each, strict=False))))
-        for each in ([sample.schema for sample in schemas.SAMPLES[start::7]] for start in range(7))
+        _tools(description='Finds "it".\nIn é.', parameters=schemas.holding(dict(zip("abcdefghi", each, strict=False))))
+        for each in ([sample.schema for sample in schemas.SAMPLES[start::8]] for start in range(8))
     ),
 )
 
@@ -234,34 +234,80 @@ _OPTIONS: dict[str, tuple[str, Json, tuple[Json, ...]]] = {
     "messages": (_MESSAGES, {"messages": [_USER], "max_tokens": 12}, _OF_MESSAGES),
     "responses": (_RESPONSES, {"input": [_USER], "max_output_tokens": 12}, _OF_RESPONSES),
 }
-# A request takes from these what it does not say itself.
-_FLAGS = """
-    --temp 0.5 --top-k 3 --min-p 0.2 --repeat-penalty 1.5 --repeat-last-n 8 --presence-penalty 1 --frequency-penalty 0.5
-    -n 9 --reasoning-budget 3 --no-prefill-assistant --chat-template-kwargs {"preserve_thinking":true}
-""".split()
-OPTIONS = (*_OPTIONS, "defaults")
+# No server can serve these as they are meant, and so it should refuse them.
+_SENSELESS: tuple[Json, ...] = (
+    *({"grammar": each} for each in ('root ::= ("a"', "root ::= other", "root ::= root", 'other ::= "a"')),
+    *({"json_schema": each} for each in ({"type": "other"}, {"$ref": "#/none"}, {"type": "string", "pattern": "^(a$"})),
+    *({"n": 0}, {"n_predict": "x"}, {"lora": 1}, {"dry_sequence_breakers": 1}, {"n_discard": "x"}, {"n_indent": -1}),
+)
+# Each flag sets a default, which a request may also give as a field. Some hide others, and so there are three sets.
+_DEFAULTS: dict[str, dict[str, Json]] = {
+    "defaults": {
+        "--temp 1.5": {"temperature": 1.5},
+        "--top-k 5": {"top_k": 5},
+        "--top-p 0.8": {"top_p": 0.8},
+        "--min-p 0.2": {"min_p": 0.2},
+        "--repeat-penalty 1.5 --repeat-last-n 8": {"repeat_penalty": 1.5, "repeat_last_n": 8},
+        "--presence-penalty 1 --frequency-penalty 0.5": {"presence_penalty": 1, "frequency_penalty": 0.5},
+        "--logit-bias 97+3": {"logit_bias": {"97": 3}},
+        "--n-predict 20": {"n_predict": 20},
+        "--reasoning-budget 3 --reasoning-budget-message Enough": {
+            "thinking_budget_tokens": 3,
+            "reasoning_budget_message": "Enough",
+        },
+    },
+    "grammar": {
+        "--grammar 'root ::= [x-z]{9}' --n-predict 5": {"grammar": "root ::= [x-z]{9}", "n_predict": 5},
+        "--reasoning off": _OF_THE_PROMPT[1],
+    },
+    "schema": {
+        """--json-schema '{"enum": ["a"]}' --n-predict 5""": {"n_predict": 5},
+        """--chat-template-kwargs '{"enable_thinking": false}'""": _OF_THE_PROMPT[1],
+        "--no-prefill-assistant": {},
+    },
+}
+OPTIONS = (*_OPTIONS, "drafts", *_DEFAULTS)
 
 
-def _with_each_option(api: str) -> Iterator[Json]:
+def _with_each_option(api: str, streams: Sequence[bool] = (False, True)) -> Iterator[Json]:
     route, plain, options = _OPTIONS[api]
-    for stream in (False, True):
+    for stream in streams:
         yield from (_asking(route, _SAMPLED | plain | each | {"stream": stream}) for each in ({}, *options))
+    if api in ("completion", "chat"):
+        senseless = (_asking(route, _SAMPLED | plain | each) for each in _SENSELESS)
+        yield from (each | {"status": [400, 500, 200]} for each in senseless)
 
 
-def options(api: str) -> Json:
-    """`defaults` sends each API a few requests that leave the settings to the server's flags."""
+def _with_defaults(fields: Iterable[Json]) -> Iterator[Json]:
+    said = {key: value for each in fields for key, value in each.items()}
+    for api, (route, plain, _) in _OPTIONS.items():
+        bare = {key: value for key, value in plain.items() if key in ("prompt", "messages", "input")}
+        yield _asking(route, bare) | {"name": api}
+        if api in ("completion", "chat"):
+            reply = ["content"] if api == "completion" else ["choices"]
+            yield _asking(route, bare | said) | {"like": api, "keys": reply}
+        yield from (_asking(route, plain | each) for each in ({"top_k": 1}, _OF_THE_PROMPT[0]))
+    yield from (_asking(_CHAT, {"messages": each}) for each in (_CHATS[0], [_USER, _BEGUN[0]]))
+
+
+def options(name: str) -> Json:
+    """That of an API, `drafts` for sampling beside speculation, or that of a set of flags."""
     server: Json = {"slots": 2, "context": 2048}
-    if api == "defaults":
-        server["flags"] = _FLAGS
-        few = ({}, {"top_k": 9}, {"max_tokens": -1}, {"thinking_budget_tokens": 0}, _OF_THE_PROMPT[1])
-        then = [_asking(route, _BIASED | plain | each) for route, plain, _ in _OPTIONS.values() for each in few]
-        then += [_asking(_CHAT, {"messages": each}) for each in (_CHATS[0], [_USER, _BEGUN[0]])]
+    if name in _DEFAULTS:
+        server["flags"] = " ".join(_DEFAULTS[name])
+        then = list(_with_defaults(_DEFAULTS[name].values()))
+    elif name == "drafts":
+        server["speculation"] = "self"
+        # The model never writes this character by itself, and so its drafts are all wrong.
+        body = _OPTIONS["completion"][1] | {"logit_bias": {str(ord("#")): 100}}
+        rejected = {"route": "/completion", "body": body, "has": {"timings": {"draft_n_accepted": 0}}}
+        then = [rejected, *_with_each_option("completion", [False])]
     else:
-        then = list(_with_each_option(api))
+        then = list(_with_each_option(name))
     return {
         "version": 1,
-        "description": "One request with each option that clients send, whole and streamed.",
-        "model": "attention",
+        "description": "One request with each option that clients send.",
+        "model": "hybrid" if name == "drafts" else "attention",
         "server": server,
         "long_replies": True,
         "steps": [{"user": "Hi"}, {"user": "Go on."}],

@@ -97,6 +97,18 @@ SAMPLES = [
         [{"a-b": "x", "a_b": "x", "\u00e9": True}],
     ),
 ]
+# Each way of joining schemas, around each kind of schema.
+SAMPLES += [
+    Sample(
+        {way: [inner.schema, {"type": inner.schema["type"] if way == "allOf" else "null"}]}, inner.valid, inner.invalid
+    )
+    for way in ("allOf", "anyOf", "oneOf")
+    for inner in (
+        Sample(_string(maxLength=2), ["ab"], [1]),
+        Sample(_integer(maximum=9), [5], ["a"]),
+        Sample(_array(items=_WHOLE), [[1]], [1]),
+    )
+]
 
 
 def holding(properties: dict[str, Json]) -> Json:

@@ -39,11 +39,15 @@ _WITH_A_NUMBER = """
 _WITH_A_WORD = """
     -fa --flash-attn -ctk --cache-type-k -ctv --cache-type-v -ctkd --cache-type-k-draft -ctvd --cache-type-v-draft
     --spec-type --spec-draft-sampling --rope-scaling --samplers -rea --reasoning --reasoning-format --reasoning-effort
+    --reasoning-budget-message
 """.split()
 _VALUES = {
     **dict.fromkeys(_WITH_A_NUMBER, _NUMBER),
     **dict.fromkeys(_WITH_A_WORD, _WORD),
     "--chat-template-kwargs": r"(?s)\{.*\}",
+    "--json-schema": r"\{[^$\\\0]*\}",  # a `$ref` could name a host
+    "--grammar": r"root ::=[^\0]*",
+    "--logit-bias": r"\d{1,7}[+-]\d{1,4}",
 }
 # These decide how much memory the server takes when it starts.
 _LARGEST = {
