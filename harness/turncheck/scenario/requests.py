@@ -260,8 +260,8 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
         "--grammar 'root ::= [x-z]{9}' --n-predict 5": {"grammar": "root ::= [x-z]{9}", "n_predict": 5},
         "--reasoning off": _OF_THE_PROMPT[1],
     },
-    "schema": {
-        """--json-schema '{"enum": ["a"]}' --n-predict 5""": {"n_predict": 5},
+    "template": {
+        "--n-predict 5 --ignore-eos": {"n_predict": 5, "ignore_eos": True},
         """--chat-template-kwargs '{"enable_thinking": false}'""": _OF_THE_PROMPT[1],
         "--no-prefill-assistant": {},
     },

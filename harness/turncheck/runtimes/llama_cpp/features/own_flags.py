@@ -45,7 +45,6 @@ _VALUES = {
     **dict.fromkeys(_WITH_A_NUMBER, _NUMBER),
     **dict.fromkeys(_WITH_A_WORD, _WORD),
     "--chat-template-kwargs": r"(?s)\{.*\}",
-    "--json-schema": r"\{[^$\\\0]*\}",  # a `$ref` could name a host
     "--grammar": r"root ::=[^\0]*",
     "--logit-bias": r"\d{1,7}[+-]\d{1,4}",
 }
