@@ -70,6 +70,11 @@ def prebuilt():
     return lambda number: f"{folder}/{number}/bin/llama-server"
 
 
+@pytest.fixture(scope="session")
+def mlx_python():
+    return need(os.environ.get("TURNCHECK_TEST_MLX"), "the Python of a venv with mlx-lm in TURNCHECK_TEST_MLX")
+
+
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TURNCHECK_CACHE", str(tmp_path / "cache é"))

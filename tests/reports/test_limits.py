@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, turncheck_cli, write
+from support import ROOT, turncheck_cli, write
 
 NOT_JUDGED = "correctness was not judged"
 
@@ -48,7 +48,7 @@ def test_a_users_recipe_says_that_the_changed_lines_were_not_counted(unpatched, 
 
 
 def test_a_recording_of_flm_says_both(tmp_path):
-    done = turncheck_cli("report", FIXTURES / "flm/stale-checkpoint", "--github", "--out", tmp_path)
+    done = turncheck_cli("report", ROOT / "patches/stale-checkpoint/recorded-run", "--github", "--out", tmp_path)
     for name, text in headlines(done, tmp_path).items():
         assert "changed lines were not counted" in text, name
         assert f"{NOT_JUDGED}, since state is unknown on every turn: " in text, name

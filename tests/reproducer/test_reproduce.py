@@ -370,7 +370,7 @@ def test_no_file_of_the_user_is_overwritten(tmp_path):
 @pytest.mark.parametrize(
     ("what", "choices", "reason"),
     [
-        (FIXTURES / "flm/run-v1", {}, "for the runtime flm"),
+        (FIXTURES / "flm/run-v1", {"scenario": "flm-disconnect"}, "no plain assertion"),
         (STORED, {"scenario": "absent"}, "it has findings in short-chat"),
         ("tool-call", {}, "give one with --target"),
         ("template-Qwen3-Coder", {}, "give one with --target"),

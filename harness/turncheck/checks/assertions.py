@@ -20,6 +20,7 @@ Measure = Literal[
     "generated",
     "drafted",
     "accepted",
+    "surplus",  # tokens that the context holds beside the prompt's and the reply's
     "total_prefilled",  # this and the next are sums over the conversation so far
     "total_accepted",
     "tokens",  # of the prompt, by the server's tokenizer
@@ -60,4 +61,5 @@ def part(measure: Measure, *keys: str | int) -> Part:
 ALIVE = Assertion("alive", "==", True)
 ANSWERED = Assertion("answered", "==", True)
 REFUSED = Assertion("answered", "==", False)
+NO_SURPLUS = Assertion("surplus", "<=", 4)  # a server may force a few tokens before the reply
 SLOT_DONE = Assertion("slot_done", "==", True)

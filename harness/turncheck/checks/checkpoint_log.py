@@ -1,7 +1,7 @@
 """Whether what the log says of checkpoints can be true."""
 
 from turncheck.checks import noise
-from turncheck.checks.assertions import Assertion
+from turncheck.checks.assertions import NO_SURPLUS, Assertion
 from turncheck.checks.base import Check
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
@@ -68,12 +68,13 @@ def _restore(event: Event, cache: CacheState, turn: Turn) -> Judgement:
     if suits:
         return PASS
     common = checkpoint.common_with(turn)
+    in_counts = [NO_SURPLUS] if turn.counts.in_context else []
     why = "was another request" if common is None else f"shares only {common:,} with this prompt"
     return fail(
         Code.STALE_RESTORE,
         f"{restored}{_origin(checkpoint, turn)}, which {why}",
         list(dict.fromkeys([checkpoint.line, event.line, *turn.lines("reprocess", "refused")])),
-        assertions=[] if common is None else [Assertion("cached", "<=", common)],
+        assertions=in_counts if common is None else [Assertion("cached", "<=", common)],
     )
 
 

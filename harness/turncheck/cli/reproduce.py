@@ -8,7 +8,7 @@ from turncheck.cli import options, output
 from turncheck.settings import Settings
 from turncheck.system.printable import counted
 
-_WITH_A_TARGET = {name: options.SERVING[name] for name in ("chat_template", "server_args")}
+_WITH_A_TARGET = {name: options.SERVING[name] for name in ("model", "chat_template", "server_args")}
 _RUNNING = {name: options.RUNNING[name] for name in ("api", "allowance")}
 
 
@@ -32,7 +32,7 @@ def reproduce(
         Option(
             "--target",
             metavar="TARGET",
-            help="Run the scenario on this executable, image or source. A shipped bug needs none.",
+            help="Run the scenario on this executable, image or source, or FLM's URL. A shipped bug needs none.",
         ),
     ] = None,
     json: options.Json = False,
@@ -68,7 +68,7 @@ def reproduce(
         )
     if made.others:
         lines.append(f"The run has {counted(len(made.others), 'other finding')}; choose with --scenario and --check.")
-    usage = f"sh {shlex.quote(str(made.script))} PATH/TO/SERVER"
+    usage = f"sh {shlex.quote(str(made.script))} {made.arguments}"
     output.print_lines(
         *lines,
         f"Wrote {made.folder}. Its README.md has the facts, and a test for upstream's suite.",

@@ -37,6 +37,7 @@ class Reproducer:
     others: list[Result]  # of the same run, that it does not show
     files: list[str]  # inside the folder
     is_private: bool  # its requests are the user's own conversation
+    arguments: str  # that the script takes
 
     @property
     def script(self) -> Path:
@@ -93,7 +94,7 @@ def reproduce(
         source, checks = _known_bug(named, bug, kit)
         progress.say(f"Running {named.name} on {source.partition('#')[0]}, which is known to have its bug")
         return _of_run(_run(named, source, settings), out, None, [check] if check else checks)
-    if is_url(target):
+    if kit.executable and is_url(target):
         raise BadInput("--target: a reproducer starts its own server, so give an executable, an image or a source")
     outcome = _run(named, target, settings)
     if outcome.findings or check:
@@ -117,7 +118,7 @@ def _only(case: str | None, outcome: Outcome) -> Outcome:
 def _kit(runtime: str) -> Kit:
     kit = registry.RUNTIMES[runtime].reproducer if runtime in registry.RUNTIMES else None
     if kit is None:
-        raise BadInput(f"a reproducer starts its server on a generated model, and cannot for the runtime {runtime}")
+        raise BadInput(f"no reproducer can be written for the runtime {runtime}")
     return kit
 
 
@@ -197,9 +198,9 @@ def _draft(
     findings: Sequence[Result] = (),
 ) -> folder.Draft:
     record, history, kit = case.record, replayed.histories[side], _kit(case.record.runtime)
-    if record.inputs.get("model") != "generated":
+    if kit.executable and record.inputs.get("model") != "generated":
         raise BadInput("a reproducer holds a generated model; run the scenario on an executable, without --model")
-    if not history.conditions.command:
+    if kit.executable and not history.conditions.command:
         raise BadInput("the server ended as it started, so there are no requests to send; its flags alone show that")
     name, scenario, sides = replayed.record.name, files.load(replayed.file).scenario, record.sides.values()
     templates = [each.chat_template for each in sides if each.chat_template]
@@ -218,4 +219,5 @@ def _draft(
 
 
 def _written(draft: folder.Draft, out: Path, others: list[Result]) -> Reproducer:
-    return Reproducer(out, draft.name, list(draft.findings), others, folder.write(out, draft), draft.is_private)
+    written, arguments = folder.write(out, draft), " ".join(draft.contents.plan.get("urls", ["PATH/TO/SERVER"]))
+    return Reproducer(out, draft.name, list(draft.findings), others, written, draft.is_private, arguments)

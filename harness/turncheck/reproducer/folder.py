@@ -82,7 +82,7 @@ def write(out: Path, draft: Draft) -> list[str]:
 
 def _fill(folder: Path, draft: Draft) -> None:
     contents = draft.contents
-    for name in ("models", "requests", "reproducer"):
+    for name in ("models", "requests", "reproducer") if draft.kit.executable else ("requests", "reproducer"):
         (folder / name).mkdir()
     code = {
         SCRIPT: _HERE / SCRIPT,
@@ -94,8 +94,10 @@ def _fill(folder: Path, draft: Draft) -> None:
         shutil.copyfile(file, folder / name)
     (folder / SCRIPT).chmod(0o755)
     room = MOST_LINES - sum(file.read_bytes().count(b"\n") for file in code.values())
-    test = next(each for each in contents.tests if each.code.count("\n") <= room)
-    (folder / f"{test_name(draft.name)}.py").write_text(test.code, encoding="utf-8")
+    test = Test("", "")
+    if contents.tests:
+        test = next(each for each in contents.tests if each.code.count("\n") <= room)
+        (folder / f"{test_name(draft.name)}.py").write_text(test.code, encoding="utf-8")
 
     planned = contents.plan | plan.document(draft.steps, contents.steps)
     for name, document in {"plan.json": planned, **contents.bodies}.items():
@@ -125,6 +127,7 @@ def _page(draft: Draft, test: Test) -> str:
         test_page=test.page,
         description="" if draft.is_private else draft.description,
         executable=draft.kit.executable,
+        urls=draft.contents.plan.get("urls"),
         requests=counted(len(draft.steps), "request"),
         expected=list(_expected(draft)),
         findings=[(each, [each.summary] if draft.is_private else [each.message, *each.log]) for each in draft.findings],

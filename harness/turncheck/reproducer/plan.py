@@ -25,6 +25,7 @@ _LABELS = {
     "prefilled": "prefilled tokens",
     "cached": "cached tokens",
     "prefilled_and_cached": "prefilled and cached tokens",
+    "surplus": "usage.active_kv_tokens, less prompt_tokens and completion_tokens",
     "total_prefilled": "prefilled tokens in the whole conversation",
     "cold_distance": "difference of the log-probabilities from a cold run",
     "cold.noise": "difference between two cold runs",
@@ -199,6 +200,8 @@ def _measured(history: History) -> list[Json]:
         measures |= {"accepted": counts.accepted or 0, "drafted": counts.drafted or 0}
         if counts.prefilled is not None and counts.cached is not None:
             measures["prefilled_and_cached"] = counts.prefilled + counts.cached
+        if counts.in_context is not None:
+            measures["surplus"] = counts.in_context - (counts.prompt or counts.prefilled or 0) - (counts.generated or 0)
         measures |= {
             "alive": response is not None and not turn.ends_the_server,
             "answered": turn.answered if response else None,

@@ -18,6 +18,7 @@ Ask = Callable[[Request], Response | None]
 
 CANDIDATES = 20  # the most that OpenAI's API allows
 NO_LOGPROBS = "this server gives no log-probabilities for such a request"
+PLAIN_WORDS = "root ::= [a-z ] root"  # a grammar that never ends, and is always whole UTF-8
 _MAY_TOUCH_THE_CACHE = ("cache_prompt", "id_slot", "n")
 
 
@@ -49,12 +50,16 @@ def _candidates(response: Response | None) -> Logprobs | None:
 
 
 def _as_completion(text: str, reply: str) -> Request:
-    return Request(api="completions", body={"prompt": f'{text} "On{reply}'})
+    """The other fields are for llama-server, which reads this route's `logprobs` as a count."""
+    return Request(
+        api="completions", body={"prompt": f'{text} "On{reply}', "n_probs": CANDIDATES, "grammar": PLAIN_WORDS}
+    )
 
 
 def _as_unfinished_reply(text: str, reply: str) -> Request:
     messages = [{"role": "user", "content": text}, {"role": "assistant", "content": f'"On{reply}'}]
-    return Request(body={"messages": messages, "continue_final_message": True, "add_generation_prompt": False})
+    goes_on = {"continue_final_message": True, "add_generation_prompt": False}
+    return Request(body={"messages": messages, "chat_template_kwargs": {"enable_thinking": False}, **goes_on})
 
 
 # The ways to have a text continued. Few servers give log-probabilities for both.

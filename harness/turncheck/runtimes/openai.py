@@ -14,6 +14,7 @@ from turncheck.http.client import KEY_VARIABLE, Client
 from turncheck.runtimes import cold_runs
 from turncheck.runtimes.base import Runtime, Server
 from turncheck.runtimes.target import Target
+from turncheck.runtimes.url_reproducer.kit import UrlKit
 from turncheck.scenario.schema import Scenario, Step
 
 
@@ -49,6 +50,7 @@ class OpenAi(Runtime):
     name = "openai"
     executable = ""
     scenario_folder = "."
+    reproducer = UrlKit(OpenAiServer.dialect.too_long)
     generates = 2
 
     def prepare(self, attached: Sequence[bool], log_folder: Path) -> dict[str, str]:

@@ -71,7 +71,7 @@ class Contents:
 
 
 class Kit(Protocol):
-    executable: str  # its usual name
+    executable: str  # its usual name; empty if the script is given a URL
     driver: Path  # a module that needs only Python 3.9; its `run` sends the requests and measures the responses
 
     def source_of(self, build: str) -> str | None:

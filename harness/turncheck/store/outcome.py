@@ -247,11 +247,17 @@ class CaseOutcome:
     def script_command(self, result: Result, run_folder: str | None = None) -> str | None:
         """The command that writes a finding's stand-alone script, if it can have one."""
         scenario = self.scenario(result.scenario)
-        # The script starts the server on a generated model, with the flags that the run recorded.
-        runtime = RUNTIMES.get(self.record.runtime)
-        is_scriptable = runtime and runtime.reproducer and self.record.inputs.get("model") == "generated"
-        has_started = all(each.conditions.command for each in scenario.histories.values())
-        if not (is_scriptable and has_started and result.status == "fail" and result.assertions):
+        runtime, histories = RUNTIMES.get(self.record.runtime), list(scenario.histories.values())
+        if not (kit := runtime.reproducer if runtime else None):
+            return None
+        if kit.executable:  # the script starts it on a generated model, with the flags that the run recorded
+            is_scriptable = self.record.inputs.get("model") == "generated"
+            is_scriptable &= all(each.conditions.command for each in histories)
+        else:
+            is_scriptable = all(
+                kit.can_measure(histories[-1].turns[result.turn - 1], each) for each in result.assertions
+            )
+        if not (is_scriptable and result.status == "fail" and result.assertions):
             return None
         folder, case = run_folder or str(scenario.file.parents[2]), self.record.folder if self.has_siblings else None
         return commands.to_script(folder, scenario.record, result.check, case)

@@ -19,6 +19,7 @@ from turncheck.runtimes.flm import model_folder, server
 from turncheck.runtimes.flm.log_patterns import Reader
 
 pytestmark = pytest.mark.quick
+RECORDED = cases.find("stale-checkpoint").folder / cases.RECORDED_RUN
 
 
 def raw_response(data):
@@ -122,8 +123,8 @@ def test_a_saved_run_of_format_1_is_judged_again():
     assert {"flm-full-tag", "flm-overflow"} <= case["turns"].keys()
 
 
-def judged_again(name):
-    code, result = turncheck_json("report", FIXTURES / "flm" / name)
+def judged_again(folder):
+    code, result = turncheck_json("report", folder)
     (case,) = result["cases"]
     assert (code, result["live"], case["verdict"]) == (0, False, "fixed")
     return case
@@ -138,7 +139,7 @@ STALE_OVERFLOW = {("errors", "flm-stale-overflow", 3), ("checkpoint-log", "flm-s
 
 
 def test_the_stale_checkpoint_case_fixes_both_bugs():
-    case = judged_again("stale-checkpoint")
+    case = judged_again(RECORDED)
     assert addresses(case["fixed"]) == STALE_OVERFLOW | {
         ("checkpoint-log", "flm-api-chat-between", 3),
         ("checkpoint-log", "flm-completions-between", 3),
@@ -151,13 +152,13 @@ def test_the_stale_checkpoint_case_fixes_both_bugs():
 
 
 def test_the_recording_is_of_the_shipped_patches():
-    recorded = sorted((FIXTURES / "flm/stale-checkpoint").glob("*/after-*.patch"))
+    recorded = sorted(RECORDED.glob("*/after-*.patch"))
     shipped = cases.find("stale-checkpoint").patches
     assert [each.read_bytes() for each in recorded] == [each.read_bytes() for each in shipped]
 
 
 def test_the_guard_alone_leaves_max_length_reached():
-    assert addresses(judged_again("stale-checkpoint-after-guard")["fixed"]) == STALE_OVERFLOW
+    assert addresses(judged_again(FIXTURES / "flm/stale-checkpoint-after-guard")["fixed"]) == STALE_OVERFLOW
 
 
 @pytest.mark.parametrize("model", [each.short_tag for each in model_folder.MODELS if each is not model_folder.DEFAULT])

@@ -152,6 +152,11 @@ def test_cases_that_need_the_users_flm():
     code, result = turncheck_json("verify", "restore-failure")
     assert (code, result["cases"]) == (3, [])
     assert "--source DIR" in result["not_run"][0]["reason"]
+    assert result["not_run"][0]["recording"] == {
+        "verdict": "fixed",
+        "date": "2026-12-25",
+        "on": "FLM v0.9.45 on the null NPU",
+    }
 
 
 def test_turncheck_ships_no_flm_recipe(tmp_path):
@@ -170,11 +175,11 @@ def test_flms_patches_show_only_lines_that_the_report_quotes():
     quoted = {
         "",
         "if (meta_info.restore_allowed) {",
-        "restore_idx = qwen3_6_moe_engine->restore();",
         "this->total_tokens = restore_idx;",
         ": this->_shared_insert(meta_info, tokens, is_cancelled, nullptr);",
-        "checkpoint_his = token_history;",
     }
-    patches = [patch for case in cases.all_shipped() if case.file.runtime == "flm" for patch in case.patches]
+    patches = [
+        patch for case in cases.all_shipped() if case.file.runtime == "flm" for patch in case.folder.glob("*.patch")
+    ]
     lines = [line for patch in patches for hunk in diffs.read(patch).hunks for line in hunk.body]
     assert {line[1:].strip().decode() for line in lines if not line.startswith(b"+")} == quoted

@@ -13,9 +13,10 @@ from turncheck.runtimes.base import Runtime, Server, WrittenList
 from turncheck.runtimes.flm import installation, npu
 from turncheck.runtimes.flm.installation import Installation, driver_libraries
 from turncheck.runtimes.flm.log_parser import FlmLogParser
-from turncheck.runtimes.flm.server import FlmServer
+from turncheck.runtimes.flm.server import DIALECT, FlmServer, pause_after
 from turncheck.runtimes.launch import Launch, wait_until_ready
 from turncheck.runtimes.target import Target
+from turncheck.runtimes.url_reproducer.kit import UrlKit
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import Settings
 from turncheck.system import containers, digests, machine
@@ -30,6 +31,7 @@ class Flm(Runtime):
     requirements = staticmethod(npu.requirements)
     scenario_folder = "flm"
     log_parser = FlmLogParser
+    reproducer = UrlKit(DIALECT.too_long, pause_after)
     generates = 1
 
     def __init__(self, settings: Settings) -> None:

@@ -37,6 +37,10 @@ DIALECT = responses.Dialect(_counts, too_long=_TOO_LONG)
 _BRIEFLY = {"max_tokens": 1, "stream": True}
 
 
+def pause_after(turn: Turn) -> float:
+    return 0 if turn.request.api == "chat" and turn.answered else CLEARING_SECONDS
+
+
 class FlmServer(Server):
     dialect = DIALECT
     reader = Reader
@@ -64,8 +68,7 @@ class FlmServer(Server):
 
     def exchange(self, number: int, request: Request) -> Turn:
         turn = super().exchange(number, request)
-        if request.api != "chat" or not turn.answered:
-            time.sleep(CLEARING_SECONDS)
+        time.sleep(pause_after(turn))
         return turn
 
     def mark_end_in_log(self, request: Request) -> None:

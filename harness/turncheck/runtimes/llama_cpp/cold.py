@@ -13,10 +13,10 @@ from turncheck.history import LONG_REPLY, ColdRun, Conditions, Logprobs, Request
 from turncheck.history.cache_model import context_at_the_end
 from turncheck.http import responses
 from turncheck.http.client import Client
+from turncheck.runtimes.cold_runs import CANDIDATES, PLAIN_WORDS
 from turncheck.runtimes.llama_cpp.prompts import Tokens
 from turncheck.system import progress
 
-CANDIDATES = 20
 _TOKENS = TypeAdapter(list[responses.Token])
 # The fields that decide which token is taken. Others, such as tools, mean something only on the chat route.
 _SHAPE_THE_REPLY = ("lora", "logit_bias", "grammar", "temperature", "seed", "top_k", "top_p", "min_p", "ignore_eos")
@@ -151,9 +151,6 @@ def _complete(
         return [], responses.Timings()
 
 
-_PLAIN_WORDS = "root ::= [a-z ] root"  # which never ends, and is always whole UTF-8
-
-
 def _measure_noise(client: Client, candidates: int) -> float | None:
     """How far a healthy server's probabilities move between tokens generated one at a time and the same in a batch.
 
@@ -166,7 +163,7 @@ def _measure_noise(client: Client, candidates: int) -> float | None:
         return None
 
     def generate(tokens: list[int | None], count: int) -> list[responses.Token]:
-        body = {"prompt": tokens, "n_predict": count, "n_probs": candidates, "grammar": _PLAIN_WORDS}
+        body = {"prompt": tokens, "n_predict": count, "n_probs": candidates, "grammar": PLAIN_WORDS}
         answer = client.ask("/completion", body | {"cache_prompt": False, "temperature": 0})
         try:
             return _TOKENS.validate_python(answer.get("completion_probabilities"))

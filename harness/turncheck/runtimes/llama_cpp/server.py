@@ -16,7 +16,7 @@ from turncheck.history import Counts, Event, History, Prompt, Request, SlotActio
 from turncheck.history.cache_model import SharedTokens
 from turncheck.http import client, responses
 from turncheck.http.client import Client
-from turncheck.runtimes import logs
+from turncheck.runtimes import cold_runs, logs
 from turncheck.runtimes.base import Server
 from turncheck.runtimes.llama_cpp import cold, prompts, scripted_model
 from turncheck.runtimes.llama_cpp.features import long_replies
@@ -80,7 +80,7 @@ class LlamaServer(Server):
         body |= {key: body.get(key, 0) for key in ("temperature", "seed")}
         for key in ("logprobs", "top_logprobs", "post_sampling_probs", "response_fields"):
             body.pop(key, None)  # they would hide what `state` compares
-        body["n_probs"] = FEW_CANDIDATES if wants_few else cold.CANDIDATES
+        body["n_probs"] = FEW_CANDIDATES if wants_few else cold_runs.CANDIDATES
         body |= {"model": self.model_name} if self.model_name else {}
         if request.api != "completions" and step.request is None:
             options = {"enable_thinking": scenario.thinking, "preserve_thinking": scenario.preserve_thinking}

@@ -1,0 +1,1 @@
+"""Reproducers for a server that already runs. `driver.py` is copied into each."""
