@@ -132,10 +132,12 @@ def test_clipping_leaves_no_piece_of_a_secret(shown, monkeypatch):
     assert "zq" not in shown(run(case(comparison=comparison)), 80)
 
 
-def test_cases_that_are_not_run_take_two_lines_and_a_command(tmp_path):
+def test_cases_that_are_not_run_show_their_recordings_and_a_command(tmp_path):
     done = turncheck_cli("verify", "--runtime=flm", "--out", tmp_path)
-    names, needs, command, blank, *_ = done.stdout.splitlines()
+    names, fixed, regressed, needs, command, blank, *_ = done.stdout.splitlines()
     assert (done.returncode, names, blank) == (3, "restore-failure, restore-failure-as-reported: not run", "")
+    assert "a recording of 2026-12-25, not a live run, shows fixed (FLM v0.9.45" in fixed
+    assert "not a live run, shows regressed" in regressed
     assert "the source of flm and your recipe" in needs
     assert command == "  turncheck verify restore-failure restore-failure-as-reported --source DIR --recipe FILE"
 
@@ -146,4 +148,4 @@ def test_a_saved_run_says_that_it_is_a_recording(tmp_path):
     for done in (brief, full):
         assert done.stdout.startswith("restore-failure: fixed")
         assert "Judged again from a recording" in done.stdout
-        assert "turncheck reproduce" not in done.stdout  # which is for llama.cpp
+    assert "--check checkpoint-log" in full.stdout  # a reproducer for a URL

@@ -101,7 +101,7 @@ def verify(
       turncheck verify --before old/llama-server --after new/llama-server
       turncheck verify --before ./llama-server --after-arg "--cache-ram 0"
       turncheck verify --pr 1234
-      turncheck verify restore-failure --source ~/FastFlowLM --recipe my-recipe.yaml
+      turncheck verify stale-checkpoint --source ~/FastFlowLM --recipe my-recipe.yaml
     """
     from turncheck.commands import verify as command
 
