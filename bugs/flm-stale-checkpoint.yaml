@@ -10,5 +10,5 @@ signatures:
 seen_on: [0.9.45]
 upstream: https://github.com/ROCm/FastFlowLM/issues/486
 is_nearest: true
-patch: stale-checkpoint
+patch: stale-checkpoint/restore-only-with-history.patch
 workaround: send no request to `/api/chat` or `/v1/completions` between the turns of a chat

@@ -141,6 +141,8 @@ def test_every_flag_in_the_text_is_turnchecks_or_one_that_it_knows_of_another_pr
         "--hf-token",
         "--binary",
         "--draft-max",
+        "--draft-model",
+        "--prompt-cache-size",
         *re.findall(r"--[\w-]+", known),
     }
     shown = {name for page in PAGES for name in names(page) if name.startswith("--")}

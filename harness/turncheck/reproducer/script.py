@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import operator
-import re
 import shutil
 import signal
 import tempfile
@@ -14,7 +13,6 @@ from typing import Any
 
 Json = dict[str, Any]
 GONE, BUG, USAGE, UNKNOWN, INTERRUPTED = 0, 1, 2, 3, 130
-URL = re.compile("https?://")
 LABELS = {GONE: "ok", BUG: "BUG", UNKNOWN: "unknown"}
 VERDICTS = {GONE: "THE BUG IS NOT THERE", BUG: "THE BUG IS THERE", UNKNOWN: "CANNOT TELL"}
 RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
@@ -72,29 +70,22 @@ def say(line: str) -> None:
     print("".join(each if each.isprintable() else "?" for each in line), flush=True)  # a server's words stay text
 
 
-def servers_in(arguments: list[str], plan: Json) -> list[str] | None:
-    """The URLs that the plan needs, or else the command that starts its server."""
-    if "urls" in plan:
-        return arguments if len(arguments) == len(plan["urls"]) and all(map(URL.match, arguments)) else None
-    program = arguments and (shutil.which(Path(arguments[0]).absolute()) or shutil.which(arguments[0]))
-    return [str(Path(program).absolute()), *arguments[1:]] if program else None
-
-
 def main(folder: Path, arguments: list[str], run: Callable[[Json, list[str], Path], list[Json]]) -> int:
     plan = json.loads((folder / "plan.json").read_bytes())
-    if not (servers := servers_in(arguments, plan)):
+    program = arguments and (shutil.which(Path(arguments[0]).absolute()) or shutil.which(arguments[0]))
+    if not (len(arguments) == len(plan["urls"]) if "urls" in plan else program):
         say("usage: reproduce.sh " + " ".join(plan.get("urls", ["PATH/TO/THE/SERVER/EXECUTABLE [MORE FLAGS FOR IT]"])))
         return USAGE
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, signal.default_int_handler)
-    work = Path(tempfile.mkdtemp(prefix="reproduce-"))
+    work, first = Path(tempfile.mkdtemp(prefix="reproduce-")), Path(program).absolute() if program else arguments[0]
     try:
         for name in ["requests"] if "urls" in plan else ["models", "requests"]:
             shutil.copytree(folder / name, work / name)
         trials: dict[int, str] = {}
         for _ in range(plan["attempts"]):  # several where timing decides what happens
             if BUG not in trials:
-                trials.update([judge(plan, run(plan, servers, work))])
+                trials.update([judge(plan, run(plan, [str(first), *arguments[1:]], work))])
     except (OSError, RuntimeError) as error:
         trials = {UNKNOWN: str(error)}
     except KeyboardInterrupt:

@@ -132,7 +132,8 @@ def test_a_reproducer_tells_the_recorded_sides_apart(scenario, tmp_path, monkeyp
             return subprocess.run(["sh", script, url]).returncode
 
     assert (exit_code("before"), exit_code("after")) == (1, 0)
-    assert [subprocess.run(["sh", script, each]).returncode for each in ("http://127.0.0.1:1", "flm")] == [3, 2]
+    wrong = [["http://127.0.0.1:1"], ["flm"], []]
+    assert [subprocess.run(["sh", script, *each]).returncode for each in wrong] == [3, 3, 2]
 
 
 CLASSES = ["gemma4e", "gpt_oss", "lfm2", "llama3", "nanbeige", "qwen3", "qwen3_5vl", "qwen3_6_moe"]

@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 def run(plan: Json, urls: list[str], work: Path) -> list[Json]:
     """What was measured on each turn. The second URL, if the plan needs one, is of a server with its cache off."""
-    if not all(send(url, "/v1/models", None, 30)[0] for url in urls):
+    if not all(url.startswith(("http://", "https://")) and send(url, "/v1/models", None, 30)[0] for url in urls):
         raise RuntimeError("no server answers at that URL")
     turns = []
     for step in plan["steps"]:
