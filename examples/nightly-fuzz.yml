@@ -1,4 +1,4 @@
-# Searches the default branch every night, with four new seeds.
+# Searches the default branch every night, with four new seeds. Bugs that turncheck knows do not fail the job.
 name: turncheck fuzz
 on:
   schedule: [{cron: "17 3 * * *"}]
@@ -18,10 +18,7 @@ jobs:
       - run: pipx install git+https://github.com/OWNER/turncheck@COMMIT
       - env:
           SEED: ${{ github.run_number }}${{ matrix.seed }}
-        run: >-
-          turncheck fuzz . --seed "$SEED" --budget 1800 --github --artifact "$RUNNER_TEMP/run"
-          --known prefill:template-rewrite --known prefill:held-elsewhere --known prefill:other-slot
-          --known contract:choices-out-of-order
+        run: turncheck fuzz . --seed "$SEED" --budget 1800 --github --artifact "$RUNNER_TEMP/run"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
         with:

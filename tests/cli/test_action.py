@@ -122,6 +122,8 @@ def test_of_five_pull_requests_to_a_fork_only_the_regression_is_red(runner, tmp_
         judged(fork.pull_request({"chats/short.yaml": SHORT_CHAT}, patch=HARMFUL.with_name("checkpoint-floor.patch"))),
         judged(fork.pull_request({"chats/edit.yaml": None}, patch=HARMFUL), "turncheck-accept: *:*"),
     ] == [(0, "unaffected, with results waived"), (0, "unaffected"), (0, "unaffected"), (0, "fixed"), (1, "regressed")]
+    command = (tmp_path / "summary").read_text().partition("Reproduce:")[2]
+    assert (f"...{fork.head(5)}" in command, "--pr-event" in command) == (True, False)
 
 
 @pytest.fixture

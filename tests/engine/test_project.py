@@ -29,6 +29,7 @@ def found(folder, text, **settings):
         ("flags: {engine: native}", "flags.engine: unknown key"),
         ("flags: {accept: ['*:*']}", "flags.accept: unknown key"),
         ("flags: {fail_on: never}", "'regressed' or 'inconclusive'"),
+        ("flags: {sanitize: adress}", "turncheck.yaml:2: flags.sanitize: .*not one of"),
         ("flags: {runtime: llama}", "choose from llama.cpp"),
         ("flags: {server_args: '--lora-scaled /etc/passwd:1'}", "`/etc/passwd` is a path on this machine"),
         ("flags: {chat_template: ../outside.yaml}", "the repository has no `../outside.yaml`"),
@@ -79,6 +80,17 @@ def test_a_pull_request_chooses_its_settings_neither_by_an_edit_nor_by_an_old_st
         (f"git+{fork.folder}@{fork.head(number)}", None),
     ]:
         assert project.find(target, settings, commits).file.flags.allowance == 5
+
+
+def test_a_first_file_is_checked_and_not_used(tmp_path):
+    after = Tree.read(write(tmp_path, BASE | {"turncheck.yaml": "version: 1\nscenarios: [chats, chtas]\n"}))
+    scenarios, record = project.Project().with_change([Tree({}), after])
+    assert (scenarios, "has no `chtas`" in record.mistake) == ([], True)
+
+
+def test_a_misspelt_file_is_not_passed_over_in_silence(tmp_path, capsys):
+    assert project.find(str(write(tmp_path, {"turncheck.yml": ""})), Settings()).origin is None
+    assert "Rename it to turncheck.yaml" in capsys.readouterr().err
 
 
 def with_change(tmp_path, files):

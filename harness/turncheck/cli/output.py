@@ -14,7 +14,7 @@ from turncheck.system.printable import printable
 if TYPE_CHECKING:
     from turncheck.store.outcome import Outcome
 
-_DESTINATIONS = ("--out", "--artifact")
+_DESTINATIONS = ("--out", "--artifact", "--pr-event")
 _ABOUT_OUTPUT = (*_DESTINATIONS, "--json", "--github", "--verbose", "-v")
 
 wants_json = False  # so that an error is a JSON document too
@@ -39,7 +39,7 @@ def print_lines(*lines: str) -> None:
 
 
 def command_line() -> list[str]:
-    """Without the flags that only say where output goes."""
+    """Without the flags that only say where output goes, or name a file that only this job has."""
     words = sys.argv[1:]
     return ["turncheck"] + [
         word

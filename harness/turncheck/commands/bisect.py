@@ -16,7 +16,7 @@ from turncheck.builds import builder, sources
 from turncheck.builds.git import Bisection, Mark, Remote
 from turncheck.checks.findings import Result
 from turncheck.commands import verify
-from turncheck.engine import sides
+from turncheck.engine import project, sides
 from turncheck.errors import BadInput, BuildFailed, TurncheckError
 from turncheck.runtimes import registry
 from turncheck.scenario import files
@@ -59,8 +59,9 @@ def bisect(source: str, good: str, bad: str, scenarios: Sequence[str], settings:
     loaded = files.find(scenarios)
     if not loaded:
         raise BadInput("name the scenario that fails")
-    sides.recipe_for(registry.create(settings.runtime, settings))
     url = source.removeprefix("git+")
+    settings = project.find(f"git+{url}" if ":" in url else url, settings).applied_to(settings)
+    sides.recipe_for(registry.create(settings.runtime, settings))
     if ":" not in url and not Path(url).expanduser().is_dir():
         raise BadInput(f"--source {source}: expected a git repository's folder or URL")
     remote = Remote(url if ":" in url else str(Path(url).expanduser()))

@@ -48,7 +48,7 @@ def fuzz(
     corpus = _corpus(target, runtime, limits, log)
 
     def write(outline: Outline) -> Scenario:
-        return selection.with_api(generator.written(outline, space), settings)
+        return selection.with_api(generator.written(outline, space), runtime.settings)
 
     def search(folder: RunFolder, side: Side) -> None:
         if job.is_attached:

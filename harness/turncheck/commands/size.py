@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from turncheck.engine import replay, sides
+from turncheck.engine import project, replay, sides
 from turncheck.errors import BadInput, Unsupported
 from turncheck.history import History, Request, Turn
 from turncheck.runtimes import registry
@@ -173,6 +173,7 @@ def _measure(conversation: Conversation, count: Callable[[str], int]) -> dict[st
 
 
 def _try_contexts(spec: str, conversation: Conversation, sizing: Sizing, settings: Settings) -> dict[int, bool]:
+    settings = project.find(spec, settings).applied_to(settings)
     runtime = registry.create(settings.runtime, settings)
     side = sides.read(spec, runtime)
     if side.is_attached:

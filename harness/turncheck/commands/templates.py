@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from turncheck.engine import sides
+from turncheck.engine import project, sides
 from turncheck.engine.pool import for_each
 from turncheck.errors import BadInput
 from turncheck.http.client import KEY_VARIABLE, Client
@@ -24,6 +24,7 @@ _INSPECTION_TIMEOUT = 30.0
 
 
 def templates(target: str, given: Sequence[Path], settings: Settings, command: Sequence[str] = ()) -> Survey:
+    settings = project.find(target, settings).applied_to(settings)
     settings = replace(settings, timeout=TIMEOUT) if settings.timeout == DEFAULT_TIMEOUT else settings
     runtime = registry.create(settings.runtime, settings)
     chosen = runtime.templates().read(given)

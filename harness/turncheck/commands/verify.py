@@ -68,7 +68,8 @@ def verify(change: Change, settings: Settings, command: Sequence[str] = ()) -> O
     request = None
     if change.pr_event:
         request, commits = pull_request.read(change.pr_event, change.pr)
-        change = change if change.pr is None else replace(change, pr_commits=commits)
+        if change.pr is not None:
+            change, command = replace(change, pr_commits=commits), command and [*command, f"--pr-commits={commits}"]
     base = change.before or change.source if change.pr is None else f"pr:{change.pr}"
     own = project.find(base, settings, change.pr_commits)
     settings = own.applied_to(settings)

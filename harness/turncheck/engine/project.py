@@ -24,6 +24,7 @@ from turncheck.system import loaders, progress
 from turncheck.system.strict import Strict, as_list
 
 FILE = "turncheck.yaml"
+_MISSPELT = "turncheck.yml"
 MOST_ADDED = 20
 # With the prefix, and without the marks of a variant, a file can take the place of no other scenario.
 PREFIX = "project-"
@@ -63,6 +64,15 @@ class Flags(Strict):
             raise ValueError(f"choose from {', '.join(registry.RUNTIMES)}")
         return name
 
+    @field_validator("sanitize")
+    @classmethod
+    def _are_sanitizers(cls, names: str) -> str:
+        try:
+            Settings(sanitize=names)
+        except BadInput as error:
+            raise ValueError(str(error)) from None
+        return names
+
     @field_validator("server_args")
     @classmethod
     def _names_no_file(cls, args: list[str]) -> list[str]:
@@ -98,6 +108,7 @@ class Project:
     def read(cls, tree: Tree, origin: str, name: str = FILE) -> "Project":
         """Only through the tree, which holds nothing from outside the repository."""
         if name not in tree.files:
+            _warn_if_misspelt(_MISSPELT in tree.files)
             return cls()
         path = tree.files[name].path
         project = cls(loaders.load(path, ProjectFile), tree, origin)
@@ -131,9 +142,10 @@ class Project:
     def with_change(self, trees: Sequence[Tree]) -> tuple[list[NamedScenario], ProjectRecord | None]:
         """Its scenarios, and those that a change from one tree to the other adds. An edit takes none away."""
         scenarios, record = list(self.scenarios.values()), self.record()
-        if len(trees) < 2 or record is None:
+        if len(trees) < 2 or not (record or FILE in trees[1].files):
             return scenarios, record
         before, after = trees
+        record = record or ProjectRecord(origin=f"the defaults; the change's {FILE} counts once it is merged")
         changed = {name for name, _ in before.manifest.items() ^ after.manifest.items()}
         written = [each for each in self._scenario_paths(after) if each in changed]
         if len(written) > MOST_ADDED:
@@ -175,10 +187,16 @@ def find(target: str | None, settings: Settings, pr_commits: str | None = None) 
         source = _trusted(target, settings, pr_commits)
         found = Project.read(source.tree, f"{FILE} of {source.name}")
     else:
+        _warn_if_misspelt(bool(target and os.path.isfile(Path(target, _MISSPELT).expanduser())))  # noqa: PTH113
         return Project()
     if found.origin:
         progress.say(f"Using {found.origin}")
     return found
+
+
+def _warn_if_misspelt(is_misspelt: bool) -> None:
+    if is_misspelt:
+        progress.say(f"Warning: {_MISSPELT} is not read. Rename it to {FILE}.")
 
 
 def _in_folder(path: Path) -> Project:

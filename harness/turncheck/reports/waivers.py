@@ -59,7 +59,7 @@ def _of_known_failures(case: CaseOutcome) -> Iterator[str]:
         found = [each for each in case.failing if entry.names(each)]
         for each in found:
             if size := entry.larger_size(each, case.turn_of(each), case.allowance):
-                yield f"The known failure {entry} has size {size:.4g} on turn {each.turn}; its entry has {entry.size:g}"
+                yield f"The known failure {entry} has size {size:g} on turn {each.turn}; its entry has {entry.size:g}"
         gone = sorted(set(entry.turns) - {each.turn for each in found})
         if gone and any(entry.is_about(each.record.name) for each in case.scenarios):
             yield f"The known failure {entry} was not found on turn {', '.join(map(str, gone))}; if fixed, remove it"
