@@ -7,7 +7,8 @@ needs: several slots without unified KV
 scenario: llama-pending-copy
 signatures:
   - {findings: [state/among-chats], traits: [earlier-choices, back-from-ram]}
-seen_on: [0.3.21, '9222', 0.3.38]
+  - {findings: [state/choices-differ], traits: [choices, window], flags: ['--spec-type|--model-draft']}
+seen_on: [0.3.21, '9222', 0.3.36, 0.3.38]
 upstream: https://github.com/ggml-org/llama.cpp/issues/27148
 is_nearest: true
 patch: pending-copy

@@ -79,13 +79,23 @@ def _probabilities(pair: PairEvidence, was: Logprobs | None, now: Logprobs | Non
     return fail(Code.OTHER_PROBABILITIES, differs, size=difference, excerpt=quoted, assertions=assertions)
 
 
+def _unlisted(response: Response) -> int:
+    """A stream may leave out tokens, such as accepted drafts. Then equal places hold different tokens of a reply."""
+    choices = (response, *response.other_choices)
+    generated = response.counts.generated or 0  # of the first choice or of all, by build
+    return (
+        0 if generated == len(response.generated_ids) else generated - sum(len(each.generated_ids) for each in choices)
+    )
+
+
 def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
     at = parting_point(was.generated_ids, now.generated_ids)
     old, new = was.words, now.words
     has_ids = bool(was.generated_ids and now.generated_ids)
+    is_in_step = was.generated_ids == now.generated_ids or _unlisted(was) == _unlisted(now) == 0
     if old != new:
         parted = has_ids and was.generated_ids != now.generated_ids
-        where = f" from token {at + 1}" if parted else ""
+        where = f" from token {at + 1}" if parted and _unlisted(was) == _unlisted(now) else ""
         which = next(name for name in old if old[name] != new[name])
         start = max(0, parting_point(old[which], new[which]) - 20)
         before, after = (excerpt(each[which], start, start + 80) for each in (old, new))
@@ -93,9 +103,12 @@ def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:
         if parted and noise.is_a_tie(was, now, at):
             return unknown(f"{message}; the two tokens are about equally likely", excerpt=quoted)
         return fail(Code.OTHER_REPLY, message, excerpt=quoted, assertions=same_reply(was))
+    if not is_in_step:
+        return PASS  # `response` says that the lists differ
     limit = max(noise.TOLERANCE, noise.on_repeat(pair.before.history) * noise.NOISE_MARGIN)
     for index, (one, other) in enumerate(zip(was.generated_logprobs[:at], now.generated_logprobs, strict=False)):
-        if abs(one - other) > limit and was.is_rated(index) and now.is_rated(index):
+        is_rated = was.is_rated(index) and now.is_rated(index)
+        if is_rated and abs(one - other) > limit and not noise.within_rounding(one, other):
             text = pair.before.history.text_of([was.generated_ids[index]])
             message = f"the reply's token {index + 1} has {one:.4g} before and {other:.4g} after"
             as_before = [Assertion(part("logprobs", index), "between", [one - limit, one + limit])]

@@ -35,6 +35,8 @@ class Cost(Check):
             message = f"prefilled {now.prefilled:,} tokens, up from {was.prefilled:,}"
             if _follows_a_new_answer(pair):
                 return unknown(f"{message}, after a turn that only the changed side answered")
+            if _is_paid_for(pair):
+                return unknown(f"{message}, after a turn on which the unchanged side wasted more than that")
             if excuse := _excuse_of_the_aim(pair):
                 return unknown(f"{message}, but {excuse}")
             if pair.same_prompt is False:
@@ -131,7 +133,7 @@ def _growth(pair: PairEvidence) -> int | None:
     was, now = pair.before.turn.prefilled, pair.after.turn.prefilled
     if was is None or now is None or pair.corruption_fixed or pair.depends_on_timing or _follows_a_new_answer(pair):
         return None
-    if _excuse_of_the_aim(pair):
+    if _excuse_of_the_aim(pair) or _is_paid_for(pair):
         return None
     # What a fix saves on one turn must not pay for a loss on all the others.
     return max(now - was, -pair.allowance)
@@ -158,6 +160,11 @@ def _excuse_of_the_aim(pair: PairEvidence) -> str | None:
 
 def _more_work(turns: Sequence[tuple[JudgedTurn, JudgedTurn]]) -> int:
     return sum((now.turn.prefilled or 0) - (was.turn.prefilled or 0) for was, now in turns)
+
+
+def _is_paid_for(pair: PairEvidence) -> bool:
+    """To process a prompt again also renews its window and its checkpoints, which the next turn may profit from."""
+    return pair.allowance < _lost_reuse(pair) <= pair.spared_just_before and not pair.after.findings
 
 
 def _follows_a_new_answer(pair: PairEvidence) -> bool:

@@ -50,11 +50,12 @@ class Memory(Check):
         was, now = _checkpoint_sizes(before), _checkpoint_sizes(after)
         if not (now or _most_saved(after)):
             return None
-        saves = sum(each.prefilled or 0 for each in after.turns) < sum(each.prefilled or 0 for each in before.turns)
-        if saves or any(each.corruption_fixed or each.same_prompt is False for each in turns):
+        if _work(after) < _work(before) or any(each.corruption_fixed or each.same_prompt is False for each in turns):
             return PASS
+        # Against the largest, since one of the unchanged side's may lack a part, such as the draft model's state.
+        largest = max(was.values(), default=0)
         for tokens in was.keys() & now.keys():
-            if now[tokens] > was[tokens] * MORE + ROUNDING:
+            if now[tokens] > largest * MORE + ROUNDING:
                 message = f"the checkpoint at token {tokens:,} takes {now[tokens]:g} MiB, up from {was[tokens]:g}"
                 return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
         if _most_checkpoints(after) > _most_checkpoints(before) * MORE + SPARE_CHECKPOINTS and _logs_checkpoints(
@@ -62,12 +63,30 @@ class Memory(Check):
         ):
             message = f"holds up to {_most_checkpoints(after)} checkpoints, up from {_most_checkpoints(before)}"
             return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
-        # Each saved prompt takes its checkpoints along, of which it may have a few more.
-        spare = SPARE_CHECKPOINTS * max(now.values(), default=0) * len(after.turns) if was.keys() != now.keys() else 0
-        if _most_saved(before) and _most_saved(after) > _most_saved(before) * MORE + spare + ROUNDING:
-            message = f"the RAM cache holds up to {_most_saved(after):g} MiB, up from {_most_saved(before):g}"
-            return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
+        return _of_the_ram_cache(before, after)
+
+
+def _of_the_ram_cache(before: History, after: History) -> Judgement:
+    """To keep a chat that the other side loses is what it is for, even if that chat never comes back."""
+    was, now = _most_saved(before), _most_saved(after)
+    if not was or now <= was * MORE + ROUNDING:
         return PASS
+    turns = after.turns
+    chats = sum(all(later.common_with(turn) != turn.length for later in turns[turn.number :]) for turn in turns)
+    holds_copies = _most_prompts(after) > max(chats, _most_prompts(before))
+    if holds_copies or _put_in(before) == _put_in(after):
+        return fail(Code.HOLDS_MORE, f"the RAM cache holds up to {now:g} MiB, up from {was:g}, and saves no more work")
+    return PASS
+
+
+def _put_in(history: History) -> list[tuple[str, int | None, int | None]]:
+    """The prompts that went to the RAM cache, and the checkpoints that they may have taken along."""
+    events = [event for turn in history.turns for event in turn.logged("stored", "created")]
+    return [(each.kind, each.tokens, each.held) for each in events if each.tokens]
+
+
+def _most_prompts(history: History) -> int:
+    return max((event.prompts or 0 for turn in history.turns for event in turn.logged("saved")), default=0)
 
 
 def _came_from_ram(evidence: Evidence) -> bool:
@@ -101,6 +120,10 @@ def _logged(turns: Sequence[Turn]) -> float:
     """What the RAM cache and the slots' checkpoints hold by then."""
     events = [event for turn in turns for event in turn.logged("created", "saved")]
     return sum({(each.kind, each.slot): (each.mebibytes or 0) * (each.held or 1) for each in events}.values())
+
+
+def _work(history: History) -> int:
+    return sum((each.prefilled or 0) - (each.counts.accepted or 0) for each in history.turns)
 
 
 def _checkpoint_sizes(history: History) -> dict[int, float]:

@@ -130,6 +130,17 @@ class PairEvidence:
         return any(each.code == Code.IMPOSSIBLE_REUSE for each in self.before.findings)
 
     @property
+    def spared_just_before(self) -> int:
+        """Cached tokens that only the unchanged side processed again on the last turn. That left it other states."""
+        last = self.so_far[-2] if len(self.so_far) > 1 else None
+        if last is None or not any(
+            last.before.checks[each.check].judges_work and last.after.status(each.check) == "pass"
+            for each in last.before.findings
+        ):
+            return 0
+        return max(0, (last.before.turn.prefilled or 0) - (last.after.turn.prefilled or 0))
+
+    @property
     def depends_on_timing(self) -> bool:
         """What a disconnect leaves in a cache differs between two runs of one build, and so may an overlap's."""
         return self.follows_a_race or any(

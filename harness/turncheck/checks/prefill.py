@@ -68,6 +68,11 @@ class Prefill(Check):
         """A sweep meets each corner in which a new checkpoint goes unused. That loses nothing against having none."""
         return pair.after.turn.request.has_tokens and self.did_the_same(pair)
 
+    def after_a_failure(self, pair: PairEvidence, was: Result, now: Result | None) -> Change:
+        transition, result = super().after_a_failure(pair, was, now)
+        is_moot = transition is Transition.LOST and pair.spared_just_before and self.did_the_same(pair)
+        return Transition.UNKNOWN if is_moot else transition, result  # what it left unused came of the waste before
+
     def new_failure(self, pair: PairEvidence, was: Result | None, now: Result) -> Change:
         if pair.before.reason_for_no_answer or pair.corruption_fixed:
             return Transition.EXCUSED, now  # a slow answer that is right is better than none, or a wrong one

@@ -2,7 +2,7 @@
 
 from turncheck.checks import noise
 from turncheck.checks.assertions import Assertion, Measure, part
-from turncheck.checks.base import Check, larger_error
+from turncheck.checks.base import Change, Check, Transition, larger_error
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
 from turncheck.checks.findings import Judgement, Result, fail, passed, unknown
@@ -51,7 +51,20 @@ class State(Check):
         return noise.sides_agree(pair)
 
     def is_unknown_by_chance(self, pair: PairEvidence) -> bool:
-        return super().is_unknown_by_chance(pair) or noise.rounds_by_timing(pair)
+        return super().is_unknown_by_chance(pair) or noise.rounds_by_timing(pair) or _shows_more_of_the_same(pair)
+
+    def new_failure(self, pair: PairEvidence, was: Result | None, now: Result) -> Change:
+        return (Transition.UNTOLD, now) if _shows_more_of_the_same(pair) else super().new_failure(pair, was, now)
+
+
+def _shows_more_of_the_same(pair: PairEvidence) -> bool:
+    """The sides say the same, and only the changed one gives the probabilities that a difference shows in."""
+    was, now = pair.before.turn.response, pair.after.turn.response
+    if not (was and now and was.logprobs and now.logprobs):
+        return False
+    old, new = ([each.words, *(other.content for other in each.other_choices)] for each in (was, now))
+    starts_alike = noise.distance(was.logprobs, now.logprobs) <= noise.healthy_limit(pair.after.evidence)
+    return old == new and starts_alike and sum(map(bool, was.top_logprobs)) < sum(map(bool, now.top_logprobs))
 
 
 def _close_to_cold(limit: float) -> Assertion:

@@ -150,7 +150,8 @@ def _of_all_choices(exchange: Exchange, reading: Reading) -> None:
         reading.require_total(usage, "total_tokens", "prompt_tokens", "completion_tokens")
     choices = [choice for each in documents for choice in each.get("choices") or []]
     listed = sum(len((each.get("logprobs") or {}).get("content") or []) for each in choices)
-    if listed and usages and isinstance(counted := usages[-1].get("completion_tokens"), int):
+    # A list that leaves tokens out cannot show that the count is right.
+    if listed and usages and isinstance(counted := usages[-1].get("completion_tokens"), int) and listed >= counted:
         rule = "`completion_tokens` is less than the tokens that the choices list"
         reading.expect(counted >= listed, rule, f"{counted:,}, against {listed:,}")
     if exchange.is_stream:

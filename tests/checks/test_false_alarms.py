@@ -1,0 +1,79 @@
+"""What neighbouring releases of llama.cpp were once wrongly blamed for, each beside the fault that it resembles."""
+
+import pytest
+from support import made_up_history
+
+from turncheck.checks.verdict import compare
+from turncheck.history import ColdRun, Event
+
+pytestmark = pytest.mark.quick
+
+
+def judged(before, after, check):
+    sides = compare([(before, after)], 128, {})
+    groups = {"regressed": sides.regressed, "differs": sides.differences, "lost": sides.lost}
+    return {f"{name}: {each.code}" for name, group in groups.items() for each in group if each.check == check}
+
+
+def with_checkpoints(*sizes):
+    history = made_up_history(500, 500)
+    for count, (turn, size) in enumerate(zip(history.turns, sizes, strict=True), 1):
+        turn.events.append(Event(kind="created", line="created", tokens=turn.length, held=count, mebibytes=size))
+    return history
+
+
+def test_a_checkpoint_may_be_as_large_as_the_unchanged_sides_others():
+    assert judged(with_checkpoints(0.01, 0.005), with_checkpoints(0.01, 0.01), "memory") == set()
+    assert judged(with_checkpoints(0.005, 0.005), with_checkpoints(0.01, 0.01), "memory") == {"regressed: holds-more"}
+
+
+def with_ram_cache(stored, prompts, size, common):
+    history = made_up_history(500, 500)
+    history.turns[1].prompt.common = [common]
+    history.turns[1].events += [Event(kind="stored", line="saving", tokens=each) for each in stored]
+    history.turns[1].events.append(Event(kind="saved", line="cache state", prompts=prompts, mebibytes=size))
+    return history
+
+
+@pytest.mark.parametrize(
+    ("stored", "prompts", "common", "is_fault"),
+    [([500, 1000], 2, 9, False), ([500, 1000], 2, 500, True), ([500], 1, 9, True)],
+    ids=["another chat", "the same chat twice", "a larger copy"],
+)
+def test_the_ram_cache_may_hold_more_chats_and_no_more_of_each(stored, prompts, common, is_fault):
+    found = judged(with_ram_cache([500], 1, 1, common), with_ram_cache(stored, prompts, 2, common), "memory")
+    assert found == ({"regressed: holds-more"} if is_fault else set())
+
+
+def listing(ids, logprobs, rated=None):
+    history = made_up_history(500, 500)
+    history.conditions.generated, response = True, history.turns[1].response
+    response.generated_ids, response.generated_logprobs, response.counts.generated = ids, logprobs, 4
+    response.top_logprobs = [[each, -9] for each in logprobs[:rated]] + [[]] * len(logprobs[rated or 4 :])
+    return history
+
+
+def test_lists_of_tokens_that_are_out_of_step_are_no_other_probabilities():
+    whole = listing([1, 2, 3, 2], [-0.5, -1.0, -1.0, -2.0])
+    assert judged(listing([1, 2], [-0.5, -2.0]), whole, "answer") == set()
+    assert judged(listing([1, 2, 3, 2], [-0.5, -2.0, -1.0, -2.0]), whole, "answer") == {"differs: other-probabilities"}
+
+
+@pytest.mark.parametrize(("rated_before", "verdict"), [(1, "inconclusive"), (4, "regressed")])
+def test_a_fault_that_only_the_changed_side_can_show_is_not_laid_to_it(rated_before, verdict):
+    ids, right = [1, 2, 3, 4], [-0.5, -1.0, -1.0, -1.0]
+    before, after = listing(ids, right, rated_before), listing(ids, [-0.5, -1.5, -1.0, -1.0])
+    for turn in (before.turns[1], after.turns[1]):
+        turn.cold = ColdRun(logprobs=turn.cold.logprobs, generated_ids=ids, top_logprobs=[[each, -9] for each in right])
+    assert compare([(before, after)], 128, {}).verdict == verdict
+
+
+@pytest.mark.parametrize(("prefilled", "found"), [(300, set()), (650, {"regressed: costlier-turn"})])
+def test_an_edit_may_cost_what_the_turn_before_it_no_longer_wastes(prefilled, found):
+    before, after = made_up_history(500, 1000, 100), made_up_history(500, 500, prefilled)
+    for history in (before, after):
+        edit = history.turns[2]
+        edit.request.body["messages"] = [{"role": "user", "content": "edited"}]
+        edit.prompt.shared, edit.prompt.common, edit.events = 1400, [500, 1000], None
+        history.turns[1].response.counts.generated = 400
+    assert judged(before, after, "cost") == found
