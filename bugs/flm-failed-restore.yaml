@@ -8,5 +8,5 @@ signatures:
   - {findings: [errors/false-overflow], traits: [failed-restore]}
 seen_on: [0.9.45]
 upstream: https://github.com/ROCm/FastFlowLM/issues/744
-patch: restore-failure
-workaround: send the full model tag (NAME:SIZE)
+patch: stale-checkpoint/restore-only-with-history.patch
+workaround: keep FLM from reloading the model between turns
