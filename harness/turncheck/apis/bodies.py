@@ -19,8 +19,13 @@ _ROUTES: dict[str, ConversationApi] = {
     "/api/chat": "chat",
     "/messages": "messages",
     "/responses": "responses",
+    "/completion": "chat",  # and a `prompt` is then read as one message
+    "/completions": "chat",
 }
-OF_THE_CONVERSATION = frozenset("messages input system instructions tools previous_response_id conversation".split())
+OF_THE_CONVERSATION = frozenset(
+    "messages input prompt system instructions tools previous_response_id conversation".split()
+)
+_OF_OTHERS = {"encoding_format", "jsonrpc", "choices", "timings"}  # of embeddings, of MCP, and of responses
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.I)
 
 
@@ -46,12 +51,27 @@ class Body:
     raw: Json = field(default_factory=dict, compare=False, repr=False)  # as it was sent
 
     @property
+    def is_completion(self) -> bool:
+        return _is_completion(self.raw)
+
+    @property
     def has_stored_history(self) -> bool:
         return self.api == "responses" and bool(self.raw.get("previous_response_id") or self.raw.get("conversation"))
 
 
 def api_at(path: str) -> ConversationApi | None:
-    return next((api for route, api in _ROUTES.items() if path.endswith(route)), None)
+    return next((api for route, api in _ROUTES.items() if path.rstrip("/").endswith(route)), None)
+
+
+def is_request(data: Any) -> bool:
+    """Whether it is meant for a model to answer, be it well formed or not."""
+    return (
+        isinstance(data, dict) and bool(data.keys() & {"messages", "input", "prompt"}) and not data.keys() & _OF_OTHERS
+    )
+
+
+def _is_completion(data: Json) -> bool:
+    return "prompt" in data and not data.keys() & {"messages", "input"}
 
 
 def hiding_credentials(headers: Mapping[str, str]) -> Hider:
@@ -100,13 +120,14 @@ def api_of(data: Any) -> ConversationApi:
 
 def read(data: Any, api: ConversationApi) -> Body:
     """Text parts are joined as llama-server joins them. Other parts than text and images are left out."""
-    key = "input" if api == "responses" else "messages"
+    key = "input" if api == "responses" else "prompt" if isinstance(data, dict) and _is_completion(data) else "messages"
     if not isinstance(data, dict) or not data.get(key):
         raise BadInput(f"not a request body: it has no `{key}`")
     try:
         messages = list({"chat": _chat, "messages": _anthropic, "responses": _responses}[api](data))
         system = messages.pop(0).content if len(messages) > 1 and messages[0].role == "system" else None
         limit = data.get("max_tokens") or data.get("max_completion_tokens") or data.get("max_output_tokens")
+        limit = limit or data.get("n_predict")
         return Body(
             api,
             system,
@@ -178,7 +199,9 @@ def _object(arguments: Any) -> str:
 
 
 def _chat(data: Json) -> Iterator[Message]:
-    for message in data["messages"]:
+    if _is_completion(data) and not isinstance(data["prompt"], str):
+        raise BadInput("its `prompt` is no plain text")
+    for message in [{"role": "user", "content": data["prompt"]}] if _is_completion(data) else data["messages"]:
         thought = next(
             (message[key] for key in ("reasoning_content", "reasoning", "thinking") if message.get(key) is not None),
             None,

@@ -9,16 +9,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turncheck.apis import bodies
-from turncheck.apis.bodies import ConversationApi
+from turncheck.apis.bodies import Body, ConversationApi
 from turncheck.commands.templates import inspector_at, required_inspector
 from turncheck.diagnosis.capture import saved_requests
+from turncheck.diagnosis.capture.saved_requests import CommandLine, Saved, Skipped, SlotAction, Wait
 from turncheck.diagnosis.capture.session import Captured, Exchange, Session
 from turncheck.errors import BadInput
 from turncheck.history import Counts, Request, Response
 from turncheck.http import responses
 from turncheck.http.client import Raw
+from turncheck.runtimes import setups
 from turncheck.runtimes.target import Target, is_url
-from turncheck.runtimes.templates import Inspector
+from turncheck.runtimes.templates import Inspector, Setup
 from turncheck.scenario.files import SUFFIXES
 from turncheck.system import progress
 from turncheck.system.printable import without_credentials
@@ -29,6 +31,15 @@ class Capture:
     requests: list[Captured]
     saved: list[Path]
     not_saved: list[str]  # why, for each request that the scenario lacks
+    left_out: list[str]  # what else it lacks
+    family: str | None  # of the generated model, where the name of the user's own suggests one
+
+    @classmethod
+    def of(cls, session: Session, not_saved: list[str]) -> "Capture":
+        writer = session.writer
+        last = ["a slot action that no request follows"] if writer.ends_in_an_action else []
+        left_out = [*writer.setup.left_out, *session.left_out, *last]
+        return cls(session.requests, writer.saved, not_saved, left_out, writer.setup.family)
 
     @property
     def exit_code(self) -> int:
@@ -52,21 +63,45 @@ def import_requests(
     ordered = saved_requests.in_order(files)
     if ordered != list(files):
         progress.say("Taking the files in the order of their numbers.")
-    for _ in saved_requests.read(ordered, api):  # nothing is written unless all of it can be read
-        pass
+    setup, model, count = None, None, 0
+    not_saved, left_out = list[str](), list[str]()
+    for item in saved_requests.read(ordered, api):  # nothing is written unless all of it can be read
+        if isinstance(item, Saved):
+            model, count = model or item.body.model, count + 1
+        elif isinstance(item, Skipped):
+            (not_saved if item.is_request else left_out).append(item.text)
+        elif isinstance(item, CommandLine) and (own := setups.of_command_line(item.text, with_text=not redact)):
+            left_out += [f"{item.where}, a further command line"] if setup and own.flags != setup.flags else []
+            setup = setup or own
+    if not count:
+        raise BadInput(not_saved[0] if not_saved else f"{ordered[0]}: {saved_requests.NO_REQUEST}")
     inspector = required_inspector(server) if server else None
+    if inspector and (told := inspector.setup(model)):
+        setup = replace(setup, template=told.template) if setup else told
     session = _session(out, redact, allowance)
+    session.writer.setup = setup = setup or Setup()
+    setup.family = setup.family or setups.family_of(model or "")
+    session.left_out |= dict.fromkeys(left_out)
     with contextlib.closing(session.writer):
-        for where, body, response in saved_requests.read(ordered, api):
-            try:
-                exchange = session.begin(body)
-            except BadInput as error:
-                raise BadInput(f"{where}: {error}") from None
-            if response:
-                session.end(exchange, _reply(body.api, response))
-            session.explain(exchange, inspector)
+        for item in saved_requests.read(ordered, api):
+            if isinstance(item, SlotAction):
+                session.act_on_slot(*item)
+            elif isinstance(item, Wait) and session.requests:
+                session.writer.add_prelude({"wait": item.seconds})
+            elif isinstance(item, Saved):
+                _take(session, item, inspector)
         session.writer.save()
-    return Capture(session.requests, session.writer.saved, [])
+    return Capture.of(session, not_saved)
+
+
+def _take(session: Session, saved: Saved, inspector: Inspector | None) -> None:
+    try:
+        exchange = session.begin(saved.body)
+    except BadInput as error:
+        raise BadInput(f"{saved.where}: {error}") from None
+    if saved.response:
+        session.end(exchange, _reply(saved.body, saved.response))
+    session.explain(exchange, inspector)
 
 
 def record(
@@ -79,62 +114,89 @@ def record(
     upstream = Target.parse(url).value
     if re.match(rf"http://(?:127\.0\.0\.1|localhost):{port}\b", upstream):
         raise BadInput(f"--port {port}: that is the server's own port")
-    session, not_saved = _session(out, redact, allowance), list[str]()
-    unwritten: list[str] = []
-    inspectors: dict[str, Inspector] = {}  # by the client's key, which the server wants for these questions too
-    beside, explained = ThreadPoolExecutor(1), list[Future[None]]()  # so that the client never waits for them
-
-    def save() -> None:
-        """The client's work must go on, whatever happens to the recording."""
-        try:
-            session.writer.save()
-            unwritten.clear()
-        except OSError as error:
-            unwritten[:] = [f"{session.writer.path} could not be written: {error.strerror}"]
-            progress.say(f"Warning: {unwritten[0]}")
-
-    def explain(exchange: Exchange, key: str) -> None:
-        if key not in inspectors:
-            inspectors[key] = inspector_at(upstream, key if key.isascii() and key.isprintable() else "")
-        session.explain(exchange, inspectors[key])
-        show(exchange.captured)
-
-    def listener(path: str, headers: Mapping[str, str], body: bytes) -> Callable[[Raw], None]:
-        api = bodies.api_at(path)
-        if api is None or not body:
-            return lambda _: None
-        hide, key = bodies.hiding_credentials(headers), _key_in(headers)
-        try:
-            exchange = session.begin(bodies.read(json.loads(hide(body)), api))
-        except (BadInput, ValueError, RecursionError, OSError) as error:
-            not_saved.append(f"a request to {path} was passed on, and not saved: {error}")
-            progress.say(f"Warning: {not_saved[-1]}")
-            return lambda _: None
-        save()
-
-        def end(raw: Raw) -> None:
-            session.end(exchange, _reply(api, replace(raw, body=hide(raw.body))))
-            save()
-            explained.append(beside.submit(explain, exchange, key))
-
-        return end
+    recorder = Recorder(upstream, out, redact=redact, allowance=allowance, show=show)
 
     def on_ready(address: str) -> None:
         progress.say(f"Point your client at {address}, which stands for {without_credentials(upstream)}.")
-        progress.say(f"Writing {session.writer.path}. Ctrl-C ends the recording.")
+        progress.say(f"Writing {recorder.session.writer.path}. Ctrl-C ends the recording.")
 
-    with contextlib.closing(session.writer), beside:
-        proxy.serve(upstream, port, listener, on_ready)
-    for each in explained:
-        each.result()
-    return Capture(session.requests, session.writer.saved, not_saved + unwritten)
+    with contextlib.closing(recorder):
+        proxy.serve(upstream, port, recorder.listen, on_ready)
+    return recorder.capture()
+
+
+class Recorder:
+    """Listens to a proxy. The client's work must go on, whatever happens to the recording."""
+
+    def __init__(
+        self, upstream: str, out: Path | None, *, redact: bool, allowance: int, show: Callable[[Captured], None]
+    ) -> None:
+        self._upstream, self._show = upstream, show
+        self.session = _session(out, redact, allowance)
+        self.knows_the_setup = False
+        self._not_saved: list[str] = []
+        self._unwritten: list[str] = []
+        self._inspectors: dict[str, Inspector] = {}  # by the client's key, which the server wants for questions too
+        self._beside, self._explained = ThreadPoolExecutor(1), list[Future[None]]()  # so that the client never waits
+
+    def listen(self, path: str, headers: Mapping[str, str], body: bytes) -> Callable[[Raw], None]:
+        api, hide, key = bodies.api_at(path.partition("?")[0]), bodies.hiding_credentials(headers), _key_in(headers)
+        try:
+            if saved_requests.slot_action(path, None):
+                action = saved_requests.slot_action(path, json.loads(body or "{}"))
+                return lambda raw: self.session.act_on_slot(*action) if action and raw.status == 200 else None
+            if api is None or not body:
+                return lambda _: None
+            exchange = self.session.begin(bodies.read(json.loads(hide(body)), api))
+        except (BadInput, ValueError, RecursionError, OSError) as error:
+            self._not_saved.append(f"a request to {path.partition('?')[0]} was passed on, and not saved: {error}")
+            progress.say(f"Warning: {self._not_saved[-1]}")
+            return lambda _: None
+        self._save()
+
+        def end(raw: Raw) -> None:
+            self.session.end(exchange, _reply(exchange.body, replace(raw, body=hide(raw.body))))
+            self._save()
+            self._explained.append(self._beside.submit(self._explain, exchange, key))
+
+        return end
+
+    def close(self) -> None:
+        self._beside.shutdown()
+        self._save()  # the server may have told its setup since
+        self.session.writer.close()
+
+    def capture(self) -> Capture:
+        for each in self._explained:
+            each.result()
+        if self.session.requests and not self.knows_the_setup:
+            self.session.left_out["the server's slots, caches and template, which it does not tell"] = None
+        return Capture.of(self.session, self._not_saved + self._unwritten)
+
+    def _save(self) -> None:
+        try:
+            self.session.writer.save()
+            self._unwritten = []
+        except OSError as error:
+            self._unwritten = [f"{self.session.writer.path} could not be written: {error.strerror}"]
+            progress.say(f"Warning: {self._unwritten[0]}")
+
+    def _explain(self, exchange: Exchange, key: str) -> None:
+        if key not in self._inspectors:
+            self._inspectors[key] = inspector_at(self._upstream, key if key.isascii() and key.isprintable() else "")
+        inspector = self._inspectors[key]
+        if not (self.knows_the_setup or exchange.captured.error) and (setup := inspector.setup(exchange.body.model)):
+            self.session.writer.setup, self.knows_the_setup = setup, True
+        self.session.explain(exchange, inspector)
+        self._show(exchange.captured)
 
 
 def _key_in(headers: Mapping[str, str]) -> str:
     return headers.get("x-api-key") or headers.get("Authorization", "").removeprefix("Bearer ")
 
 
-def _reply(api: ConversationApi, raw: Raw) -> Response:
+def _reply(body: Body, raw: Raw) -> Response:
+    api = "completions" if body.is_completion else body.api
     return responses.read(Request(api=api, body={"stream": raw.is_stream}), raw, _ANY_SERVER)
 
 

@@ -95,6 +95,13 @@ def _add_row(diagnosis: Diagnosis, each: Analysed) -> None:
     if cause:
         whose = causes.whose(cause, explanation.candidates)
         tally = diagnosis.tallies.get(cause) or diagnosis.tallies.setdefault(cause, Tally(number, explanation.detail))
+        if (lost or 0) > tally.most_lost:
+            tally.worst, tally.detail, tally.most_lost, tally.second = (
+                number,
+                explanation.detail,
+                lost or 0,
+                explanation.second,
+            )
         tally.requests += 1
         tally.tokens_lost += lost or 0
         tally.candidates |= dict.fromkeys(explanation.candidates)

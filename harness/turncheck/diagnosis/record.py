@@ -8,6 +8,7 @@ from typing import Any
 
 from turncheck.checks.findings import Result
 from turncheck.diagnosis.spool import Spool
+from turncheck.history.attribution import SecondCost
 from turncheck.history.causes import Cause, Whose
 from turncheck.history.events import Memory
 
@@ -52,8 +53,10 @@ class Rows:
 class Tally:
     """The requests of one cause."""
 
-    first: int  # by number
+    worst: int  # the number of the costliest, or else of the first
     detail: str  # of that one
+    most_lost: int = 0
+    second: SecondCost | None = None
     requests: int = 0
     tokens_lost: int = 0
     candidates: dict[Cause, None] = field(default_factory=dict)  # in order

@@ -5,29 +5,38 @@ Where the evidence allows several causes, it names them all.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turncheck.history import cache_model
 from turncheck.history.cache_model import Arrival, CacheState, Conversation, Conversations
-from turncheck.history.causes import MEANINGS, WHOSE, Cause, is_miss
+from turncheck.history.causes import MEANINGS, WHOSE, Cause, is_miss, is_side_request
 from turncheck.history.records import History, LoggedTurn, Turn
+from turncheck.history.responses import Response
 
 _REPLY_OPENING = 16  # tokens around a prompt's end, where a template that drops reasoning diverges from it
 _LONG_REPLY = 2048
 _CHANGES = (Cause.PREFIX_CHANGED, Cause.TEMPLATE_REWRITE)  # a log has no messages, and so cannot tell these apart
 _UNUSED = (Cause.NO_EARLY_CHECKPOINT, Cause.CACHE_OFF, Cause.ADAPTER_CHANGED)
 _GIVEN_UP = (Cause.NO_EARLY_CHECKPOINT, *_CHANGES, Cause.NEW_CONVERSATION)
+_GAPS = (Cause.NO_EARLY_CHECKPOINT, Cause.CHECKPOINT_EVICTED)
 _ANOTHER = "likely another conversation"
 
 
-def _of_the_prompt(changed: int, wasted: int, allowance: int, *, by_template: bool) -> Cause | None:
-    """None if a miss is laid to the server's use of what stayed the same, and not to a change in the prompt.
+class SecondCost(NamedTuple):
+    """Tokens before a change in the prompt, which the server processed again all the same."""
 
-    `changed` tokens lie past the change, and `wasted` ones before it were processed again all the same.
-    """
-    if by_template and changed > allowance:
-        return Cause.TEMPLATE_REWRITE
-    return Cause.PREFIX_CHANGED if changed > max(allowance, wasted) else None
+    cause: Cause
+    tokens: int
+
+
+def _of_the_prompt(changed: int, allowance: int, *, by_template: bool) -> Cause | None:
+    """`changed` tokens lie past the place where the prompt parts from the last one."""
+    return None if changed <= allowance else Cause.TEMPLATE_REWRITE if by_template else Cause.PREFIX_CHANGED
+
+
+def _change_is_the_cause(cause: Cause, changed: int, second: SecondCost) -> bool:
+    """A gap between checkpoints costs nothing until the prompt changes. A fault of the server may be the graver."""
+    return cause == Cause.TEMPLATE_REWRITE or second.cause in _GAPS or changed > second.tokens
 
 
 def _of_checkpoints(turn: Turn, state: CacheState, shared: int) -> tuple[Cause, int]:
@@ -51,6 +60,7 @@ class Attribution:
     cause: Cause
     candidates: tuple[Cause, ...] = ()  # empty where the cause is certain
     remedy: str | None = None  # for this very case
+    second: SecondCost | None = None
 
     @property
     def step(self) -> str:
@@ -69,6 +79,7 @@ class RequestChanges(NamedTuple):
     rendered: tuple[int, int, str | None] | None = None  # tokens kept and changed, and the remedy if by the template
     may_change_prompt: bool = False  # this and the next go by the differences that `rendered` does not show
     changes_prompt: bool = False
+    edits_text: bool = False  # that `rendered` does show
 
 
 def of_request(changes: RequestChanges, cached: int | None, allowance: int) -> Attribution | None:
@@ -79,17 +90,22 @@ def of_request(changes: RequestChanges, cached: int | None, allowance: int) -> A
     if changes.history_is_stored:
         return None if cached is None else Attribution(Cause.UNKNOWN)
     if changes.is_new_conversation and not changes.is_interrupted:
+        if changes.rendered and cached is not None and is_miss(changes.rendered[0], cached, allowance):
+            return Attribution(Cause.CACHE_UNUSED, (Cause.NO_EARLY_CHECKPOINT, Cause.SLOT_CHOICE, Cause.CACHE_UNUSED))
         return Attribution(Cause.NEW_CONVERSATION)
     by_server = Cause.SLOT_TAKEN if changes.is_interrupted else Cause.CACHE_UNUSED
     if changes.rendered:
         kept, changed, remedy = changes.rendered
         wasted = 0 if cached is None else kept - cached
-        if cause := _of_the_prompt(changed, wasted, allowance, by_template=remedy is not None):
-            return Attribution(cause, remedy=remedy)
+        second = SecondCost(Cause.SLOT_TAKEN if changes.is_interrupted and not cached else _GAPS[0], wasted)
+        least = _REPLY_OPENING if changes.edits_text and wasted > allowance else allowance
+        cause = _of_the_prompt(changed, least, by_template=remedy is not None)
+        if cause and _change_is_the_cause(cause, changed, second):
+            return Attribution(cause, (), remedy, second if wasted > allowance else None)
         if cached is not None and not changes.may_change_prompt:
             if changes.is_interrupted:
                 return Attribution(by_server, (by_server, Cause.RAM_CACHE_EVICTED, Cause.CACHE_UNUSED))
-            if changed > allowance:
+            if changed > _REPLY_OPENING:
                 return Attribution(Cause.NO_EARLY_CHECKPOINT, (Cause.NO_EARLY_CHECKPOINT, by_server))
             return Attribution(by_server)
     if changes.changes_prompt:
@@ -109,59 +125,116 @@ class Miss(NamedTuple):
     cause: Cause
     tokens_lost: int
     step: str
+    second: SecondCost | None
 
 
 def misses(history: History, allowance: int) -> Iterator[Miss]:
     """Whether or not they are the server's fault."""
     for turn, state in cache_model.states(history):
-        before, reused = _conversation_of(turn, history.turns[: turn.number - 1]), turn.reused
+        earlier = history.turns[: turn.number - 1]
+        before, reused = _conversation_of(turn, earlier), turn.reused
         if before is None or turn.is_unordered or not (turn.length and before.length) or reused is None:
             continue
-        reusable = min(before.length, turn.length - 1)
-        if is_miss(reusable, reused, allowance):
-            cause = _of_turn(history, turn, before, state, allowance)
+        reusable = min(before.length + _lost_reply(turn, before), turn.length - 1)
+        if is_miss(reusable, reused, allowance) and not _returns_to_a_branch(turn, before, earlier, allowance):
+            cause, second = _of_turn(history, turn, before, state, allowance)
             remedy = turn.advice if cause in (Cause.TEMPLATE_REWRITE, Cause.FAILED_RESTORE) else None
-            yield Miss(turn.number, cause, reusable - reused, remedy or MEANINGS[cause].step)
+            yield Miss(turn.number, cause, reusable - reused, remedy or MEANINGS[cause].step, second)
 
 
 def rewritten(turn: Turn, earlier: Sequence[Turn], allowance: int) -> Turn | None:
-    """The turn that `turn` only appends to, if their prompts diverge well before its end all the same."""
-    if (before := _conversation_of(turn, earlier)) is None:
-        return None
-    cause = _of_the_prompt(_changed(turn, before), 0, allowance, by_template=turn.continues(before))
-    return before if cause == Cause.TEMPLATE_REWRITE else None
+    """The turn that `turn` only appends to, if the template lost much of that one or of its reply all the same."""
+    before = _conversation_of(turn, earlier)
+    return before if before and _of_the_change(turn, before, allowance) == Cause.TEMPLATE_REWRITE else None
+
+
+def _messages(turn: Turn) -> list[dict[str, Any]]:
+    return list(turn.request.body.get("messages", []))
 
 
 def _conversation_of(turn: Turn, earlier: Sequence[Turn]) -> Turn | None:
     """The last answered turn that has one of its messages, apart from the system's."""
-    own = [each for each in turn.request.body.get("messages", []) if each.get("role") != "system"][:2]
+    own = [each for each in _messages(turn) if each.get("role") != "system"]
+    has_replies = any(each.get("role") == "assistant" for each in own)
     for other in reversed(earlier):
-        if other.answered and any(each in other.request.body.get("messages", []) for each in own):
-            return other
+        if other.answered and any(each in _messages(other) for each in own[:2]):
+            firsts = [_messages(each)[0] for each in (other, turn)]
+            systems = [str(each.get("content")) if each.get("role") == "system" else None for each in firsts]
+            tools = [each.request.body.get("tools") for each in (other, turn)]
+            if not is_side_request(systems, tools, has_replies=has_replies):
+                return other
     return None
+
+
+def _returns_to_a_branch(turn: Turn, before: Turn, earlier: Sequence[Turn], allowance: int) -> bool:
+    """It reused the whole of an older prompt, which it has more of than of the last one."""
+    common = max(turn.common_with(each) or 0 for each in earlier)
+    branches = (each for each in earlier if turn.common_with(each) == common)
+    return common > (turn.common_with(before) or 0) + allowance and any(
+        not is_miss(each.length or 0, turn.reused or 0, allowance) for each in branches
+    )
+
+
+def _reply_sent_back(turn: Turn, before: Turn) -> dict[str, Any]:
+    added = _messages(turn)[len(_messages(before)) :] if turn.continues(before) else []
+    is_the_reply = added and before.response and added[0].get("content") == before.response.content
+    return added[0] if is_the_reply else {}
+
+
+def _lost_reply(turn: Turn, before: Turn) -> int:
+    """The tokens of a reply that came back, if the prompt parts from the cache before they begin."""
+    common, response = turn.common_with(before), before.response
+    if common is None or response is None or before.logged("cut") or not _reply_sent_back(turn, before):
+        return 0
+    parts_in_the_thought = response.reasoning and response.generated_ids and turn.prompt.shared == common
+    return said_tokens(response) if common < (before.length or 0) or parts_in_the_thought else 0
+
+
+def said_tokens(response: Response) -> int:
+    """About how many tokens of a reply were not its reasoning."""
+    said = len(response.content) + len(response.words["calls"])
+    return (response.counts.generated or 0) * said // max(1, said + len(response.reasoning))
 
 
 def _changed(turn: Turn, before: Turn) -> int:
     common = turn.common_with(before)
-    return 0 if common is None else min(before.length or 0, turn.length or 0) - common
+    return 0 if common is None else min((before.length or 0) + _lost_reply(turn, before), turn.length or 0) - common
 
 
-def _of_turn(history: History, turn: Turn, before: Turn, state: CacheState, allowance: int) -> Cause:
-    request, reused, changed = turn.request, turn.reused or 0, _changed(turn, before)
-    since = history.turns[before.number : turn.number]
+def _of_the_change(turn: Turn, before: Turn, allowance: int) -> Cause | None:
+    is_whole = turn.common_with(before) == before.length
+    drops_the_thought = is_whole and not _reply_sent_back(turn, before).get("reasoning_content")
+    return _of_the_prompt(
+        _changed(turn, before), allowance, by_template=turn.continues(before) and not drops_the_thought
+    )
+
+
+def _of_turn(
+    history: History, turn: Turn, before: Turn, state: CacheState, allowance: int
+) -> tuple[Cause, SecondCost | None]:
+    request, kept = turn.request, turn.common_with(before)
     if not request.may_use_cache:
-        return Cause.CACHE_OFF
+        return Cause.CACHE_OFF, None
     if request.body.get("lora") != before.request.body.get("lora"):
-        return Cause.ADAPTER_CHANGED
+        return Cause.ADAPTER_CHANGED, None
     if turn.logged("restore-failed"):
-        return Cause.FAILED_RESTORE
-    if any(each.lost_every_cache for each in since):
-        return Cause.SERVER_SLEPT
-    if turn.prompt.common is None:  # without a tokenizer, the messages are the evidence
-        return Cause.UNKNOWN if turn.continues(before) else Cause.PREFIX_CHANGED
-    kept = min(before.length or 0, turn.length or 0) - changed
-    if cause := _of_the_prompt(changed, kept - reused, allowance, by_template=turn.continues(before)):
-        return cause
+        return Cause.FAILED_RESTORE, None
+    if any(each.lost_every_cache for each in history.turns[before.number : turn.number]):
+        return Cause.SERVER_SLEPT, None
+    if kept is None:  # without a tokenizer, the messages are the evidence
+        return Cause.UNKNOWN if turn.continues(before) else Cause.PREFIX_CHANGED, None
+    second = SecondCost(_of_the_server(history, turn, before, state, allowance), kept - (turn.reused or 0))
+    is_gap = second.tokens > allowance
+    cause = _of_the_change(turn, before, _REPLY_OPENING if is_gap and not turn.continues(before) else allowance)
+    if cause and _change_is_the_cause(cause, _changed(turn, before), second):
+        return cause, second if is_gap else None
+    return second.cause, None
+
+
+def _of_the_server(history: History, turn: Turn, before: Turn, state: CacheState, allowance: int) -> Cause:
+    """Why it did not reuse what the two prompts share."""
+    request, kept = turn.request, turn.common_with(before) or 0
+    since = history.turns[before.number : turn.number]
     if turn.arrival and before.number in turn.arrival.busy:
         return Cause.SLOT_BUSY
     if before.logged("cut"):
@@ -173,11 +246,13 @@ def _of_turn(history: History, turn: Turn, before: Turn, state: CacheState, allo
     if request.pinned_slot is not None and turn.slot != before.slot:
         return Cause.PINNED_SLOT
     if not turn.prompt.held_elsewhere and (turn.prompt.shared or 0) + allowance >= kept:
-        if history.conditions.needs_checkpoints is False or not (reused or turn.logged("reprocess")):
+        if history.conditions.needs_checkpoints is False or not (turn.reused or turn.logged("reprocess")):
             return Cause.CACHE_UNUSED
         return _of_checkpoints(turn, state, kept)[0]
     if any(each.logged("evicted") for each in since):
         return Cause.RAM_CACHE_EVICTED
+    if request.pinned_slot is not None:  # so the server chose no slot
+        return Cause.PINNED_SLOT
     return Cause.SLOT_CHOICE if turn.prompt.held_elsewhere or len(since) == 1 else Cause.SLOT_TAKEN
 
 
@@ -191,6 +266,8 @@ class Explanation:
     lost: int | None = None  # tokens that were processed a second time
     candidates: tuple[Cause, ...] = ()  # empty where the cause is certain
     follows: Conversation | None = None  # what the request is taken to go on from
+    second: SecondCost | None = None
+    may_be_a_branch: bool = False  # it has much of that conversation, and the length of its next request
 
     def settle_template(self, rewrites_history: bool | None) -> None:
         """By what a running server's template is seen to do."""
@@ -204,10 +281,16 @@ class Explanation:
     def reconsider(self, length: int, later: "Explanation", *, later_appends: bool) -> None:
         """A later request seems to go on from the conversation that this one, of `length`, was taken to change."""
         if later_appends or WHOSE[later.cause or Cause.UNKNOWN] == "server":
-            self.cause, self.lost, self.candidates, self.follows = None, None, (), None
-            self.detail = f"{_ANOTHER}, since the one before it went on later"
+            if not self.may_be_a_branch:  # a client may take its change back, as an agent that switches modes does
+                self.take_for_another_conversation()
         elif later.follows and length < (later.follows.length or 0):
             self.cause = Cause.UNKNOWN
+
+    def take_for_another_conversation(self) -> None:
+        """What it shared with the one before, and did not reuse, is lost all the same."""
+        self.cause, self.lost = self.second or (None, None)
+        self.candidates, self.follows, self.second = (), None, None
+        self.detail = f"{_ANOTHER}, since the one before it went on later"
 
 
 class LogAttribution:
@@ -328,14 +411,22 @@ class LogAttribution:
             found = self._of_another_slot(most)
             if found.cause and (found.follows is not met or met is None) and (found.lost or 0) > 2 * wasted:
                 return found
-        cause = _of_the_prompt(changed, wasted, allowance, by_template=self._diverges_at_a_reply(shared))
+        unused = self._unused(detail, wasted) if reused is not None and is_miss(reusable, reused, allowance) else None
+        cause = _of_the_prompt(changed, allowance, by_template=self._diverges_at_a_reply(shared))
         if cause == Cause.TEMPLATE_REWRITE:
-            return Explanation(cause, f"{detail}, where an earlier reply began", wasted + changed, _CHANGES[::-1])
-        if cause:
-            return self._changed_prefix(met, had, detail, wasted + changed)
-        if reused is None:
-            return Explanation()
-        return self._unused(detail, wasted) if is_miss(reusable, reused, allowance) else Explanation(lost=0)
+            found = Explanation(cause, f"{detail}, where an earlier reply began", wasted + changed, _CHANGES[::-1])
+        elif cause:
+            found = self._changed_prefix(met, had, detail, wasted + changed)
+        else:
+            return unused or Explanation(lost=None if reused is None else 0)
+        if unused and unused.cause and wasted > allowance:
+            second = SecondCost(next(iter(unused.candidates), unused.cause), wasted)
+            if not (changed > wasted or (found.cause == cause and _change_is_the_cause(cause, changed, second))):
+                return unused
+            if found.lost:
+                found.second = second
+                found.detail += f", and {self._turn.prefilled:,} were prefilled" if self._turn.prefilled else ""
+        return found
 
     def _length_held(self, shared: int) -> int:
         """Of the prompt in the slot, at least, where its own request is not in the log."""
@@ -396,7 +487,8 @@ class LogAttribution:
         # With next to nothing in common, only its length suggests that it is the same conversation.
         is_unlike = before is not None and common < had // 10 and not self._is_of_likely_length(before)
         cause = Cause.UNKNOWN if is_unlike else Cause.PREFIX_CHANGED
-        return Explanation(cause, detail, lost, tuple(dict.fromkeys(candidates)), before)
+        may_be_a_branch = before is not None and common >= had // 4 and self._is_of_likely_length(before)
+        return Explanation(cause, detail, lost, tuple(dict.fromkeys(candidates)), before, None, may_be_a_branch)
 
     def _of_another_slot(self, known: int) -> Explanation:
         """The request did not meet its conversation, if it has one."""
@@ -453,8 +545,10 @@ class LogAttribution:
             cache_off = () if self._reused else (Cause.CACHE_OFF,)
             return one_of("", *_CHANGES, Cause.NO_EARLY_CHECKPOINT, Cause.NEW_CONVERSATION, *cache_off)
         if had <= server.threshold * (self._length or 0) and is_elsewhere:
-            why = f", which are too few to draw a prompt of {self._length:,} to their slot"
-            return one_of(why, Cause.SLOT_CHOICE, *others)
+            detail = (
+                f"the request at line {before.log.line:,} was another's, such as a title's, or too short to draw it"
+            )
+            return Explanation(Cause.UNKNOWN, detail, None, (Cause.SLOT_CHOICE, *others), before)
         found = self._changed_prefix(before, had, f"{detail}, and no slot matched it", lost)
         if found.cause and self._shared is None:
             # Slots with other adapters are passed over, and a similarity of 0 turns the comparison off.

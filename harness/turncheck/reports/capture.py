@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from turncheck.history.attribution import Attribution
 from turncheck.history.causes import MEANINGS, WHOSE, Cause, whose
 from turncheck.reports import causes
 from turncheck.system.printable import counted
+
+_MOST_LEFT_OUT = 10
 
 
 def request_lines(request: Captured) -> Iterator[str]:
@@ -25,6 +27,8 @@ def request_lines(request: Captured) -> Iterator[str]:
         is_the_clients = not request.attribution or WHOSE[request.attribution.cause] not in ("template", "server")
         cause = request.cause if is_the_clients or not request.attribution else MEANINGS[request.attribution.cause].text
         parts.append(f"{'cache miss' if counts.cached is not None else 'likely cache miss'}, cause: {cause}")
+    elif request.likely_cause == Cause.NEW_CONVERSATION:
+        parts.append(str(Change.ANOTHER))
     elif request.cause == Change.NOTHING:
         parts.append(f"{Change.NOTHING} would cause a miss")
     elif request.cause == Change.STORED_HISTORY:
@@ -42,25 +46,50 @@ def request_lines(request: Captured) -> Iterator[str]:
 def closing_lines(requests: list[Captured], saved: list[Path]) -> Iterator[str]:
     missed = sum(bool(each.miss) for each in requests)
     yield f"{counted(len(requests), 'request')}, {missed:,} with a cache miss" if saved else "No request was saved."
-    for attribution, times in _by_cause(requests):
-        if attribution.cause != Cause.NEW_CONVERSATION:
-            yield f"{counted(times, 'request')}: {MEANINGS[attribution.cause].text}. Next: {attribution.step}."
-    yield from (f"Replay it: {shlex.join(['turncheck', 'run', 'TARGET', str(path)])}" for path in saved)
+    for rank, (worst, found, times) in enumerate(_by_cause(requests)):
+        if found.cause != Cause.NEW_CONVERSATION:
+            cost = "" if worst.tokens_lost is None else f", {worst.tokens_lost:,} tokens"
+            where = (
+                f" ({worst.differences[0].where})" if found.cause == Cause.PREFIX_CHANGED and worst.differences else ""
+            )
+            start = f"The largest loss is request {worst.number}{cost}" if rank == 0 else counted(times, "request")
+            yield f"{start}: {MEANINGS[found.cause].text}{where}. Next: {found.step}."
+            yield from [f"There is {causes.second_cost(found.second)}."] if found.second else []
 
 
-def _by_cause(requests: list[Captured]) -> list[tuple[Attribution, int]]:
-    """For each cause, the least certain of its kind, and how many requests have it."""
-    found = sorted((each.attribution for each in requests if each.attribution), key=lambda each: len(each.candidates))
-    examples = {each.cause: each for each in found}
-    return [(examples[cause], times) for cause, times in Counter(each.cause for each in found).most_common()]
+def replay_lines(saved: list[Path], left_out: list[str], family: str | None) -> Iterator[str]:
+    yield from (f"Left out: {each}." for each in left_out[:_MOST_LEFT_OUT])
+    yield from [f"Left out: {len(left_out) - _MOST_LEFT_OUT:,} more."] * (len(left_out) > _MOST_LEFT_OUT)
+    if saved:
+        model = (
+            f"on the {family} model, as the name of yours suggests"
+            if family
+            else "with --family for your model's cache"
+        )
+        yield from (f"Replay it, {model}: {shlex.join(['turncheck', 'run', 'TARGET', str(path)])}" for path in saved)
 
 
-def document(requests: list[Captured], saved: list[Path], not_saved: list[str]) -> dict[str, Any]:
+def _by_cause(requests: list[Captured]) -> list[tuple[Captured, Attribution, int]]:
+    """For each cause, its costliest request and how many have it. The costliest of all comes first."""
+    times, worst = Counter(each.likely_cause for each in requests), dict[Cause, tuple[Captured, Attribution, int]]()
+    for each in sorted(requests, key=lambda each: (not each.miss, -(each.tokens_lost or 0), -each.characters_lost)):
+        if found := each.attribution:
+            worst.setdefault(found.cause, (each, found, times[found.cause]))
+    return list(worst.values())
+
+
+def document(
+    requests: list[Captured], saved: list[Path], not_saved: list[str], left_out: Sequence[str] = ()
+) -> dict[str, Any]:
     return {
         "version": 1,
         "saved": list(map(str, saved)),
         "not_saved": not_saved,
-        "causes": [causes.entry(each.cause, times, each.candidates, each.step) for each, times in _by_cause(requests)],
+        "left_out": list(left_out),
+        "causes": [
+            causes.entry(each.cause, times, each.candidates, each.step, each.second)
+            for _, each, times in _by_cause(requests)
+        ],
         "requests": [
             {
                 "number": each.number,
@@ -68,6 +97,7 @@ def document(requests: list[Captured], saved: list[Path], not_saved: list[str]) 
                 **each.counts.model_dump(include={"prompt", "prefilled", "cached"}),
                 "error": each.error,
                 "miss": each.miss,
+                "tokens_lost": each.tokens_lost,
                 "cause": each.cause,
                 "likely_cause": each.likely_cause,
                 "whose": whose(each.attribution.cause, each.attribution.candidates) if each.attribution else None,

@@ -108,6 +108,18 @@ class Rendered(NamedTuple):
     remedy: str | None  # set if the template would have diverged there had the client only appended
 
 
+@dataclass
+class Setup:
+    """What a report or a running server tells of itself."""
+
+    family: str | None = None  # of the generated model that is most like its own
+    slots: int | None = None
+    flags: list[str] = field(default_factory=list)
+    template: str | None = None
+    left_out: list[str] = field(default_factory=list)
+    own: dict[str, Any] = field(default_factory=dict)  # a scenario's keys, where turncheck itself started the server
+
+
 class Inspector(Protocol):
     """Asks a running server about its own template, and leaves its cache alone."""
 
@@ -117,6 +129,9 @@ class Inspector(Protocol):
     def survey(self) -> TemplateRow: ...
 
     def examine(self) -> Examination: ...
+
+    def setup(self, model: str | None) -> Setup | None:
+        """None if the server does not tell."""
 
     def compare(self, earlier: Body, later: Body, model: str | None, allowance: int) -> Rendered | None:
         """None if the server will not render them."""

@@ -83,11 +83,11 @@ def mistake_in(body: Json, api: bodies.ConversationApi) -> str | None:
     return None
 
 
-LAST_IMAGE = 9999
+LAST_IMAGE, MOST_IMAGES = 9999, 16
 Images = Annotated[
     list[Annotated[int, Field(ge=0, le=LAST_IMAGE)]],
     BeforeValidator(as_list, json_schema_input_type=list[int] | int),
-    Field(max_length=16),
+    Field(max_length=MOST_IMAGES),
 ]
 Fields = Annotated[dict[str, JsonValue], AfterValidator(_only_settings)]
 WholeRequest = Annotated[dict[str, JsonValue], AfterValidator(_with_plain_numbers)]

@@ -57,8 +57,8 @@ CHANGES = {
         lambda body: body["messages"][0].update(content="You plan tours."),
         "the system message, character 11",
     ),
-    "tool order": (lambda body: body["tools"].reverse(), "tool 1"),
-    "changed tools": (lambda body: body["tools"].pop(), "tool 2"),
+    "tool order": (lambda body: body["tools"].reverse(), "tool 1 (`trains` in place of `weather`)"),
+    "changed tools": (lambda body: body["tools"].pop(), "tool 2 (`trains` is gone)"),
     "dropped reasoning": (lambda body: body["messages"][2].pop("reasoning_content"), "the reasoning of message 3"),
     "edited message": (
         lambda body: body["messages"][1].update(content="Wetter in Kiel?"),
@@ -87,7 +87,7 @@ def test_the_cause_of_a_miss(imported, cause, api):
     change, where = CHANGES[cause]
     sent = [apis.body_of(api, each) for each in (FIRST, then(change))]
     first, second = imported(*sent).requests
-    assert (first.api, first.cause, second.miss, second.cause) == (api, None, True, cause)
+    assert (first.api, first.cause, second.miss, second.cause) == (api, None, cause != "another conversation", cause)
     assert second.differences[0].where.startswith(where)
 
 
@@ -158,11 +158,11 @@ def test_files_as_people_save_them(imported, save, tmp_path):
     [
         ("", "no request in it"),
         (json.dumps(FIRST) + '\n{"messages": [', "not valid JSON: Expecting value: line 2"),
-        (json.dumps(FIRST) + '\n{"prompt": "x"}', "in.json:2: request 2: not a request body: it has no `messages`"),
+        ('{"other": "x"}', "no request in it"),
         ('{"messages": [{"role": "wizard"}]}', "the role 'wizard', which is none of"),
         ('{"messages": [{"content": "x"}]}', "a part of it has no `role`"),
         (json.dumps(FIRST | {"tools": [{"name": "t", "parameters": {"max": float("nan")}}]}), "not JSON compliant"),
-        ("```json\n{}\n```", "remove the Markdown fence"),
+        ('```json\n{"messages": [...]}\n```', "in.json:2: not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
     ],
     ids=lambda value: value[-20:],

@@ -123,7 +123,7 @@ def test_a_har_files_responses_give_the_counts(imported):
     entries = [entry(2, chat("On.", "On."), 0), other, entry(0, chat(), 0), entry(1, chat("On."), 890)]
     found = imported({"log": {"entries": entries}})
     assert [(each.miss, each.likely_cause) for each in found] == [(None, None), (False, None), (True, "unknown")]
-    with pytest.raises(turncheck.TurncheckError, match="HAR file has no chat request"):
+    with pytest.raises(turncheck.TurncheckError, match="no request in it"):
         imported({"log": {"entries": [other]}})
 
 

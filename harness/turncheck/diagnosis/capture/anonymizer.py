@@ -80,9 +80,8 @@ class Anonymizer:
 
     def _message(self, message: Message) -> Message:
         calls = tuple((self.name(name), json.dumps(self._json(json.loads(text)))) for name, text in message.calls)
-        return Message(
-            message.role, self.text(message.content), message.reasoning and self.text(message.reasoning), calls
-        )
+        reasoning = message.reasoning and self.text(message.reasoning)
+        return replace(message, content=self.text(message.content), reasoning=reasoning, calls=calls)
 
     def _tool(self, tool: Json) -> Json:
         described = {key: self._json(tool[key]) for key in ("description", "parameters")}

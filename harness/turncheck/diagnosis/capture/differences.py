@@ -8,7 +8,7 @@ from typing import Any
 
 from turncheck.apis.bodies import OF_THE_CONVERSATION, Body, Json, Message
 from turncheck.history import Response
-from turncheck.history.causes import Cause
+from turncheck.history.causes import Cause, are_alike, is_side_request
 from turncheck.system import digests
 from turncheck.system.printable import excerpt, shortened
 
@@ -65,14 +65,26 @@ def common_messages(before: Body, now: Body) -> int:
     return common_start(before.messages, now.messages)
 
 
-def between(before: Body, now: Body, reply: Response | None = None) -> list[Difference]:
+def is_another_conversation(before: Body, now: Body) -> bool:
+    if now.has_stored_history or (before.is_completion and now.is_completion):
+        return False
+    has_replies = any(each.role == "assistant" for each in now.messages)
+    if is_side_request([before.system, now.system], [before.tools, now.tools], has_replies=has_replies):
+        return True
+    if set(before.messages) & set(now.messages) or are_alike(before.messages[0].content, now.messages[0].content):
+        return False
+    return not has_replies or len(now.messages) != len(before.messages) + 2  # its first message may have been replaced
+
+
+def between(before: Body, now: Body, reply: Response | None = None, *, with_names: bool = True) -> list[Difference]:
     """A template decides whether tools or the system text come first, so each part that differs is listed."""
     if now.has_stored_history:
         where = "the bodies cannot be compared, and llama-server refuses `previous_response_id`"
         return [Difference(Change.STORED_HISTORY, where, is_certain=False), *_in_settings(before, now)]
-    found = [*_in_system(before, now), *(list(_in_tools(before, now)) or _in_other_tool_fields(before, now))]
-    if found and not set(before.messages) & set(now.messages) and len(now.messages) != len(before.messages) + 2:
-        return [Difference(Change.ANOTHER, "it has no message of the request before, as a title or a summary has not")]
+    if is_another_conversation(before, now):
+        return [Difference(Change.ANOTHER, "it has no history of the request before, as a title or a summary has not")]
+    in_tools = list(_in_tools(before, now, with_names)) or _in_other_tool_fields(before, now, with_names)
+    found = [*_in_system(before, now), *in_tools]
     in_text = list(_in_messages(before, now))
     beside_text = _beside_text(before, now, read_alike=not in_text)
     found += [*beside_text, *in_text, *_in_settings(before, now)]
@@ -92,18 +104,29 @@ def _in_system(before: Body, now: Body) -> Iterator[Difference]:
         yield _at(Change.SYSTEM, "the system message", before.system or "", now.system or "")
 
 
-def _in_tools(before: Body, now: Body) -> Iterator[Difference]:
+def _in_tools(before: Body, now: Body, with_names: bool) -> Iterator[Difference]:
     was, are = ([json.dumps(tool, ensure_ascii=False) for tool in each.tools] for each in (before, now))
     if was != are:
         index = common_start(was, are)
         # The same characters in another order: the tools were shuffled, or keys or lists inside them.
         cause = Change.TOOL_ORDER if sorted(map(sorted, was)) == sorted(map(sorted, are)) else Change.TOOLS
-        yield _at(cause, f"tool {index + 1}", [*was, ""][index], [*are, ""][index])
+        yield _at(cause, _tool(before, now, index, with_names), [*was, ""][index], [*are, ""][index])
+
+
+def _tool(before: Body, now: Body, index: int, with_names: bool) -> str:
+    was, are = ([tool["name"] for tool in each.tools] for each in (before, now))
+    old, new = (next(iter(each[index:]), None) for each in (was, are))
+    if not (with_names and (old or new)):
+        return f"tool {index + 1}"
+    name = f"`{old}` is gone" if old and old not in are else f"`{new}`" if new in was else f"`{new}` is new"
+    return f"tool {index + 1} ({name}{f' in place of `{old}`' if old != new and old in are and new in was else ''})"
 
 
 def _in_messages(before: Body, now: Body) -> Iterator[Difference]:
     index = common_messages(before, now)
     if index == len(before.messages):
+        return
+    if before.is_completion and now.is_completion and now.messages[0].content.startswith(before.messages[0].content):
         return
     was, what = before.messages[index], f"message {index + 1 + (now.system is not None)}"
     if index == len(now.messages):
@@ -167,7 +190,7 @@ def _is_sorted_against(keys: list[str], schema: list[str]) -> bool:
 
 
 # These steer sampling or the response, or are for a provider's books.
-_HARMLESS = frozenset(
+HARMLESS = frozenset(
     """stream stream_options max_tokens max_completion_tokens max_output_tokens n_predict num_predict n n_cmpl stop
     stop_sequences seed temperature top_k top_p min_p typical_p top_n_sigma min_keep samplers dynatemp_range
     dynatemp_exponent xtc_probability xtc_threshold mirostat mirostat_eta mirostat_tau adaptive_decay adaptive_target
@@ -189,7 +212,7 @@ _SHOWN = 60
 
 
 def _in_settings(before: Body, now: Body) -> Iterator[Difference]:
-    was, are = _settings(before.raw), _settings(now.raw)
+    was, are = settings_of(before.raw), settings_of(now.raw)
     if are.get("cache_prompt") is False:
         yield Difference(Change.CACHE_OFF, "`cache_prompt` is false, so the server reuses nothing")
     for key in {**was, **are}:
@@ -197,7 +220,7 @@ def _in_settings(before: Body, now: Body) -> Iterator[Difference]:
         if (
             old == new
             or key in OF_THE_CONVERSATION
-            or key.removeprefix("options.") in _HARMLESS
+            or key.removeprefix("options.") in HARMLESS
             or key == "cache_prompt"
         ):
             continue
@@ -217,7 +240,7 @@ def _in_settings(before: Body, now: Body) -> Iterator[Difference]:
             )
 
 
-def _settings(raw: Json) -> Json:
+def settings_of(raw: Json) -> Json:
     """Ollama keeps some under `options`, and a client's own log may show `extra_body` unmerged."""
     found = {key: value for key, value in raw.items() if value not in (None, {}, [])}
     for key, prefix in (("options", "options."), ("extra_body", "")):
@@ -313,7 +336,7 @@ def _without_spelling(arguments: str) -> str:
         return arguments
 
 
-def _in_other_tool_fields(before: Body, now: Body) -> Iterator[Difference]:
+def _in_other_tool_fields(before: Body, now: Body, with_names: bool) -> Iterator[Difference]:
     """For tools whose names, descriptions and parameters are the same."""
     was, are = (
         [{key: value for key, value in tool.items() if key != "cache_control"} for tool in each.raw.get("tools") or []]
@@ -323,4 +346,8 @@ def _in_other_tool_fields(before: Body, now: Body) -> Iterator[Difference]:
         index = next(
             (index for index, (a, b) in enumerate(zip(was, are, strict=False)) if a != b), min(len(was), len(are))
         )
-        yield Difference(Change.TOOLS, f"tool {index + 1}, in a part that the template may print", is_certain=False)
+        yield Difference(
+            Change.TOOLS,
+            f"{_tool(before, now, index, with_names)}, in a part that the template may print",
+            is_certain=False,
+        )

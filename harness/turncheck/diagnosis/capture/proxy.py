@@ -10,7 +10,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from turncheck.errors import BrokenEnvironment
+from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.http.client import MAX_RESPONSE_BYTES, Raw
 from turncheck.system.printable import without_credentials
 
@@ -26,15 +26,24 @@ class Listener(Protocol):
         """Gets a request, and returns what is to get its response."""
 
 
-def serve(upstream: str, port: int, listener: Listener, on_ready: Callable[[str], None]) -> None:
-    """Until Ctrl-C."""
-    asyncio.run(_Proxy(upstream, listener).run(port, on_ready))
+Rewrite = Callable[[str, bytes], bytes]  # of a body, by its path
+
+
+def serve(
+    upstream: str,
+    port: int,
+    listener: Listener,
+    on_ready: Callable[[str], None],
+    rewrite: Rewrite = lambda _, body: body,
+) -> None:
+    """Until Ctrl-C. The listener gets each body as the client sent it."""
+    asyncio.run(_Proxy(upstream, listener, rewrite).run(port, on_ready))
 
 
 class _Proxy:
-    def __init__(self, upstream: str, listener: Listener) -> None:
+    def __init__(self, upstream: str, listener: Listener, rewrite: Rewrite) -> None:
         self._upstream, self._listener = upstream.rstrip("/").removesuffix("/v1"), listener
-        self._stop = asyncio.Event()
+        self._rewrite, self._stop = rewrite, asyncio.Event()
 
     async def run(self, port: int, on_ready: Callable[[str], None]) -> None:
         for sign in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -64,7 +73,11 @@ class _Proxy:
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         body = await request.read()
-        tell: Callable[[Raw], None] | None = self._listener(request.path, request.headers, body)
+        try:
+            sent = self._rewrite(request.path, body)
+        except (BadInput, ValueError, RecursionError) as error:
+            return web.json_response({"error": {"message": f"turncheck: {error}"}}, status=400)
+        tell: Callable[[Raw], None] | None = self._listener(request.path_qs, request.headers, body)
         response, kept = web.StreamResponse(), bytearray()
 
         def end(raw: Raw) -> None:
@@ -77,8 +90,8 @@ class _Proxy:
             async with self._client.request(
                 request.method,
                 URL(self._upstream + request.rel_url.raw_path_qs, encoded=True),
-                headers=_passed_on(request.headers),
-                data=body or None,
+                headers=[each for each in _passed_on(request.headers) if each[0].lower() != "content-length"],
+                data=sent or None,
                 allow_redirects=False,
             ) as answer:
                 response = web.StreamResponse(
@@ -100,7 +113,7 @@ class _Proxy:
             if isinstance(error, asyncio.CancelledError):
                 raise
             if not response.prepared:
-                return web.json_response({"error": {"message": f"turncheck record: {problem}"}}, status=502)
+                return web.json_response({"error": {"message": f"turncheck: {problem}"}}, status=502)
             if request.transport:
                 request.transport.close()  # half a stream must not end as a whole one
         return response

@@ -8,10 +8,14 @@ from typing import Any
 import yaml
 
 from turncheck.apis.bodies import Body, Json, Message
-from turncheck.diagnosis.capture.differences import common_messages
+from turncheck.diagnosis.capture.differences import common_start
+from turncheck.diagnosis.capture.fields import MOST_ADAPTERS
 from turncheck.errors import BadInput
+from turncheck.runtimes import setups
+from turncheck.runtimes.templates import Setup
 from turncheck.scenario import files, schema
-from turncheck.system import loaders, paths, progress
+from turncheck.scenario.bodies import LAST_IMAGE, MOST_IMAGES
+from turncheck.system import digests, loaders, paths, progress
 
 _PER_MESSAGE = 64  # more than the generated model's template adds
 _OWNER_ONLY = 0o600  # each save is a new file, drafted in a folder that only its owner can enter
@@ -23,7 +27,11 @@ class _Part:
     path: Path
     steps: list[str] = field(default_factory=list)
     chats: dict[str, Body] = field(default_factory=dict)  # the last request of each
-    context: int = 8192
+    longest: int = 0  # request, in bytes
+    slots: int = 1  # that its steps need
+    adapters: bool = False
+    has_saved_a_slot: bool = False
+    count: int = 0  # of steps, with those that are no requests
     size: int = 0
     values: int = 0
 
@@ -35,6 +43,9 @@ class ScenarioWriter:
         self._wanted, self._description = wanted, description
         self._part = self._new_part()
         self.saved: list[Path] = []
+        self.setup = Setup()
+        self._images: dict[str, int] = {}  # the number of the made-up one that stands for each, by its digest
+        self._preludes: list[Json] = []  # steps that wait for the next request
 
     def _new_part(self) -> _Part:
         path = files.reserve(self._wanted)
@@ -45,13 +56,18 @@ class ScenarioWriter:
     def path(self) -> Path:
         return self._part.path
 
-    def add(self, body: Body, chat: str, as_said: int | None) -> tuple[Path, int]:
+    def add(self, body: Body, chat: str, as_said: int | None, keys: Json) -> tuple[Path, int]:
         """`as_said` is the message that repeats the server's last reply. Returns where the step is."""
-        step = _step(body, self._part.chats.get(chat), chat, as_said)
-        text, values = _yaml([step]), _count(step)
+        step = self._step(body, self._part.chats.get(chat), chat, as_said) | keys
+        if not self._part.has_saved_a_slot:  # so that a part that begins after the save can still be run
+            actions = [each.get("slot") for each in self._preludes]
+            unsaved = actions.index("save") if "save" in actions else len(actions)
+            self._preludes[:unsaved] = [each for each in self._preludes[:unsaved] if each.get("slot") != "restore"]
+        steps = [*self._preludes, step]
+        text, values = _yaml(steps), _count(steps)
         part, size = self._part, len(text.encode())
         if (
-            len(part.steps) == schema.MAX_STEPS
+            part.count + len(steps) > schema.MAX_STEPS
             or part.size + size > _ROOM * schema.MAX_CHARACTERS
             or part.values + values > _ROOM * loaders.MAX_VALUES
         ):
@@ -60,11 +76,30 @@ class ScenarioWriter:
             self.save()
             self._part = self._new_part()
             progress.say(f"{part.path} is full; going on in {self.path}")
-            return self.add(body, chat, None)
+            return self.add(body, chat, None, keys)
         part.steps.append(text)
         part.chats[chat], part.size, part.values = body, part.size + size, part.values + values
-        part.context = max(part.context, min(1 << 20, 1 << _most_tokens(body).bit_length()))
+        part.count, part.longest = part.count + len(steps), max(part.longest, _most_tokens(body))
+        part.slots = max(part.slots, keys.get("n", 1), *(each.get("id_slot", 0) + 1 for each in steps))
+        part.adapters |= "scales" in keys
+        part.has_saved_a_slot |= any(each.get("slot") == "save" for each in steps)
+        self._preludes = []
         return part.path, len(part.steps) - 1
+
+    def add_prelude(self, step: Json) -> None:
+        """A wait or a slot action. The format has waits first."""
+        if "wait" in step:
+            waited = step["wait"] + sum(each.get("wait", 0) for each in self._preludes)
+            self._preludes = [
+                {"wait": min(waited, schema.LONGEST_WAIT)},
+                *(each for each in self._preludes if "slot" in each),
+            ]
+        else:
+            self._preludes.append(step)
+
+    @property
+    def ends_in_an_action(self) -> bool:
+        return any("slot" in each for each in self._preludes)
 
     def amend(self, place: tuple[Path, int], keys: Json) -> None:
         if keys and place[0] == self.path:
@@ -73,7 +108,11 @@ class ScenarioWriter:
     def save(self) -> None:
         part = self._part
         if part.steps:
-            header = {"version": 1, "description": self._description, "server": {"context": part.context}}
+            header = {"version": 1, "description": self._description} | setups.keys(
+                self.setup, part.longest, part.slots
+            )
+            if part.adapters:
+                header["server"]["adapters"] = MOST_ADAPTERS
             # Thinking is llama-server's default, and each step says where its request differed.
             text = "".join([_yaml(header | {"thinking": True}), "steps:\n", *part.steps])
             paths.write_atomically(part.path, text, _OWNER_ONLY)
@@ -85,35 +124,36 @@ class ScenarioWriter:
         if self.path.is_file() and not self.path.stat().st_size:
             self.path.unlink()
 
+    def _step(self, body: Body, last: Body | None, chat: str, as_said: int | None) -> Json:
+        kept = common_start(*([(each, each.images) for each in one.messages] for one in (last, body))) if last else 0
+        optional = {
+            "chat": chat or None,
+            "api": None if body.api == "chat" else body.api,
+            "stream": body.stream or None,
+            "max_tokens": body.max_tokens if body.max_tokens and body.max_tokens < 16 else None,
+            "system": None if last and last.system == body.system else body.system,
+            "tools": None if json.dumps(body.tools) == json.dumps(last.tools if last else []) else body.tools,
+            "after": kept or None,
+            "messages": [self._message(each, at == as_said) for at, each in enumerate(body.messages) if at >= kept],
+        }
+        if body.is_completion:
+            optional = {key: optional[key] for key in ("stream", "max_tokens")}
+            optional |= {"aside": body.messages[0].content, "api": "completions"}
+        if len(body.tools) > schema.MAX_TOOLS:
+            raise BadInput(f"it has more tools than the limit of {schema.MAX_TOOLS}")
+        return {key: value for key, value in optional.items() if value is not None}
 
-def _step(body: Body, last: Body | None, chat: str, as_said: int | None) -> Json:
-    kept = common_messages(last, body) if last else 0
-    settings = body.template_settings
-    optional = {
-        "chat": chat or None,
-        "api": None if body.api == "chat" else body.api,
-        "stream": body.stream or None,
-        "max_tokens": body.max_tokens if body.max_tokens and body.max_tokens < 16 else None,
-        "thinking": False if settings.get("enable_thinking") is False else None,
-        "preserve_thinking": True if settings.get("preserve_thinking") else None,
-        "system": None if last and last.system == body.system else body.system,
-        "tools": None if json.dumps(body.tools) == json.dumps(last.tools if last else []) else body.tools,
-        "after": kept or None,
-    }
-    if len(body.tools) > schema.MAX_TOOLS:
-        raise BadInput(f"it has more tools than the limit of {schema.MAX_TOOLS}")
-    messages = [_message(each, index == as_said) for index, each in enumerate(body.messages) if index >= kept]
-    return {key: value for key, value in optional.items() if value is not None} | {"messages": messages}
-
-
-def _message(message: Message, as_said: bool) -> Json:
-    calls = [{"name": name, "arguments": json.loads(arguments)} for name, arguments in message.calls]
-    keys = {"reasoning": message.reasoning, "content": message.content or None, "calls": calls or None}
-    return (
-        {"role": message.role}
-        | {key: value for key, value in keys.items() if value is not None}
-        | ({"as_said": True} if as_said else {})
-    )
+    def _message(self, message: Message, as_said: bool) -> Json:
+        digested = map(digests.of_data, message.images[:MOST_IMAGES])
+        keys = {
+            "role": message.role,
+            "reasoning": message.reasoning,
+            "content": message.content or None,
+            "calls": [{"name": name, "arguments": json.loads(arguments)} for name, arguments in message.calls] or None,
+            "image": [self._images.setdefault(each, len(self._images)) % LAST_IMAGE for each in digested] or None,
+            "as_said": as_said or None,
+        }
+        return {key: value for key, value in keys.items() if value is not None}
 
 
 def _count(value: Any, depth: int = 0) -> int:
@@ -124,10 +164,10 @@ def _count(value: Any, depth: int = 0) -> int:
 
 
 def _most_tokens(body: Body) -> int:
-    texts = [body.system or "", json.dumps(body.tools, ensure_ascii=False)]
+    texts = [body.system or "", *(json.dumps(each, ensure_ascii=False) for each in body.tools)]
     texts += [each.content + (each.reasoning or "") + "".join(map(" ".join, each.calls)) for each in body.messages]
     return sum(len(text.encode()) + _PER_MESSAGE for text in texts) + sum(
-        _PER_MESSAGE * len(each.calls) for each in body.messages
+        _PER_MESSAGE * len(each.calls + each.images) for each in body.messages
     )
 
 

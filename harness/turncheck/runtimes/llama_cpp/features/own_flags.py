@@ -98,13 +98,24 @@ class Flag:
             return re.fullmatch(r"[1-9][0-9]{0,8}", value) is not None and int(value) <= _LARGEST[self.name]
         return self.name in _VALUES and re.fullmatch(_VALUES[self.name], value, re.ASCII) is not None
 
+    @property
+    def holds_text(self) -> bool:
+        return self.name == "--chat-template-kwargs" and re.search(r':\s*"', self.values[0]) is not None
+
+    @property
+    def without_paths(self) -> list[str]:
+        """Of one that is passed on."""
+        if self.name in _STAND_INS:
+            return [self.name, ",".join("FILE" for _ in "".join(self.values[:1]).split(","))]
+        return [self.name] if self.name in _SWITCHES else [self.name, self.values[0]]
+
     def words(self, build: ServerBuild) -> list[str]:
         if _STAND_INS.get(self.name) == "adapter":
             count = min("".join(self.values[:1]).count(",") + 1, adapters.MAX_ADAPTERS)
             return [self.name, ",".join(build.generated(f"adapter-{number}") for number in range(count))]
         if self.name in _STAND_INS:
             return [self.name, build.generated(_STAND_INS[self.name])]
-        return [self.name] if self.name in _SWITCHES else [self.name, self.values[0]]
+        return self.without_paths
 
 
 class ServerKeys(Keys):
@@ -132,7 +143,7 @@ class ServerKeys(Keys):
 
     @property
     def left_out(self) -> list[str]:
-        return list(dict.fromkeys(each.name for each in _flags(self.flags) if not each.is_passed_on))
+        return list(dict.fromkeys(each.name for each in flags_in(self.flags) if not each.is_passed_on))
 
 
 class OwnFlags(Feature):
@@ -143,7 +154,7 @@ class OwnFlags(Feature):
     files = ("common/arg*", "common/common*", "*/server/server.cpp", "src/llama-kv-*")
 
     def server_flags(self, scenario: Written, build: ServerBuild) -> list[str]:
-        kept = [each for each in _flags(ServerKeys.of(scenario.server).flags) if each.is_passed_on]
+        kept = [each for each in flags_in(ServerKeys.of(scenario.server).flags) if each.is_passed_on]
         for each in kept:
             build.flag(each.name)
         return [word for each in kept for word in each.words(build)]
@@ -168,7 +179,7 @@ def _words(line: str) -> list[str]:
         raise ValueError("a quote is not closed") from None
 
 
-def _flags(line: str) -> Iterator[Flag]:
+def flags_in(line: str) -> Iterator[Flag]:
     """Variables come first, since the server lets a flag override one."""
     words = _words(line)
     yield from (_flag_of_variable(name, value) for name, value in _variables(words))

@@ -12,13 +12,24 @@ from turncheck.errors import BadInput, BrokenEnvironment
 from turncheck.history import Response
 from turncheck.history.scripts import Cue, Phrase
 from turncheck.http.client import KEY_VARIABLE, Client
+from turncheck.runtimes.llama_cpp import setups
 from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
 from turncheck.runtimes.llama_cpp.templates import conversations, files, reply_syntax, rewrites
 from turncheck.runtimes.llama_cpp.templates.renderer import Refused, Renderer, common_length, with_messages
 from turncheck.runtimes.llama_cpp.templates.reply_syntax import ParserProbe
 from turncheck.runtimes.llama_cpp.templates.rewrites import Divergence, Rewriting, Trial
 from turncheck.runtimes.target import Target
-from turncheck.runtimes.templates import Body, Calls, Examination, Rendered, Rewrite, Template, TemplateRow, Tried
+from turncheck.runtimes.templates import (
+    Body,
+    Calls,
+    Examination,
+    Rendered,
+    Rewrite,
+    Setup,
+    Template,
+    TemplateRow,
+    Tried,
+)
 from turncheck.system import loaders, paths
 from turncheck.system.printable import without_credentials
 
@@ -49,6 +60,10 @@ class LlamaInspector:
         found = rewrites.examine(self._renderer)
         causes = next((each.divergence.lines for each in found.trials if each.divergence), [])
         return Examination(found.rewrites_history, rewrites.remedy_with(found.option, causes))
+
+    def setup(self, model: str | None) -> Setup | None:
+        props = Renderer(self._client, model).props
+        return setups.of_server(props) if props else None
 
     def compare(self, earlier: Body, later: Body, model: str | None, allowance: int) -> Rendered | None:
         renderer = Renderer(self._client, model)
