@@ -5,6 +5,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from turncheck.apis.bodies import ConversationApi
 from turncheck.builds.builder import Build
 from turncheck.commands import bisect as _bisect
 from turncheck.commands import build as _build
@@ -18,7 +19,6 @@ from turncheck.commands import size as _size
 from turncheck.commands import templates as _templates
 from turncheck.commands import verify as _verify
 from turncheck.commands.size import Sizing
-from turncheck.diagnosis.capture.bodies import ConversationApi
 from turncheck.diagnosis.record import Diagnosis
 from turncheck.engine import selection as _selection
 from turncheck.runtimes import registry as _runtimes

@@ -30,7 +30,7 @@ from turncheck.cli.options import Section
 from turncheck.errors import BrokenEnvironment, Mistakes, TurncheckError
 from turncheck.system import progress
 
-_MAY_WAIT_FOR_INPUT = ("record", "import", "diagnose")  # their silence is no long work
+_MAY_WAIT_FOR_INPUT = ("record", "import", "serve", "diagnose")  # their silence is no long work
 
 
 class _Commands(TyperGroup):
@@ -96,6 +96,7 @@ for command in (
     templates.templates,
     capture.record,
     capture.import_,
+    capture.serve,
     runs.bisect,
     build.build,
     runs.report,

@@ -36,6 +36,7 @@ def analyse(file: LogFile, name: str, allowance: int) -> Iterator[Analysed]:
     servers: dict[str, Conversations] = {}
     recent: deque[Analysed] = deque()
     guessed: dict[int, Analysed] = {}  # by the request that each is taken to go on from
+    branches: deque[Analysed] = deque(maxlen=_HINDSIGHT)  # taken for changes that their client took back
     for turn in file.turns():
         server = servers.get(turn.from_log.server) or _new_server(servers, turn, file.parser.programs, allowance)
         arrival = server.arrival(turn)
@@ -45,6 +46,10 @@ def analyse(file: LogFile, name: str, allowance: int) -> Iterator[Analysed]:
         if follows := explanation.follows:
             if doubted := guessed.pop(follows.log.order, None):
                 doubted.explanation.reconsider(doubted.turn.length or 0, explanation, later_appends=analysed.appends)
+                branches += [doubted] if doubted.explanation.may_be_a_branch and analysed.appends else []
+            for branch in branches:
+                if branch.turn is follows.turn and branch.explanation.follows:  # both went on, so they are two
+                    branch.explanation.take_for_another_conversation()
             if Cause.NEW_CONVERSATION in explanation.candidates:
                 guessed[follows.log.order] = analysed
                 if len(guessed) > _HINDSIGHT:

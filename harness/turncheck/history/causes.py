@@ -18,6 +18,21 @@ def is_miss(reusable: int, reused: int, allowance: int) -> bool:
     return reused < least_reuse(reusable, allowance)
 
 
+def are_alike(one: str | None, other: str | None) -> bool:
+    """Whether one text can be an edit of the other."""
+    if one == other:
+        return True
+    texts = [(each or "").split() for each in (one, other)]
+    run = 5 if min(map(len, texts)) >= 20 else 1
+    first, second = ({tuple(words[at : at + run]) for at in range(len(words) - run + 1)} for words in texts)
+    return 2 * len(first & second) >= max(1, min(len(first), len(second)))
+
+
+def is_side_request(systems: Sequence[str | None], tools: Sequence[object], *, has_replies: bool) -> bool:
+    """Whether the later of two requests is for another purpose, such as a title, even if it quotes the same message."""
+    return not are_alike(*systems) and (bool(tools[0]) != bool(tools[1]) or not has_replies)
+
+
 class Cause(StrEnum):
     """The values are JSON keys, and never change."""
 
@@ -70,7 +85,7 @@ MEANINGS = {
     Cause.PINNED_SLOT: Meaning(
         "client",
         "the request was pinned to a slot that did not hold its prompt",
-        "leave `id_slot` out, or keep each conversation on one slot",
+        "leave `id_slot` out, or give each conversation a slot of its own; some builds skip the RAM cache for it",
     ),
     Cause.NEW_CONVERSATION: Meaning("nobody", "another conversation began", "nothing; a first request has no cache"),
     Cause.TEMPLATE_REWRITE: Meaning(

@@ -100,7 +100,7 @@ def as_json(diagnosis: Diagnosis) -> Iterator[str]:
         "tokens_lost": diagnosis.tokens_lost,
         "seconds_lost": round(diagnosis.seconds_lost, 3),
         "causes": [
-            causes.entry(cause, tally.requests, list(tally.candidates), _next_step(diagnosis, cause))
+            causes.entry(cause, tally.requests, list(tally.candidates), _next_step(diagnosis, cause), tally.second)
             for cause, tally in _ranked(diagnosis)
         ],
         "memory": dataclasses.asdict(diagnosis.memory),
@@ -147,6 +147,7 @@ def _answer(diagnosis: Diagnosis) -> dict[str, str]:
             "cost": _cost(diagnosis, cause),
             "try": _next_step(diagnosis, cause),
         }
+        also[:0] = [causes.second_cost(tally.second)] if tally.second else []
         also += [memory] if is_of_memory or (memory and cause == Cause.OUT_OF_MEMORY) else []
     elif is_of_memory or not diagnosis.requests:
         parts = {
@@ -189,10 +190,10 @@ def _next_step(diagnosis: Diagnosis, cause: Cause) -> str:
 
 def _what(diagnosis: Diagnosis, cause: Cause, tally: Tally) -> str:
     text, detail = MEANINGS[cause].text, f": {shortened(tally.detail, 200)}" if tally.detail else ""
-    first = f"request {tally.first:,}{detail}"
+    first = f"request {tally.worst:,}{detail}"
     if cause in _NO_MISS:
         likely = "likely, " if tally.candidates else ""
-        times = f", {tally.requests:,} times; first" if tally.requests > 1 else ","
+        times = f", {tally.requests:,} times, as" if tally.requests > 1 else ","
         return f"{likely}{text}{times} at {first}"
     missed = f"{tally.requests:,} of {counted(len(diagnosis.requests), 'request')}"
     if cause == Cause.UNKNOWN:

@@ -42,6 +42,7 @@ class ModelSelector:
     def __init__(self, settings: Settings) -> None:
         template = server_args.template_file(settings.server_args) or settings.chat_template
         self._settings = replace(settings, chat_template=template)
+        self._as_jinja = cache(files.as_jinja)
         self._languages: dict[tuple[Target, str], Language] = {}
         self._locks: defaultdict[tuple[Target, str], threading.Lock] = defaultdict(threading.Lock)
         self._vocabularies: dict[str, Path] = {}  # the first side's, since both need the same model
@@ -58,7 +59,12 @@ class ModelSelector:
             if vocabulary not in self._vocabularies:
                 self._vocabularies[vocabulary] = _vocabulary_file(target, vocabulary)
             return Selection(None, self._with_vocabulary(self._vocabularies[vocabulary], scenario.model or "hybrid"))
-        template = settings.chat_template or (_template_file(target, named) if named else None)
+        if settings.chat_template:
+            template = self._as_jinja(settings.chat_template)
+        elif text := scenario.part(real_templates.ScenarioKeys).chat_template:
+            template = files.saved(text)
+        else:
+            template = _template_file(target, named) if named else None
         if any_reply.AnyReply().is_asked(scenario):
             return self._parrot(target, scenario, template or CHAT_TEMPLATE, starter)
         if settings.model or template is None or digests.of_file(template) == digests.of_file(CHAT_TEMPLATE):
@@ -68,7 +74,7 @@ class ModelSelector:
         except BrokenEnvironment as error:
             if settings.chat_template:
                 raise
-            raise Unsupported(f"this build cannot serve the template {named}: {error}") from None
+            raise Unsupported(f"this build cannot serve the template {named or 'of the scenario'}: {error}") from None
 
     def _parrot(
         self, target: Target, scenario: Scenario, template: Path, starter: Callable[[Path], reply_syntax.Start]
@@ -89,7 +95,7 @@ class ModelSelector:
         digest, named = digests.of_file(template), scenario.part(real_templates.ScenarioKeys).template
         wanted = _own_cues(scenario) if named else conversations.usual_cues((False, True), with_tools=True)
         tools = [_definition(each) for each in tool_list(scenario.tools)] if named else []
-        key = digests.of_data(digest if self._settings.chat_template else named, repr(wanted), tools)
+        key = digests.of_data(named if named and not self._settings.chat_template else digest, repr(wanted), tools)
         with self._locks[target, key]:
             if (language := self._languages.get((target, key))) is None:
                 language = self._languages.setdefault(

@@ -25,13 +25,13 @@ from turncheck.runtimes.llama_cpp.models import families, generated
 from turncheck.runtimes.llama_cpp.reproducer.kit import LlamaKit
 from turncheck.runtimes.llama_cpp.server import LlamaServer
 from turncheck.runtimes.llama_cpp.templates import reply_syntax
-from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
+from turncheck.runtimes.llama_cpp.templates.files import as_jinja, name_in_tree
 from turncheck.runtimes.llama_cpp.templates.survey import LlamaTemplates
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.runtimes.target import Target
 from turncheck.scenario.schema import FAMILIES, Ability, Family, Scenario, ServerSettings, Step
 from turncheck.settings import DEFAULT_GENERATE, Settings
-from turncheck.system import digests, loaders, machine, progress
+from turncheck.system import digests, machine, progress
 
 _LOADED_BY_ALL = ("hybrid", "recurrent", "attention")
 _PLAIN = Scenario(version=1, server=ServerSettings(context=launcher.SMALL_CONTEXT), steps=[Step(user="")])
@@ -98,8 +98,7 @@ class LlamaCpp(Runtime):
         else:
             raise BadInput(f"--model {settings.model}: no such file")
         if settings.chat_template:
-            loaders.read_text(settings.chat_template)
-            inputs["chat_template_sha256"] = digests.of_file(settings.chat_template)
+            inputs["chat_template_sha256"] = digests.of_file(as_jinja(settings.chat_template))
         return inputs
 
     def templates(self) -> LlamaTemplates:

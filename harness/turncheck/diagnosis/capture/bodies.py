@@ -1,3 +1,0 @@
-from turncheck.apis.bodies import ConversationApi
-
-__all__ = ["ConversationApi"]
