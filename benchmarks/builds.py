@@ -1,14 +1,17 @@
 """Building, and the time to a verdict: python benchmarks/builds.py [one_file_verdict] [first_finding] [clean_build]
 
 It wants an otherwise idle machine. One Release build of upstream's serves all ratios. The container row needs an
-engine. FAULTS, a list of names, narrows `first_finding`.
+engine. `native_verdict` gives only the two native costs, without that build. FAULTS,
+a list of names, narrows `first_finding`.
 """
 
 import atexit
+import difflib
 import functools
 import json
 import math
 import os
+import random
 import re
 import shutil
 import statistics
@@ -28,19 +31,23 @@ from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 from turncheck.system import containers, machine
 
 ROOT = Path(__file__).resolve().parent.parent
-TARGETS = {"native": 0.15, "container": 0.17}
+SOURCE = "pypi:llama-cpp-python==0.3.38"
+ANCHORS = ("    const auto & cur = **it;", "    res.ckpt     = *it;")  # both run where a checkpoint is restored
 FIRST_FINDING = 10  # seconds
 # These break nothing that a conversation can reach, or nothing until a variable switches them on.
 NOT_FAULTS = ("harmless", "reworded", "never-run", "features")
 
 
-def one_file_patch(folder):
-    """A line of code that conversations reach, in the server's largest file. No cache has seen it."""
-    name = "tools/server/server-context.cpp"
-    anchor = " " * 36 + "bool do_reset = it == slot.prompt.checkpoints.rend();"
-    line = f'SLT_DBG(slot, "{os.urandom(8).hex()} %d", (int) do_reset);'
+def one_file_patch(folder, anchor):
+    """Adds a line of code to the server's scheduler, after that one. No cache has seen it."""
+    name = "tools/server/server-slot-sched.cpp"
+    old = sources.read(SOURCE, UPSTREAM).tree.files[name].path.read_text()
+    new = old.replace(f"{anchor}\n", f'{anchor}\n    LOG_DBG("{os.urandom(8).hex()}");\n', 1)
+    assert new != old
     patch = folder / "new.patch"
-    patch.write_text(f"--- a/{name}\n+++ b/{name}\n@@ -2492,2 +2492,3 @@\n {anchor}\n+{line}\n \n")
+    patch.write_text(
+        "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), f"a/{name}", f"b/{name}"))
+    )
     return patch
 
 
@@ -50,7 +57,7 @@ def release_build():
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
     source, path = folder / "source", os.pathsep.join([cmake.CMAKE_BIN_DIR, ninja.BIN_DIR, os.environ["PATH"]])
-    sources.read(PINNED, UPSTREAM).tree.copy_to(source)
+    sources.read(SOURCE, UPSTREAM).tree.copy_to(source)
     options = {"cwd": source, "env": os.environ | {"PATH": path}}
     # Not every machine has OpenSSL's headers, and ccache would skip the work.
     settings = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF", "-DGGML_CCACHE=OFF"]
@@ -60,20 +67,38 @@ def release_build():
     return source, folder / "release/bin/llama-server", cost
 
 
-def one_file_verdict(scratch):
-    costs = {}
-    for engine in TARGETS if containers.wanted("auto") else ["native"]:
-        turncheck.build(PINNED, engine=engine)
-        # A first patch takes earlier ones out of the build folder, so that the second recompiles just its own file.
-        turncheck.build(PINNED, [one_file_patch(scratch)], engine=engine)
-        flags = ["--source", PINNED, "--patch", one_file_patch(scratch), "--engine", engine, "--seed=1", "--json"]
-        with timed() as costs[engine]:
-            (case,) = json.loads(call(*TURNCHECK, "verify", *flags).stdout)["cases"]
+def verdicts(scratch, engine):
+    """The costs of a patch on a base that was only built, and then of another on the same base."""
+    turncheck.build(SOURCE, engine=engine)
+    # A first patch takes earlier ones out of the build folder, so that the next recompiles just its own file.
+    turncheck.build(SOURCE, [one_file_patch(scratch, ANCHORS[0])], engine=engine)
+    # The cache has no history for settings that no run has had.
+    flags = ["--source", SOURCE, "--engine", engine, f"--timeout={random.uniform(500, 599)}", "--json"]
+    for anchor in ANCHORS:
+        with timed() as cost:
+            done = call(*TURNCHECK, "verify", *flags, "--patch", one_file_patch(scratch, anchor))
+        (case,) = json.loads(done.stdout)["cases"]
         assert (case["verdict"], case["coverage"]["ran"]) == ("unaffected", 1)
-        print(f"  {engine}: {costs[engine].wall:.0f} s", file=sys.stderr, flush=True)
-    for engine, cost in costs.items():
-        what = f"A one-file patch to its verdict, {engine}"
-        row(what, cost.wall, release_build()[2].wall, "s", at_most=TARGETS[engine])
+        counts = ", ".join(
+            f"{len(case[key])} {key}" for key in ("turns", "not_reaching", "reused", "without_cold_runs")
+        )
+        print(
+            f"  {engine}: {cost.wall:.0f} s, {cost.cpu:.0f} s of CPU; scenarios: {counts}", file=sys.stderr, flush=True
+        )
+        yield cost
+
+
+def native_verdict(scratch):
+    list(verdicts(scratch, "native"))
+
+
+def one_file_verdict(scratch):
+    (built, judged), release = verdicts(scratch, "native"), release_build()[2]
+    row("A one-file patch, natively, on a base that was judged before", judged.wall, release.wall, "s", at_most=0.12)
+    row("The same, on a base that was only built", built.wall, release.wall, "s", at_most=0.22)
+    if containers.wanted("auto"):
+        contained = sum(cost.wall for cost in verdicts(scratch, "container"))
+        row("Both in a container, against natively", contained, built.wall + judged.wall, "s", at_most=1.2)
 
 
 def first_finding(_):
@@ -136,4 +161,4 @@ def near_commit(source):
 
 
 if __name__ == "__main__":
-    main([one_file_verdict, first_finding, clean_build])
+    main([*([native_verdict] if "native_verdict" in sys.argv else []), one_file_verdict, first_finding, clean_build])

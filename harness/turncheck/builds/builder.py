@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -11,13 +10,13 @@ from pathlib import Path
 from turncheck.builds import counters, exports, libraries, toolchains, workspace
 from turncheck.builds.counters import Counted, Notes
 from turncheck.builds.recipe import Recipe
+from turncheck.builds.steps import Steps
 from turncheck.builds.tree import Tree
 from turncheck.errors import BadInput, BrokenEnvironment, BuildFailed
 from turncheck.settings import Settings
 from turncheck.system import containers, digests, paths, process, progress
 
 _LAYOUT = 2  # of a cache entry; part of its key
-_STEP = re.compile(rb"^\[(\d+)/(\d+)\]|^\[ *(\d+)%\]", re.M)  # ninja's and make's
 
 
 @dataclass(frozen=True)
@@ -125,12 +124,11 @@ def _compile(recipe: Recipe, toolchain: toolchains.Toolchain, folder: Path, labe
     for earlier in _executables(result, recipe.executable):
         if earlier.parent.resolve().is_relative_to(folder):  # an earlier build may have left a link to elsewhere
             earlier.unlink()
+    steps = Steps(log, folder / "build/build.ninja", recipe.costs)
     with toolchain.start(recipe.command, folder, log) as running, progress.meter("compiling") as show:
         while (code := running.wait(0.5)) is None:
-            with log.open("rb") as file:
-                file.seek(max(0, log.stat().st_size - 4096))
-                for done, total, percent in _STEP.findall(file.read())[-1:]:
-                    show(int(done or percent), int(total or 100))
+            if news := steps.read():
+                show(*news)
     if code:
         is_own_native = toolchain.name == "native" and not recipe.shipped_folder
         hint = ". If it missed a variable of yours, pass that on with --build-arg NAME" if is_own_native else ""

@@ -23,6 +23,9 @@ _KEPT, _DIGEST = "counting", "counting-digest"  # in a cache entry
 
 # It complains of each object that has no counters, and those lines would break into its JSON.
 _RUN_GCOV = 'find . -name "*.gcno" -exec "$0" --json-format --stdout {} + 2> /dev/null'
+# Nothing is written among a container's counters from outside it, since it may have left links there.
+_RUN_GCOV_ON_COPIES = f"""copies=$(mktemp -d) && cd "$copies" && trap 'rm -rf "$copies"' EXIT && cp -R "$1/." . &&
+if [ -e "$2" ]; then cp -R "$2/." .; fi && {_RUN_GCOV}"""
 
 
 @dataclass(frozen=True)
@@ -116,13 +119,13 @@ def line_counts(
     notes: Notes, counters: Path, image: str | None, kept: KeptContainers | None = None
 ) -> dict[str, dict[int, int]]:
     """By file and line. `image` is the one that the servers ran in, and has the gcov of their compiler."""
-    shutil.copytree(notes.graphs, counters, dirs_exist_ok=True)
     if image:
-        containers.hand_over(counters)
-        access = containers.Access(read_only={"/counters": counters.parent})
-        command = ["sh", "-c", f"cd /counters/{counters.name} && {_RUN_GCOV}", notes.gcov]
+        containers.hand_over(notes.graphs)
+        access = containers.Access(read_only={"/graphs": notes.graphs, "/counters": counters.parent})
+        command = ["sh", "-c", _RUN_GCOV_ON_COPIES, notes.gcov, "/graphs", f"/counters/{counters.name}"]
         code, output = (kept or containers).output_of(image, command, access)
     else:
+        shutil.copytree(notes.graphs, counters, dirs_exist_ok=True)
         code, output = process.output_of(["sh", "-c", _RUN_GCOV, notes.gcov], environment.for_server(), counters)
     if code:
         raise BrokenEnvironment(f"{notes.gcov} {process.describe_exit(code)} while it read which lines ran")

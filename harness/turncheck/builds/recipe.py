@@ -21,6 +21,7 @@ class Recipe:
     arguments: dict[str, str] = field(default_factory=dict)
     incremental: bool = False
     shipped_folder: Path | None = None  # seen by the command as ../recipe
+    costs: dict[str, float] = field(default_factory=dict)  # of the objects that match a pattern, where others cost 1
 
 
 def shipped_recipe(name: str, result: str, executable: str, settings: Settings) -> Recipe:

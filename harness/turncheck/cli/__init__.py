@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import inspect
 import os
 import signal
@@ -139,6 +140,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # histories and logs are millions of small objects, with few cycles
     sys.stdout, sys.stderr = output.outliving_its_reader(sys.stdout), output.outliving_its_reader(sys.stderr)
     for sign in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(sign) == signal.SIG_DFL:

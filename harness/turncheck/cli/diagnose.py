@@ -1,4 +1,3 @@
-import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -28,7 +27,6 @@ def diagnose(
     from turncheck.commands import diagnose as command
     from turncheck.reports import diagnosis, terminal
 
-    gc.set_threshold(100_000)  # a large log makes millions of small objects, and no cycles
     settings = Settings(runtime=runtime, allowance=allowance, out=out)
     found = command.diagnose(log, settings, server)
     if json:

@@ -1,6 +1,8 @@
 """What is to be tested: from the user's words, a `SideSpec`, to a `Side` that is ready to start."""
 
 import contextlib
+import shutil
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -63,13 +65,14 @@ class Side:
     def counting(self) -> Iterator[tuple["Side", Path]]:
         """The same side, with a new folder to which each of its servers adds its counts when it stops."""
         with contextlib.ExitStack() as stack:
-            first = (
-                self.target.counters
-                or stack.enter_context(paths.scratch_beside(paths.cache_folder("work") / "all")) / "first"
-            )
-            counters = stack.enter_context(paths.scratch_beside(first))
-            if self.image:
-                containers.hand_over(counters if self.target.counters else counters.parent)
+            if self.target.counters:
+                root = self.target.counters.parent
+            else:
+                root = stack.enter_context(paths.scratch_beside(paths.cache_folder("work") / "counters"))
+                if self.image:
+                    containers.hand_over(root)
+            counters = root / uuid.uuid4().hex  # the first server makes it
+            stack.callback(shutil.rmtree, counters, ignore_errors=True)
             yield replace(self, target=replace(self.target, counters=counters)), counters
 
 

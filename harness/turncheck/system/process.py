@@ -11,7 +11,8 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
@@ -67,10 +68,10 @@ class Program(Protocol):
 class _Native:
     """Copies a process's output to its log."""
 
-    def __init__(self, process: subprocess.Popen[bytes], log: MaskedLog, mark: str) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], log: MaskedLog, end_marked: Callable[[int], None]) -> None:
         assert process.stdout is not None
         self._process, self._pipe, self._log = process, process.stdout, log
-        self._mark = mark
+        self._end_marked = end_marked
         self._lock = threading.Lock()
         self._log_error: OSError | None = None
         os.set_blocking(self._pipe.fileno(), False)
@@ -90,7 +91,7 @@ class _Native:
         return code
 
     def kill(self) -> None:
-        reaper.end_marked(self._mark, spared_group=self._process.pid)  # the group gets time to end by itself
+        self._end_marked(self._process.pid)  # the group gets time to end by itself
         _end(self._process)
 
     def resident_bytes(self) -> int | None:
@@ -146,12 +147,13 @@ class _Native:
 def start(command: Sequence[str], log: Path, env: Mapping[str, str], cwd: Path | None = None) -> Iterator[Program]:
     """Whatever the program starts ends with it."""
     mark = f"TURNCHECK_STARTED_{uuid.uuid4().hex}"
+    end_marked = partial(reaper.end_marked, mark, older=set(psutil.pids()))
     with (
         contextlib.closing(MaskedLog(log)) as output,
-        reaper.watching("mark", mark, lambda: reaper.end_marked(mark)),
+        reaper.watching("mark", mark, end_marked),
         _process(command, subprocess.PIPE, {**env, mark: "1"}, cwd) as process,
     ):
-        running = _Native(process, output, mark)
+        running = _Native(process, output, end_marked)
         try:
             yield running
         finally:

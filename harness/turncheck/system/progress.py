@@ -29,13 +29,14 @@ class _Work:
     began: float
     done: int = 0
     total: int | None = None
+    cost_of_the_rest: float = 1  # of one step that is left, against one that is done
     first_count: tuple[float, int] | None = None  # time and count; a rebuild does not start from nothing
     budget: float | None = None  # seconds, for work that is bounded by time and not by a count
 
-    def update(self, done: int, total: int) -> None:
+    def update(self, done: int, total: int, cost_of_the_rest: float = 1) -> None:
         if self.first_count is None or done < self.done:
             self.first_count = monotonic(), done
-        self.done, self.total = done, total
+        self.done, self.total, self.cost_of_the_rest = done, total, cost_of_the_rest
 
     def share_done(self) -> float | None:
         if self.budget:
@@ -53,7 +54,7 @@ class _Work:
         count = f"{self.done:,} of {self.total:,}"
         if not first < self.done < self.total:
             return f"{count}, {spent}"
-        left = (now - since) / (self.done - first) * (self.total - self.done)
+        left = (now - since) / (self.done - first) * (self.total - self.done) * self.cost_of_the_rest
         return f"{count}, about {duration(max(left, 1))} left"
 
 
@@ -164,8 +165,8 @@ def watching() -> Iterator[None]:
 
 
 @contextmanager
-def meter(label: str, *, seconds: float | None = None) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function to call with (done, total). Work that has so many `seconds` need not call it."""
+def meter(label: str, *, seconds: float | None = None) -> Iterator[Callable[..., None]]:
+    """Yields `_Work.update`, to call with (done, total). Work that has so many `seconds` need not call it."""
     work = _Work(label, monotonic(), budget=seconds)
     with watching():
         _display.meters.append(work)

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Literal
 
 import psutil
@@ -32,10 +32,13 @@ def watching(kind: Literal["mark", "group", "container"], name: str, end: Callab
         _tell(f"- {kind} {name}")
 
 
-def end_marked(mark: str, spared_group: int | None = None) -> None:
-    """Kills the processes that have the variable `mark`, and their descendants. `setsid` does not hide them."""
+def end_marked(mark: str, spared_group: int | None = None, older: Collection[int] = ()) -> None:
+    """Kills the processes that have the variable `mark`, and their descendants. `setsid` does not hide them.
+
+    `older` are the processes from before the mark. To read all of their variables would take long.
+    """
     for _ in range(_ROUNDS):
-        found = [each for each in psutil.process_iter() if _has_variable(each, mark)]
+        found = [each for pid in psutil.pids() if pid not in older and (each := _with_variable(pid, mark))]
         is_done = True
         for process in {*found, *(child for each in found for child in _descendants(each))}:
             with contextlib.suppress(psutil.Error, OSError):
@@ -46,11 +49,12 @@ def end_marked(mark: str, spared_group: int | None = None) -> None:
             return
 
 
-def _has_variable(process: psutil.Process, name: str) -> bool:
+def _with_variable(pid: int, name: str) -> psutil.Process | None:
     try:
-        return name in process.environ()
+        process = psutil.Process(pid)
+        return process if name in process.environ() else None
     except (psutil.Error, OSError):
-        return False
+        return None
 
 
 def _descendants(process: psutil.Process) -> list[psutil.Process]:

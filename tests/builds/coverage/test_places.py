@@ -60,6 +60,15 @@ def test_a_change_is_reached_by_entering_its_block(old, new, is_reached):
     assert any(place.is_entered(COUNTS) for place in changed(old, new).old) == is_reached
 
 
+@pytest.mark.parametrize(
+    ("added", "is_reached"), [("more();", False), ("catch (...) {}", True), ("else return;", True)]
+)
+def test_a_run_that_has_left_the_block_does_not_reach_its_later_statements(added, is_reached):
+    old = "void f() {\nif (a()) {\nreturn;\n}\nrest();\n}\n"
+    found = places.of(ChangedFile("a.cpp", old, old.replace("rest();", f"{added}\nrest();")))
+    assert found.old[0].is_entered({1: 1, 2: 1, 3: 1, 5: 0, 6: 1}) == is_reached
+
+
 def test_what_is_left_after_a_removal_need_not_run():
     """With the `else` gone, f(1) runs no line near the change, and yet does something else."""
     (place,) = changed("    } else {\n        usual();\n", "").new

@@ -16,6 +16,7 @@ from turncheck.builds.coverage.changes import ChangedFile, Hunk, hunks
 Counts = Mapping[int, int]  # by line, for the lines that have a counter
 
 _OPENS_STATEMENTS = re.compile(r"(?:\) |\b(?:else|do|try) ?|: |^)\{$")
+_STARTS_A_STATEMENT = re.compile(r"\s*(?!(?:else|catch|while|case|default)\b)[A-Za-z_]")
 _RUNS_IN_THE_COMPILER = re.compile(r"(?<!if )\bconst(?:expr|eval)\b")
 
 
@@ -23,7 +24,7 @@ class Place(NamedTuple):
     """A hunk in one version of its file."""
 
     line: int
-    blocks: list[range]  # the lines inside each that holds it, from the innermost to its function
+    blocks: list[range]  # from the rest of the innermost block that holds it, out to its whole function
 
     def is_entered(self, counts: Counts) -> bool:
         """By the innermost block that has a counter. With none, nothing shows that it was not."""
@@ -66,14 +67,26 @@ def of(file: ChangedFile) -> Places | None:
         if not any(around) and not any(text[index] for text, part in zip(lines, hunk, strict=True) for index in part):
             continue  # comments between functions
         closed = max(sum(each.last <= part.stop for each in blocks) for blocks, part in zip(around, hunk, strict=True))
-        for code, part, blocks, found in zip(versions, hunk, around, (places.old, places.new), strict=True):
+        starts = [_statement_at(code, part.start + 1) for code, part in zip(versions, hunk, strict=True)]
+        for code, part, blocks, start, found in zip(
+            versions, hunk, around, starts, (places.old, places.new), strict=True
+        ):
             if len(blocks) <= closed or any(index + 1 in code.directives for index in part):
                 return None
             if _RUNS_IN_THE_COMPILER.search(" ".join(_heading(code, each) for each in blocks)):
                 return None
             inside = [range(each.first + 1, each.last) for each in blocks[closed:-1] if _is_plain(code, each)]
+            # A run that leaves the block before this statement is not affected.
+            if start and all(starts) and not closed and _is_plain(code, blocks[0]):
+                inside.insert(0, range(start, blocks[0].last))
             found.append(Place(part.start + 1, [*inside, range(blocks[-1].first, blocks[-1].last + 1)]))
     return places
+
+
+def _statement_at(code: CText, line: int) -> int | None:
+    """Its first line. None if it may go on with the one before."""
+    lines = code.statement(min(line, len(code.lines) - 1))
+    return lines.start if _STARTS_A_STATEMENT.match(" ".join(code.lines[lines.start : lines.stop])) else None
 
 
 def _around(code: CText, line: int) -> Iterator[Block]:

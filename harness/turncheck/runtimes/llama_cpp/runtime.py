@@ -74,7 +74,8 @@ class LlamaCpp(Runtime):
         self._config_files: set[str] = set()
 
     def recipe(self) -> Recipe:
-        return shipped_recipe("llama-cpp", "../build/bin/llama-server", self.executable, self.settings)
+        recipe = shipped_recipe("llama-cpp", "../build/bin/llama-server", self.executable, self.settings)
+        return replace(recipe, costs={"*/models/*": 0.2, "common/*": 3, "tools/server/*": 4})
 
     def prepare(self, attached: Sequence[bool], log_folder: Path) -> dict[str, str]:
         settings = self.settings
