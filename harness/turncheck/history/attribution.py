@@ -3,6 +3,7 @@
 Where the evidence allows several causes, it names them all.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,9 +13,11 @@ from turncheck.history.cache_model import Arrival, CacheState, Conversation, Con
 from turncheck.history.causes import MEANINGS, WHOSE, Cause, is_miss, is_side_request
 from turncheck.history.records import History, LoggedTurn, Turn
 from turncheck.history.responses import Response
+from turncheck.system.printable import excerpt
 
 _REPLY_OPENING = 16  # tokens around a prompt's end, where a template that drops reasoning diverges from it
 _LONG_REPLY = 2048
+_QUOTED = 30  # characters on each side of a mismatch
 _CHANGES = (Cause.PREFIX_CHANGED, Cause.TEMPLATE_REWRITE)  # a log has no messages, and so cannot tell these apart
 _UNUSED = (Cause.NO_EARLY_CHECKPOINT, Cause.CACHE_OFF, Cause.ADAPTER_CHANGED)
 _GIVEN_UP = (Cause.NO_EARLY_CHECKPOINT, *_CHANGES, Cause.NEW_CONVERSATION)
@@ -293,6 +296,12 @@ class Explanation:
         self.detail = f"{_ANOTHER}, since the one before it went on later"
 
 
+def _quoted(was: str, now: str) -> str:
+    at = len(os.path.commonprefix([was, now]))  # noqa: RUF071
+    old, new = (excerpt(each, max(0, at - _QUOTED), at + _QUOTED) for each in (was, now))
+    return f"the cache has {old!r}, and the prompt {new!r}"
+
+
 class LogAttribution:
     """Explains a request: by a fault or an error if it had one, and else by what it lost of the cache."""
 
@@ -306,8 +315,12 @@ class LogAttribution:
         turn, log = self._turn, self._log
         loss = self._by_tokens() if log.matched is None and not log.by_messages else self._by_messages()
         follows = loss.follows = loss.follows or self._arrival.continued or self._arrival.met
+        if log.mismatch and (loss.cause or loss.lost is None):
+            loss = loss if loss.cause else Explanation(Cause.UNKNOWN, "", None, _CHANGES, follows)
+            loss.detail = "; ".join(filter(None, [loss.detail, _quoted(*log.mismatch)]))
         if log.fault:
             candidates = () if log.fault.is_certain else (Cause.OUT_OF_MEMORY, Cause.CRASH)
+            candidates = (Cause.CRASH, Cause.OUT_OF_MEMORY, Cause.ERROR) if log.fault.is_suspected else candidates
             return Explanation(log.fault.cause, log.fault.telling_line, loss.lost, candidates, follows)
         if turn.logged("restore-failed"):
             return Explanation(Cause.FAILED_RESTORE, "", loss.lost, (), follows)
@@ -404,6 +417,7 @@ class LogAttribution:
         had = met.length if met and met.length else self._length_held(shared)
         changed = max(0, min(had, length or had) - most)
         detail = f"the prompt parts from the cache at token {'about ' if log.shared_margin > 2 else ''}{shared:,}"
+        detail += f" of {log.in_cache:,}" if log.in_cache and length is None else ""
 
         # The slot may have held another conversation than this request's, with no more than a system text in common.
         is_of_the_slot = log.chosen_by == "similarity" and (met is None or changed <= allowance)

@@ -100,9 +100,16 @@ class Fault:
     telling_line: str  # the one that names that
 
     @property
+    def is_suspected(self) -> bool:
+        """Only a lost connection or a new start tells of it."""
+        return not (self.is_fatal or self.is_certain)
+
+    @property
     def description(self) -> str:
         """A fatal one's reads after "the server", as an exit status does."""
         lacks_memory = self.cause == Cause.OUT_OF_MEMORY
+        if self.is_suspected:
+            return "the server was lost while it had a request"
         if not self.is_fatal:
             return "memory could not be had" if lacks_memory else "the device's runtime gave an error"
         return "was killed" if not self.is_certain else "ran out of memory" if lacks_memory else "crashed"
@@ -141,6 +148,7 @@ class LogFacts:
     held: tuple[Event, ...] = ()  # checkpoints that its own lines show to be there at its start
     searched: bool = False  # the server is seen to look for a checkpoint
 
+    mismatch: tuple[str, str] | None = None  # the cache's text and the prompt's, around where they part
     crowded_out: bool = False  # for want of room in the cache that all slots share
     fault: Fault | None = None
 

@@ -62,7 +62,7 @@ def replay_lines(saved: list[Path], left_out: list[str], family: str | None) -> 
     yield from [f"Left out: {len(left_out) - _MOST_LEFT_OUT:,} more."] * (len(left_out) > _MOST_LEFT_OUT)
     if saved:
         model = (
-            f"on the {family} model, as the name of yours suggests"
+            f"on the {family} model, which is most like yours by its name"
             if family
             else "with --family for your model's cache"
         )

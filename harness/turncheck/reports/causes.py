@@ -64,12 +64,24 @@ def _by_cause(case: CaseOutcome) -> dict[Cause, list[tuple[str, Miss]]]:
     return dict(sorted(found.items(), key=lambda item: -sum(miss.tokens_lost for _, miss in item[1])))
 
 
-def lines_of_run(case: CaseOutcome) -> Iterator[str]:
+def headlines(case: CaseOutcome) -> list[str]:
+    """The largest loss, and whether the run is unlike its recording."""
+    return [*itertools.islice(_lines_of_misses(case), 1), *_line_of_recording(case)]
+
+
+def lines_of_run(case: CaseOutcome) -> list[str]:
+    return [*_lines_of_misses(case), *_line_of_recording(case)]
+
+
+def _lines_of_misses(case: CaseOutcome) -> Iterator[str]:
     for cause, found in _by_cause(case).items():
         name, worst = found[0]
         where = f"{counted(len(found), 'turn')}, at most {worst.tokens_lost:,} tokens in {name}, turn {worst.turn}"
         second = f". There is {second_cost(worst.second)}" if worst.second else ""
         yield f"Cache miss on {where}: {MEANINGS[cause].text} ({whose(cause)}). Next: {worst.step}{second}"
+
+
+def _line_of_recording(case: CaseOutcome) -> Iterator[str]:
     for name, turn, share in itertools.islice(_unlike_the_recording(case), 1):
         yield (
             f"Unlike its recording: {name}, turn {turn.number} reused {share:.0%} of its prompt, and "

@@ -170,9 +170,9 @@ def _next_step(diagnosis: Diagnosis, cause: Cause) -> str:
     if cause == Cause.TEMPLATE_REWRITE and diagnosis.template_step:
         return diagnosis.template_step
     if cause == Cause.FAILED_RESTORE:
-        first = diagnosis.tallies[cause].first
+        worst = diagnosis.tallies[cause].worst
         step = "; ".join(
-            [*{each.advice for each in diagnosis.findings if each.turn == first and each.advice} - {step}, step]
+            [*{each.advice for each in diagnosis.findings if each.turn == worst and each.advice} - {step}, step]
         )
     if not candidates or set(candidates) == {cause}:
         return step
@@ -189,7 +189,7 @@ def _next_step(diagnosis: Diagnosis, cause: Cause) -> str:
 
 
 def _what(diagnosis: Diagnosis, cause: Cause, tally: Tally) -> str:
-    text, detail = MEANINGS[cause].text, f": {shortened(tally.detail, 200)}" if tally.detail else ""
+    text, detail = MEANINGS[cause].text, f": {shortened(tally.detail, 300)}" if tally.detail else ""
     first = f"request {tally.worst:,}{detail}"
     if cause in _NO_MISS:
         likely = "likely, " if tally.candidates else ""

@@ -281,8 +281,10 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     if record.exercised:
         yield _labelled("Exercised", text.exercised(case))
 
-    logged, misses = [each.text for each in case.new_log_lines], len(list(causes.lines_of_run(case)))
-    asides = {"notes": len(text.notes(case)), "causes of cache misses": misses, "new log lines": len(logged)}
+    yield from (_labelled("Cache", line) for line in causes.headlines(case))
+    logged = [each.text for each in case.new_log_lines]
+    misses = len(causes.lines_of_run(case)) - len(causes.headlines(case))
+    asides = {"notes": len(text.notes(case)), "more causes of cache misses": misses, "new log lines": len(logged)}
     # A reworded log line is the usual reason for a result that became unknown.
     if logged and case.comparison and (case.comparison.lost or text.unread_log(case)):
         yield from _listing("New in log", counted(asides.pop("new log lines"), "line"), logged)

@@ -39,6 +39,23 @@ _KILLED = (
     r"Killed(?=(?:: 9)? *$|  | \S*/| \"?\$)|killed(?=  )|code=killed, status=9/|signal: killed|signal SIGKILL"
     rf"|{_EXIT}137\b"
 )
+# Programs that start a server and watch it: llama-swap, llama.cpp's router, Ollama and LM Studio.
+_SUPERVISOR = re.compile(
+    r"<[^<>]+> (?:cmd\.Wait\(\) returned error|ExitError >>|process exited)|instance name=\S+ exited"
+    r"|(?:llama|model) runner (?:process )?(?:has )?(?:terminated|unexpectedly stopped)"
+    r"|llama-server process has terminated|[Tt]he model has crashed"
+)
+_ENDED = (
+    r"(?:returned error:|ExitError >>|terminated:?\"?(?: error=\")?) ?"
+    r"(?:exit status [1-9]|signal: (?:bus|ill|trace|float))"
+    r"|instance name=\S+ exited with status -?[1-9]|process exited but not StateStopping"
+    r"|runner has unexpectedly stopped|[Tt]he model has crashed"
+)
+# What a client or a proxy sees of a server that is gone. It may also have been stopped, or be too slow.
+_LOST = (
+    r'"POST \S*/(?:completions?|messages|responses|chat)\b\S* HTTP/[\d.]+" 502\b|http: proxy error: (?:EOF|dial|read)'
+    r"|curl: \((?:52|56|18)\)|Remote end closed connection without response|Server disconnected without sending"
+)
 # By how much each says: the cause, whether the process is dead, and whether the cause is certain.
 _KINDS = [
     (re.compile(_KILLED_FOR_MEMORY), Cause.OUT_OF_MEMORY, True, True),
@@ -46,11 +63,14 @@ _KINDS = [
     (re.compile(_DRIVER), Cause.DRIVER_ERROR, False, True),
     (re.compile(_CRASH), Cause.CRASH, True, True),
     (re.compile(_KILLED), Cause.OUT_OF_MEMORY, True, False),
+    (re.compile(_ENDED), Cause.CRASH, True, True),
+    (re.compile(_LOST), Cause.CRASH, False, False),
 ]
 # Every pattern above has one of these. They are much cheaper to look for.
 _WORDS = (
     *"ill emory MEMORY oom_ badness alloc XRT xrt_ IOCTL ERT_ error Error UR_ GPU GGML_ terminat ssert dump".split(),
     *"fault SIG xit signal free corrupted smashing bort instruction exception trap failed .c .h: .m:".split(),
+    *("stopped", "crashed", '"POST', "curl: (", "Remote end", "disconnected"),
 )
 _SOURCE = re.compile(
     r"(?:.* \[(?P<port>\d{5})\] "  # llama.cpp's router, inside another prefix
@@ -92,7 +112,7 @@ def start_in(line: str) -> int | None:
     found = [each for pattern, *_ in _KINDS if (each := pattern.search(line))]
     if found:
         return min(each.start() for each in found)
-    exits = re.search(f"{_EXIT}|code=killed", line)
+    exits = re.search(f'{_EXIT}|code=killed|"POST .* HTTP/\\S+" \\d|curl: \\(', line)
     return exits.start() if exits else None
 
 
@@ -104,6 +124,16 @@ def fault_in(line: str) -> Fault | None:
     return Fault(cause, [quoted], any(fatal for _, fatal, _ in kinds), is_certain, quoted)
 
 
+def suspected(line: str) -> Fault:
+    quoted = shortened(line.strip())
+    return Fault(Cause.CRASH, [quoted], is_fatal=False, is_certain=False, telling_line=quoted)
+
+
+def names_a_server(line: str) -> bool:
+    """Whether it comes from a program that watches only servers."""
+    return bool(_SUPERVISOR.search(line[:1000]))
+
+
 def joined(first: Fault | None, second: Fault) -> Fault:
     """One end is told in several lines, of which the one that names a cause counts."""
     if first is None:
@@ -111,7 +141,12 @@ def joined(first: Fault | None, second: Fault) -> Fault:
     telling = max(
         first,
         second,
-        key=lambda each: (each.is_certain, each.cause == Cause.OUT_OF_MEMORY, each.cause == Cause.DRIVER_ERROR),
+        key=lambda each: (
+            not each.is_suspected,
+            each.is_certain,
+            each.cause == Cause.OUT_OF_MEMORY,
+            each.cause == Cause.DRIVER_ERROR,
+        ),
     )
     lines = list(dict.fromkeys([*[*first.lines, *second.lines][:_MOST_LINES], telling.telling_line]))
     return replace(telling, lines=lines, is_fatal=first.is_fatal or second.is_fatal)
@@ -132,6 +167,8 @@ class Witness:
         """Which of `servers` the fault is of: "" for any, None for none."""
         line = line[:1000]
         source = line[slice(*source_in(line))]
+        if names_a_server(line) or re.search(_LOST, line):
+            return source if source in servers else ""
         if subject := _SUBJECT.search(line):
             return self._named(subject, source, servers)
         if source and source in servers:

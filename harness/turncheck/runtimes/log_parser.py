@@ -189,7 +189,9 @@ class LogParser(ABC):
 
     def is_own(self, found: LineLayout, line: str) -> bool:
         """Whether only this runtime can have written the line."""
-        return found.pattern.name != "gap" and (found.pattern.name != "fault" or bool(self.names.search(line)))
+        if found.pattern.name == "fault":
+            return bool(self.names.search(line) or (faults.names_a_server(line) and faults.fault_in(line)))
+        return found.pattern.name != "gap"
 
     def _any_layout(self, line: str) -> LineLayout | None:
         if found := self._layout(line):
@@ -239,8 +241,8 @@ class LogParser(ABC):
         # An abort is printed at once and the log by another thread, so it can overtake its own request's lines.
         if request.ended and not later.ended and (later.task or 0) > (request.task or 0):  # a restart counts from 0
             later.fault, request.fault = later.fault or request.fault, None
-        elif later.ended and request.fault.cause == Cause.OUT_OF_MEMORY and not request.fault.is_fatal:
-            request.fault = None  # it made do with less
+        elif later.ended and request.fault.cause != Cause.DRIVER_ERROR and not request.fault.is_fatal:
+            request.fault = None  # it made do with less memory, or only a connection was lost
 
     def _finish(self, request: OpenRequest) -> None:
         request.finished, request.ended = True, self._begun

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from turncheck.history import Event
 from turncheck.history.events import Memory
+from turncheck.runtimes import faults
 from turncheck.runtimes.llama_cpp import log_patterns
 from turncheck.runtimes.log_parser import MAX_KEPT, MAX_WAITING, Handler, LineLayout, LogParser, OpenRequest, layout_of
 from turncheck.runtimes.log_patterns import NOWHERE, LogPattern, Values, decimal
@@ -30,6 +31,7 @@ _ROUNDING = 0.0005  # of a similarity
 _LONGEST_PROMPT = 1 << 20
 _DRAFTED = 16  # tokens by which speculative decoding can leave the count of a slot short
 _QUOTE, _HEADING_ALONE = LogPattern("", name="quoted"), LogPattern("", name="other")
+_WAS, _NOW = LogPattern("", name="was"), LogPattern("", name="now")
 
 
 @dataclass(slots=True)
@@ -50,6 +52,7 @@ class LlamaCppLogParser(LogParser):
         self._last: dict[str, _Request] = {}  # by server: the request of the last line that named one
         self._compared: dict[tuple[str, str], Values] = {}
         self._passed_over: Event | None = None  # a slot that has other adapters
+        self._kept: Values | None = None  # the size of the cache that the next request meets, and its share of that
         self._sizes = _Sizes(self.memory)
         handlers: dict[Handler, str] = {
             self._chosen: "similarity age id",
@@ -60,7 +63,8 @@ class LlamaCppLogParser(LogParser):
             self._released: "released",
             self._by_task: "error cancelled",
             self._overflow: "overflow",
-            self._comparison: "compared passed-over",
+            self._comparison: "compared passed-over kept",
+            self._mismatch: "was now",
         }
         self._handlers: dict[str, Handler] = dict.fromkeys(log_patterns.OF_A_REQUEST, self._figure)
         self._handlers |= dict.fromkeys(log_patterns.OF_THE_RAM_CACHE, self._of_ram_cache)
@@ -78,6 +82,10 @@ class LlamaCppLogParser(LogParser):
         message = log_patterns.message_in(line)
         if not (message and message.heading) and (quoted := log_patterns.QUOTED.match(line)):
             return layout_of(self._quoted, _QUOTE, line, 0, [NOWHERE, NOWHERE, quoted.span(1), quoted.span(2)])
+        if not (message and message.heading) and (text := log_patterns.MISMATCH.search(line)):
+            return layout_of(
+                self._mismatch, _WAS if text[1] else _NOW, line, text.start(), [NOWHERE, NOWHERE, text.span(2)]
+            )
         if message is None:
             return None
         spans = [message.slot, message.task]
@@ -89,6 +97,9 @@ class LlamaCppLogParser(LogParser):
         if message.heading == "slot" and message.at >= len(line.rstrip()) and line[slice(*message.task)] != "-1":
             return layout_of(self._figure, _HEADING_ALONE, line, message.start, spans)
         return None
+
+    def is_own(self, found: LineLayout, line: str) -> bool:
+        return found.pattern not in (_WAS, _NOW) and super().is_own(found, line)
 
     def _on_gap(self) -> None:
         self._last.clear()
@@ -104,6 +115,8 @@ class LlamaCppLogParser(LogParser):
         if earlier := self._open.get((server, slot)):
             earlier.finished = True
         request = self._last[server] = self._open[server, slot] = _Request(number, server, int(slot or 0))
+        if self._kept:
+            request.figures["kept"], self._kept = self._kept, None
         self._begin(request)
         return request
 
@@ -142,8 +155,16 @@ class LlamaCppLogParser(LogParser):
     def _comparison(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
         if pattern.name == "compared":
             self._compared[values[0], values[2]] = values[_OWN:]
+        elif pattern.name == "kept":
+            self._kept = values[_OWN:]
         else:
             self._passed_over = _event_of(pattern, number, values)
+
+    def _mismatch(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
+        """Such words may be anyone's, so they begin no request unless they name a task."""
+        request = self._request(pattern.name, number, values) if values[3] else self._last.get(values[0])
+        if request and not request.finished and (pattern.name == "was" or "was" in request.figures):
+            request.figures.setdefault(pattern.name, values[_OWN:])
 
     def _chosen(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
         key, name = (values[0], values[2]), pattern.name
@@ -229,9 +250,19 @@ class LlamaCppLogParser(LogParser):
             self._sizes.clear()
             self._last.pop(server, None)
             for key in [key for key in self._open if key[0] == server]:
-                self._open.pop(key).finished = True
+                self._interrupt(self._open.pop(key), line)
         if pattern.event:
             self._add_pending(server, _event_of(pattern, number, values, int(values[2] or 0)))
+
+    def _interrupt(self, request: _Request, line: str) -> None:
+        """A server starts. One that was at work did not end of its own accord, unless lines are missing."""
+        has_gap = any(each.kind == "gap" for each in self._pending.get(request.server, ()))
+        is_at_work = request.label and "started" in request.figures and not request.figures.keys() & {*_TIMINGS}
+        if is_at_work and not (
+            request.finished or request.fault or request.error or has_gap or "cancelled" in request.kinds
+        ):
+            request.fault = faults.suspected(line)
+        request.finished = True
 
     def _of_ram_cache(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
         request, event = self._last.get(values[0]), _event_of(pattern, number, values)
@@ -311,6 +342,8 @@ def _work_out(request: _Request) -> None:
     _add_shared(request)
     if request.prefilled is None:
         _add_progress(request)
+    if "now" in figures and figures["was"] != figures["now"]:
+        request.mismatch = figures["was"][0].strip(), figures["now"][0].strip()
     if values := figures.get("last invalidated"):
         erased_at, goes_on_at = values
         if not goes_on_at and "from" in figures:  # in older builds, only the next batch shows it
@@ -379,6 +412,8 @@ def _add_shared(request: _Request) -> None:
     elif values := figures.get("common"):
         request.in_cache, exact, apart_from_spaces = map(int, values)
         request.shared = apart_from_spaces if apart_from_spaces > exact + 20 else exact  # as ik_llama.cpp chooses
+    elif values := figures.get("held"):
+        request.in_cache, request.shared = map(int, values)
     elif "compared" in figures and not request.swapped:
         request.shared = int(figures["compared"][0])
         request.prompt = request.prompt or int(figures["compared"][1])
@@ -387,8 +422,11 @@ def _add_shared(request: _Request) -> None:
         request.shared, request.shared_margin = int(figures["checked"][0]), 2
     elif request.similarity is not None:
         _add_from_similarity(request, request.similarity)
+    elif values := figures.get("kept"):  # the share has two places
+        request.in_cache, request.shared_margin = int(values[0]), int(values[0]) // 100 + 1
+        request.shared = max(0, int(request.in_cache * (decimal(values[1]) - 0.005)))
     request.searched = "checked" in figures or "reprocess" in request.kinds or request.last("restored") is not None
-    if "common" in figures or "moved" in figures:
+    if figures.keys() & {"common", "held", "kept", "moved"}:
         request.is_exact = False
     if (shared := request.shared) is None:
         return

@@ -83,6 +83,10 @@ _OF_A_REQUEST = (
         True,
     ),
     _figures("common", r"=* Cache: cache_size = #, n_past0 = \d+, n_past1 = #, n_past_prompt1 = \d+, n_past2 = #"),
+    _figures("held", r"=* Cache: cache_size = #, n_past0? = #"),
+    _figures("kept", r"=* Prompt cache: cache size: #,.* f_keep: (\d[.,]\d+)"),
+    _figures("was", r"old: \.\.\.(.*)", is_distinctive=False),
+    _figures("now", r"new: \.\.\.(.*)", is_distinctive=False),
     _figures("shared", r"n_past = #, (?:slot\.prompt\.tokens|cache_tokens)\.size\(\) = #"),
     LogPattern(
         r"[Cc]hecking checkpoint with \[#, #\] against #\.\.\.",
@@ -263,6 +267,8 @@ OVERFLOW = compiled(r"request \(# tokens\) exceeds the available context size \(
 QUOTED = re.compile(
     r'[^"]{0,40}"(?:(forcing full prompt re-processing)|restored context checkpoint)"\W{1,8}([0-9][0-9,]{0,11}) tokens'
 )
+# The text around a mismatch, which ik_llama.cpp prints bare.
+MISMATCH = re.compile(r"(?:^|[:\]|>] )(?:(cache :)|prompt:) (.*)")
 # As the server starts.
 CONFIG_FILE = re.compile(r"using config file: ([^\n\x1b]+)")
 VERSION = re.compile(r"\bbuild(?:_info: b|:? )([1-9]\d*)(?:-| \()([0-9a-f]{7,40})\b")
