@@ -7,5 +7,5 @@ scenario: llama-20288
 signatures:
   - {findings: [prefill/checkpoint-too-early], traits: [appends, restores]}
 seen_on: ['8224']
-fixed_in: '8646'
+fixed_in: 0.3.21
 upstream: https://github.com/ggml-org/llama.cpp/pull/20288

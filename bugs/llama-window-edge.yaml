@@ -9,4 +9,3 @@ signatures:
 seen_on: [0.3.38]
 patch: window-edge
 workaround: start the server with `--swa-full`
-experiment: {flags: --swa-full}

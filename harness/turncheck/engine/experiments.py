@@ -107,7 +107,7 @@ class Experiments:
 def test_findings(
     case: CaseOutcome, sides: Mapping[SideName, tuple[Runtime, SideSpec]], scenarios: Sequence[NamedScenario]
 ) -> None:
-    """To the case's record. A verdict should not wait for what is found on both sides of turncheck's own scenarios."""
+    """Adds the tests to the case's record. A verdict does not wait for those in scenarios that nobody named."""
     if not case.scenarios:
         return
     experiments = {

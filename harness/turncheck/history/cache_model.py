@@ -495,19 +495,25 @@ def _credit_other_holders(turn: Turn, earlier: Sequence[Turn], conditions: Condi
         return
     since = earlier[tip.number :]
     # A conversation that has gone further is rewound, which takes a checkpoint that the server need not have.
-    if any(each.continues(tip) for each in since) or not _is_held(tip, [*since, turn], conditions):
+    if any(each.continues(tip) for each in since):
+        return
+    is_slot_new = all(each.slot != turn.slot and each.request.choices == 1 for each in earlier)
+    if not _is_held(tip, [*since, turn], conditions, is_slot_new=is_slot_new and not turn.request.slot_actions):
         return
     if (common := prompt.common[tip.number - 1] or 0) > prompt.shared:
         prompt.shared, prompt.held_elsewhere = common, tip.number
 
 
-def _is_held(tip: Turn, since: Sequence[Turn], conditions: Conditions) -> bool:
+def _is_held(tip: Turn, since: Sequence[Turn], conditions: Conditions, *, is_slot_new: bool) -> bool:
     if any(each.events is None or each.overlapped or each.logged("unread") for each in (tip, *since)):
         return False
     # The client itself chose to give the conversation up, or to go on with it in another slot.
     if any(each.lost_every_cache or each.request.empties_the_slot for each in since):
         return False
-    if since[-1].request.pinned_slot not in (None, tip.slot):
+    pinned = since[-1].request.pinned_slot
+    # But an empty slot has nothing to lose by taking a prompt that has left its own for the RAM cache.
+    could_load = conditions.ram_cache and is_slot_new and any(each.slot == tip.slot for each in since[:-1])
+    if pinned not in (None, tip.slot) and not could_load:
         return False
     # A restore overwrites a slot without a thought of the RAM cache.
     for each in since:

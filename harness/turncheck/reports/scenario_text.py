@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import yaml
+from pydantic import ValidationError
 
 from turncheck.diagnosis.capture.anonymizer import Anonymizer
 from turncheck.scenario.schema import Scenario
@@ -25,7 +26,8 @@ def lines(scenario: Scenario, *, is_private: bool) -> list[str] | None:
         data.pop("description", None)
         try:
             data = _without_text(data, "", Anonymizer(), {})
-        except _HoldsText:
+            Scenario.model_validate(data)  # not every text takes a filler
+        except (_HoldsText, ValidationError):
             return None
     steps = data.pop("steps")
     shown = [
@@ -42,7 +44,7 @@ def _flow(value: Any) -> str:
 
 def _without_text(value: Any, key: str, names: Anonymizer, seeds: dict[str, int]) -> Any:
     if isinstance(value, dict):
-        if key != "body" and not value.keys() <= _words_of_the_format():
+        if key == "request" or (key != "body" and not value.keys() <= _words_of_the_format()):
             raise _HoldsText
         return {name: _without_text(each, name, names, seeds) for name, each in value.items()}
     if isinstance(value, list):

@@ -59,10 +59,8 @@ def _is_its_patch(case: CaseOutcome, bug: Bug) -> bool:
     before, after = case.record.sides["before"], case.record.sides["after"]
     if not bug.patches or (before.server_args, before.chat_template) != (after.server_args, after.chat_template):
         return False
-    own, all_of_its_case = (
-        set(map(digests.of_file, each)) for each in (bug.patches, bug.patches[0].parent.glob("*.patch"))
-    )
-    return own <= {each.sha256 for each in after.patches} <= all_of_its_case
+    applied, own = {each.sha256 for each in after.patches}, set(map(digests.of_file, bug.patches))
+    return bool(applied & own) and applied <= set(map(digests.of_file, bug.patches[0].parent.glob("*.patch")))
 
 
 def survey(case: CaseOutcome) -> list[Presence]:

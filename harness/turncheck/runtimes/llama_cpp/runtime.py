@@ -15,9 +15,11 @@ from turncheck.http.client import KEY_VARIABLE, Client
 from turncheck.runtimes import cold_runs, sanitizer_log
 from turncheck.runtimes.base import Runtime, Server
 from turncheck.runtimes.llama_cpp import features, launcher, log_level, server_args
+from turncheck.runtimes.llama_cpp.command_line import CommandLine
 from turncheck.runtimes.llama_cpp.features import own_flags
 from turncheck.runtimes.llama_cpp.features.long_sessions import LongSessions
 from turncheck.runtimes.llama_cpp.features.other_apis import OtherApis
+from turncheck.runtimes.llama_cpp.features.slots import Slots
 from turncheck.runtimes.llama_cpp.launcher import Loaded
 from turncheck.runtimes.llama_cpp.log_parser import LlamaCppLogParser
 from turncheck.runtimes.llama_cpp.model_selection import ModelSelector
@@ -107,6 +109,12 @@ class LlamaCpp(Runtime):
 
     def families(self, attached: bool) -> tuple[Family, ...]:
         return () if attached or self.settings.model else tuple(families.FAMILIES)
+
+    def features_in(self, history: History) -> set[str]:
+        """A server with several slots chooses among them for each request, also where one serves them all."""
+        command = history.conditions.command
+        has_slots = command and CommandLine(command).value("--parallel", "-np") != "1"
+        return super().features_in(history) | ({Slots.name} if has_slots else set())
 
     def not_covered(self, scenarios: Sequence[Scenario]) -> list[str]:
         if self._attached:
