@@ -120,6 +120,26 @@ def test_an_agent_that_switches_modes_in_its_requests(tmp_path):
     assert "task" not in " ".join(capture.closing_lines(hidden, [file]))
 
 
+@pytest.mark.quick
+def test_checkpoints_of_several_prompts_are_given_up(diagnose):
+    def line(words, last):
+        return f"slot apply: id  0 | task 7 | {words} context checkpoint (pos_min = {last}, pos_max = {last})\n"
+
+    def causes_with(*erased):
+        goes_on = "slot update_slots: id  0 | task 7 | kv cache rm [2000, end)\n"
+        log = line("restored", 1999) + "".join(line("erased invalidated", each) for each in erased) + goes_on
+        return [each["cause"] for each in diagnose(log)["causes"]]
+
+    assert (causes_with(2600, 2700, 2900), causes_with(2900)) == (["prefix-changed"], [])
+
+
+def test_a_plain_prompt_that_lost_its_slot(unpatched, tmp_path):
+    steps = [{"aside": {"filler": 400, "seed": seed}, "api": "completions"} for seed in (1, 2, 1)]
+    file = write(tmp_path, {"plain.yaml": json.dumps({"version": 1, "model": "attention", "steps": steps})})
+    (case,) = turncheck.run(unpatched, file / "plain.yaml", state=False).cases
+    assert [(each["cause"], each["turns"][0]["turn"]) for each in causes.entries_of_run(case)] == [("slot-taken", 3)]
+
+
 def test_a_template_that_loses_a_whole_reply(unpatched, tmp_path):
     def misses(template):
         (case,) = turncheck.run(unpatched, REPORTS / "thinking-off.yaml", chat_template=template, state=False).cases

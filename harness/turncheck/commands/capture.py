@@ -79,8 +79,8 @@ def import_requests(
     if inspector and (told := inspector.setup(model)):
         setup = replace(setup, template=told.template) if setup else told
     session = _session(out, redact, allowance)
-    session.writer.setup = setup = setup or Setup()
-    setup.family = setup.family or setups.family_of(model or "")
+    setup = setup or Setup()
+    session.take_setup(replace(setup, family=setup.family or setups.family_of(model or "")))
     session.left_out |= dict.fromkeys(left_out)
     with contextlib.closing(session.writer):
         for item in saved_requests.read(ordered, api):
@@ -133,7 +133,7 @@ class Recorder:
     ) -> None:
         self._upstream, self._show = upstream, show
         self.session = _session(out, redact, allowance)
-        self.knows_the_setup = False
+        self._knows_the_setup = False
         self._not_saved: list[str] = []
         self._unwritten: list[str] = []
         self._inspectors: dict[str, Inspector] = {}  # by the client's key, which the server wants for questions too
@@ -161,6 +161,10 @@ class Recorder:
 
         return end
 
+    def take_setup(self, setup: Setup) -> None:
+        self.session.take_setup(setup)
+        self._knows_the_setup = True
+
     def close(self) -> None:
         self._beside.shutdown()
         self._save()  # the server may have told its setup since
@@ -169,7 +173,7 @@ class Recorder:
     def capture(self) -> Capture:
         for each in self._explained:
             each.result()
-        if self.session.requests and not self.knows_the_setup:
+        if self.session.requests and not self._knows_the_setup:
             self.session.left_out["the server's slots, caches and template, which it does not tell"] = None
         return Capture.of(self.session, self._not_saved + self._unwritten)
 
@@ -185,8 +189,8 @@ class Recorder:
         if key not in self._inspectors:
             self._inspectors[key] = inspector_at(self._upstream, key if key.isascii() and key.isprintable() else "")
         inspector = self._inspectors[key]
-        if not (self.knows_the_setup or exchange.captured.error) and (setup := inspector.setup(exchange.body.model)):
-            self.session.writer.setup, self.knows_the_setup = setup, True
+        if not (self._knows_the_setup or exchange.captured.error) and (setup := inspector.setup(exchange.body.model)):
+            self.take_setup(setup)
         self.session.explain(exchange, inspector)
         self._show(exchange.captured)
 

@@ -60,8 +60,7 @@ def serve(
         recorder = recorder_of and stack.enter_context(contextlib.closing(recorder_of(server.url)))
         if recorder:
             given = chosen.server.model_dump(mode="json", exclude_defaults=True)
-            recorder.session.writer.setup = Setup(chosen.family, own={"server": given, "preserve_thinking": True})
-            recorder.knows_the_setup = True
+            recorder.take_setup(Setup(chosen.family, own={"server": given, "preserve_thinking": True}))
 
         def announce(address: str) -> None:
             on_ready(f"{address}/v1")

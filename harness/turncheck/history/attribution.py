@@ -157,6 +157,9 @@ def _messages(turn: Turn) -> list[dict[str, Any]]:
 
 def _conversation_of(turn: Turn, earlier: Sequence[Turn]) -> Turn | None:
     """The last answered turn that has one of its messages, apart from the system's."""
+    if isinstance(turn.request.body.get("prompt"), str):  # it has no messages, so most of the tokens must do
+        alike = (each for each in reversed(earlier) if 2 * (turn.common_with(each) or 0) > (each.length or 0))
+        return next((each for each in alike if each.answered), None)
     own = [each for each in _messages(turn) if each.get("role") != "system"]
     has_replies = any(each.get("role") == "assistant" for each in own)
     for other in reversed(earlier):
@@ -389,8 +392,12 @@ class LogAttribution:
                 return found
         if turn.logged("reprocess"):
             return Explanation(Cause.UNKNOWN, "how much of the prompt was in the cache is not logged", None, _GIVEN_UP)
-        if self._length is None and log.given_up_at_least > max(self._allowance, _LONG_REPLY):
+        # One long reply may hold a checkpoint or two. More than that were made for earlier prompts.
+        is_of_prompts = sum(each.variant == "invalidated" for each in turn.logged("erased")) > 2
+        if self._length is None and log.given_up_at_least > max(self._allowance, 0 if is_of_prompts else _LONG_REPLY):
             detail = f"the slot gave up at least {log.given_up_at_least:,} of its tokens"
+            if is_of_prompts and reused:
+                return Explanation(Cause.PREFIX_CHANGED, detail, None, (*_CHANGES, Cause.NEW_CONVERSATION))
             return Explanation(Cause.UNKNOWN, detail, None, _GIVEN_UP)
         return Explanation()
 

@@ -61,11 +61,7 @@ def replay_lines(saved: list[Path], left_out: list[str], family: str | None) -> 
     yield from (f"Left out: {each}." for each in left_out[:_MOST_LEFT_OUT])
     yield from [f"Left out: {len(left_out) - _MOST_LEFT_OUT:,} more."] * (len(left_out) > _MOST_LEFT_OUT)
     if saved:
-        model = (
-            f"on the {family} model, which is most like yours by its name"
-            if family
-            else "with --family for your model's cache"
-        )
+        model = f"on the {family} model" if family else "with --family for your model's cache"
         yield from (f"Replay it, {model}: {shlex.join(['turncheck', 'run', 'TARGET', str(path)])}" for path in saved)
 
 

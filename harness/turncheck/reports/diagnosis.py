@@ -156,6 +156,7 @@ def _answer(diagnosis: Diagnosis) -> dict[str, str]:
             "cost": _memory_cost(diagnosis.memory),
             "try": _memory_step(diagnosis.memory),
         }
+        also += [_without_a_cause(diagnosis)["what"]] if diagnosis.requests else []
     else:
         parts = _without_a_cause(diagnosis)
     if diagnosis.others_faults:

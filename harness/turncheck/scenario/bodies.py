@@ -12,6 +12,7 @@ from turncheck.system.strict import as_list
 Json = dict[str, Any]
 
 _HAVE_KEYS = {"messages": "request", "prompt": "aside", "tools": "tools", "stream": "stream"}
+_ON_PURPOSE = "; to send a malformed body on purpose, put it under `then`"
 _OF_MESSAGES = ("messages", "input", "system", "instructions")
 
 
@@ -75,9 +76,9 @@ def mistake_in(body: Json, api: bodies.ConversationApi) -> str | None:
             bodies.read(body, api)
     except ValidationError as error:
         first = error.errors()[0]
-        return f"not a chat request: {'.'.join(map(str, first['loc']))}: {first['msg']}"
+        return f"not a chat request: {'.'.join(map(str, first['loc']))}: {first['msg']}{_ON_PURPOSE}"
     except BadInput as error:
-        return str(error)
+        return f"{error}{_ON_PURPOSE}"
     if any(not str(each).startswith("data:") for each in _addresses([body.get(key) for key in _OF_MESSAGES])):
         return "a message names a file or a web address for the server to load; give it as a data: URL"
     return None

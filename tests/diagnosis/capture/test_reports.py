@@ -41,6 +41,7 @@ def imported(tmp_path):
         f'URL={URL}\nBODY=\'{IN_SINGLE}\'\nR=$(curl -sd "$BODY" "${{URL}}")',
         f"curl $HOST/v1/chat/completions -d @- <<'EOF'\n{json.dumps(BODY, indent=2)}\nEOF\n",
         f"cat > body.json << 'END'\n{TEXT}\nEND\ncurl {URL} --data-binary @body.json",
+        f"Why curl -s isn't fast:\n$ echo '{IN_SINGLE}' |\n  curl {URL} -d @-",
         f'curl.exe {URL} ^\n  -d "{IN_DOUBLE}"',
         f"The body:\n\n```json\n{json.dumps(BODY, indent=2)}\n```",
     ],

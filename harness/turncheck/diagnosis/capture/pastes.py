@@ -1,5 +1,6 @@
 """Finds what a report's text holds: curl commands, request bodies and a server's command line. Nothing is run."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ _SPACE = re.compile(r"(?:[ \t]|[\\^`][ \t]*\n)*+")  # as sh, cmd or PowerShell c
 _START = re.compile(
     r"(?P<curl>(?<![\w./-])curl(?:\.exe)?(?=[ \t]+(?:[-\\^`\"'$]|\S*[/:])))"
     r"|^[ \t$%]*(?:export[ \t]+)?(?P<variable>[A-Za-z_]\w*)=(?=\S)"
+    r"|^[ \t$%]*(?P<echo>echo)(?: -[en]+)?[ \t]+(?=\$?['\"])"
     r"|^[ \t$%]*cat[ \t]+(?P<cat>(?=.*<<).*)"
     r"|^[ \t$%]*sleep[ \t]+(?P<sleep>\d{1,9}(?:\.\d+)?)[ \t]*(?:#.*)?$"
     r"|^[ \t$%]*(?P<loop>for|while)\b.*\bdo\b"
@@ -28,6 +30,8 @@ _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.S)
 _DATA = re.compile(r"(?:--data(?:-raw|-binary|-ascii)?|--json)(?:=|$)|-[sSLNiv]*d")
 _URL = re.compile(r"(?:https?://|\$|localhost|[\d.]+:)\S*")
 _BODY_KEYS = re.compile(r'["“](?:messages|input|prompt)["”]\s*:')
+_PIPED = re.compile(r"""[\s\\]*(?:\||> *["']?([^\s"']+))""")
+_MOST_COMMANDS = 10_000
 _MOST_CHARACTERS = 8 << 20  # of one word, since variables can double each other
 
 
@@ -58,9 +62,14 @@ class _Reader:
         self._variables: dict[str, str] = {}
         self._files: dict[str, str] = {}  # that the text itself writes; it may not name one of the user's
         self._unknown: set[str] = set()  # what only a shell could have filled in, in the last words
+        self._unknown_in_pipe: set[str] = set()
 
     def found(self) -> Iterator[Found]:
-        while start := _START.search(self._text, self._at):
+        for count in itertools.count():
+            if not (start := _START.search(self._text, self._at)):
+                return
+            if count == _MOST_COMMANDS:
+                raise BadInput(f"more commands and bodies than a report's limit of {_MOST_COMMANDS:,}; use JSON Lines")
             self._line += self._text.count("\n", self._counted, start.start())
             self._counted, self._at = start.start(), start.end()
             try:
@@ -79,6 +88,10 @@ class _Reader:
             named, self._at = re.search(r"""(?<!<)> *["']?([^\s"'<]+)""", start["cat"]), start.start()
             if named and (content := self._heredoc()) is not None:
                 self._files[named[1]] = content
+        elif start["echo"]:
+            text = self._word()
+            if text and (target := _PIPED.match(self._text, self._at)):
+                self._files[target[1] or "-"], self._unknown_in_pipe = text, self._unknown
         elif start["sleep"]:
             yield Found(self._line, wait=float(start["sleep"]))
         elif start["loop"]:
@@ -113,7 +126,7 @@ class _Reader:
         return " ".join([*known, self._expanded(line, escapes="")])
 
     def _curl(self) -> Iterator[Found]:
-        url, data, unknown, wants_data = None, None, set[str](), False
+        url, data, unknown, wants_data, start = None, None, set[str](), False, self._at
         while (word := self._word(after_space=True)) is not None:
             flag = None if wants_data else _DATA.match(word)
             if wants_data or (flag and word[flag.end() :]):
@@ -121,8 +134,15 @@ class _Reader:
             elif url is None and not flag and "/" in word and (_URL.fullmatch(word) or "/v1/" in word):
                 url = word
             wants_data = bool(flag and not word[flag.end() :])
+        if wants_data:
+            raise BadInput("its body is missing, or a quote around it is not closed")
         if data == "@-":
-            data, unknown = self._heredoc() or data, self._unknown
+            piped = self._files.pop("-", None)
+            data, unknown = (piped, self._unknown_in_pipe) if piped else (self._heredoc(), self._unknown)
+            if data is None:
+                raise BadInput("its body comes from another program, which takes a shell to run")
+        if data is None:
+            self._at = start  # an apostrophe in a sentence about curl may have opened a quote
         if data and data.startswith("@") and (data := self._files.get(data[1:])) is None:
             raise BadInput("its body is in a file, which a report may not name; give that file to `import` too")
         if url is None and data is None:
@@ -151,8 +171,6 @@ class _Reader:
                 parts.append(self._expanded(text[1:-1] if text[0] == '"' else text))
         if self._text.startswith("(", self._at) and parts and parts[-1].endswith("$"):
             self._unknown.add("$(...)")
-        if after_space and self._text.startswith(("'", '"'), self._at):
-            raise BadInput("a quote in this command is not closed")
         return "".join(parts) if parts else None
 
     def _heredoc(self) -> str | None:

@@ -14,7 +14,7 @@ from turncheck.diagnosis.capture.writer import ScenarioWriter
 from turncheck.history import Counts, Response
 from turncheck.history.attribution import Attribution, RequestChanges, of_request, said_tokens
 from turncheck.history.causes import Cause, is_miss
-from turncheck.runtimes.templates import Inspector, Rendered
+from turncheck.runtimes.templates import Inspector, Rendered, Setup
 
 MAX_CHATS = 16
 _REMEMBERED = 8  # requests of each, to which a client may go back
@@ -101,6 +101,12 @@ class Session:
         if len(self._chats) > MAX_CHATS:
             del self._chats[next(iter(self._chats))]
         return exchange
+
+    def take_setup(self, setup: Setup) -> None:
+        if self._anonymizer and setup.template:
+            why = "the server's template, which may hold private text; give it with --chat-template"
+            setup = replace(setup, template=None, left_out=[*setup.left_out, why])
+        self.writer.setup = setup
 
     def act_on_slot(self, action: str, slot: int, file: str | None) -> None:
         if slot >= fields.MOST_SLOTS or (action == "restore" and (file is None or file != self._slot_file)):

@@ -273,7 +273,9 @@ MISMATCH = re.compile(r"(?:^|[:\]|>] )(?:(cache :)|prompt:) (.*)")
 CONFIG_FILE = re.compile(r"using config file: ([^\n\x1b]+)")
 VERSION = re.compile(r"\bbuild(?:_info: b|:? )([1-9]\d*)(?:-| \()([0-9a-f]{7,40})\b")
 # By which its lines are told from those of other programs.
-NAMES = re.compile(r"llama|ggml|GGML|server-(?:context|task)|lemonade|\d\.\d{3}\.\d{3} E |^(?:CUDA|ROCm) error")
+NAMES = re.compile(
+    r"llama|ggml|GGML|server-(?:context|task)|common/\w+\.cpp|lemonade|\d\.\d{3}\.\d{3} E |^(?:CUDA|ROCm) error"
+)
 OPENING = re.compile(r"\b(?:slot|srv|que) +[\w()]+:|eval time =|total time =|(?:INFO|WARN|ERR) \[|== Cache")
 
 _SLOT = re.compile(r"(?:slot +\S+ *)?\bid *(\d{1,6}) *\| *task *(-?\d{1,12}) *\| *")

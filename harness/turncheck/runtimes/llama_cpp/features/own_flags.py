@@ -157,6 +157,8 @@ class OwnFlags(Feature):
         kept = [each for each in flags_in(ServerKeys.of(scenario.server).flags) if each.is_passed_on]
         for each in kept:
             build.flag(each.name)
+            if re.fullmatch(r"-ct[kv]d?|--cache-type-.*", each.name):
+                build.flag(each.values[0])  # forks have types of their own
         return [word for each in kept for word in each.words(build)]
 
     def vary(self, scenario: Json, pick: Pick) -> None:
