@@ -4,10 +4,11 @@ import shlex
 import zipfile
 
 import pytest
-from support import write
+from support import FAULTS, PINNED, write
 
 import turncheck
-from turncheck.engine import selection, shortcuts
+from turncheck.engine import comparison, selection, shortcuts
+from turncheck.engine.reach import Reach
 from turncheck.reports import json_document, text
 from turncheck.runtimes import feature_registry, registry
 from turncheck.settings import Settings
@@ -89,3 +90,22 @@ def test_the_sample_follows_its_seed_and_has_each_kind_of_cache_and_each_feature
     assert traits(each for each in scenarios if each.name not in outside) == traits(scenarios)
     assert len(outside) > len(scenarios) * 0.7
     assert shortcuts.outside_the_sample(scenarios, 1) == outside != shortcuts.outside_the_sample(scenarios, 2)
+
+
+@pytest.mark.slow
+def test_reach_drops_no_scenario_that_shows_the_fault_and_is_measured_once(monkeypatch):
+    monkeypatch.setattr(comparison, "outside_the_sample", lambda scenarios, _: {each.name for each in scenarios})
+    measured, measure = [], Reach.is_measured
+    monkeypatch.setattr(
+        Reach, "is_measured", lambda *given, **more: measured.append(given[1].name) or measure(*given, **more)
+    )
+
+    def verified(**settings):
+        measured.clear()
+        return turncheck.verify(source=PINNED, patches=[FAULTS / "state.patch"], shard="3/25", **settings).cases[0]
+
+    thorough, first, second = verified(thorough=True), verified(), verified()
+    showing = {each.scenario for each in thorough.comparison.regressed}
+    assert (thorough.not_reaching, bool(showing), bool(first.not_reaching)) == ([], True, True)
+    assert showing == {each.scenario for each in second.comparison.regressed}
+    assert set(first.not_reaching) - set(measured)

@@ -77,7 +77,7 @@ def of(file: ChangedFile) -> Places | None:
                 return None
             inside = [range(each.first + 1, each.last) for each in blocks[closed:-1] if _is_plain(code, each)]
             # A run that leaves the block before this statement is not affected.
-            if start and all(starts) and not closed and _is_plain(code, blocks[0]):
+            if start and all(starts) and not closed and (len(blocks) == 1 or _is_plain(code, blocks[0])):
                 inside.insert(0, range(start, blocks[0].last))
             found.append(Place(part.start + 1, [*inside, range(blocks[-1].first, blocks[-1].last + 1)]))
     return places
