@@ -9,7 +9,7 @@ from support import write
 
 import turncheck
 from turncheck.engine import pull_request
-from turncheck.reports import github
+from turncheck.reports import github, terminal
 from turncheck.store.folder import RunFolder
 
 EDIT = "version: 1\nsteps:\n  - user: {filler: 1500}\n  - edit: {at: end}\n"
@@ -32,6 +32,7 @@ def verified(fork, number, body=None, labels=(), **options):
     event = fork.event(number, body, labels)
     options |= {"scenarios": "identical-resend@attention", "out": event.with_name("run")}
     outcome = turncheck.verify(pr=number, repo=fork.folder, pr_event=event, **options)
+    terminal.show(outcome)
     return outcome, (outcome.folder / "summary.md").read_text()
 
 

@@ -117,7 +117,7 @@ def _shortcuts(plan: Plan, before: Side) -> Shortcuts:
     spared = set() if record.narrowed else outside_the_sample(plan.scenarios, min(record.seeds, default=0))
     source = before.target.source
     may_keep = source and not source.untrusted_against and not runtime.settings.rebuild
-    return Shortcuts(spared - record.must_fix.keys(), Recordings(before, record.inputs) if may_keep else None)
+    return Shortcuts(spared - set(record.proofs), Recordings(before, record.inputs) if may_keep else None)
 
 
 def _reach(plan: Plan, meter: Meter, shortcuts: Shortcuts) -> Reach | None:

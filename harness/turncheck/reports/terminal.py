@@ -203,7 +203,7 @@ def _group(case: CaseOutcome, group: Group, most: int) -> Iterator[_Row]:
     """An example of each of its first kinds, and a count of the others."""
     look, kinds = _LOOKS[group.key], group.by_kind
     if group.key == "fixed":
-        asked = list(case.record.must_fix)
+        asked = case.record.proofs
 
         def rank(result: Result) -> int:
             return asked.index(result.scenario) if case.had_to_be_fixed(result) else len(asked)

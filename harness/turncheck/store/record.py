@@ -157,6 +157,11 @@ class CaseRecord(BaseModel):
     conversations_tried: int = 0  # in the search for the changed lines
     searched: list[str] = []  # those of them that were kept, and run beside the planned ones
 
+    @property
+    def proofs(self) -> list[str]:
+        """The scenarios that must pass after the change."""
+        return [*self.must_fix, *(self.project.added if self.project else ())]
+
     def waivers(self, given: Sequence[str]) -> list[str]:
         """Those that may accept a regression."""
         return [*given, *(["*:*"] if self.pull_request and self.pull_request.is_labelled else [])]
