@@ -121,9 +121,9 @@ def _shortcuts(plan: Plan, before: Side) -> Shortcuts:
 
 
 def _reach(plan: Plan, meter: Meter, shortcuts: Shortcuts) -> Reach | None:
-    """None where every scenario is to be compared. A sanitizer may report what only the cold runs meet."""
+    """None where it is not measured. A sanitizer may report what only the cold runs meet."""
     diff, source = plan.relevance, plan.sides["after"].source
-    if not (diff and source and shortcuts.spared) or plan.runtime.settings.sanitize:
+    if not (diff and source and plan.runtime.families(False)) or plan.record.narrowed or plan.runtime.settings.sanitize:
         return None
     if (places := diff.places_in(meter.notes.compiled if meter.notes else ())) is None:
         return None
@@ -177,7 +177,9 @@ def _measure(
         more += itertools.islice(candidates, budget if 0 < len(reach.reaching) < ENOUGH_REACHING else 0)
         if more:
             names = [each.name for each in more]
-            runner.run(record, both, more, shortcuts=replace(shortcuts, spared=names))
+            runner.run(
+                record, both, more, shortcuts=replace(shortcuts, spared=() if runtime.settings.thorough else names)
+            )
             record.searched = [each.name for each in record.scenarios if each.name in names and not each.unreached]
     reading = read()
     if budget and reading.coverage.unreached and may_go_on():
