@@ -1,8 +1,12 @@
 """What neighbouring releases of llama.cpp were once wrongly blamed for, each beside the fault that it resembles."""
 
+import base64
+import struct
+
 import pytest
 from support import made_up_history
 
+from turncheck.checks.documents import Comparer
 from turncheck.checks.verdict import compare
 from turncheck.history import ColdRun, Event
 
@@ -77,3 +81,35 @@ def test_an_edit_may_cost_what_the_turn_before_it_no_longer_wastes(prefilled, fo
         edit.prompt.shared, edit.prompt.common, edit.events = 1400, [500, 1000], None
         history.turns[1].response.counts.generated = 400
     assert judged(before, after, "cost") == found
+
+
+@pytest.mark.parametrize(("prefilled", "verdict"), [(499, "unaffected"), (500, "regressed")])
+def test_more_checkpoints_count_only_if_no_conversation_gains(prefilled, verdict):
+    before, after = with_checkpoints(0.01, 0.01), with_checkpoints(0.01, 0.01)
+    after.turns[1].events[-1].held = 9
+    other = made_up_history(500, 500, name="other"), made_up_history(500, prefilled, name="other")
+    sides = compare([(before, after), other], 128, {}, any_loss_counts=True)
+    assert (sides.verdict, len(sides.regressed)) == (verdict, verdict == "regressed")
+
+
+@pytest.mark.parametrize(("generated", "found"), [(2, set()), (20, {"regressed: fewer-drafts"})])
+def test_drafts_past_the_end_of_a_reply_were_no_saving(generated, found):
+    before, after = made_up_history(500, 500), made_up_history(500, 500)
+    for history, accepted in ((before, 8), (after, 0)):
+        counts = history.turns[1].response.counts
+        counts.generated, counts.drafted, counts.accepted = generated, 8, accepted
+    assert judged(before, after, "cost") == found
+
+
+@pytest.mark.parametrize(("reply", "found"), [("b.", set()), ("a.", {"regressed: costlier-turn"})])
+def test_a_side_that_replied_otherwise_cannot_reuse_the_others_reply(reply, found):
+    before, after = made_up_history(500, 498), made_up_history(500, 1000)
+    after.turns[0].response.content = reply
+    assert judged(before, after, "cost") == found
+
+
+@pytest.mark.parametrize(("other", "count"), [(0.2500001, 0), (0.26, 1)])
+def test_an_embedding_in_base64_may_round_as_any_other(other, count):
+    was, now = ({"embedding": base64.b64encode(struct.pack("2f", 1, each)).decode()} for each in (0.25, other))
+    assert was != now
+    assert len(list(Comparer().differences(was, now))) == count

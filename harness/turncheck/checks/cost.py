@@ -35,6 +35,8 @@ class Cost(Check):
             message = f"prefilled {now.prefilled:,} tokens, up from {was.prefilled:,}"
             if _follows_a_new_answer(pair):
                 return unknown(f"{message}, after a turn that only the changed side answered")
+            if pair.misses_its_own_reply:
+                return unknown(f"{message}, since it had given another reply than the one that it was sent back")
             if _is_paid_for(pair):
                 return unknown(f"{message}, after a turn on which the unchanged side wasted more than that")
             if excuse := _excuse_of_the_aim(pair):
@@ -72,7 +74,11 @@ def _lost_reuse(pair: PairEvidence) -> int:
 
 
 def _lost_drafts(pair: PairEvidence) -> int:
-    return (pair.before.turn.counts.accepted or 0) - (pair.after.turn.counts.accepted or 0)
+    """Another reply may just be harder to guess."""
+    was, now = pair.before.turn.response, pair.after.turn.response
+    if not (was and now and was.content == now.content) or pair.drafted_past_the_end:
+        return 0
+    return (was.counts.accepted or 0) - (now.counts.accepted or 0)
 
 
 def _ran_alike(pair: PairEvidence) -> bool:
@@ -102,12 +108,9 @@ def _small_loss(pair: PairEvidence) -> Judgement | None:
 
 def _drafts(last: PairEvidence, turns: Sequence[PairEvidence]) -> Judgement | None:
     """Each accepted draft is a token that did not take a step of its own."""
-    was = sum(each.before.turn.counts.accepted or 0 for each in turns)
     now = sum(each.after.turn.counts.accepted or 0 for each in turns)
+    was = now + sum(map(_lost_drafts, turns))
     is_comparable = all(each.both_answered and each.same_prompt and not each.before.corruptions for each in last.so_far)
-    if len(turns) == 1:  # another reply may just be harder to guess, which evens out only over several turns
-        old, new = last.before.turn.response, last.after.turn.response
-        is_comparable = is_comparable and old is not None and new is not None and old.content == new.content
     least = math.ceil(was * FEWER_DRAFTS - SPARE_DRAFTS)
     if is_comparable and now < least:
         return fail(
@@ -133,7 +136,7 @@ def _growth(pair: PairEvidence) -> int | None:
     was, now = pair.before.turn.prefilled, pair.after.turn.prefilled
     if was is None or now is None or pair.corruption_fixed or pair.depends_on_timing or _follows_a_new_answer(pair):
         return None
-    if _excuse_of_the_aim(pair) or _is_paid_for(pair):
+    if _excuse_of_the_aim(pair) or _is_paid_for(pair) or pair.misses_its_own_reply:
         return None
     # What a fix saves on one turn must not pay for a loss on all the others.
     return max(now - was, -pair.allowance)

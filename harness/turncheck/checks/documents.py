@@ -1,5 +1,7 @@
 """Compares two JSON answers in full. Only what the table of volatile values names may differ."""
 
+import array
+import base64
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -115,9 +117,22 @@ class Comparer:
             self.ids.append((was, now))
 
     def _is_rounding(self, key: str, was: Any, now: Any) -> bool:
+        if isinstance(was, str) and key == "embedding":
+            old, new = _floats(was), _floats(now)
+            return 0 < len(old) == len(new) and all(
+                abs(a - b) <= noise.TOLERANCE for a, b in zip(old, new, strict=True)
+            )
         if isinstance(was, str):
             return key == "message" and without_paths(was) == without_paths(now)  # each side has folders of its own
         return (key in _PROBABILITIES and not self.rounds_alike) or noise.within_rounding(was, now)
+
+
+def _floats(text: str) -> Sequence[float]:
+    """Of an embedding that was asked for in base64. Empty if it is none."""
+    try:
+        return array.array("f", base64.b64decode(text, validate=True))
+    except ValueError:
+        return ()
 
 
 def _are_objects(value: Any) -> bool:

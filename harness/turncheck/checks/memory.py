@@ -42,15 +42,12 @@ class Memory(Check):
     def compare(self, pair: PairEvidence) -> Judgement | None:
         """At its fullest, the changed side holds no more than the other, unless that saves work or fixes a bug."""
         before, after = pair.before.history, pair.after.history
-        if pair.number < len(after.turns) or pair.depends_on_timing:
-            return None
-        turns = pair.conversation
-        if not all(each.both_answered and each.before.turn.events and each.after.turn.events for each in turns):
+        if pair.number < len(after.turns) or pair.depends_on_timing or not _is_comparable(pair):
             return None
         was, now = _checkpoint_sizes(before), _checkpoint_sizes(after)
         if not (now or _most_saved(after)):
             return None
-        if _work(after) < _work(before) or any(each.corruption_fixed or each.same_prompt is False for each in turns):
+        if _work(after) < _work(before):
             return PASS
         # Against the largest, since one of the unchanged side's may lack a part, such as the draft model's state.
         largest = max(was.values(), default=0)
@@ -58,12 +55,27 @@ class Memory(Check):
             if now[tokens] > largest * MORE + ROUNDING:
                 message = f"the checkpoint at token {tokens:,} takes {now[tokens]:g} MiB, up from {was[tokens]:g}"
                 return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
-        if _most_checkpoints(after) > _most_checkpoints(before) * MORE + SPARE_CHECKPOINTS and _logs_checkpoints(
-            before
-        ):
-            message = f"holds up to {_most_checkpoints(after)} checkpoints, up from {_most_checkpoints(before)}"
-            return fail(Code.HOLDS_MORE, f"{message}, and saves no more work")
         return _of_the_ram_cache(before, after)
+
+    def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
+        """More checkpoints, within their limit, are for edits that most conversations never make."""
+        steady = [each for each in turns if each.number == len(each.conversation) and not each.depends_on_timing]
+        if any(_work(each.after.history) < _work(each.before.history) for each in steady):
+            return ()
+        return [(each, loss) for each in steady if _is_comparable(each) and (loss := _more_checkpoints(each))]
+
+
+def _is_comparable(last: PairEvidence) -> bool:
+    turns = last.conversation
+    is_logged = all(each.both_answered and each.before.turn.events and each.after.turn.events for each in turns)
+    return is_logged and not any(each.corruption_fixed or each.same_prompt is False for each in turns)
+
+
+def _more_checkpoints(last: PairEvidence) -> Judgement | None:
+    was, now = _most_checkpoints(last.before.history), _most_checkpoints(last.after.history)
+    if now <= was * MORE + SPARE_CHECKPOINTS or not _logs_checkpoints(last.before.history):
+        return None
+    return fail(Code.HOLDS_MORE, f"holds up to {now} checkpoints, up from {was}, and no conversation gains anything")
 
 
 def _of_the_ram_cache(before: History, after: History) -> Judgement:

@@ -141,6 +141,20 @@ class PairEvidence:
         return max(0, (last.before.turn.prefilled or 0) - (last.after.turn.prefilled or 0))
 
     @property
+    def misses_its_own_reply(self) -> bool:
+        """Both sides are sent the unchanged side's replies, so only that one has them cached where they differ."""
+        responses = ((each.before.turn.response, each.after.turn.response) for each in self.so_far[:-1])
+        shared = self.after.turn.prompt.shared
+        reused_more = shared is not None and (self.before.turn.counts.cached or 0) > shared
+        return reused_more and any(was and now and was.words != now.words for was, now in responses)
+
+    @property
+    def drafted_past_the_end(self) -> bool:
+        """The unchanged side accepted more drafts than its reply had room for, so their count is no saving."""
+        counts = self.before.turn.counts
+        return counts.generated is not None and 0 < counts.generated <= (counts.accepted or 0)
+
+    @property
     def depends_on_timing(self) -> bool:
         """What a disconnect leaves in a cache differs between two runs of one build, and so may an overlap's."""
         return self.follows_a_race or any(

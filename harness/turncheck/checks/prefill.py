@@ -78,6 +78,8 @@ class Prefill(Check):
             return Transition.EXCUSED, now  # a slow answer that is right is better than none, or a wrong one
         if self._is_swept_at_no_more_cost(pair):
             return Transition.EXCUSED, now
+        if pair.misses_its_own_reply:  # the unchanged side had no need to go back
+            return Transition.UNTOLD, now
         return super().new_failure(pair, was, now)
 
 

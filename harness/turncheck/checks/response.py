@@ -60,7 +60,7 @@ def _comparer(pair: PairEvidence) -> Comparer:
     was, now = pair.before.turn.counts, pair.after.turn.counts
     # With the same reply and as many drafts, another count of accepted ones is no gain that `cost` could trust.
     work = [(each.prefilled, each.drafted) for each in (was, now)]
-    is_same_work = work[0] == work[1] and not pair.depends_on_timing
+    is_same_work = work[0] == work[1] and not (pair.depends_on_timing or pair.drafted_past_the_end)
     loose = frozenset() if is_same_work else documents.WORK | _PROMPT_COUNTS
     return Comparer(loose, noise.rounds_alike(pair) and noise.sides_agree(pair))  # if not, `answer` says so
 

@@ -143,7 +143,7 @@ def _with_small_losses(changes: list[Change], turns: Sequence[PairEvidence]) -> 
         for result in [Result.of(judgement, check.name, pair.after.history.scenario, pair.number)]
     }
     return [
-        (Transition.REGRESSED, losses[result.key])
+        (Transition.REGRESSED, losses.pop(result.key))  # a check may have passed the turn alone and as a pair
         if transition is Transition.PASSED and result.key in losses
         else (transition, result)
         for transition, result in changes

@@ -149,11 +149,15 @@ def _of_all_choices(exchange: Exchange, reading: Reading) -> None:
     for usage in usages:
         reading.require_total(usage, "total_tokens", "prompt_tokens", "completion_tokens")
     choices = [choice for each in documents for choice in each.get("choices") or []]
-    listed = sum(len((each.get("logprobs") or {}).get("content") or []) for each in choices)
-    # A list that leaves tokens out cannot show that the count is right.
-    if listed and usages and isinstance(counted := usages[-1].get("completion_tokens"), int) and listed >= counted:
-        rule = "`completion_tokens` is less than the tokens that the choices list"
-        reading.expect(counted >= listed, rule, f"{counted:,}, against {listed:,}")
+    listed = [token for each in choices for token in (each.get("logprobs") or {}).get("content") or []]
+    if listed and usages and isinstance(counted := usages[-1].get("completion_tokens"), int):
+        texts = [
+            (each.get("delta") or each.get("message") or {}).get("content") or each.get("text") for each in choices
+        ]
+        is_whole = sum(len(each.get("token") or "") for each in listed) >= sum(len(each or "") for each in texts)
+        if is_whole or counted < len(listed):  # a list that leaves tokens out cannot show that the count is right
+            rule = "`completion_tokens` is less than the tokens that the choices list"
+            reading.expect(counted >= len(listed), rule, f"{counted:,}, against {len(listed):,}")
     if exchange.is_stream:
         reading.expect(all(each.get("id") == documents[0].get("id") for each in documents), "the chunks' ids differ")
     elif None not in (indexes := [each.get("index") for each in choices]):
