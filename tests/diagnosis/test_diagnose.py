@@ -74,14 +74,19 @@ def test_a_log_alone_agrees_with_the_live_run(build, verbosity, request):
     ("name", "number", "cause"),
     [
         ("short-chat", 2, "no-early-checkpoint"),
-        ("llama-23013", 7, "checkpoint-evicted"),
-        ("edit-at-checkpoint", 2, "no-early-checkpoint"),
         ("context-limit", 4, "overflow"),
         ("edit-after-checkpoint", 2, "prefix-changed"),
     ],
 )
 def test_the_likely_cause(live, name, number, cause):
     assert list(turncheck.diagnose(live[name][1]).requests)[number - 1].cause == cause
+
+
+@pytest.mark.parametrize(
+    ("name", "second"), [("llama-23013", "checkpoint-evicted"), ("edit-at-checkpoint", "no-early-checkpoint")]
+)
+def test_an_edit_comes_with_its_second_cost(live, name, second):
+    assert turncheck.diagnose(live[name][1]).tallies["prefix-changed"].second.cause == second
 
 
 def test_a_healthy_log_has_no_finding_and_no_cause(live):

@@ -322,7 +322,7 @@ class LogAttribution:
             loss = loss if loss.cause else Explanation(Cause.UNKNOWN, "", None, _CHANGES, follows)
             loss.detail = "; ".join(filter(None, [loss.detail, _quoted(*log.mismatch)]))
         if log.fault:
-            candidates = () if log.fault.is_certain else (Cause.OUT_OF_MEMORY, Cause.CRASH)
+            candidates: tuple[Cause, ...] = () if log.fault.is_certain else (Cause.OUT_OF_MEMORY, Cause.CRASH)
             candidates = (Cause.CRASH, Cause.OUT_OF_MEMORY, Cause.ERROR) if log.fault.is_suspected else candidates
             return Explanation(log.fault.cause, log.fault.telling_line, loss.lost, candidates, follows)
         if turn.logged("restore-failed"):

@@ -88,7 +88,8 @@ class Session:
         self.left_out |= dict.fromkeys(left_out)
         differs = any(each.cause not in (Change.STORED_HISTORY, Change.ANOTHER) for each in found)
         captured = Captured(len(self.requests) + 1, body.api, found, miss=differs or None)
-        exchange = Exchange(captured, body, before and before.captured, step, before and before.body, is_interrupted)
+        earlier, earlier_body = (before.captured, before.body) if before else (None, None)
+        exchange = Exchange(captured, body, earlier, step, earlier_body, is_interrupted)
         exchanges = self._chats.pop(chat, None) or deque(maxlen=_REMEMBERED)
         if before and differs:
             captured.characters_lost = _characters_past_the_change(before.body, body)

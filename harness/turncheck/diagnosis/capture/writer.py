@@ -108,7 +108,7 @@ class ScenarioWriter:
     def save(self) -> None:
         part = self._part
         if part.steps:
-            header = {"version": 1, "description": self._description} | setups.keys(
+            header: Json = {"version": 1, "description": self._description} | setups.keys(
                 self.setup, part.longest, part.slots
             )
             if part.adapters:

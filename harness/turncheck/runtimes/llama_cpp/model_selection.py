@@ -59,6 +59,7 @@ class ModelSelector:
             if vocabulary not in self._vocabularies:
                 self._vocabularies[vocabulary] = _vocabulary_file(target, vocabulary)
             return Selection(None, self._with_vocabulary(self._vocabularies[vocabulary], scenario.model or "hybrid"))
+        template: Path | None
         if settings.chat_template:
             template = self._as_jinja(settings.chat_template)
         elif text := scenario.part(real_templates.ScenarioKeys).chat_template:
