@@ -8,6 +8,6 @@ signatures:
   - {findings: [alive/crash], text: failed to remove sequence}
   - {findings: [prefill/wholly-cached]}
 seen_on: ['8224', '8646', 0.3.21, '9222']
-fixed_in: 0.3.38
+fixed_in: 0.3.24
 upstream: https://github.com/ggml-org/llama.cpp/issues/23206
 workaround: 'send a repeated prompt with `cache_prompt: false`'

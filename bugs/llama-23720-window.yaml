@@ -8,6 +8,6 @@ signatures:
   - {findings: [alive/crash], text: 'checkpoint size mismatch: expected \d+, got 0'}
   - {findings: [prefill/held-elsewhere, prefill/checkpoint-unused], traits: [window, failed-restore]}
 seen_on: ['8646', 0.3.21, '9222']
-fixed_in: 0.3.38
+fixed_in: 0.3.34
 upstream: https://github.com/ggml-org/llama.cpp/issues/23720
 workaround: start the server with `--no-kv-unified`

@@ -9,7 +9,7 @@ signatures:
   - {findings: [alive/crash], traits: [shifted], text: length_error}
   - {findings: [alive/crash], traits: [discards], text: length_error}
 seen_on: ['8224', 0.3.21, '9222']
-fixed_in: 0.3.38
+fixed_in: 0.3.31
 upstream: https://github.com/ggml-org/llama.cpp/pull/24786
 workaround: leave `n_discard` out
 experiment: {request: {body: {n_discard: null}}}

@@ -7,7 +7,7 @@ needs: a quantised cache, and a shift
 scenario: llama-25636
 signatures:
   - {findings: [alive/crash], traits: [shifted], flags: ['(-ctk|--cache-type-k) i?q'], text: SIGSEGV}
-seen_on: ['8646', 0.3.21, '9222']
+seen_on: ['8646', 0.3.21, '9222', 0.3.36]
 fixed_in: 0.3.38
 upstream: https://github.com/ggml-org/llama.cpp/pull/25636
 workaround: use `--cache-type-k f16`

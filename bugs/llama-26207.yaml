@@ -7,7 +7,7 @@ needs: '`--lora`'
 scenario: llama-26207
 signatures:
   - {findings: [state/among-chats, counters/impossible-reuse], traits: [back-from-ram], flags: [--lora]}
-seen_on: ['8224', '8646', 0.3.21, '9222']
+seen_on: ['8224', '8646', 0.3.21, '9222', 0.3.36]
 fixed_in: 0.3.38
 upstream: https://github.com/ggml-org/llama.cpp/issues/26207
 is_nearest: true

@@ -7,6 +7,6 @@ needs: '`--lora`'
 scenario: adapters
 signatures:
   - {findings: [state/corrupt-cache, state/stale-restore, state/stale-window, checkpoint-log/stale-restore, counters/impossible-reuse], traits: [adapters-dropped]}
-seen_on: [0.3.21, '9222']
+seen_on: [0.3.21, '9222', 0.3.36]
 fixed_in: 0.3.38
 workaround: send `lora` in every request

@@ -7,7 +7,7 @@ needs: a quantised cache, and a shift
 scenario: llama-mla-shift
 signatures:
   - {findings: [alive/crash], flags: ['(-ctk|--cache-type-k) i?q', --model \S*mla], text: 'ops.cpp:\d+: not implemented'}
-seen_on: ['8224', 0.3.21, '9222']
+seen_on: ['8224', 0.3.21, '9222', 0.3.36]
 fixed_in: 0.3.38
 workaround: use `--cache-type-k f16`
 experiment: {flags: --cache-type-k f16}

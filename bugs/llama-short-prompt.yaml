@@ -7,6 +7,6 @@ scenario: short-chat
 signatures:
   - {findings: [prefill/short-prompt]}
 seen_on: ['8224', '8646', 0.3.21, '9222']
-fixed_in: 0.3.38
+fixed_in: 0.3.24
 upstream: https://github.com/ggml-org/llama.cpp/pull/20428
 patch: hybrid-checkpoint/checkpoint-floor.patch

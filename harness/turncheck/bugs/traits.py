@@ -92,6 +92,7 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "messages-api": lambda it: it.turn.request.api == "messages",
     "repeats": _repeats,
     "appends": lambda it: it.earlier and it.turn.continues(it.earlier[-1]),
+    "loses-a-batch": lambda it: abs((it.turn.wasted or 0) - (it.conditions.batch or 512)) <= 16,
     "mostly-new": lambda it: (it.turn.prompt.shared or 0) * 10 <= (it.turn.length or 0),
     "discards": lambda it: "n_discard" in it.turn.request.body,
     "split-character": lambda it: (script := it.turn.request.script) and not script.text[:1].isascii(),

@@ -453,7 +453,7 @@ class SharedTokens:
             if left is None or other.overlapped or (slot is not None and other.events is None):
                 return
             if slot is not None and other.slot != slot:
-                if other.logged("swapped") or other.request.choices > 1:
+                if (other.logged("swapped") or other.request.choices > 1) and not _is_unused(slot, turns[:number]):
                     return  # it may have emptied this slot
                 continue
             bounds.append(common_length(tokens, left))
@@ -463,6 +463,10 @@ class SharedTokens:
                 if slot is not None and number < turn.number - 1 and not turn.prompt.follows:
                     turn.prompt.held_elsewhere = number
                 return
+
+
+def _is_unused(slot: int, turns: Sequence[Turn]) -> bool:
+    return all(each.slot != slot and each.request.choices == 1 and not each.request.slot_actions for each in turns)
 
 
 def _was_cut_among_unknown_tokens(turn: Turn) -> bool:
@@ -497,8 +501,8 @@ def _credit_other_holders(turn: Turn, earlier: Sequence[Turn], conditions: Condi
     # A conversation that has gone further is rewound, which takes a checkpoint that the server need not have.
     if any(each.continues(tip) for each in since):
         return
-    is_slot_new = all(each.slot != turn.slot and each.request.choices == 1 for each in earlier)
-    if not _is_held(tip, [*since, turn], conditions, is_slot_new=is_slot_new and not turn.request.slot_actions):
+    is_slot_new = _is_unused(turn.slot, earlier) and not turn.request.slot_actions
+    if not _is_held(tip, [*since, turn], conditions, is_slot_new=is_slot_new):
         return
     if (common := prompt.common[tip.number - 1] or 0) > prompt.shared:
         prompt.shared, prompt.held_elsewhere = common, tip.number

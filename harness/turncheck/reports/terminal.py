@@ -272,7 +272,8 @@ def _limits(outcome: Outcome, case: CaseOutcome) -> Iterator[_Row]:
     yield from _listing("Skipped", counted(len(skipped), "scenario"), skipped)
     unknown = [f"{check} ({count:,})" for check, count in Counter(each.check for each in case.unknown).most_common()]
     yield from _listing("Unknown", counted(len(case.unknown), "result"), unknown)
-    yield from _listing("Not covered", counted(len(record.not_covered), "area"), text.not_covered(case))
+    gaps = text.not_covered(case)
+    yield from _listing("Not covered", counted(len(gaps), "area"), gaps)
     pairs = text.pairs_not_run(case)
     yield from _listing("Not paired", f"{counted(len(pairs), 'pair')} of features", pairs)
     yield from _one_a_line("Judged with", text.settings(outcome, case))
