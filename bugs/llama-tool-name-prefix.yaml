@@ -7,6 +7,6 @@ needs: some templates
 scenario: replies-Apertus-8B-Instruct
 signatures:
   - {findings: [errors/server-error, parser/stream-differs], traits: [tool-names-nest], text: now finding less tool calls}
-seen_on: [0.3.38]
+seen_on: [0.3.21, 0.3.38]
 workaround: give no tool a name that starts another's
 experiment: {request: {body: {stream: false, stream_options: null}}}
