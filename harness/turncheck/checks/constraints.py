@@ -42,6 +42,8 @@ def _broken(request: Request, response: Response) -> Iterator[str]:
         yield "has a call, though `tool_choice` is none"
     if calls[1:] and body.get("parallel_tool_calls") is False:
         yield "has several calls, though `parallel_tool_calls` is off"
+    if response.reasoning and body.get("reasoning_format") == "none":
+        yield "has its reasoning taken out, though `reasoning_format` is none"
     budget = body.get("thinking_budget_tokens", body.get("reasoning_budget_tokens"))
     if request.is_dictated and isinstance(budget, int) and 0 <= budget < len(response.reasoning) / _LONGEST_TOKEN - 2:
         yield "reasons for longer than its budget"
@@ -61,7 +63,7 @@ def _format_of(body: dict[str, Any]) -> Any:
     if not isinstance(wanted, dict) or wanted.get("type") == "text":
         return body.get("json_schema")
     holder = wanted.get("json_schema", wanted)
-    return holder.get("schema", {}) if isinstance(holder, dict) else None
+    return holder.get("schema", {"type": "object"}) if isinstance(holder, dict) else None
 
 
 def _violates(text: str, schema: Any) -> bool:

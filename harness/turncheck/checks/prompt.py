@@ -52,22 +52,36 @@ def what_changed(pair: PairEvidence, body: dict[str, Any], old: str, new: str, s
         summary = f"{place} ({len(text):,} characters) has gone from the prompt; {summary}"
         return fail(Code.TEXT_LOST, summary, excerpt=f"{shortened(text, 40)!r} is gone; {quoted}")
     template = pair.before.history.conditions.template
-    is_same_template = template == pair.after.history.conditions.template
-    if template and is_same_template and _leaves(reference.renderings(template, body), old, new):
-        return fail(Code.UNLIKE_JINJA, f"{summary}, where it was as Jinja renders the template", excerpt=quoted)
+    if template and template == pair.after.history.conditions.template:
+        if _leaves(reference.renderings(template, body), old, new):
+            return fail(Code.UNLIKE_JINJA, f"{summary}, where it was as Jinja renders the template", excerpt=quoted)
+        is_shortened = old.startswith(new) and old[len(new) :].strip() and _wants_a_new_reply(body)
+        if is_shortened and new in reference.renderings(template, body | {"add_generation_prompt": False}):
+            return fail(Code.TEXT_LOST, f"the prompt no longer opens the reply; {summary}", excerpt=quoted)
     return fail(Code.OTHER_PROMPT, summary, excerpt=quoted)
 
 
-def _leaves(right: Sequence[str], old: str, new: str) -> bool:
-    """Only where they part, since a server may differ from Jinja elsewhere, if only by the date."""
-    if old in right or new in right:
-        return new not in right
+def is_dropped(body: dict[str, Any], prompt: str) -> bool:
+    """Whether a part of the last message is missing. A template may leave out reasoning, and earlier messages."""
+    last = [{**each, "reasoning_content": None} for each in body.get("messages", [])[-1:]]
+    texts = (text.strip() for _, text in _texts({"messages": last}))
+    return any(len(each) >= LEAST_TEXT and each not in prompt for each in texts)
+
+
+def _wants_a_new_reply(body: dict[str, Any]) -> bool:
+    is_begun = any(each["role"] == "assistant" for each in body.get("messages", [])[-1:])
+    return not is_begun and body.get("add_generation_prompt") is not False
+
+
+def _leaves(renderings: Sequence[str], old: str, new: str) -> bool:
+    """The first rendering that tells them apart decides. A server may differ from it elsewhere, if only by the date."""
     at = parting_point(old, new)
 
-    def has(prompt: str) -> bool:
-        return any(f"{prompt}\0"[max(0, at - AROUND) : at + AROUND] in f"{each}\0" for each in right)
+    def likeness(prompt: str, right: str) -> tuple[bool, bool]:
+        return prompt == right, f"{prompt}\0"[max(0, at - AROUND) : at + AROUND] in f"{right}\0"
 
-    return has(old) and not has(new)
+    both = ((likeness(old, each), likeness(new, each)) for each in renderings)
+    return next((was > now for was, now in both if was != now), False)
 
 
 def _contrast(old: str, new: str) -> str:

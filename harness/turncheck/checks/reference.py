@@ -14,15 +14,15 @@ Json = dict[str, Any]
 
 
 def renderings(template: ChatTemplate, body: Json) -> list[str]:
-    """Servers hand a message's content on either as it came or as one string, and both are right."""
-    messages = [_with_parsed_calls(each) for each in body.get("messages", [])]
+    """With each message's parts as they came, and then as one string, which is all that some templates take."""
+    messages = [_with_parsed_calls(each) | {"content": each.get("content") or ""} for each in body.get("messages", [])]
     own = body.get("chat_template_kwargs")
     variables = {"bos_token": template.bos, "eos_token": template.eos}
     variables |= {key: body[key] for key in ("tools", "reasoning_effort") if body.get(key)}
     variables |= {"add_generation_prompt": body.get("add_generation_prompt", True)}
     variables |= own if isinstance(own, dict) else {}
     found = []
-    for spelling in (messages, [each | {"content": _as_text(each.get("content"))} for each in messages]):
+    for spelling in (messages, [each | {"content": _as_text(each["content"])} for each in messages]):
         try:
             found.append(_compiled(template.text).render(variables | {"messages": spelling}))
         except Exception:
@@ -38,8 +38,8 @@ def _with_parsed_calls(message: Json) -> Json:
     return message | {"tool_calls": calls} if calls else message
 
 
-def _as_text(content: str | list[Json] | None) -> str:
-    return "\n".join(str(part.get("text", "")) for part in content) if isinstance(content, list) else content or ""
+def _as_text(content: str | list[Json]) -> str:
+    return "\n".join(str(part.get("text", "")) for part in content) if isinstance(content, list) else content
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, indent: int | None = None, **options: Any) -> str:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from turncheck.checks import documents, noise, prompt, response
 from turncheck.checks.assertions import Assertion, part
@@ -11,6 +11,7 @@ from turncheck.checks.codes import Code
 from turncheck.checks.findings import PASS, Judgement, fail
 from turncheck.checks.pairs import PairEvidence
 from turncheck.checks.routes import VARYING, Routes, assertions_of, differences, each_follow_up, has_status, title
+from turncheck.history import FollowUp, RouteAnswer
 
 _OK, _SERVER_ERROR = 200, 500
 _RENDERS = "/apply-template"
@@ -44,16 +45,9 @@ def _change(pair: PairEvidence, index: int) -> Judgement | None:
     old, new = pair.before.turn.route_answers[index], pair.after.turn.route_answers[index]
     if old == new:
         return None
-    if old.status != new.status:
-        assert old.status
-        assert new.status
-        if (is_worse := asked.status.index(new.status) > asked.status.index(old.status)) or old.status < _SERVER_ERROR:
-            worse = Code.NO_LONGER_ANSWERED if old.status == _OK else Code.REFUSED_OTHERWISE
-            summary = f"{which}, got HTTP {new.status}, and got {old.status}"
-            code, quoted = worse if is_worse else Code.OTHER_REPLY, documents.shown(new.content)
-            return fail(code, summary, excerpt=quoted, assertions=[has_status(index, [old.status])])
-        return None
     body = asked.body if isinstance(asked.body, dict) else {}
+    if old.status != new.status:
+        return _other_status(asked, old, new, which, index)
     found = (
         list(_differences(old.content, new.content, is_stream=bool(body.get("stream")))) if old.status == _OK else []
     )
@@ -73,6 +67,22 @@ def _change(pair: PairEvidence, index: int) -> Judgement | None:
             prompt.what_changed(pair, body, was, now, f"{which}, gives another prompt"), assertions=[as_before]
         )
     return fail(Code.OTHER_REPLY, f"{which}, is answered otherwise", excerpt=quoted, assertions=assertions)
+
+
+def _other_status(asked: FollowUp, old: RouteAnswer, new: RouteAnswer, which: str, index: int) -> Judgement | None:
+    assert old.status
+    assert new.status
+    is_rendered = asked.route == _RENDERS and new.status == _OK and isinstance(asked.body, dict)
+    if asked.status.index(new.status) > asked.status.index(old.status):
+        code = Code.NO_LONGER_ANSWERED if old.status == _OK else Code.REFUSED_OTHERWISE
+    elif is_rendered and prompt.is_dropped(cast(dict[str, Any], asked.body), str(new.content.get("prompt"))):
+        code, which = Code.TEXT_LOST, f"{which}, whose last message is not in the prompt"
+    elif old.status < _SERVER_ERROR:
+        code = Code.OTHER_REPLY
+    else:
+        return None
+    summary = f"{which}, got HTTP {new.status}, and got {old.status}"
+    return fail(code, summary, excerpt=documents.shown(new.content), assertions=[has_status(index, [old.status])])
 
 
 def _differences(was: Any, now: Any, *, is_stream: bool) -> Iterator[documents.Difference]:

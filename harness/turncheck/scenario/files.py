@@ -139,13 +139,13 @@ def of_source(name: str) -> NamedScenario:
     key, _, value = name.partition("-")
     if key == "replies":
         return NamedScenario(name, replies.named(value), is_shipped=True)
-    update: dict[str, object] = {key: value} | ({"then": _shapes()} if key == "template" else {})
+    update: dict[str, object] = {key: value, "then": _follow_ups(key)}
     return NamedScenario(name, _shipped(f"real-{key}").model_copy(update=update), is_shipped=True)
 
 
 @functools.cache
-def _shapes() -> list[FollowUp]:
-    return list(map(FollowUp.model_validate, requests.shapes()))
+def _follow_ups(key: str) -> list[FollowUp]:
+    return list(map(FollowUp.model_validate, requests.shapes() if key == "template" else requests.extremes()))
 
 
 @functools.cache

@@ -64,13 +64,13 @@ _TYPED_TOOLS = -(-len(schemas.SAMPLES) // 5)
 # With a field of its own, a reply is compared between the sides, and not demanded of one.
 _UNJUDGED: Json = {"body": {"tool_choice": "auto"}}
 _WORDY = {"reasoning": "Hm, let me think. " * 4, "text": "So é検 then STOP and more"}
-_NUMBERED = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schemas.holding({"n": _INTEGER})}}
+_NUMBERED: Json = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schemas.holding({"n": _INTEGER})}}
 _DEMANDS: tuple[Json, ...] = (
     {"body": {"response_format": _NUMBERED}},
     {"body": {"stop": ["then", "検 t", "STOPS"]}},
     {"body": {"reasoning_format": "none"}},
-    {"body": {"thinking_budget_tokens": 2, "reasoning_budget_message": "!"}},
-    {"body": {"thinking_budget_tokens": 0}},
+    {"body": {"thinking_budget_tokens": 2, "reasoning_budget_message": "Enough"}},
+    {"body": {"reasoning_budget_tokens": 0, "reasoning_budget_message": "Enough"}},
     {"body": {"tool_choice": "none"}},
     {"body": {"tool_choice": "required"}},
     {"body": {"parallel_tool_calls": False}},
@@ -111,6 +111,7 @@ def scenario(template: str, pick: Pick) -> Scenario:
     steps += [step for each in singles for step in _whole_and_streamed({"user": "Go."} | each, keep=False)]
     steps += _every_fragment()
     steps += _drops(_DROPPED_MARKERS, at_marker=True)
+    steps += _sloppy_answers()[:2]
     steps.append({"user": "Go.", "says": _words(pick, _EDGES[1:]), "tools": 0, "keep": False})
     steps.append({"user": "Go.", "says": _words(pick), "call": _call("note", pick), "tools": [_tool("note")]})
     return _with_steps(template, steps)
@@ -140,6 +141,18 @@ def _inserts() -> list[Json]:
     return [_PLAIN | {"says": {"reasoning": "Hm", "text": "So", "slips": [each]}} for each in slips]
 
 
+def _sloppy_answers() -> list[Json]:
+    """Without a call, and with and without tools, since a parser has other rules for each."""
+    slips: list[Json] = [{"kind": "garble", "at": each} for each in (0.2, 0.99)]
+    slips += [
+        {"kind": kind, "at": each / 4, "at_marker": True} for kind in ("stray", "repeat", "drop") for each in range(4)
+    ]
+    slips += [{"kind": "drop", "at": (each + 0.5) / 12} for each in range(12)]
+    says = [{"reasoning": "Hm", "text": "So, yes", "slips": [each]} for each in slips]
+    plain = {"user": "Go.", "keep": False}
+    return [plain | {"says": each, "tools": 0} for each in says] + [plain | {"says": each} for each in says[:14]]
+
+
 def _shapes() -> list[Json]:
     """Each part of a reply with and without the others, and each demand that a request can make of one."""
     edit, words = _PLAIN["call"], {"reasoning": "Hm", "text": "So"}
@@ -153,6 +166,9 @@ def _shapes() -> list[Json]:
     steps[0] |= _UNJUDGED  # it says nothing at all
     steps += [{"says": words, "call": each} | _UNJUDGED for each in (backwards, sorted_backwards)]
     steps += [{"says": words, "thinking": False, "call": each} for each in ([], [edit])]
+    bare = [{"name": "now", "parameters": {}}, _tool("edit")]
+    steps += [{"says": words, "call": {"name": "now", "arguments": {}}, "tools": bare} | _UNJUDGED]
+    steps += [{"says": {}, "call": edit, "tools": tools} | _UNJUDGED for tools in (0, bare[:1])]  # it was not offered
     steps += [_demanding(each)[0] for each in _DEMANDS]
     steps.append({"says": _WORDY, "body": {"tool_choice": "required"}})
     few = {"user": "Go.", "keep": False, "tools": [_tool(name) for name in ("edit", "edit_all", "now")]}
@@ -200,6 +216,11 @@ def formats() -> Scenario:
         texts = [json.dumps({"v": each}, ensure_ascii=False) for each in (*sample.valid, *sample.invalid)]
         plain = {"user": "Go.", "keep": False, "tools": 0, "thinking": False, "body": {"response_format": wanted}}
         steps += [plain | {"says": {"text": each}} for each in texts]
+    schema = _NUMBERED["json_schema"]["schema"]
+    spellings = [{"response_format": {"type": each, "schema": schema}} for each in ("json_schema", "json_object")]
+    spellings += [{"json_schema": schema}, {"response_format": {"type": "json_object"}}]
+    texts = ['{"n": 1}', '{"n": "x"}', "[1]", "So"]
+    steps += [plain | {"body": body, "says": {"text": each}} for body in spellings for each in texts]
     return _with_steps(None, steps)
 
 
@@ -207,7 +228,7 @@ EXHAUSTIVE: dict[str, Callable[[], list[Json]]] = {
     "shapes": _shapes,
     "schemas": _typed_calls,
     "drops": lambda: _drops(_DROPPED_TOKENS, at_marker=False),
-    "inserts": _inserts,
+    "inserts": lambda: [*_inserts(), *_sloppy_answers()],
 }
 
 

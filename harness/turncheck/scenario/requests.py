@@ -9,6 +9,7 @@ from turncheck.scenario import schemas
 Json = dict[str, Any]
 
 _CHAT, _MESSAGES, _RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
+_LONG_RUN = 100_000  # bytes
 _QUERY = schemas.holding({"query": {"type": "string", "description": "What to find."}})
 
 
@@ -63,6 +64,7 @@ _LOOPS = (
     [_USER, _calls(_ASKED, "{}"), _result("The second.", 1), _result(_parts("Part one.", "Part two."))],
     [_USER, _calls({"query": "first"}, content=_parts("Let me see.")), _result("")],
     [_USER, _calls(""), _result(None)],
+    _LOOP[:2],
     [_USER, _calls('{"query": "cut'), _result()],
     [_USER, _calls(_ASKED), _result(), _calls(_TYPED, reasoning_content="The plan."), _result("42")],
 )
@@ -93,6 +95,12 @@ def _asking(route: str, body: Json) -> Json:
     return {"route": route, "status": [200, 400, 500], "body": body}
 
 
+def extremes() -> list[Json]:
+    """For a scenario's `then`. A tokenizer that recurses, or backtracks, fails only on a long run of one kind."""
+    runs = (each * (_LONG_RUN // len(each.encode())) for each in ("A", "7", " ", "\n", "-", "検"))
+    return [_asking(f"{_MESSAGES}/count_tokens", {"messages": [_says("user", f"{each}x")]}) for each in runs]
+
+
 def shapes() -> list[Json]:
     """For a scenario's `then`. They show what a template and the code around it make of each kind of conversation."""
     chat, loop = {"messages": _CHATS[0]}, {"messages": _LOOPS[1], "tools": _FIND}
@@ -100,7 +108,7 @@ def shapes() -> list[Json]:
     bodies += [{"messages": each, "tools": _FIND} for each in _LOOPS]
     bodies += [chat | each for each in _OF_THE_PROMPT] + [loop | _OF_THE_PROMPT[5], loop | {"tool_choice": "none"}]
     bodies += [{"messages": [_USER], "tools": each} for each in _DECLARED]
-    begun = [{"messages": [_USER, each]} for each in _BEGUN]
+    begun: list[Json] = [{"messages": [_USER, each]} for each in _BEGUN]
     bodies += [*begun, begun[0] | _OF_THE_PROMPT[1], {"messages": [*_LOOP, _BEGUN[0]], "tools": _FIND}]
     # Only a real request compiles the grammar, and gives the parser a reply that the client began.
     sent = [each | {"echo": echo, "stream": echo} for each in begun for echo in (False, True)]
@@ -286,6 +294,8 @@ def _with_defaults(fields: Iterable[Json]) -> Iterator[Json]:
         if api in ("completion", "chat"):
             reply = ["content"] if api == "completion" else ["choices"]
             yield _asking(route, bare | said) | {"like": api, "keys": reply}
+            numbers = {key: value for key, value in said.items() if type(value) in (int, float)}
+            yield from (_asking(route, bare | {key: type(value)(value / 3)}) for key, value in numbers.items())
         yield from (_asking(route, plain | each) for each in ({"top_k": 1}, _OF_THE_PROMPT[0]))
     yield from (_asking(_CHAT, {"messages": each}) for each in (_CHATS[0], [_USER, _BEGUN[0]]))
 

@@ -34,6 +34,7 @@ Pieces = list[tuple[int, bytes]]  # tokens, each with its text
 _PROBING_LAG = 384
 _SPARE = 32  # tokens, by which the end of a prompt may grow on the other side of a change
 _RUN_ON = 8  # tokens that a model may add to its reply, where a grammar will not let it end
+_NO_CHARACTER = [(byte, bytes([byte])) for byte in (0xE6, 0xFF)]  # half of one, and a byte that UTF-8 never has
 _WEIGHT_OF_A_MARKER = 4  # as a place for a slip, against other punctuation
 _TWO_CALLS = (*LOOKUP, Call(TOOL, '{"q": "8"}'))
 _NOT_IN_A_PROMPT = ("stream", "stream_options", "max_tokens")
@@ -130,7 +131,7 @@ class _Speller:
         assert reply is not None, "the schema has all steps say something"
         tools = scenario.tools if step.tools is None else step.tools
         thinking = scenario.thinking if step.thinking is None else step.thinking
-        after: After = "tool" if step.user is None else "user" if tools else "user-without-tools"
+        after: After = "tool" if step.user is None else "user" if tools or step.call else "user-without-tools"
         script = self._spelt(Cue(thinking, after), reply, calls_of(step))
         if script is None:  # all that is left to see is whether both sides read its text alike
             script = Script(reply.text or "Done.", reply.text or "Done.", is_sloppy=True)
@@ -254,6 +255,8 @@ def _slipped(pieces: Pieces, slip: Slip, markers: Sequence[str]) -> Pieces:
     return {
         "drop": [*before, *rest],
         "repeat": [*before, *these, *these, *rest],
+        "stray": [*pieces, *these],
+        "garble": [*before, *_NO_CHARACTER, *these, *rest],
         "swap": [*before, *rest[:count], *these, *rest[count:]],
     }.get(slip.kind, [*before, *these])
 

@@ -49,8 +49,8 @@ _REDUNDANT = (
 
 
 class Slip(Strict):
-    kind: Literal["drop", "repeat", "swap", "cut", "end", "insert"] = Field(
-        description="cut: the token limit ends the reply there. end: the model does."
+    kind: Literal["drop", "repeat", "swap", "cut", "end", "insert", "stray", "garble"] = Field(
+        description="cut: the token limit ends the reply there. end: the model does. stray: a repeat at the end."
     )
     at: float = Field(ge=0, lt=1, description="How far into the reply's syntax.")
     at_marker: bool = Field(False, description="Counts only the template's special tokens.")
@@ -84,7 +84,9 @@ class AnyReply(Feature):
         popular, code = popular_among(at_hand), matching(changed, self.files)
         nearest = [name for each in changed if (name := name_in_tree(each)) in at_hand]
         distinct = dict.fromkeys([*popular, *sorted(at_hand - {*matching(sorted(at_hand), _REDUNDANT)})])
-        others = sorted(distinct, key=lambda name: -likeness(name, code)) if code else []
+        # Only the code that reads or renders a template differs from one to the next.
+        others = list(distinct) if matching(code, RealTemplates.files) else popular if code else []
+        others.sort(key=lambda name: -likeness(name, code))
         if parsers := [each for each in matching(code, ["common/parsers/*.cpp"]) if not each.endswith("/parsers.cpp")]:
             nearest += others[:_NEAREST]
             others = others[: _NEAR * len(parsers)] if parsers == code else others

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pydantic import Field
 
 from turncheck.history import FollowUp, History, Request
-from turncheck.runtimes.feature import Feature, Keys, Pick, ServerBuild, SharedConversation, Variant, Written
+from turncheck.runtimes.feature import Feature, Keys, Pick, ServerBuild, SharedConversation, Variant, Written, matching
+from turncheck.runtimes.llama_cpp.features.own_fields import OwnFields
 from turncheck.scenario import requests
 from turncheck.system.strict import Strict, Where
 
@@ -53,7 +54,8 @@ class OtherRoutes(Feature):
     files = ("*/server/server-*", "*/server/server.cpp")
 
     def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
-        return [], [f"options-{api}" for api in requests.OPTIONS]
+        names = [f"options-{each}" for each in requests.OPTIONS]
+        return (names, []) if matching(changed, (*self.files, *OwnFields.files)) else ([], names)
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         names = set()
