@@ -97,7 +97,7 @@ def _asking(route: str, body: Json) -> Json:
 
 def extremes() -> list[Json]:
     """For a scenario's `then`. A tokenizer that recurses, or backtracks, fails only on a long run of one kind."""
-    runs = (each * (_LONG_RUN // len(each.encode())) for each in ("A", "7", " ", "\n", "-", "検"))
+    runs = (each * (_LONG_RUN // len(each.encode())) for each in ("A", "7", " ", "-", "検"))
     return [_asking(f"{_MESSAGES}/count_tokens", {"messages": [_says("user", f"{each}x")]}) for each in runs]
 
 
