@@ -113,3 +113,17 @@ def test_an_embedding_in_base64_may_round_as_any_other(other, count):
     was, now = ({"embedding": base64.b64encode(struct.pack("2f", 1, each)).decode()} for each in (0.25, other))
     assert was != now
     assert len(list(Comparer().differences(was, now))) == count
+
+
+@pytest.mark.parametrize(("drafted", "found"), [(65, set()), (90, {"regressed: fewer-drafts"})])
+def test_fewer_accepted_of_as_many_drafts_are_only_counted_otherwise(drafted, found):
+    before, after = made_up_history(500, 500), made_up_history(500, 500)
+    for history, figures in ((before, (65, 33)), (after, (drafted, 18))):
+        counts = history.turns[1].response.counts
+        counts.generated, counts.drafted, counts.accepted = 100, *figures
+    assert judged(before, after, "cost") == found
+
+
+@pytest.mark.parametrize(("was", "is_loss"), [("inf", False), ("fast", True)])
+def test_a_rate_that_was_infinite_is_no_text_that_is_gone(was, is_loss):
+    assert [each.is_loss for each in Comparer().differences({"rate": was}, {"rate": 9.5})] == [is_loss]

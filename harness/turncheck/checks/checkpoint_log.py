@@ -150,6 +150,6 @@ def _silence(evidence: Evidence) -> Judgement:
     # A sliding window can be rewound some way without one, and another slot may hold the prompt's start.
     if evidence.conditions.window or not evidence.conditions.one_cache or turn.prompt.follows:
         return PASS
-    if cached < (answered[-1].length or 0) and answered[-1] is evidence.earlier[-1]:
+    if cached < (answered[-1].counts.prompt or answered[-1].length or 0) and answered[-1] is evidence.earlier[-1]:
         return unread(f"the server rewound to {cached:,} tokens, and the log shows no checkpoint restored")
     return PASS

@@ -12,6 +12,7 @@ from turncheck.checks.pairs import JudgedTurn, PairEvidence
 
 FEWER_DRAFTS = 0.85
 SPARE_DRAFTS = 4
+MANY_DRAFTS = 10  # too many for both sides to draft as many by chance
 
 
 class Cost(Check):
@@ -78,6 +79,8 @@ def _lost_drafts(pair: PairEvidence) -> int:
     was, now = pair.before.turn.response, pair.after.turn.response
     if not (was and now and was.content == now.content) or pair.drafted_past_the_end:
         return 0
+    if was.counts.drafted == now.counts.drafted and (was.counts.drafted or 0) >= MANY_DRAFTS:
+        return 0  # a rejection would have led to more, so only the counting differs, which `response` shows
     return (was.counts.accepted or 0) - (now.counts.accepted or 0)
 
 

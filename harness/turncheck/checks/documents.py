@@ -27,6 +27,7 @@ WORK |= {"tokens_cached", "id_slot", "cache", "processed", "n_written", "n_read"
 # How a server sets up its parser and its grammar, which it shows among a request's settings.
 OF_THE_PARSER = frozenset({"grammar", "chat_format"})
 
+_NOT_FINITE = ("inf", "-inf", "nan", "-nan")  # as metrics spell a rate over no time
 _CANDIDATES = ("top_logprobs", "top_probs")
 _PROBABILITIES = ("logprob", "prob")
 _ID_PREFIX = re.compile(r"[a-z]*[g-z][a-z]*[-_]")  # which the start of a UUID is not
@@ -59,7 +60,8 @@ class Comparer:
         if _TYPES.get(type(was)) != _TYPES.get(type(now)):
             if not (SPEEDS.fullmatch(key) and None in (was, now)):
                 what = f"is {_TYPES.get(type(now), 'null')}, and was {_TYPES.get(type(was), 'null')}"
-                yield Difference(keys, what, was, now, is_loss=was not in (None, "", [], {}))
+                is_rate = was in _NOT_FINITE or now in _NOT_FINITE
+                yield Difference(keys, what, was, now, is_loss=was not in (None, "", [], {}) and not is_rate)
         elif key in IDS and isinstance(was, str):
             yield from self._id(was, now, keys)
         elif DATES.fullmatch(key) and isinstance(was, int | float) and not was / 2 <= now <= was * 2:

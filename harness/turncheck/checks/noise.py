@@ -140,10 +140,10 @@ def rounds_alike(pair: PairEvidence) -> bool:
     return not is_corrupt and excuse_of_batching(pair) is None and on_repeat(pair.before.history) <= TOLERANCE
 
 
-def rounds_by_timing(pair: PairEvidence) -> bool:
+def rounds_by_batches(pair: PairEvidence) -> bool:
     """A lossy cache rounds by what shares a batch. It counts as chance only if the unchanged side rounds as much."""
     error = error_of(pair.after.turn, pair.after.turn.response)
-    if error is None or not (pair.depends_on_timing and pair.before.history.conditions.lossy):
+    if error is None or not (pair.before.history.conditions.lossy and excuse_of_batching(pair)):
         return False
     rounding = max(error_of(turn, turn.response) or 0 for turn in pair.before.history.turns)
     return TOLERANCE < error <= min(rounding * NOISE_MARGIN, LOSSY_BOUND)

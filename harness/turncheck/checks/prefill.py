@@ -35,6 +35,8 @@ class Prefill(Check):
         length, reused = turn.length, turn.reused
         if length is None or reused is None or (turn.from_log and turn.prompt.shared is None):
             return _without_lengths(evidence, appends=appends)
+        if turn.request.images and turn.counts.prompt not in (None, length):
+            return unknown("the server makes another number of tokens of the images, so what they share is not known")
         if reused < 0:
             return unknown("the server counts more processed tokens than the prompt has")
         is_plain = conditions.needs_checkpoints is False and conditions.one_cache
@@ -76,8 +78,9 @@ class Prefill(Check):
     def new_failure(self, pair: PairEvidence, was: Result | None, now: Result) -> Change:
         if pair.before.reason_for_no_answer or pair.corruption_fixed:
             return Transition.EXCUSED, now  # a slow answer that is right is better than none, or a wrong one
-        if self._is_swept_at_no_more_cost(pair):
-            return Transition.EXCUSED, now
+        has_more = len(pair.after.evidence.cache.live) > len(pair.before.evidence.cache.live)
+        if self._is_swept_at_no_more_cost(pair) or (has_more and pair.same_prompt and self.did_the_same(pair)):
+            return Transition.EXCUSED, now  # a new checkpoint that goes unused loses nothing
         if pair.misses_its_own_reply:  # the unchanged side had no need to go back
             return Transition.UNTOLD, now
         return super().new_failure(pair, was, now)

@@ -51,7 +51,7 @@ class State(Check):
         return noise.sides_agree(pair)
 
     def is_unknown_by_chance(self, pair: PairEvidence) -> bool:
-        return super().is_unknown_by_chance(pair) or noise.rounds_by_timing(pair) or _shows_more_of_the_same(pair)
+        return super().is_unknown_by_chance(pair) or noise.rounds_by_batches(pair) or _shows_more_of_the_same(pair)
 
     def new_failure(self, pair: PairEvidence, was: Result | None, now: Result) -> Change:
         return (Transition.UNTOLD, now) if _shows_more_of_the_same(pair) else super().new_failure(pair, was, now)

@@ -7,10 +7,11 @@ from pydantic import Field
 
 from turncheck.checks import noise
 from turncheck.checks.assertions import Assertion
-from turncheck.checks.base import Check
+from turncheck.checks.base import Change, Check, Transition
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence
-from turncheck.checks.findings import PASS, Judgement, fail, unknown
+from turncheck.checks.findings import PASS, Judgement, Result, fail, unknown
+from turncheck.checks.pairs import PairEvidence
 from turncheck.history import Conditions, History
 from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, SharedConversation, Variant, Written
 from turncheck.runtimes.llama_cpp.features import long_replies
@@ -36,6 +37,10 @@ class Drafts(Check):
         if evidence.response.finish_reason == "length":
             return _accepts_its_own(evidence)
         return _stops_at_the_end(evidence)
+
+    def new_failure(self, pair: PairEvidence, was: Result | None, now: Result) -> Change:
+        """An answer that wastes drafts is better than none."""
+        return (Transition.EXCUSED, now) if pair.before.reason_for_no_answer else super().new_failure(pair, was, now)
 
 
 def _accepts_its_own(evidence: Evidence) -> Judgement | None:
