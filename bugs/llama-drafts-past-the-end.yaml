@@ -6,5 +6,5 @@ cause: Drafted tokens are accepted past the end of the reply, and stay in the ca
 needs: speculation
 signatures:
   - {findings: [drafts/drafted-past-the-end]}
-seen_on: [0.3.35]
+seen_on: [0.3.26, 0.3.35]
 fixed_in: 0.3.36

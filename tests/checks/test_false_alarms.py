@@ -127,3 +127,9 @@ def test_fewer_accepted_of_as_many_drafts_are_only_counted_otherwise(drafted, fo
 @pytest.mark.parametrize(("was", "is_loss"), [("inf", False), ("fast", True)])
 def test_a_rate_that_was_infinite_is_no_text_that_is_gone(was, is_loss):
     assert [each.is_loss for each in Comparer().differences({"rate": was}, {"rate": 9.5})] == [is_loss]
+
+
+@pytest.mark.parametrize(("item", "is_loss"), [({"id": "c", "call_id": "b"}, False), ({"call_id": "b"}, True)])
+def test_an_id_may_come_to_refer_to_an_added_one(item, is_loss):
+    found = Comparer().differences([{"call_id": "a"}, {"item_id": "a"}], [item, {"item_id": "c"}])
+    assert [each.is_loss for each in found] == [is_loss]

@@ -81,11 +81,9 @@ def _probabilities(pair: PairEvidence, was: Logprobs | None, now: Logprobs | Non
 
 def _unlisted(response: Response) -> int:
     """A stream may leave out tokens, such as accepted drafts. Then equal places hold different tokens of a reply."""
-    choices = (response, *response.other_choices)
-    generated = response.counts.generated or 0  # of the first choice or of all, by build
-    return (
-        0 if generated == len(response.generated_ids) else generated - sum(len(each.generated_ids) for each in choices)
-    )
+    unlisted = (response.counts.generated or 0) - len(response.generated_ids)
+    # Some builds count the tokens of all choices.
+    return unlisted and unlisted - sum(len(each.generated_ids) for each in response.other_choices)
 
 
 def _reply(pair: PairEvidence, was: Response, now: Response) -> Judgement:

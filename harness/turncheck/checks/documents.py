@@ -53,6 +53,7 @@ class Comparer:
     loose: frozenset[str] = frozenset()  # more keys that need only keep their type
     rounds_alike: bool = True  # the probabilities can be expected to agree
     ids: list[tuple[str, str]] = field(default_factory=list)
+    added_ids: list[Any] = field(default_factory=list)  # in fields that only the changed side has
 
     def differences(self, was: Any, now: Any, keys: Keys = ()) -> Iterator[Difference]:
         """An object may gain keys."""
@@ -78,6 +79,7 @@ class Comparer:
             yield Difference(keys, "differs", was, now)
 
     def _fields(self, was: dict[str, Any], now: dict[str, Any], keys: Keys) -> Iterator[Difference]:
+        self.added_ids += [now[key] for key in IDS & now.keys() - was.keys()]
         for key, value in was.items():
             if key not in now:
                 if key not in DRAFTS & self.loose:
@@ -114,7 +116,7 @@ class Comparer:
         elif any(old != was and new == now for old, new in self.ids):
             yield Difference(keys, "is no longer unique", was, now, is_loss=True)
         elif any(old == was and new != now for old, new in self.ids):
-            yield Difference(keys, "no longer equals the id that it refers to", was, now, is_loss=True)
+            yield Difference(keys, "no longer equals the id that it refers to", was, now, now not in self.added_ids)
         elif (was, now) not in self.ids:
             self.ids.append((was, now))
 

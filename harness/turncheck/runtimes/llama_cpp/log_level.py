@@ -56,4 +56,4 @@ def _sample(model: Path, starter: Callable[[Path], Start], level: Flags) -> set[
                 if not client.ask("/completion", {"prompt": prompt, "n_predict": 1}, _PATIENCE):
                     break
         events = map(Reader().read, log.read_text(errors="replace").splitlines())
-        return {each.variant or each.kind for each in events if isinstance(each, Event)} & _EXPECTED
+        return {str(each.variant or each.kind) for each in events if isinstance(each, Event)} & _EXPECTED
