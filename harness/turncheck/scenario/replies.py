@@ -77,7 +77,8 @@ _DEMANDS: tuple[Json, ...] = (
     {"thinking": False},
     {"tools": 0},
 )
-_PLAIN: Json = {"user": "Go.", "keep": False, "call": {"name": "edit", "arguments": {"old": "a", "new": "b"}}}
+# Its first value ends as a closing tag begins, so that a search for that tag has to start again.
+_PLAIN: Json = {"user": "Go.", "keep": False, "call": {"name": "edit", "arguments": {"old": "a<", "new": "b"}}}
 
 
 def named(name: str) -> Scenario:
@@ -132,7 +133,7 @@ def _drops(count: int, *, at_marker: bool) -> list[Json]:
 
 def _inserts() -> list[Json]:
     """Models put space, or words, where a template has none."""
-    counts = {"\n": 16, " ": 8, "Hm": 8}
+    counts = {"\n": 16, " ": 8, "Hm": 16}
     slips = [
         {"kind": "insert", "at": (number + 0.5) / count, "text": text}
         for text, count in counts.items()

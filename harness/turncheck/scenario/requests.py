@@ -1,5 +1,6 @@
 """Requests in each shape and with each option that clients send. A server may refuse one, if both sides do."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -142,7 +143,7 @@ _SAMPLING: tuple[Json, ...] = (
     *({"n_predict": each} for each in (0, 1, 3)),
     *({"n_probs": 2}, {"n_probs": 2, "post_sampling_probs": True}, {"n_probs": 9999, "n_predict": 1}, {"n": 2}),
     *(
-        {"grammar": 'root ::= [c-e]{2,3} ("x" | [^a-y])+ .?'},
+        {"grammar": 'root ::= [c-e]{2,3} ("x" | [^a-y]) .?'},
         {"json_schema": {"enum": ["a"]}},
         {"timings_per_token": True},
     ),
@@ -229,6 +230,7 @@ _OF_RESPONSES: tuple[Json, ...] = (
         )
     ),
 )
+_OF_THE_REPLY = ["content", "stop_type", "tokens_predicted"]
 _SAMPLED = {"temperature": 1, "seed": 1} | _BIASED
 # Each route's plain request, and what is added to it.
 _OPTIONS: dict[str, tuple[str, Json, tuple[Json, ...]]] = {
@@ -274,7 +276,7 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
         "--no-prefill-assistant": {},
     },
 }
-OPTIONS = (*_OPTIONS, "drafts", *_DEFAULTS)
+OPTIONS = (*_OPTIONS, "pairs", "drafts", *_DEFAULTS)
 
 
 def _with_each_option(api: str, streams: Sequence[bool] = (False, True)) -> Iterator[Json]:
@@ -284,6 +286,15 @@ def _with_each_option(api: str, streams: Sequence[bool] = (False, True)) -> Iter
     if api in ("completion", "chat"):
         senseless = (_asking(route, _SAMPLED | plain | each) for each in _SENSELESS)
         yield from (each | {"status": [400, 500, 200]} for each in senseless)
+
+
+def _with_each_pair() -> Iterator[Json]:
+    """Of options that have no key in common, each with the first of its values."""
+    route, plain, options = _OPTIONS["completion"]
+    firsts = {frozenset(each): each for each in reversed(options) if None not in each.values()}.values()
+    for one, other in itertools.combinations(firsts, 2):
+        if not one.keys() & other.keys():
+            yield _asking(route, _SAMPLED | plain | {"n_predict": 6, "response_fields": _OF_THE_REPLY} | one | other)
 
 
 def _with_defaults(fields: Iterable[Json]) -> Iterator[Json]:
@@ -301,11 +312,13 @@ def _with_defaults(fields: Iterable[Json]) -> Iterator[Json]:
 
 
 def options(name: str) -> Json:
-    """That of an API, `drafts` for sampling beside speculation, or that of a set of flags."""
+    """That of an API or of a set of flags, `pairs`, or `drafts` for sampling beside speculation."""
     server: Json = {"slots": 2, "context": 2048}
     if name in _DEFAULTS:
         server["flags"] = " ".join(_DEFAULTS[name])
         then = list(_with_defaults(_DEFAULTS[name].values()))
+    elif name == "pairs":
+        then = list(_with_each_pair())
     elif name == "drafts":
         server["speculation"] = "self"
         # The model never writes this character by itself, and so its drafts are all wrong.

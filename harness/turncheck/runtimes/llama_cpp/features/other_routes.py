@@ -12,7 +12,7 @@ from turncheck.runtimes.llama_cpp.features.own_fields import OwnFields
 from turncheck.scenario import requests
 from turncheck.system.strict import Strict, Where
 
-MAX_FOLLOW_UPS = 500
+MAX_FOLLOW_UPS = 1000
 _EMBEDDINGS = ("/embedding", "/embeddings", "/v1/embeddings")
 # None of these reads a file, runs a program or reaches another machine, except a slot's in turncheck's own folder.
 _PLAIN_ROUTES = (
@@ -55,7 +55,9 @@ class OtherRoutes(Feature):
 
     def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
         names = [f"options-{each}" for each in requests.OPTIONS]
-        return (names, []) if matching(changed, (*self.files, *OwnFields.files)) else ([], names)
+        if matching(changed, (*self.files, *OwnFields.files)):
+            return names, []
+        return [], [each for each in names if each != "options-pairs"]
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         names = set()

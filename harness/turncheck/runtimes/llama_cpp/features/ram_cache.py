@@ -3,7 +3,17 @@
 from pydantic import Field
 
 from turncheck.history import History
-from turncheck.runtimes.feature import Feature, Json, Keys, Pick, ServerBuild, Variant, Written, answered
+from turncheck.runtimes.feature import (
+    Feature,
+    Json,
+    Keys,
+    Pick,
+    ServerBuild,
+    SharedConversation,
+    Variant,
+    Written,
+    answered,
+)
 
 ROOMY = 256  # MiB
 
@@ -49,6 +59,10 @@ class RamCache(Feature):
         if pick(False, True):
             scenario["api"] = "chat"
             steps += _branches(pick)
+
+    def combine(self, shared: SharedConversation, pick: Pick) -> None:
+        """What the second request does must not cost a bystander its cache."""
+        shared.steps += [shared.second | {"chat": "third"}, {"user": {"filler": 10}, "chat": shared.result["chat"]}]
 
     def ran(self, history: History) -> bool:
         return any(
