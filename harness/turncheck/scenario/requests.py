@@ -165,7 +165,11 @@ _OF_CHAT: tuple[Json, ...] = (
     ),
     *({"tools": []}, {"tools": None, "tool_choice": None, "response_format": None, "reasoning_effort": None}),
     *({"stream_options": {"include_usage": each}} for each in (True, False)),
-    *({"return_progress": True, "cache_prompt": False}, {"model": "another"}, {"thinking_budget_tokens": 0}),
+    *(
+        {"return_progress": True, "cache_prompt": False},
+        {"model": "another"},
+        *({"thinking_budget_tokens": each} for each in (0, 8)),
+    ),
     *({"reasoning_budget_tokens": 2, "reasoning_budget_message": "Enough."}, *_OF_THE_PROMPT),
 )
 _USE = {"type": "tool_use", "id": "id0", "name": "find", "input": {"query": "first"}}
@@ -324,7 +328,7 @@ def options(name: str) -> Json:
         # The model never writes this character by itself, and so its drafts are all wrong.
         body = _OPTIONS["completion"][1] | {"logit_bias": {str(ord("#")): 100}}
         rejected = {"route": "/completion", "body": body, "has": {"timings": {"draft_n_accepted": 0}}}
-        then = [rejected, *_with_each_option("completion", [False])]
+        then = [rejected, *_with_each_option("completion", [False]), *_with_each_option("chat", [False])]
     else:
         then = list(_with_each_option(name))
     return {
