@@ -75,7 +75,7 @@ class SharedConversation:
         self.call: Json = {"user": {"filler": 10}, "chat": "other", "tools": 1, "call": "lookup"}
         self.comeback: Json = {"user": {"filler": 20}}
         self.edit: Json = {"edit": {"at": "end", "message": 5, "offset": -10}, "stream": True}
-        self.result: Json = {"tool": "a\0é🙂 b", "chat": "other"}
+        self.result: Json = {"tool": "\0é🙂<__media__>", "chat": "other"}
         self.steps = [self.first, self.second, self.call, self.comeback, self.edit, self.result]
         self.server: Json = {"context": 1024}
         self.scenario: Json = {"version": 1, "model": family, "server": self.server, "steps": self.steps}

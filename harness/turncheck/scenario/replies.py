@@ -204,8 +204,9 @@ def _typed_calls() -> list[Json]:
         steps += [
             {"user": "Go.", "keep": False, "says": {}, "tools": [tool], "call": {"name": "put.it", "arguments": each}}
             | _UNJUDGED
-            for each in (first, last, *wrong)
+            for each in (first, *wrong, last)
         ]
+        steps.append(steps[-1] | {"says": {"slips": [{"kind": "spread", "at": 0}]}})
     return steps
 
 

@@ -69,6 +69,7 @@ SAMPLES = [
     Sample({"type": ["integer", "null"]}, [None, 3], ["a"]),
     Sample({"type": ["string", "null"], "maxLength": 2}, ["ab"], [1]),
     Sample({"type": ["array", "object"], "items": _WHOLE}, [[1], {}], [["a"]]),
+    Sample({"type": ["array", "object", "string"]}, [[1, 2], {"a": 1, "b": [2, 3]}], [1]),
     Sample({}, [[1, {"a": None}], 2], []),
     Sample({"description": "Anything."}, [{"a": 1}, True], []),
     Sample({"anyOf": [_TEXT, {"type": "null"}], "default": None}, ["a b"], [1]),

@@ -35,6 +35,7 @@ _PROBING_LAG = 384
 _SPARE = 32  # tokens, by which the end of a prompt may grow on the other side of a change
 _RUN_ON = 8  # tokens that a model may add to its reply, where a grammar will not let it end
 _NO_CHARACTER = [(byte, bytes([byte])) for byte in (0xE6, 0xFF)]  # half of one, and a byte that UTF-8 never has
+_SPACE, _OF_JSON = (ord(" "), b" "), (b",", b":", b"]", b"}")
 _WEIGHT_OF_A_MARKER = 4  # as a place for a slip, against other punctuation
 _TWO_CALLS = (*LOOKUP, Call(TOOL, '{"q": "8"}'))
 _NOT_IN_A_PROMPT = ("stream", "stream_options", "max_tokens")
@@ -255,6 +256,7 @@ def _slipped(pieces: Pieces, slip: Slip, markers: Sequence[str]) -> Pieces:
     return {
         "drop": [*before, *rest],
         "repeat": [*before, *these, *these, *rest],
+        "spread": [part for each in pieces for part in ([_SPACE, each] if each[1] in _OF_JSON else [each])],
         "stray": [*pieces, *these],
         "garble": [*before, *_NO_CHARACTER, *these, *rest],
         "swap": [*before, *rest[:count], *these, *rest[count:]],

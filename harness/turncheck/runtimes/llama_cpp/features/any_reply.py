@@ -49,7 +49,7 @@ _REDUNDANT = (
 
 
 class Slip(Strict):
-    kind: Literal["drop", "repeat", "swap", "cut", "end", "insert", "stray", "garble"] = Field(
+    kind: Literal["drop", "repeat", "swap", "cut", "end", "insert", "stray", "garble", "spread"] = Field(
         description="cut: the token limit ends the reply there. end: the model does. stray: a repeat at the end."
     )
     at: float = Field(ge=0, lt=1, description="How far into the reply's syntax.")
