@@ -85,7 +85,9 @@ def test_a_regression_is_never_confirmed_and_its_name_changes_no_verdict(unpatch
 @pytest.mark.quick
 def test_only_a_bugs_own_patch_confirms_it(tmp_path):
     (case,) = turncheck.report(ROOT / "patches/stale-checkpoint/recorded-run", out=tmp_path).cases
-    assert known(case.comparison.fixed) == {("flm-stale-checkpoint", "confirmed"), ("flm-failed-restore", "resembles")}
+    assert known(case.comparison.fixed) == {("flm-stale-checkpoint", "confirmed"), ("flm-failed-restore", "confirmed")}
+    (other,) = turncheck.report(ROOT / "patches/restore-failure/recorded-run", out=tmp_path / "other").cases
+    assert {certainty for _, certainty in known(other.comparison.fixed)} == {"resembles"}
 
 
 @pytest.mark.quick

@@ -288,9 +288,10 @@ def test_a_slow_turn_may_get_slower_if_its_answer_was_wrong():
         ((500, 510, 511), True, "regressed"),
         ((500, 510, 511), False, "unaffected"),
         ((500, 509, 530), True, "unaffected"),
+        ((500, 530, 509), True, "regressed"),
         ((500, 510, 510), True, "unaffected"),
     ],
-    ids=["only loses", "allowed", "also gains", "equal"],
+    ids=["only loses", "allowed", "also gains", "only makes up a little", "equal"],
 )
 def test_the_least_loss_counts_unless_something_is_gained(prefills, any_loss_counts, expected):
     pairs = [(made_up_history(500, 510, 510), made_up_history(*prefills))]

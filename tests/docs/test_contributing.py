@@ -15,7 +15,7 @@ PAGE = (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8")
 # A file, the line that the manual adds to it, and the text before which that goes.
 EDITS = [
     ("harness/turncheck/checks/codes.py", 'REASONING_LEAKED = "reasoning-leaked"', "CRASH = "),
-    ("harness/turncheck/checks/registry.py", "reasoning,", "routes,\n"),
+    ("harness/turncheck/checks/registry.py", "reasoning,", "resources,\n"),
     ("harness/turncheck/checks/registry.py", "reasoning.Reasoning(),", "expected.Expected(),"),
     ("harness/turncheck/runtimes/llama_cpp/features/__init__.py", "similarity,", "sleep,\n"),
     ("harness/turncheck/runtimes/llama_cpp/features/__init__.py", "similarity.Similarity(),", "own_flags.OwnFlags(),"),

@@ -290,7 +290,7 @@ def test_the_real_server_floods_its_log(tmp_path, unpatched, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("times", [1, 3])
+@pytest.mark.parametrize("times", [1, 6])  # three attempts for the sample of its log, and three for the scenario
 def test_a_port_is_taken(unpatched, monkeypatch, times):
     with socket.socket() as other:
         other.bind(("127.0.0.1", 0))

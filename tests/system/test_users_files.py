@@ -213,7 +213,7 @@ def test_a_real_run_is_set_aside_whole(tmp_path, unpatched):
 def test_two_recordings_get_a_file_each(tmp_path):
     writers = {name: ScenarioWriter(tmp_path / "recording.yaml", "") for name in ("first", "second", "idle")}
     for name in ("first", "second"):
-        writers[name].add(bodies.read({"messages": [{"role": "user", "content": name}]}, "chat"), "", None)
+        writers[name].add(bodies.read({"messages": [{"role": "user", "content": name}]}, "chat"), "", None, {})
         writers[name].save()
     for writer in writers.values():
         writer.close()

@@ -18,7 +18,7 @@ class Answered(Check):
         if not pair.before.turn.answered:
             return _refused_alike(pair)
         if now.slot_action_refused and not pair.before.turn.slot_action_refused and now.answered:
-            summary = f"the server no longer agrees to {now.request.slot_actions[-1][0]} its slot"
+            summary = "the server no longer agrees to an action on its slot"
             return fail(Code.NO_LONGER_ANSWERED, summary, assertions=[SLOT_DONE])
         if now.answered:
             return PASS

@@ -61,10 +61,10 @@ class Cost(Check):
     def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
         """A conversation repeats to the last token, so one token lost is the change's doing."""
         steady = [each for each in turns if each.both_answered and not each.depends_on_timing and _ran_alike(each)]
-        # A turn may gain only what an earlier one lost, and so gains count by the conversation.
+        # To make up for what an earlier turn lost is no gain.
         for _, group in itertools.groupby(steady, lambda each: (id(each.conversation), each.start)):
             sequence = list(group)
-            if min(sum(map(_lost_reuse, sequence)), sum(map(_lost_drafts, sequence))) < 0:
+            if any(min(itertools.accumulate(map(lost, sequence))) < 0 for lost in (_lost_reuse, _lost_drafts)):
                 return ()
         return [(each, loss) for each in steady if (loss := _small_loss(each))]
 

@@ -52,6 +52,7 @@ class Comparer:
 
     loose: frozenset[str] = frozenset()  # more keys that need only keep their type
     rounds_alike: bool = True  # the probabilities can be expected to agree
+    is_named_by_us: bool = False  # no flag of the user's gives the model another name
     ids: list[tuple[str, str]] = field(default_factory=list)
     added_ids: list[Any] = field(default_factory=list)  # in fields that only the changed side has
 
@@ -67,7 +68,7 @@ class Comparer:
             yield from self._id(was, now, keys)
         elif DATES.fullmatch(key) and isinstance(was, int | float) and not was / 2 <= now <= was * 2:
             yield Difference(keys, "is no longer the same kind of time", was, now, is_loss=bool(was))
-        elif key == "model" and isinstance(was, str) and was.startswith(ALIAS) and not now.startswith(ALIAS):
+        elif key == "model" and self.is_named_by_us and str(was).startswith(ALIAS) and not now.startswith(ALIAS):
             yield Difference(keys, "is no longer the server's name for it", was, now, is_loss=True)
         elif key in OF_THE_SERVER | self.loose or DATES.fullmatch(key) or TIMES.fullmatch(key) or SPEEDS.fullmatch(key):
             yield from self._fields(was, now, keys) if isinstance(was, dict) else ()

@@ -62,7 +62,8 @@ def _comparer(pair: PairEvidence) -> Comparer:
     work = [(each.prefilled, each.drafted) for each in (was, now)]
     is_same_work = work[0] == work[1] and not (pair.depends_on_timing or pair.drafted_past_the_end)
     loose = frozenset() if is_same_work else documents.WORK | _PROMPT_COUNTS
-    return Comparer(loose, noise.rounds_alike(pair) and noise.sides_agree(pair))  # if not, `answer` says so
+    rounds_alike = noise.rounds_alike(pair) and noise.sides_agree(pair)  # if not, `answer` says so
+    return Comparer(loose, rounds_alike, is_named_by_us=pair.after.history.conditions.exact)
 
 
 def _wrote_otherwise(was: Response, now: Response) -> bool:

@@ -13,7 +13,7 @@ from turncheck.bugs import matching
 from turncheck.bugs.matching import BugTest, Candidates
 from turncheck.bugs.records import Bug
 from turncheck.checks.base import Transition
-from turncheck.checks.registry import CHECKS, each_turn_of_both, judge
+from turncheck.checks.registry import ALL_CHECKS, CHECKS, each_turn_of_both, judge
 from turncheck.engine import replay
 from turncheck.engine.pool import for_each
 from turncheck.engine.sides import SideSpec
@@ -63,7 +63,9 @@ class Experiments:
                 continue
             tests.append(test := BugTest(bug=bug.id, build_has_it=self._build_has(bug)))
             if test.build_has_it and bug.experiment and tries_workarounds:
-                cold = self._runtime.wants_cold_runs and any(CHECKS[each.check].shows_corruption for each in candidates)
+                cold = self._runtime.wants_cold_runs and any(
+                    ALL_CHECKS[each.check].shows_corruption for each in candidates
+                )
                 with contextlib.suppress(BrokenEnvironment, Unsupported):
                     live = live or _replayed(self._runtime, self._target, scenario, None, cold=cold)
                     self._compare(test, live, self._with_workaround(bug, scenario, live, cold=cold), suspected)
@@ -74,7 +76,7 @@ class Experiments:
             if bug.scenario and bug.id not in self._has:
                 self._has[bug.id] = None
                 with contextlib.suppress(BrokenEnvironment, Unsupported):
-                    cold = any(CHECKS[each].shows_corruption for each in bug.checks)
+                    cold = any(ALL_CHECKS[each].shows_corruption for each in bug.checks)
                     history = _replayed(self._plain, self._target, bug.own_scenario().scenario, None, cold=cold)
                     self._has[bug.id] = matching.is_shown(bug, history, judge(history), DEFAULT_ALLOWANCE)
             return self._has.get(bug.id)

@@ -117,12 +117,16 @@ def test_a_change_chooses_its_templates():
     def chosen(changed):
         deep, quick = AnyReply().scenarios_of_source(paths, [changed])
         assert quick == [f"replies-{QWEN}"]
-        return [each.removeprefix("replies-") for each in dict.fromkeys(deep)]
+        return [each.removeprefix("replies-") for each in dict.fromkeys(deep) if each != "formats"]
 
     assert chosen("src/llama-kv-cache.cpp") == []
-    assert set(chosen("common/chat-peg-parser.cpp")) == {QWEN, "Qwen3-Coder", "Kimi-K2-Thinking", "brand-new"}
+    templates = {each.partition("+")[0] for each in chosen("common/chat-peg-parser.cpp")}
+    assert templates == {QWEN, "Qwen3-Coder", "Kimi-K2-Thinking", "brand-new"}
+    assert {each.partition("+")[0] for each in chosen("common/sampling.cpp")} == {QWEN}
     assert chosen("common/parsers/kimi-k2.cpp")[0] == "Kimi-K2-Thinking"
-    assert chosen(paths[3]) == [f"Kimi-K2-Instruct{each}" for each in ("", "+1", "+2", "+drops")]
+    assert chosen(paths[3]) == [
+        f"Kimi-K2-Instruct{each}" for each in ("", "+1", "+shapes", "+schemas", "+drops", "+inserts")
+    ]
 
 
 @pytest.mark.quick

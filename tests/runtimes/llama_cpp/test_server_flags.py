@@ -198,7 +198,7 @@ exec {shlex.quote(executable)} "$@"
 
 
 def test_why_a_cold_run_is_missing_holds_none_of_the_errors_text(executable, tmp_path):
-    once = f'[ "$1" = --help ] || mkdir {tmp_path}/started || exit 1\nexec {shlex.quote(executable)} "$@"'
+    once = f'case "$*" in *--no-jinja*) exit 1;; esac\nexec {shlex.quote(executable)} "$@"'
     outcome = turncheck.run(script(tmp_path, once), "short-chat", out=tmp_path / "a-client")
     turns = outcome.cases[0].scenarios[0].histories["target"].turns
     assert {turn.cold.missing for turn in turns} == {"the server for the cold run did not start"}
