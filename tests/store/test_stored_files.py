@@ -62,7 +62,7 @@ def test_a_recipe_keeps_every_value(path, tmp_path):
 @each_of(RUNS)
 def test_a_run_keeps_every_value(path):
     folder = RunFolder(path)
-    record = folder.load()
+    path, record = folder.path, folder.load()
     loaded = {path / "run.json": record}
     for case in record.cases:
         for scenario in case.scenarios:

@@ -20,7 +20,7 @@ from turncheck.runtimes.target import Target
 from turncheck.scenario import files
 from turncheck.scenario.files import NamedScenario
 from turncheck.scenario.schema import Scenario
-from turncheck.store.folder import RunFolder, folder_name, save_history
+from turncheck.store.folder import RunFolder, emptied, folder_name, save_history
 from turncheck.store.privacy import is_private
 from turncheck.store.record import CaseRecord, ScenarioRecord, SideName
 from turncheck.system import process
@@ -89,7 +89,7 @@ class Trial:
         if self._is_spared and not is_reached:
             self.record.unreached, self.record.reused = True, False
             self.first_sides.pop((self.sides["before"].target, self.named.digest, False), None)
-            shutil.rmtree(self.folder.scenario(self.case, self.record), ignore_errors=True)
+            self.folder.remove(self.case, self.record)
             return None
         # Where few scenarios reach a change, the sample would hold none of them.
         if reach and self.named.name in reach.reaching[:LEAST_SAMPLED]:
@@ -125,7 +125,7 @@ class Trial:
     def _following(self, before: Replayed, after: Replayed | None) -> Replayed:
         """The changed side, with the same requests and as many cold runs. One that has run already may do."""
         if not (after and after.got_the_same_as(before)):
-            side, folder = self.sides["after"], _empty(self._place("after"))
+            side, folder = self.sides["after"], emptied(self._place("after"))
             return run_changed_side(before.history, side, self.named.scenario, folder, cold=not before.lacks_cold_runs)
         if not before.lacks_cold_runs:
             after.make_cold_runs()
@@ -157,7 +157,7 @@ class Trial:
         self.record.reused = False
         name, side = next(iter(self.sides.items()))
         record = partial(replay.run, self.named.name, self.named.scenario, side.runtime.name)
-        replayed = _replayed(side, self.named.scenario, _empty(self._place(name)), record, cold)
+        replayed = _replayed(side, self.named.scenario, emptied(self._place(name)), record, cold)
         self._save_first(replayed, cold=cold)
         return replayed
 
@@ -221,7 +221,7 @@ class Trial:
         with leader.runtime.serve(leader.target, named.scenario, folders["after"]) as server:
             led = replay.run(name, named.scenario, leader.runtime.name, server, cold=leader.runtime.wants_cold_runs)
         if [turn.request.unsteered for turn in led.turns] == after.requests:
-            shutil.rmtree(self.folder.scenario(case, record))
+            self.folder.remove(case, record)
             return []
         with follower.runtime.serve(follower.target, named.scenario, folders["before"]) as server:
             followed = replay.repeat(led, server, cold=follower.runtime.wants_cold_runs)
@@ -267,12 +267,6 @@ def _without_cold_runs(side: Side, scenario: Scenario, folder: Path, record: Cal
     if side.runtime.wants_cold_runs:
         replay.skip_cold_runs(replayed.history)
     return replayed
-
-
-def _empty(folder: Path) -> Path:
-    shutil.rmtree(folder)
-    folder.mkdir()
-    return folder
 
 
 def _has_other_checkpoints(scenario: Scenario, before: History, after: History) -> bool:

@@ -30,7 +30,7 @@ from turncheck.runtimes.target import Target
 from turncheck.scenario import files
 from turncheck.scenario.schema import Scenario
 from turncheck.settings import DEFAULT_BUDGET
-from turncheck.store.folder import SIDE_FILES, RunFolder, folder_name, save_history
+from turncheck.store.folder import RunFolder, emptied, folder_name, save_history
 from turncheck.store.known_bugs import MET_IN_SEARCH
 from turncheck.store.record import CaseRecord, ScenarioRecord
 from turncheck.system import progress
@@ -240,9 +240,7 @@ class Search:
             case.planned.append(name)
         record = self._records[key]
         record.bug_tests = {"target": example.tests}
-        side = self._folder.side(case, record, "target")
-        for name in SIDE_FILES:
-            (side / name).unlink(missing_ok=True)
+        side = emptied(self._folder.side(case, record, "target"))
         shutil.copytree(example.folder, side, dirs_exist_ok=True)
         save_history(example.history.model_copy(update={"scenario": record.name}), side)
         about = f"Fails `{key[0]}`: {key[1]}." if key else "Had no finding."

@@ -1,5 +1,6 @@
 """Where each part of a run lies in its folder."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -10,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
@@ -154,6 +155,21 @@ class RunFolder:
     def history(self, case: CaseRecord, scenario: ScenarioRecord, side: SideName) -> History | None:
         history = load_history(self.side(case, scenario, side))
         return history and history.model_copy(update={"scenario": scenario.name})
+
+    def remove(self, case: CaseRecord, scenario: ScenarioRecord) -> None:
+        """A folder stays if it holds a file of the user's."""
+        self.scenario_file(case, scenario).unlink(missing_ok=True)
+        sides = [emptied(self.side(case, scenario, side)) for side in get_args(SideName)]
+        for folder in (*sides, self.scenario(case, scenario)):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+
+def emptied(side: Path) -> Path:
+    """Of the files that a run writes."""
+    for name in SIDE_FILES:
+        (side / name).unlink(missing_ok=True)
+    return side
 
 
 def load_history(folder: Path) -> History | None:
