@@ -159,6 +159,7 @@ _OF_CHAT: tuple[Json, ...] = (
         {"logprobs": False},
     ),
     *({"response_format": {"type": each}} for each in ("text", "json_object")),
+    {"json_schema": _QUERY},
     *(
         {"tools": _FIND, "tool_choice": each}
         for each in ("none", "required", {"type": "function", "function": {"name": "find"}})
@@ -280,7 +281,7 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
         "--no-prefill-assistant": {},
     },
 }
-OPTIONS = (*_OPTIONS, "pairs", "drafts", *_DEFAULTS)
+OPTIONS = (*_OPTIONS, "pairs", "chat-pairs", "drafts", *_DEFAULTS)
 
 
 def _with_each_option(api: str, streams: Sequence[bool] = (False, True)) -> Iterator[Json]:
@@ -292,13 +293,12 @@ def _with_each_option(api: str, streams: Sequence[bool] = (False, True)) -> Iter
         yield from (each | {"status": [400, 500, 200]} for each in senseless)
 
 
-def _with_each_pair() -> Iterator[Json]:
-    """Of options that have no key in common, each with the first of its values."""
-    route, plain, options = _OPTIONS["completion"]
-    firsts = {frozenset(each): each for each in reversed(options) if None not in each.values()}.values()
-    for one, other in itertools.combinations(firsts, 2):
+def _with_each_pair(api: str, options: Iterable[Json], brief: Json) -> Iterator[Json]:
+    """Each option alone, and with each other that has no key in common."""
+    route, plain, _ = _OPTIONS[api]
+    for one, other in itertools.combinations([{}, *(each for each in options if None not in each.values())], 2):
         if not one.keys() & other.keys():
-            yield _asking(route, _SAMPLED | plain | {"n_predict": 6, "response_fields": _OF_THE_REPLY} | one | other)
+            yield _asking(route, _SAMPLED | plain | brief | one | other)
 
 
 def _with_defaults(fields: Iterable[Json]) -> Iterator[Json]:
@@ -316,13 +316,16 @@ def _with_defaults(fields: Iterable[Json]) -> Iterator[Json]:
 
 
 def options(name: str) -> Json:
-    """That of an API or of a set of flags, `pairs`, or `drafts` for sampling beside speculation."""
+    """That of an API or of a set of flags, `pairs`, `chat-pairs`, or `drafts` for sampling beside speculation."""
     server: Json = {"slots": 2, "context": 2048}
     if name in _DEFAULTS:
         server["flags"] = " ".join(_DEFAULTS[name])
         then = list(_with_defaults(_DEFAULTS[name].values()))
     elif name == "pairs":
-        then = list(_with_each_pair())
+        firsts = {frozenset(each): each for each in reversed(_SAMPLING)}.values()
+        then = list(_with_each_pair("completion", firsts, {"n_predict": 6, "response_fields": _OF_THE_REPLY}))
+    elif name == "chat-pairs":
+        then = list(_with_each_pair("chat", _OF_CHAT, {"max_tokens": 6} | _OF_THE_PROMPT[1]))
     elif name == "drafts":
         server["speculation"] = "self"
         # The model never writes this character by itself, and so its drafts are all wrong.

@@ -57,7 +57,7 @@ class OtherRoutes(Feature):
         names = [f"options-{each}" for each in requests.OPTIONS]
         if matching(changed, (*self.files, *OwnFields.files)):
             return names, []
-        return [], [each for each in names if each != "options-pairs"]
+        return [], [each for each in names if not each.endswith("pairs")]
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         names = set()
