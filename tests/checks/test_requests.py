@@ -16,7 +16,7 @@ QWEN = "Qwen3.5-4B"
 
 
 def found(case):
-    return case.verdict, {f"{each.check}/{each.code}" for each in case.regressed}
+    return case.verdict, {f"{each.check}/{each.code}" for each in case.comparison.regressed}
 
 
 @pytest.mark.slow
@@ -57,7 +57,7 @@ def twice(recent):
 
 
 def test_generated_requests_repeat(twice):
-    assert [*twice.regressed, *twice.differences, *twice.lost] == []
+    assert [*twice.comparison.regressed, *twice.differences, *twice.comparison.lost] == []
     assert [each.check for each in twice.comparison.passed].count("routes") == 4  # of one side and of both
 
 

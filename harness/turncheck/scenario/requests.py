@@ -159,7 +159,7 @@ _OF_CHAT: tuple[Json, ...] = (
         {"logprobs": False},
     ),
     *({"response_format": {"type": each}} for each in ("text", "json_object")),
-    {"json_schema": _QUERY},
+    {"json_schema": {"enum": ["a"]}},
     *(
         {"tools": _FIND, "tool_choice": each}
         for each in ("none", "required", {"type": "function", "function": {"name": "find"}})
@@ -254,6 +254,7 @@ _SENSELESS: tuple[Json, ...] = (
     *({"grammar": each} for each in ('root ::= ("a"', "root ::= other", "root ::= root", 'other ::= "a"')),
     *({"json_schema": each} for each in ({"type": "other"}, {"$ref": "#/none"}, {"type": "string", "pattern": "^(a$"})),
     *({"n": 0}, {"n_predict": "x"}, {"lora": 1}, {"dry_sequence_breakers": 1}, {"n_discard": "x"}, {"n_indent": -1}),
+    *({key: "other"} for key in ("continue_final_message", "tool_choice", "reasoning_format", "tools", "n_probs")),
 )
 # Each flag sets a default, which a request may also give as a field. Some hide others, and so there are three sets.
 _DEFAULTS: dict[str, dict[str, Json]] = {
