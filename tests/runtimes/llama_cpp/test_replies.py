@@ -51,7 +51,7 @@ def test_the_well_formed_replies_that_hypothesis_writes_come_back(recent, scenar
 
 def test_slips_change_what_the_model_writes(recent, tmp_path):
     steps = [
-        f"{{user: Go, keep: false, says: {{text: 'a-b+c', slips: [{{kind: {kind}, at: 0}}]}}}}"
+        f"{{user: Go, keep: false, says: {{text: 'a-b+c', slips: [{{kind: {kind}, at: 0, text: x}}]}}}}"
         for kind in ("drop", "repeat", "swap", "cut", "end", "insert")
     ]
     text = f"{{version: 1, model: attention, template: Qwen3-Coder, steps: [{', '.join(steps)}]}}"
@@ -62,7 +62,7 @@ def test_slips_change_what_the_model_writes(recent, tmp_path):
         ("ab-+c", "stop"),
         ("a-", "length"),
         ("a-", "stop"),
-        ("\na-b+c", "stop"),
+        ("xa-b+c", "stop"),
     ]
 
 

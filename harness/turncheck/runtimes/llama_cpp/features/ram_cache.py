@@ -62,7 +62,8 @@ class RamCache(Feature):
 
     def combine(self, shared: SharedConversation, pick: Pick) -> None:
         """What the second request does must not cost a bystander its cache."""
-        shared.steps += [shared.second | {"chat": "third"}, {"user": {"filler": 10}, "chat": shared.result["chat"]}]
+        comes, returns = ({"user": {"filler": length}, "chat": "bystander"} for length in (60, 10))
+        shared.steps += [comes, shared.second | {"chat": "third"}, returns]
 
     def ran(self, history: History) -> bool:
         return any(
