@@ -1,10 +1,11 @@
 """How many of upstream's real bugs does a default `verify` call `regressed`?
 
-    python benchmarks/regressions.py tuning|first|second|harmless|NAME... [FLAGS OF verify]
+    python benchmarks/regressions.py tuning|first|second|harmless|together|NAME... [FLAGS OF verify]
 
 Each patch in real_bugs/ brings back a bug that upstream fixed. A seed deals each three patches in a row to the three
 sets. `tuning` may be studied, and a rate counts only from a set that was not. A patch's function in real_bugs/ shows
 its harm over plain HTTP, on the very build that was judged. The patches in harmless/ must all be `unaffected`.
+`together` judges those as one series, which takes a twentieth of the time.
 """
 
 import collections
@@ -45,10 +46,11 @@ def harm_of(patch):
     return next(shows for each in modules if (shows := getattr(each, patch.stem.replace("-", "_"), None)))
 
 
-def judge(patch, flags, unpatched):
+def judge(series, flags, unpatched):
+    patch, options = series[0], [f"--patch={each}" for each in series]
     with tempfile.TemporaryDirectory() as scratch, timed() as cost:
         build = Path(scratch) / "build"
-        command = ["verify", "--source", SOURCE, "--patch", patch, "--engine", "native", "--export", build]
+        command = ["verify", "--source", SOURCE, *options, "--engine", "native", "--export", build]
         document = json.loads(call(*TURNCHECK, *command, "--fail-fast", "--json", *flags, allowed=(0, 1, 3)).stdout)
         (case,) = document["cases"]
         if patch.parent == BUGS:
@@ -63,9 +65,10 @@ def judge(patch, flags, unpatched):
 def main(arguments):
     names = list(itertools.takewhile(lambda each: not each.startswith("-"), arguments))
     unpatched, verdicts = str(turncheck.build(SOURCE, engine="native").target), collections.Counter()
-    for patch in patches(names):
-        row = judge(patch, arguments[len(names) :], unpatched)
-        print(patch.stem, *row, sep="\t", flush=True)
+    every = {each.stem: [each] for each in patches(names)}
+    for name, series in (every | ({"together": patches(["harmless"])} if "together" in names else {})).items():
+        row = judge(series, arguments[len(names) :], unpatched)
+        print(name, *row, sep="\t", flush=True)
         verdicts[row[0]] += 1
     print(dict(verdicts))
 

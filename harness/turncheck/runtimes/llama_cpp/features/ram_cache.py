@@ -63,7 +63,7 @@ class RamCache(Feature):
     def combine(self, shared: SharedConversation, pick: Pick) -> None:
         """What the second request does must not cost a bystander its cache."""
         comes, returns = ({"user": {"filler": length}, "chat": "bystander"} for length in (60, 10))
-        shared.steps += [comes, shared.second | {"chat": "third"}, returns]
+        shared.steps += [comes, shared.second | {"chat": "third", "user": {"filler": 150}}, returns]
 
     def ran(self, history: History) -> bool:
         return any(
