@@ -97,8 +97,11 @@ class Bug(Strict):
     def own_scenario(self) -> NamedScenario:
         """Whatever files the current folder has."""
         assert self.scenario
-        is_dictated = self.scenario.startswith("replies-")
-        return files.of_source(self.scenario) if is_dictated else files.find_shipped([self.scenario])[0]
+        return (
+            files.of_source(self.scenario)
+            if files.has_no_file(self.scenario)
+            else files.find_shipped([self.scenario])[0]
+        )
 
     @property
     def case(self) -> str | None:

@@ -67,6 +67,12 @@ def _tool_names_nest(evidence: Evidence) -> bool:
     return any(longer.startswith(name) for name, longer in pairwise(sorted(set(names))))
 
 
+def _ends_an_item_without_text(evidence: Evidence) -> bool:
+    streams = (each.content for each in evidence.turn.route_answers if isinstance(each.content, list))
+    kinds = ({event.get("type") for event in stream if isinstance(event, dict)} for stream in streams)
+    return any("response.output_text.done" in each and "response.output_text.delta" not in each for each in kinds)
+
+
 TRAITS: dict[str, Callable[[Evidence], object]] = {
     # Of the server and its model.
     "window": lambda it: it.conditions.window or any(each.spans for each in _logged(it, "created")),
@@ -90,6 +96,7 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "choices": lambda it: it.turn.request.choices > 1 or any(each.variant == "choice" for each in it.turn.events or ()),
     "restores": lambda it: it.turn.logged("restored"),
     "messages-api": lambda it: it.turn.request.api == "messages",
+    "item-never-added": _ends_an_item_without_text,
     "repeats": _repeats,
     "appends": lambda it: it.earlier and it.turn.continues(it.earlier[-1]),
     "loses-a-batch": lambda it: abs((it.turn.wasted or 0) - (it.conditions.batch or 512)) <= 16,

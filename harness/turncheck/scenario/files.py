@@ -108,7 +108,7 @@ def find(names: Iterable[str]) -> list[NamedScenario]:
             found += find([name.removesuffix(AIMED_AT_AFTER)])
         elif family := next((each for each in FAMILIES if name.endswith(f"@{each}")), None):
             found += [each.on(family) for each in find([name.removesuffix(f"@{family}")])]
-        elif (name in _EXHAUSTIVE or _OF_SOURCE.fullmatch(name)) and not path.is_dir() and path.suffix not in SUFFIXES:
+        elif has_no_file(name) and not path.is_dir() and path.suffix not in SUFFIXES:
             found.append(of_source(name))
         elif name == "features" and not path.is_dir():
             found += find_shipped(each for feature in FEATURES for each in (*feature.quick, *feature.deep))
@@ -127,6 +127,10 @@ def find_shipped(names: Iterable[str]) -> list[NamedScenario]:
     parts = [name.partition("@") for name in dict.fromkeys(names)]
     loaded = {name: load(_shipped_paths()[name]) for name in {name for name, _, _ in parts}}
     return without_repeats(loaded[name].on(family) if family else loaded[name] for name, _, family in parts)
+
+
+def has_no_file(name: str) -> bool:
+    return name in _EXHAUSTIVE or bool(_OF_SOURCE.fullmatch(name))
 
 
 def of_source(name: str) -> NamedScenario:
