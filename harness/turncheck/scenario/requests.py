@@ -166,11 +166,9 @@ _OF_CHAT: tuple[Json, ...] = (
     ),
     *({"tools": []}, {"tools": None, "tool_choice": None, "response_format": None, "reasoning_effort": None}),
     *({"stream_options": {"include_usage": each}} for each in (True, False)),
-    *(
-        {"return_progress": True, "cache_prompt": False},
-        {"model": "another"},
-        *({"thinking_budget_tokens": each} for each in (0, 8)),
-    ),
+    {"return_progress": True, "cache_prompt": False},
+    {"model": "another"},
+    *({"thinking_budget_tokens": each} for each in (0, 8)),
     *({"reasoning_budget_tokens": 2, "reasoning_budget_message": "Enough."}, *_OF_THE_PROMPT),
 )
 _USE = {"type": "tool_use", "id": "id0", "name": "find", "input": {"query": "first"}}
