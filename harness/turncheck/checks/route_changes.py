@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from turncheck.checks import documents, noise, prompt, response
 from turncheck.checks.assertions import Assertion, part
@@ -48,9 +48,9 @@ def _change(pair: PairEvidence, index: int) -> Judgement | None:
     body = asked.body if isinstance(asked.body, dict) else {}
     if old.status != new.status:
         return _other_status(asked, old, new, which, index)
-    found = (
-        list(_differences(old.content, new.content, is_stream=bool(body.get("stream")))) if old.status == _OK else []
-    )
+    if old.status != _OK:
+        return None
+    found = _differences(old.content, new.content, is_stream=bool(body.get("stream")))
     if not (first := documents.gravest([each for each in found if each.is_loss or asked.route not in _OF_THE_BUILD])):
         return None
     assertions = assertions_of(index, _OK, differences(old.content, new.content, VARYING))
@@ -72,10 +72,10 @@ def _change(pair: PairEvidence, index: int) -> Judgement | None:
 def _other_status(asked: FollowUp, old: RouteAnswer, new: RouteAnswer, which: str, index: int) -> Judgement | None:
     assert old.status
     assert new.status
-    is_rendered = asked.route == _RENDERS and new.status == _OK and isinstance(asked.body, dict)
+    rendered = asked.body if asked.route == _RENDERS and new.status == _OK else None
     if asked.status.index(new.status) > asked.status.index(old.status):
         code = Code.NO_LONGER_ANSWERED if old.status == _OK else Code.REFUSED_OTHERWISE
-    elif is_rendered and prompt.is_dropped(cast(dict[str, Any], asked.body), str(new.content.get("prompt"))):
+    elif isinstance(rendered, dict) and prompt.is_dropped(rendered, str(new.content.get("prompt"))):
         code, which = Code.TEXT_LOST, f"{which}, whose last message is not in the prompt"
     elif old.status < _SERVER_ERROR:
         code = Code.OTHER_REPLY
