@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from turncheck.bugs import records
 from turncheck.bugs.records import Bug, Signature
-from turncheck.bugs.traits import TRAITS
+from turncheck.bugs.traits import TRAITS, UNTOLD
 from turncheck.checks.codes import Code
 from turncheck.checks.evidence import Evidence, each_turn
 from turncheck.checks.findings import Certainty, KnownBug, Result
@@ -55,7 +55,7 @@ def _resembled(finding: Result, evidence: Evidence) -> Iterator[Bug]:
 def _holds(signature: Signature, finding: Result, evidence: Evidence) -> bool:
     return (
         all(TRAITS[each](evidence) for each in signature.traits)
-        and not any(TRAITS[each](evidence) for each in signature.without)
+        and all((shown := TRAITS[each](evidence)) is UNTOLD or not shown for each in signature.without)
         and all(each.search(" ".join(evidence.conditions.command)) for each in signature.flags)
         and (signature.text is None or bool(signature.text.search("\n".join([finding.message, *finding.log]))))
     )

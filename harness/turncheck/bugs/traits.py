@@ -1,4 +1,7 @@
-"""The shapes of a conversation that a bug's signature can name. One that the evidence does not show is absent."""
+"""The shapes of a conversation that a bug's signature can name. One that the evidence does not show is absent.
+
+A server logs from another thread, and a crash may take its last lines. What only those would show is `UNTOLD`.
+"""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -6,9 +9,20 @@ from itertools import pairwise
 from turncheck.checks.evidence import Evidence
 from turncheck.history import Event, EventKind, Turn
 
+UNTOLD = object()
+
 
 def _logged(evidence: Evidence, *kinds: EventKind) -> list[Event]:
     return [event for turn in evidence.so_far for event in turn.logged(*kinds)]
+
+
+def _shifted(evidence: Evidence) -> object:
+    turn, conditions = evidence.turn, evidence.conditions
+    if evidence.cache_was_moved or not (turn.exit_status and conditions.shifts):
+        return evidence.cache_was_moved
+    length, most = next((each.tokens for each in turn.logged("prompt")), None), turn.request.body.get("max_tokens")
+    had_room = length and isinstance(most, int) and 0 <= most < (conditions.context or 0) - length
+    return False if had_room and turn.logged("prefill-ended") else UNTOLD
 
 
 def _is_pinned(evidence: Evidence) -> bool:
@@ -82,7 +96,7 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "back-from-ram": lambda it: any(map(_came_from_ram, it.so_far)),
     "slot-restored": lambda it: it.follows_slot_restore,
     "checkpoint-restored": lambda it: _logged(it, "restored"),
-    "shifted": lambda it: it.cache_was_moved,
+    "shifted": _shifted,
     "earlier-choices": lambda it: any(each.request.choices > 1 for each in it.earlier),
     "adapters-dropped": _drops_its_adapters,
     "restored-under-other-adapters": _reuses_under_other_adapters,
