@@ -6,14 +6,13 @@ import pytest
 
 from turncheck.builds.coverage.changes import ChangedFile
 from turncheck.commands.verify import Change, plan_case
-from turncheck.engine import cases, selection
+from turncheck.engine import cases, depth, selection
 from turncheck.engine.relevance import Relevance
 from turncheck.runtimes import registry
 from turncheck.runtimes.llama_cpp.features.real_vocabularies import MORE_VOCABULARIES
 from turncheck.scenario import files
 from turncheck.scenario.schema import FAMILIES
 from turncheck.settings import Settings
-from turncheck.store.record import CaseRecord
 
 pytestmark = pytest.mark.quick
 SERVER = "tools/server/server-context.cpp"
@@ -48,12 +47,11 @@ def test_any_scenario_that_may_reach_the_change_is_planned(changed, wanted, unwa
 
 
 def test_the_templates_that_reach_a_parser_get_every_kind_of_reply():
-    case = CaseRecord(name="a", folder="a", runtime="llama.cpp", planned=["template-rare", "replies-rare+drops"])
-
     def deeper(path):
-        return {each.name for each in selection.deeper(case, registry.create(None, Settings()), [path], case.planned)}
+        runtime = registry.create(None, Settings())
+        return {each.name for each in depth.of_features(runtime, [in_a_function(path)], ["template-rare"])}
 
-    assert {"replies-rare", "replies-rare+shapes"} <= deeper("common/parsers/other.cpp") - {"replies-rare+drops"}
+    assert {"replies-rare", "replies-rare+shapes", "replies-rare+edited"} <= deeper("common/parsers/other.cpp")
     assert deeper("src/llama-kv-cache.cpp") == set()
 
 

@@ -22,7 +22,7 @@ def _shifted(evidence: Evidence) -> object:
         return evidence.cache_was_moved
     length, most = next((each.tokens for each in turn.logged("prompt")), None), turn.request.body.get("max_tokens")
     had_room = length and isinstance(most, int) and 0 <= most < (conditions.context or 0) - length
-    return False if had_room and turn.logged("prefill-ended") else UNTOLD
+    return False if had_room else UNTOLD
 
 
 def _is_pinned(evidence: Evidence) -> bool:

@@ -64,6 +64,7 @@ class Code(StrEnum):
     # routes
     ROUTE_NOT_AS_EXPECTED = "route-not-as-expected"
     FIELD_IGNORED = "field-ignored"
+    OTHER_GRAMMAR = "other-grammar"
     # protocol
     BROKEN_OFF = "broken-off"
     MALFORMED_RESPONSE = "malformed-response"

@@ -51,14 +51,14 @@ def _broken(request: Request, response: Response) -> Iterator[str]:
         return  # what is cut short is incomplete by right
     if not calls and body.get("tool_choice") == "required":
         yield "has no call, though `tool_choice` requires one"
-    if not calls and (schema := _format_of(body)) is not None and _violates(response.content, schema):
+    if not calls and (schema := format_of(body)) is not None and violates(response.content, schema):
         yield "does not match the schema that was asked for"
     schemas = {each["function"]["name"]: each["function"].get("parameters", {}) for each in body.get("tools", [])}
-    if any(_violates(call.arguments, schemas.get(call.name, False)) for call in calls):
+    if any(violates(call.arguments, schemas.get(call.name, False)) for call in calls):
         yield "has a call that does not match its tool's schema"
 
 
-def _format_of(body: dict[str, Any]) -> Any:
+def format_of(body: dict[str, Any]) -> Any:
     wanted = body.get("response_format")
     if not isinstance(wanted, dict) or wanted.get("type") == "text":
         return body.get("json_schema")
@@ -66,7 +66,7 @@ def _format_of(body: dict[str, Any]) -> Any:
     return holder.get("schema", {"type": "object"}) if isinstance(holder, dict) else None
 
 
-def _violates(text: str, schema: Any) -> bool:
+def violates(text: str, schema: Any) -> bool:
     from jsonschema import Draft202012Validator as Validator  # few runs need it
     from referencing import Registry
 

@@ -24,7 +24,7 @@ SPEEDS = re.compile(r".*_(?:per_second|tps)")  # null where no time has passed
 DRAFTS = frozenset({"draft_n", "draft_n_accepted"})  # left out where there were none
 WORK = DRAFTS | {"cache_n", "prompt_n", "cached_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"}
 WORK |= {"tokens_cached", "id_slot", "cache", "processed", "n_written", "n_read"}
-# How a server sets up its parser and its grammar, which it shows among a request's settings.
+# How a server spells its parser and its grammar among a request's settings. `grammars` compares what that allows.
 OF_THE_PARSER = frozenset({"grammar", "chat_format"})
 
 _NOT_FINITE = ("inf", "-inf", "nan", "-nan")  # as metrics spell a rate over no time

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from turncheck.checks import documents, noise, prompt, response
+from turncheck.checks import documents, grammars, noise, prompt, response
 from turncheck.checks.assertions import Assertion, part
 from turncheck.checks.codes import Code
-from turncheck.checks.findings import PASS, Judgement, fail
+from turncheck.checks.findings import PASS, Judgement, fail, unknown
 from turncheck.checks.pairs import PairEvidence
 from turncheck.checks.routes import VARYING, Routes, assertions_of, differences, each_follow_up, has_status, title
 from turncheck.history import FollowUp, RouteAnswer
+from turncheck.scenario.bodies import mistake_in
 
 _OK, _SERVER_ERROR = 200, 500
 _RENDERS = "/apply-template"
@@ -20,7 +21,7 @@ _OF_THE_BUILD = ("/props", "/v1/models", "/metrics", "/slots", "/lora-adapters")
 
 
 class ComparedRoutes(Routes):
-    unexplained = frozenset({Code.OTHER_REPLY, Code.OTHER_PROMPT})
+    unexplained = frozenset({Code.OTHER_REPLY, Code.OTHER_PROMPT, Code.OTHER_GRAMMAR})
     also_waived_by = ("prompt", "answer", "response")
 
     def compare(self, pair: PairEvidence) -> Judgement | None:
@@ -34,10 +35,18 @@ class ComparedRoutes(Routes):
             is_told_already = (pair.before.status("routes"), pair.after.status("routes")) == ("pass", "fail")
             return None if is_told_already else replace(broken, status="fail", code=Code.ROUTE_NOT_AS_EXPECTED)
         sides = (pair.before.history.conditions, pair.after.history.conditions)
-        if not (all(each.generated for each in sides) and noise.rounds_alike(pair)):
-            return PASS
-        changes = (_change(pair, index) for index, (old, _) in enumerate(judged) if old.status == "pass")
-        return min(filter(None, changes), key=lambda each: each.code in self.unexplained, default=PASS)
+        repeats = all(each.generated for each in sides) and noise.rounds_alike(pair)
+        found = PASS
+        for index in (index for index, (old, _) in enumerate(judged) if old.status == "pass"):
+            if not (change := _change(pair, index)):
+                continue
+            is_answered = was.route_answers[index].status == now.route_answers[index].status == _OK
+            if not repeats and is_answered and now.request.follow_ups[index].route != _RENDERS:
+                change = unknown(f"{change.summary}, which chance may have decided", excerpt=change.excerpt)
+            if change.status == "fail" and change.code not in self.unexplained:
+                return change
+            found = found if found.status == "fail" else change
+        return found
 
 
 def _change(pair: PairEvidence, index: int) -> Judgement | None:
@@ -50,9 +59,11 @@ def _change(pair: PairEvidence, index: int) -> Judgement | None:
         return _other_status(asked, old, new, which, index)
     if old.status != _OK:
         return None
+    of_grammar = _other_grammar(asked, old, new, which)
     found = _differences(old.content, new.content, is_stream=bool(body.get("stream")))
-    if not (first := documents.gravest([each for each in found if each.is_loss or asked.route not in _OF_THE_BUILD])):
-        return None
+    first = documents.gravest([each for each in found if each.is_loss or asked.route not in _OF_THE_BUILD])
+    if not first or (of_grammar and of_grammar.code is Code.CONSTRAINT_BROKEN):
+        return of_grammar
     assertions = assertions_of(index, _OK, differences(old.content, new.content, VARYING))
     quoted = f"{documents.path(('answer', *first.keys))} {first.what}: {first.values}"
     if first.is_loss:
@@ -60,7 +71,7 @@ def _change(pair: PairEvidence, index: int) -> Judgement | None:
     if keys := _ignored_keys(pair, index):
         summary = f"{which}, is now answered as if it lacked a part of its body"
         return fail(Code.FIELD_IGNORED, summary, excerpt=f"{keys}; {quoted}", assertions=assertions)
-    if asked.route == _RENDERS:
+    if asked.route == _RENDERS and not mistake_in(body, "chat"):
         was, now = (str(each.content.get("prompt")) for each in (old, new))
         as_before = Assertion(part("then", index, "body", "prompt"), "==", was)
         return replace(
@@ -69,15 +80,26 @@ def _change(pair: PairEvidence, index: int) -> Judgement | None:
     return fail(Code.OTHER_REPLY, f"{which}, is answered otherwise", excerpt=quoted, assertions=assertions)
 
 
+def _other_grammar(asked: FollowUp, old: RouteAnswer, new: RouteAnswer, which: str) -> Judgement | None:
+    was, now = grammars.in_answer(old.content), grammars.in_answer(new.content)
+    if was is None or now is None or not isinstance(asked.body, dict):
+        return None
+    # In a chat, the template's syntax stands around what the schema describes.
+    return grammars.what_changed(was, now, None if "messages" in asked.body else asked.body.get("json_schema"), which)
+
+
 def _other_status(asked: FollowUp, old: RouteAnswer, new: RouteAnswer, which: str, index: int) -> Judgement | None:
     assert old.status
     assert new.status
     rendered = asked.body if asked.route == _RENDERS and new.status == _OK else None
-    if asked.status.index(new.status) > asked.status.index(old.status):
+    is_chat = isinstance(rendered, dict) and not mistake_in(rendered, "chat")
+    # To answer is worse than to refuse only where a scenario likes that least.
+    may_be_worse = new.status != _OK or asked.status[-1] == _OK
+    if may_be_worse and asked.status.index(new.status) > asked.status.index(old.status):
         code = Code.NO_LONGER_ANSWERED if old.status == _OK else Code.REFUSED_OTHERWISE
-    elif isinstance(rendered, dict) and prompt.is_dropped(rendered, str(new.content.get("prompt"))):
+    elif is_chat and isinstance(rendered, dict) and prompt.is_dropped(rendered, str(new.content.get("prompt"))):
         code, which = Code.TEXT_LOST, f"{which}, whose last message is not in the prompt"
-    elif old.status < _SERVER_ERROR:
+    elif old.status < _SERVER_ERROR or _OK == new.status != asked.status[0]:
         code = Code.OTHER_REPLY
     else:
         return None

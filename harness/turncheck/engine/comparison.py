@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from turncheck.builds.coverage import changes, instrumentation
 from turncheck.builds.coverage.meter import Meter, Reading
 from turncheck.builds.tree import Tree
-from turncheck.engine import replay, selection, sides
+from turncheck.engine import depth, replay, selection, sides
 from turncheck.engine.pool import in_order
 from turncheck.engine.reach import Reach
 from turncheck.engine.recordings import Recordings
@@ -28,7 +28,6 @@ from turncheck.system import progress
 NO_GCC = "counting lines takes GCC and its gcov"
 MOST_NEAR_MISSES = 6  # conversations that reach new lines of the changed files, and no changed one
 MOST_CRASHES = 2
-ENOUGH_REACHING = 24  # scenarios; where fewer come to the change, more conversations are drawn
 
 
 @dataclass
@@ -159,7 +158,7 @@ def _meter(plan: Plan) -> Meter | None:
 def _measure(
     plan: Plan, meter: Meter, counters: Path, both: dict[SideName, Side], runner: Runner, shortcuts: Shortcuts
 ) -> None:
-    """Runs more where few scenarios reach the change, or some of its lines have not run."""
+    """Runs more where the change lies, and where some of its lines have not run."""
     record, runtime, reach = plan.record, plan.runtime, shortcuts.reach
     candidates = selection.candidates(plan.search, runtime.settings) if plan.search else iter(())
     budget = plan.search.budget_for(len(meter.counted.units) if meter.counted else 0) if plan.search else 0
@@ -171,16 +170,12 @@ def _measure(
         """Only what was run on both sides counts as having run."""
         return meter.read(counters, reach.counts if reach else {})
 
-    if reach and may_go_on():
-        nearest = [name for seen in (reach.reaching, reach.near) for name in record.planned if name in seen]
-        more = selection.deeper(record, runtime, record.changed_files, nearest)
-        more += itertools.islice(candidates, budget if 0 < len(reach.reaching) < ENOUGH_REACHING else 0)
-        if more:
-            names = [each.name for each in more]
-            runner.run(
-                record, both, more, shortcuts=replace(shortcuts, spared=() if runtime.settings.thorough else names)
-            )
-            record.searched = [each.name for each in record.scenarios if each.name in names and not each.unreached]
+    if may_go_on() and (more := _deeper(plan, reach, runner.differing(record), candidates, budget)):
+        names = [each.name for each in more]
+        runner.run(record, both, more, shortcuts=replace(shortcuts, spared=() if runtime.settings.thorough else names))
+        record.searched = [
+            each.name for each in record.scenarios if each.name in names and not (each.unreached or each.skipped)
+        ]
     reading = read()
     if budget and reading.coverage.unreached and may_go_on():
         found, record.conversations_tried = _search(meter, reading, both["after"], candidates, budget)
@@ -189,6 +184,22 @@ def _measure(
             runner.run(record, both, found)
             reading = read()
     record.coverage = meter.with_diffs(reading.coverage)
+
+
+def _deeper(
+    plan: Plan, reach: Reach | None, differing: Collection[str], drawn: Iterator[NamedScenario], budget: int
+) -> list[NamedScenario]:
+    """Scenarios whose sides differ, in a way that shows neither to be wrong, count as the nearest of all."""
+    if not (reach or (plan.search and plan.relevance and not plan.record.narrowed)):
+        return []
+    planned = {each.name: each for each in plan.scenarios}
+    nearest = sorted(reach.nearest(planned) if reach else planned, key=lambda name: name not in differing)
+    more = [each for each in depth.of_features(plan.runtime, plan.changed_files, nearest) if each.name not in planned]
+    alike = [planned[name] for name in nearest[: depth.NEAREST]]
+    # No drawn conversation has a template of the source's.
+    if reach and reach.reaching and sum(each.scenario.needs_source for each in alike) * 2 < len(alike):
+        more += depth.most_alike(alike, plan.scenarios, drawn, budget)
+    return more
 
 
 def _search(

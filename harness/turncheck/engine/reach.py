@@ -1,7 +1,7 @@
 """Which scenarios come to the change. One that does not runs the same code on both sides, and need not be compared."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from turncheck.builds.coverage import places
@@ -32,6 +32,15 @@ class Reach:
         self.counts: defaultdict[str, Counter[int]] = defaultdict(Counter)  # of the runs that were measured to reach it
         self.reaching: list[str] = []
         self.near: list[str] = []  # those that enter a changed function, and do not come to the change
+        self._around: dict[str, list[Counts]] = {}  # by scenario: each changed file's counts near the change
+
+    def nearest(self, planned: Iterable[str]) -> list[str]:
+        """Those that reach the change, and then those near it. Each by the rare lines around it that they run."""
+        names = [name for name in planned if name in self.reaching or name in self.near]
+        around = [self._around.get(name) or [{}] * len(self._files) for name in names]
+        by_file = [places.rarity(each.old, counts) for each, *counts in zip(self._files, *around, strict=True)]
+        scores = dict(zip(names, map(sum, zip(*by_file, strict=True)), strict=False))
+        return sorted(names, key=lambda name: (name not in self.reaching, -round(scores.get(name, 0), 6)))
 
     def is_known(self, named: NamedScenario) -> bool | None:
         """Whether it reaches the change. None where that must be measured."""
@@ -40,6 +49,8 @@ class Reach:
         kept = [(each.old, counts) for each in self._files if (counts := self._kept(named, each)) is not None]
         if len(kept) < len(self._files) and not _is_entered(kept):
             return None
+        if len(kept) == len(self._files):
+            self._around[named.name] = [places.around(own, counts) for own, counts in kept]
         return self._noted(named, kept)
 
     def is_measured(self, named: NamedScenario, history: History, counters: Path, *, may_keep: bool) -> bool:
@@ -48,6 +59,8 @@ class Reach:
         if counts is None:
             self.reaching.append(named.name)
             return True
+        by_old_lines = [each.by_old_lines(counts.get(each.file.name, {})) for each in self._files]
+        self._around[named.name] = list(map(places.around, (each.old for each in self._files), by_old_lines))
         if self._noted(named, [(each.new, counts.get(each.file.name, {})) for each in self._files]):
             for name, lines in counts.items():
                 self.counts[name].update(lines)
@@ -55,8 +68,8 @@ class Reach:
         # Only now is it known that the unchanged build would have run the same lines.
         repeats = not any(turn.overlapped or turn.request.disconnect for turn in history.turns)
         if self._recordings and self._is_trusted and may_keep and repeats:
-            for each in self._files:
-                self._recordings.keep_counts(named, each.file, each.by_old_lines(counts.get(each.file.name, {})))
+            for each, own in zip(self._files, by_old_lines, strict=True):
+                self._recordings.keep_counts(named, each.file, own)
         return False
 
     def sooner(self, scenarios: Sequence[NamedScenario], order: Sequence[int]) -> list[int]:

@@ -2,12 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent import futures
 
 from turncheck.checks.codes import Code
 from turncheck.checks.verdict import compare
-from turncheck.engine import combinations
 from turncheck.engine.pool import for_each, in_background
 from turncheck.engine.shortcuts import NONE, Shortcuts
 from turncheck.engine.sides import Side
@@ -34,13 +34,18 @@ class EarlyStop:
         self._lock = threading.Lock()
         self._told: set[str] = set()
         self._hangs: dict[str, int] = {}
+        self.differing: defaultdict[str, set[str]] = defaultdict(set)  # by case: scenarios that no check explains
+
+    def has_regressed(self, case: CaseRecord) -> bool:
+        return case.folder in self._told
 
     def look_at(self, case: CaseRecord, pairs: Sequence[Pair]) -> None:
         """The verdict is still worked out from the saved run."""
         settings = self._settings
-        if not (
-            regressed := compare(pairs, settings.tokens_allowed, {}, waivers=case.waivers(settings.accept)).regressed
-        ):
+        judged = compare(pairs, settings.tokens_allowed, {}, waivers=case.waivers(settings.accept))
+        with self._lock:
+            self.differing[case.folder].update(each.scenario for each in judged.differences)
+        if not (regressed := judged.regressed):
             return
         first = regressed[0]
         with self._lock:
@@ -62,6 +67,9 @@ class Runner:
         self._first_sides: FirstSides = {}
         self._scenarios: dict[str, list[Scenario]] = {}  # by case
         self._features_run: dict[str, set[str]] = {}  # by case: the features that its last side is seen to have used
+
+    def differing(self, case: CaseRecord) -> Collection[str]:
+        return self._early_stop.differing[case.folder] if self._early_stop else ()
 
     @contextlib.contextmanager
     def head_start(
@@ -119,8 +127,7 @@ class Runner:
                 else:  # the change took something away, which must not pass unseen
                     record.failure = Failure(message=f"{record.name} runs only before the change: {reason}")
             except BrokenEnvironment as error:
-                is_pair = combinations.is_one(scenarios[index])
-                is_refused = is_pair and isinstance(error, DidNotStart) and error.while_loading
+                is_refused = scenarios[index].is_generated and isinstance(error, DidNotStart) and error.while_loading
                 if is_refused and self._folder.history(case, record, next(iter(sides))) is None:
                     record.skipped = "this build does not start with these features together"
                 else:
@@ -139,7 +146,8 @@ class Runner:
 
     def _finish(self, trial: Trial) -> None:
         case, (*_, side) = trial.case, trial.sides.values()
-        ran = trial.run_both_sides() if len(trial.sides) > 1 else (trial.run_first_side().history, [])
+        is_decided = bool(self._early_stop and self._early_stop.has_regressed(case))
+        ran = trial.run_both_sides(is_decided) if len(trial.sides) > 1 else (trial.run_first_side().history, [])
         # A feature that is measured not to reach the change is no gap.
         asked = {each.name for each in feature_registry.asked_by(trial.named.scenario)}
         histories, pairs = ([ran[0], *(before for before, _ in ran[1])], ran[1]) if ran else ([], [])

@@ -13,7 +13,6 @@ from turncheck.engine.relevance import Relevance
 from turncheck.errors import BadInput
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Runtime
-from turncheck.runtimes.feature import matching
 from turncheck.runtimes.registry import DEFAULT
 from turncheck.scenario import files, generator
 from turncheck.scenario.files import NamedScenario
@@ -163,12 +162,6 @@ def of_features(runtime: Runtime, diff: Relevance | None, *, has_own_template: b
     names += [name for each in families if diff and diff.calls_for_sweeps(each) for name in each.sweeps]
     asked = runtime.settings.families
     return [each for each in files.find_shipped(names) if not asked or each.scenario.family in asked]
-
-
-def deeper(case: CaseRecord, runtime: Runtime, changed: Sequence[str], nearest: Sequence[str]) -> list[NamedScenario]:
-    """What the features add to the planned scenarios, once it is known which of those come nearest to the change."""
-    names = (name for each in runtime.features if matching(changed, each.files) for name in each.deeper(nearest))
-    return [files.of_source(name) for name in dict.fromkeys(names) if name not in case.planned]
 
 
 def combined(runtime: Runtime) -> combinations.Combinations:

@@ -9,7 +9,6 @@ from turncheck.checks.verdict import compare
 from turncheck.engine.reach import Reach
 from turncheck.engine.recordings import Recordings
 from turncheck.history import History, Turn
-from turncheck.runtimes import feature_registry
 from turncheck.scenario.files import NamedScenario
 
 SAMPLED_SHARE = 1 / 12
@@ -35,10 +34,9 @@ def outside_the_sample(scenarios: Sequence[NamedScenario], seed: int) -> set[str
     drawn = sorted(scenarios, key=lambda each: random.Random(f"{seed} {each.name}").random())
     least, seen, outside = max(LEAST_SAMPLED, len(drawn) * SAMPLED_SHARE), set[str](), set[str]()
     for place, each in enumerate(drawn):
-        traits = {each.scenario.family, *(feature.name for feature in feature_registry.asked_by(each.scenario))}
-        if place >= least and traits <= seen:
+        if place >= least and each.traits <= seen:
             outside.add(each.name)
-        seen |= traits
+        seen |= each.traits
     return outside
 
 

@@ -1,5 +1,6 @@
 """One scenario on the sides of a case. Each gets a server of its own, and leaves its history in the run's folder."""
 
+import contextlib
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -26,6 +27,8 @@ from turncheck.store.record import CaseRecord, ScenarioRecord, SideName
 from turncheck.system import process
 
 Pair = tuple[History, History]
+# Whatever the chance of a crash that both builds have, it is then taken for one's own in under 2% of the runs.
+_TRIES_FOR_A_CRASH, _TRIES_FOR_A_CERTAIN_CRASH = 20, 3
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,11 @@ class Trial:
         self.folder.scenario_file(self.case, self.record).write_text(files.dump(self.named.scenario), encoding="utf-8")
         return self._first_side(cold=not self._is_spared, may_reuse=self._may_reuse)
 
-    def run_both_sides(self) -> tuple[History, list[Pair]] | None:
-        """Returns the changed side's history and the pairs that may bear on the verdict, if it reaches the change."""
+    def run_both_sides(self, is_decided: bool) -> tuple[History, list[Pair]] | None:
+        """Returns the changed side's history and the pairs that may bear on the verdict, if it reaches the change.
+
+        `is_decided`: another scenario has regressed.
+        """
         reach = self.shortcuts.reach
         is_reached, after = reach.is_known(self.named) if reach else True, None
         if reach and is_reached is None:
@@ -98,6 +104,8 @@ class Trial:
         after, pairs = self._following(before, after), list[Pair]()
         if not self._is_settled(before, after):
             before, after = self._in_full(before, after)
+            if not is_decided:
+                before, after = self._apart_from_chance(before, after)
             pairs = [(self._with_second_measure(before, after.history), after.history)]
         save_history(after.history, after.folder)
         return after.history, pairs and pairs + self._aim_at_after(before.history, after)
@@ -149,6 +157,35 @@ class Trial:
         else:
             return before, after
         return before, self._following(before, after)
+
+    def _apart_from_chance(self, before: Replayed, after: Replayed) -> tuple[Replayed, Replayed]:
+        """A crash that both builds have now and then is neither a regression nor a fix, whichever side met it."""
+        runs: dict[SideName, Replayed] = {"before": before, "after": after}
+        deaths = {name: death for name, each in runs.items() if (death := _death_in(each.history))}
+        if not deaths or not before.history.conditions.generated or deaths.get("before") == deaths.get("after"):
+            return before, after
+        crashed = min(deaths, key=deaths.__getitem__)
+        (other,) = runs.keys() - {crashed}
+
+        def crashing_again(name: SideName, logs: str) -> Replayed | None:
+            with contextlib.suppress(BrokenEnvironment):
+                again = run_changed_side(before.history, self.sides[name], self.named.scenario, Path(logs), cold=False)
+                return again if _death_in(again.history) == deaths[crashed] else None
+            return None
+
+        is_certain = True
+        for attempt in range(1, _TRIES_FOR_A_CRASH + 1):
+            with tempfile.TemporaryDirectory() as logs, tempfile.TemporaryDirectory() as own_logs:
+                if alike := crashing_again(other, logs):
+                    alike.make_cold_runs()
+                    shutil.copytree(logs, emptied(runs[other].folder), dirs_exist_ok=True)
+                    runs[other] = Replayed(alike.history, runs[other].folder)
+                    self._save_first(runs["before"], cold=True)
+                    break
+                is_certain = is_certain and bool(crashing_again(crashed, own_logs))
+            if is_certain and attempt == _TRIES_FOR_A_CERTAIN_CRASH:
+                break
+        return runs["before"], runs["after"]
 
     def _first_side(self, *, cold: bool, may_reuse: bool) -> Replayed:
         if earlier := self._earlier(cold=cold, may_reuse=may_reuse):
@@ -267,6 +304,10 @@ def _without_cold_runs(side: Side, scenario: Scenario, folder: Path, record: Cal
     if side.runtime.wants_cold_runs:
         replay.skip_cold_runs(replayed.history)
     return replayed
+
+
+def _death_in(history: History) -> tuple[int, str] | None:
+    return next(((turn.number, turn.exit_status) for turn in history.turns if turn.exit_status), None)
 
 
 def _has_other_checkpoints(scenario: Scenario, before: History, after: History) -> bool:

@@ -123,7 +123,7 @@ class Feature:
         """Deep and quick scenarios that depend on the source. `files` are the paths that both sides have."""
         return [], []
 
-    def deeper(self, nearest: Sequence[str]) -> list[str]:
+    def deeper(self, nearest: Sequence[str], changed: Sequence[str]) -> list[str]:
         """More scenarios like these, which are measured to come nearest to a change in its files."""
         return []
 

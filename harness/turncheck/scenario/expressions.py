@@ -3,6 +3,10 @@
 The templates in a source tree use only a part of the language, and the templates in people's models use the rest.
 """
 
+import json
+import random
+import re
+from collections.abc import Sequence
 from typing import Any
 
 TEMPLATE = "expressions"
@@ -97,23 +101,60 @@ _CASES = (
 )
 
 
+def _names(calls: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(re.split(r"\W", each)[0] for each in calls))
+
+
+# These take more values from the request: `p`, `q`, and a name `f`. They are too many to exhaust, and are drawn.
+_OPEN_CASES = tuple(
+    f"{{{{ {each} }}}}"
+    for each in (
+        *(f"a {sign} p" for sign in "+ - * / // % ~ == != < <= > >= in and or".split()),
+        *(f"a|{name}({given})" for name in _names(_FILTERS) for given in ("p", "p, q")),
+        *(f"a.{name}({given})" for name in _names(_METHODS) for given in ("p", "p, q")),
+        *(f"a is {name}(p)" for name in _names([each for each in _TESTS if "(" in each])),
+        *("a[p]", "a[p:q]", "a[::p]", "a[f]", "a[f]()", "a[f](p)", "a[f](p, q)", "[a]|select(f)|list"),
+        "[a]|select(f, p)|list",
+    )
+)
+_DRAWN = 900
+
+
 def template(ordinary: str) -> str:
     """One request tries one case, since an error ends the rendering. Any other request gets the `ordinary` template."""
-    cases = "".join(f"{{% if case == {number} %}}{each}{{% endif %}}" for number, each in enumerate(_CASES))
+    numbered = enumerate((*_CASES, *_OPEN_CASES))
+    cases = "".join(f"{{% if case == {number} %}}{each}{{% endif %}}" for number, each in numbered)
     return f"{{% if case is defined %}}{{% for a in samples %}}[{cases}]{{% endfor %}}{{% endif %}}{ordinary}"
 
 
 def scenario(kind: str) -> dict[str, Any]:
-    def asking(case: int) -> dict[str, Any]:
-        options = {"case": case, "samples": VALUES[kind]}
-        body = {"messages": [{"role": "user", "content": "Hi"}], "chat_template_kwargs": options}
-        return {"route": "/apply-template", "status": [200, 400, 500], "body": body}
+    return _asking([{"case": case, "samples": VALUES[kind]} for case in range(len(_CASES))], f"on {kind}")
 
+
+def drawn(literals: Sequence[str]) -> dict[str, Any]:
+    """Mostly the cases that have one of the first literals, with any values and with undefined ones."""
+    words, dice = [*literals[:4]] or ["k"], random.Random(json.dumps(literals))
+    values = [*(value for kind in VALUES.values() for value in kind), 1, -1, "a", "k", ","]
+
+    def weight(case: str) -> int:
+        return 30 if {*words} & {*re.findall(r"\w+|[^\w\s]+", case)} else 5 if re.search(r"\bf\b", case) else 1
+
+    cases = dice.choices(range(len(_OPEN_CASES)), list(map(weight, _OPEN_CASES)), k=_DRAWN)
+    options = [
+        {"case": len(_CASES) + case, "samples": [dice.choice(values)], "f": dice.choice(words)}
+        | {name: dice.choice(values) for name in "pq" if dice.random() < 0.9}
+        for case in cases
+    ]
+    return _asking(options, "with drawn arguments")
+
+
+def _asking(options: Sequence[dict[str, Any]], how: str) -> dict[str, Any]:
+    bodies = [{"messages": [{"role": "user", "content": "Hi"}], "chat_template_kwargs": each} for each in options]
     return {
         "version": 1,
-        "description": f"Each part of the template language, on {kind}.",
+        "description": f"Each part of the template language, {how}.",
         "model": "attention",
         "template": TEMPLATE,
         "steps": [{"user": "Hi"}],
-        "then": [asking(case) for case in range(len(_CASES))],
+        "then": [{"route": "/apply-template", "status": [200, 400, 500], "body": each} for each in bodies],
     }

@@ -11,11 +11,12 @@ from pathlib import Path
 
 import yaml
 
+from turncheck.builds.literals import Literals
 from turncheck.checks.pairs import AIMED_AT_AFTER
 from turncheck.errors import BadInput
 from turncheck.history import FollowUp
-from turncheck.runtimes.feature_registry import FAMILIES, FEATURES
-from turncheck.scenario import expressions, replies, requests
+from turncheck.runtimes.feature_registry import FAMILIES, FEATURES, asked_by
+from turncheck.scenario import expressions, mutations, replies, requests
 from turncheck.scenario.schema import Family, Scenario, ScenarioKeys, StepKeys
 from turncheck.system import digests, loaders, redaction
 from turncheck.system.paths import shipped
@@ -39,6 +40,11 @@ class NamedScenario:
     @cached_property
     def digest(self) -> str:
         return digests.of_data(self.name, self.scenario.model_dump(mode="json"))
+
+    @cached_property
+    def traits(self) -> set[str]:
+        """Its kind of cache, and its features."""
+        return {self.scenario.family, *(each.name for each in asked_by(self.scenario))}
 
     def on(self, family: Family) -> "NamedScenario":
         """The same conversation on another generated model."""
@@ -133,18 +139,30 @@ def has_no_file(name: str) -> bool:
     return name in _EXHAUSTIVE or bool(_OF_SOURCE.fullmatch(name))
 
 
-def of_source(name: str) -> NamedScenario:
+def of_source(name: str, literals: Literals | None = None) -> NamedScenario:
     """`template-NAME` or `vocabulary-NAME`: the shipped conversation, with that one of the source under test.
 
     `replies-NAME`: generated replies under that template. The other names each exhaust a part of the server's input.
     """
     if name in _EXHAUSTIVE:
         return NamedScenario(name, Scenario.model_validate(_EXHAUSTIVE[name]()), is_shipped=True)
+    if literals and name.endswith(requests.EDITED):
+        return NamedScenario(name, _edited(name.removesuffix(requests.EDITED), literals), is_generated=True)
     key, _, value = name.partition("-")
     if key == "replies":
         return NamedScenario(name, replies.named(value), is_shipped=True)
     update: dict[str, object] = {key: value, "then": _follow_ups(key)}
     return NamedScenario(name, _shipped(f"real-{key}").model_copy(update=update), is_shipped=True)
+
+
+def _edited(name: str, literals: Literals) -> Scenario:
+    key, _, template = name.partition("-")
+    if key == "replies":
+        return replies.with_fragments(template, literals.fragments)
+    if key == "template":
+        then = map(FollowUp.model_validate, mutations.of(requests.shapes(), literals.known, 300))
+        return of_source(name).scenario.model_copy(update={"then": list(then)})
+    return Scenario.model_validate((mutations.scenario if key == "options" else expressions.drawn)(literals.known))
 
 
 @functools.cache

@@ -60,6 +60,7 @@ _FORMAT = {
 }
 _SLIPS = ("drop", "repeat", "swap", "cut", "end")
 _SLOPPY_REPLIES, _DROPPED_MARKERS, _DROPPED_TOKENS = 2, 3, 56
+_MOST_FRAGMENTS = 8
 _TYPED_TOOLS = -(-len(schemas.SAMPLES) // 5)
 # With a field of its own, a reply is compared between the sides, and not demanded of one.
 _UNJUDGED: Json = {"body": {"tool_choice": "auto"}}
@@ -131,15 +132,27 @@ def _drops(count: int, *, at_marker: bool) -> list[Json]:
     return [_PLAIN | {"says": {"reasoning": "Hm", "text": "So", "slips": [each]}} for each in slips]
 
 
-def _inserts() -> list[Json]:
-    """Models put space, or words, where a template has none."""
-    counts = {"\n": 16, " ": 8, "Hm": 16}
-    slips = [
-        {"kind": "insert", "at": (number + 0.5) / count, "text": text}
-        for text, count in counts.items()
-        for number in range(count)
-    ]
-    return [_PLAIN | {"says": {"reasoning": "Hm", "text": "So", "slips": [each]}} for each in slips]
+def _inserts(text: str, in_a_call: int, in_an_answer: int = 0) -> list[Json]:
+    """Models put space, or words, where a template has none. The numbers are of places."""
+
+    def says(count: int) -> list[Json]:
+        slips = ({"kind": "insert", "at": (number + 0.5) / count, "text": text} for number in range(count))
+        return [{"says": {"reasoning": "Hm", "text": "So", "slips": [each]}} for each in slips]
+
+    answer = {"user": "Go.", "keep": False, "tools": 0}
+    return [*(_PLAIN | each for each in says(in_a_call)), *(answer | each for each in says(in_an_answer))]
+
+
+def with_fragments(template: str, fragments: Sequence[str]) -> Scenario:
+    """Each at the edges of the syntax, and within each text, where it also follows its own start and is cut short."""
+    steps: list[Json] = []
+    for rank, each in enumerate([*fragments, " Hm"][:_MOST_FRAGMENTS]):
+        steps += _inserts(each, *((16, 8) if rank < _MOST_FRAGMENTS / 2 else (0, 8)))
+        for text in (f"a{each[:1]}{each}b", f"{each} a {each[:-1]}"):
+            call = {"name": "edit", "arguments": {"old": text, "new": "b"}}
+            says: list[Json] = [{"says": {part: text}, "call": []} for part in ("reasoning", "text")]
+            steps += [_PLAIN | _UNJUDGED | one | {"stream": True} for one in (*says, {"says": {}, "call": call})]
+    return _with_steps(template, steps, ["edit"])
 
 
 def _sloppy_answers() -> list[Json]:
@@ -230,11 +243,11 @@ EXHAUSTIVE: dict[str, Callable[[], list[Json]]] = {
     "shapes": _shapes,
     "schemas": _typed_calls,
     "drops": lambda: _drops(_DROPPED_TOKENS, at_marker=False),
-    "inserts": lambda: [*_inserts(), *_sloppy_answers()],
+    "inserts": lambda: [*_inserts("\n", 16, 8), *_inserts(" ", 8), *_inserts("Hm", 16), *_sloppy_answers()],
 }
 
 
-def _with_steps(template: str | None, steps: list[Json]) -> Scenario:
+def _with_steps(template: str | None, steps: list[Json], tools: Sequence[str] = _USUAL_TOOLS) -> Scenario:
     return Scenario.model_validate(
         {
             "version": 1,
@@ -244,7 +257,7 @@ def _with_steps(template: str | None, steps: list[Json]) -> Scenario:
             "server": {"context": 16384},
             "thinking": True,
             "preserve_thinking": True,
-            "tools": [_tool(name) for name in _USUAL_TOOLS],
+            "tools": [_tool(name) for name in tools],
             "steps": steps,
         }
     )

@@ -10,6 +10,7 @@ from turncheck.scenario import schemas
 Json = dict[str, Any]
 
 _CHAT, _MESSAGES, _RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
+EDITED = "+edited"  # ends the name of a scenario that is made from a change's literals
 _LONG_RUN = 100_000  # bytes
 _QUERY = schemas.holding({"query": {"type": "string", "description": "What to find."}})
 
@@ -92,7 +93,25 @@ _DECLARED = (
 )
 
 
+# The answer then shows the grammar, and all else that the server made of the request.
+_WITH_SETTINGS = {"verbose": True, "response_fields": ["generation_settings"]}
+_KINDS = {"s": {"type": "string"}, "e": {"enum": ["a", "b"]}, "n": {"type": "number"}, "list": {"type": "array"}}
+_SEVERAL = [
+    *_tools(parameters={"type": "object", "properties": _KINDS, "required": ["s"]}),
+    *_tools(name="find_all"),
+]
+# A call that is required makes the grammar start at the reply's first token.
+_REQUIRED = {"tools": _SEVERAL, "tool_choice": "required"}
+_CONSTRAINED: tuple[Json, ...] = (
+    {"tools": _SEVERAL},
+    *(_REQUIRED | each for each in ({"parallel_tool_calls": False}, *_OF_THE_PROMPT[:2], _OF_THE_PROMPT[7])),
+    *(_OF_THE_PROMPT[8] | each for each in ({"tools": _SEVERAL}, *_OF_THE_PROMPT[:2], _OF_THE_PROMPT[7])),
+    *(_REQUIRED | {"messages": [_USER, each]} for each in _BEGUN[:2]),
+)
+
+
 def _asking(route: str, body: Json) -> Json:
+    body = _WITH_SETTINGS | body if route == _CHAT else body
     return {"route": route, "status": [200, 400, 500], "body": body}
 
 
@@ -114,6 +133,7 @@ def shapes() -> list[Json]:
     # Only a real request compiles the grammar, and gives the parser a reply that the client began.
     sent = [each | {"echo": echo, "stream": echo} for each in begun for echo in (False, True)]
     sent += [{"messages": [_USER], "tools": each, "tool_choice": "required"} for each in _DECLARED[:2]]
+    sent += [{"messages": [_USER]} | each for each in _CONSTRAINED]
     return [
         *(_asking("/apply-template", each) for each in bodies),
         *(_asking(_CHAT, each | {"max_tokens": 2, "temperature": 0}) for each in sent),
@@ -280,7 +300,7 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
         "--no-prefill-assistant": {},
     },
 }
-OPTIONS = (*_OPTIONS, "pairs", "chat-pairs", "drafts", *_DEFAULTS)
+OPTIONS = (*_OPTIONS, "pairs", "chat-pairs", "drafts", "schemas", *_DEFAULTS)
 
 
 def _with_each_option(api: str, streams: Sequence[bool] = (False, True)) -> Iterator[Json]:
@@ -314,9 +334,34 @@ def _with_defaults(fields: Iterable[Json]) -> Iterator[Json]:
     yield from (_asking(_CHAT, {"messages": each}) for each in (_CHATS[0], [_USER, _BEGUN[0]]))
 
 
+def _with_each_schema() -> Iterator[Json]:
+    route, plain, _ = _OPTIONS["completion"]
+    for sample in schemas.SAMPLES:
+        wanted = {"json_schema": schemas.holding({"v": sample.schema}), "n_predict": 1}
+        yield _asking(route, plain | wanted | {"response_fields": _WITH_SETTINGS["response_fields"]})
+
+
+def corpus() -> list[Json]:
+    """One request of each kind."""
+    return [*shapes(), *_with_each_schema(), *(each for api in _OPTIONS for each in _with_each_option(api))]
+
+
+def following(then: list[Json], description: str, server: Json | None = None, model: str = "attention") -> Json:
+    """A scenario that sends these requests after a short chat."""
+    return {
+        "version": 1,
+        "description": description,
+        "model": model,
+        "server": {"slots": 2, "context": 2048} | (server or {}),
+        "long_replies": True,
+        "steps": [{"user": "Hi"}, {"user": "Go on."}],
+        "then": then,
+    }
+
+
 def options(name: str) -> Json:
-    """That of an API or of a set of flags, `pairs`, `chat-pairs`, or `drafts` for sampling beside speculation."""
-    server: Json = {"slots": 2, "context": 2048}
+    """That of an API or of a set of flags, `pairs`, `chat-pairs`, `schemas`, or `drafts` beside speculation."""
+    server: Json = {}
     if name in _DEFAULTS:
         server["flags"] = " ".join(_DEFAULTS[name])
         then = list(_with_defaults(_DEFAULTS[name].values()))
@@ -325,6 +370,8 @@ def options(name: str) -> Json:
         then = list(_with_each_pair("completion", firsts, {"n_predict": 6, "response_fields": _OF_THE_REPLY}))
     elif name == "chat-pairs":
         then = list(_with_each_pair("chat", _OF_CHAT, {"max_tokens": 6} | _OF_THE_PROMPT[1]))
+    elif name == "schemas":
+        then = list(_with_each_schema())
     elif name == "drafts":
         server["speculation"] = "self"
         # The model never writes this character by itself, and so its drafts are all wrong.
@@ -333,12 +380,5 @@ def options(name: str) -> Json:
         then = [rejected, *_with_each_option("completion", [False]), *_with_each_option("chat", [False])]
     else:
         then = list(_with_each_option(name))
-    return {
-        "version": 1,
-        "description": "One request with each option that clients send.",
-        "model": "hybrid" if name == "drafts" else "attention",
-        "server": server,
-        "long_replies": True,
-        "steps": [{"user": "Hi"}, {"user": "Go on."}],
-        "then": then,
-    }
+    model = "hybrid" if name == "drafts" else "attention"
+    return following(then, "One request with each option that clients send.", server, model)

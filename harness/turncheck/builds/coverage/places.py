@@ -15,6 +15,7 @@ from turncheck.builds.coverage.changes import ChangedFile, Hunk, hunks
 
 Counts = Mapping[int, int]  # by line, for the lines that have a counter
 
+_NEAR = 12  # lines
 _OPENS_STATEMENTS = re.compile(r"(?:\) |\b(?:else|do|try) ?|: |^)\{$")
 _STARTS_A_STATEMENT = re.compile(r"\s*(?!(?:else|catch|while|case|default)\b)[A-Za-z_]")
 _RUNS_IN_THE_COMPILER = re.compile(r"(?<!if )\bconst(?:expr|eval)\b")
@@ -106,11 +107,17 @@ def _is_plain(code: CText, block: Block) -> bool:
     return block.kind == "code" and not is_switch and bool(_OPENS_STATEMENTS.search(code.lines[block.first]))
 
 
-def rarity(places: Sequence[Place], scenarios: Sequence[Counts], near: int = 12) -> list[float]:
+def around(places: Sequence[Place], counts: Counts) -> Counts:
+    """As much of the counts as `rarity` reads."""
+    lines = (line for place in places for line in range(place.line - _NEAR, place.line + _NEAR + 1))
+    return {line: counts[line] for line in lines if line in counts}
+
+
+def rarity(places: Sequence[Place], scenarios: Sequence[Counts]) -> list[float]:
     """For each scenario, how many lines near the change it runs that few others do."""
     scores = [0.0] * len(scenarios)
     for place in places:
-        for line in range(place.line - near, place.line + near + 1):
+        for line in range(place.line - _NEAR, place.line + _NEAR + 1):
             running = [index for index, counts in enumerate(scenarios) if counts.get(line)]
             for index in running:
                 scores[index] += 1 / len(running) / (1 + abs(line - place.line))

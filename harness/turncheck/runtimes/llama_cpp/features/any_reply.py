@@ -1,6 +1,5 @@
 """Replies that a scenario dictates, and that the model writes in the syntax of a real template."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
@@ -9,8 +8,15 @@ from pydantic import Field
 from turncheck.checks.parser import Parser
 from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Keys, Written, answered, matching
-from turncheck.runtimes.llama_cpp.features.real_templates import RealTemplates, likeness, popular_among
+from turncheck.runtimes.llama_cpp.features.real_templates import (
+    NO_CHAT,
+    RealTemplates,
+    likeness,
+    popular_among,
+    templates_of,
+)
 from turncheck.runtimes.llama_cpp.templates.files import name_in_tree
+from turncheck.scenario.requests import EDITED
 from turncheck.system.strict import Strict, Where
 
 FAMILY = "attention"
@@ -18,7 +24,6 @@ MAX_REPLY = 2000  # characters
 # Templates that changed, or whose own parser did, get more scenarios. Parsers are matched to them by name.
 _NEAREST, _NEAR, _MORE = 3, 8, ("1", "shapes", "schemas", "drops", "inserts")
 _GO_WITH_IT = {"says", "user", "tool", "tools", "call", "chat", "keep", "stream", "thinking", "body", "api"}
-_NO_CHAT = re.compile(r"-tts$|-ASR$|translategemma")
 # These make no calls, or spell them as another does. They run only if they change, and a new template always runs.
 _REDUNDANT = (
     *("*Nemotron-Nano-v2", "*functionary-medium-v3.1"),
@@ -80,7 +85,7 @@ class AnyReply(Feature):
     )
 
     def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
-        at_hand = {name for each in files if (name := name_in_tree(each)) and not _NO_CHAT.search(name)}
+        at_hand = {name for each in files if (name := name_in_tree(each)) and not NO_CHAT.search(name)}
         popular, code = popular_among(at_hand), matching(changed, self.files)
         nearest = [name for each in changed if (name := name_in_tree(each)) in at_hand]
         distinct = dict.fromkeys([*popular, *sorted(at_hand - {*matching(sorted(at_hand), _REDUNDANT)})])
@@ -97,10 +102,10 @@ class AnyReply(Feature):
             f"replies-{name}" for name in popular
         ]
 
-    def deeper(self, nearest: Sequence[str]) -> list[str]:
-        found = (re.fullmatch(r"(?:replies|template)-([^+]*).*", name) for name in nearest)
-        templates = list(dict.fromkeys(each[1] for each in found if each and not _NO_CHAT.search(each[1])))
+    def deeper(self, nearest: Sequence[str], changed: Sequence[str]) -> list[str]:
+        templates = templates_of(nearest)
         more = [f"{name}+{suffix}" for name in templates[:_NEAREST] for suffix in _MORE]
+        more += [name + EDITED for name in templates[:2] if not all(each.startswith("tools/") for each in changed)]
         return [f"replies-{name}" for name in (*templates[:_NEAR], *more)]
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:

@@ -13,6 +13,7 @@ from turncheck.scenario import requests
 from turncheck.system.strict import Strict, Where
 
 MAX_FOLLOW_UPS = 1000
+_OF_THE_SERVER = ("*/server/server-*", "*/server/server.cpp")
 _EMBEDDINGS = ("/embedding", "/embeddings", "/v1/embeddings")
 # None of these reads a file, runs a program or reaches another machine, except a slot's in turncheck's own folder.
 _PLAIN_ROUTES = (
@@ -51,13 +52,17 @@ class OtherRoutes(Feature):
         "failed-midway",
         "activated-adapter",
     )
-    files = ("*/server/server-*", "*/server/server.cpp")
+    files = (*_OF_THE_SERVER, "common/chat.*", "common/json*", "common/sampling*", "src/llama-grammar*")
 
     def scenarios_of_source(self, files: Collection[str], changed: Sequence[str]) -> tuple[list[str], list[str]]:
         names = [f"options-{each}" for each in requests.OPTIONS]
-        if matching(changed, (*self.files, *OwnFields.files)):
+        if matching(changed, (*_OF_THE_SERVER, *OwnFields.files)):
             return names, []
         return [], [each for each in names if not each.endswith("pairs")]
+
+    def deeper(self, nearest: Sequence[str], changed: Sequence[str]) -> list[str]:
+        is_near = any(each.startswith(("options-", "template-")) for each in nearest)
+        return [f"options{requests.EDITED}"] * is_near
 
     def mistakes(self, scenario: Written) -> Iterator[tuple[Where, str]]:
         names = set()

@@ -62,8 +62,6 @@ class RamCache(Feature):
 
     def combine(self, shared: SharedConversation, pick: Pick) -> None:
         """What the second request does must not cost a bystander its cache."""
-        if shared.server.get("speculation") in ("draft", "self"):
-            return  # with a second model, older builds crash here by chance, and a change would get the blame
         comes, returns = ({"user": {"filler": length}, "chat": "bystander"} for length in (60, 10))
         shared.steps += [comes, shared.second | {"chat": "third", "user": {"filler": 150}}, returns]
 

@@ -1,6 +1,7 @@
 """A chat template of the source under test, whose language the generated model speaks."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
@@ -10,10 +11,13 @@ from turncheck.history import History
 from turncheck.runtimes.feature import Feature, Keys, Written, answered, matching
 from turncheck.runtimes.llama_cpp.templates.files import MAX_TEMPLATE_BYTES, name_in_tree
 from turncheck.scenario import expressions
+from turncheck.scenario.requests import EDITED
 from turncheck.system.strict import Where
 
 # Each has another kind of parser. Of a group, the first that the source has.
 POPULAR = (("Qwen3.5-4B", "Qwen3-Coder"), ("openai-gpt-oss-120b",), ("google-gemma-4-31B-it", "Qwen-Qwen3-0.6B"))
+NO_CHAT = re.compile(r"-tts$|-ASR$|translategemma")
+_OF_JINJA = ("common/jinja/*",)
 
 
 class ScenarioKeys(Keys):
@@ -49,14 +53,23 @@ class RealTemplates(Feature):
         popular = popular_among(at_hand)
         if code := matching(changed, self.files):
             called_for += sorted(at_hand, key=lambda name: (-likeness(name, code), name not in popular, name))
-        kinds = expressions.VALUES if matching(changed, ["common/jinja/*"]) else ()
+        kinds = expressions.VALUES if matching(changed, _OF_JINJA) else ()
         deep = [*(f"expressions-{kind}" for kind in kinds), *(f"template-{name}" for name in called_for)]
         return deep, [f"template-{name}" for name in popular]
+
+    def deeper(self, nearest: Sequence[str], changed: Sequence[str]) -> list[str]:
+        names = [f"template-{name}" for name in templates_of(nearest)[:2]]
+        return [each + EDITED for each in (*names, *[expressions.TEMPLATE] * bool(matching(changed, _OF_JINJA)))]
 
     def ran(self, history: History) -> bool:
         # A dictated reply may be in the syntax of turncheck's own template.
         scripts = [turn.request.script for turn in answered(history) if not turn.request.is_dictated]
         return any(each and each.understood for each in scripts)
+
+
+def templates_of(scenarios: Sequence[str]) -> list[str]:
+    found = (re.fullmatch(r"(?:replies|template)-([^+]*).*", name) for name in scenarios)
+    return list(dict.fromkeys(each[1] for each in found if each and not NO_CHAT.search(each[1])))
 
 
 def popular_among(templates: Collection[str]) -> list[str]:

@@ -1,0 +1,39 @@
+"""More scenarios where a change lies, once it is measured which of the planned ones come nearest to it."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from turncheck.builds import literals
+from turncheck.builds.coverage.changes import ChangedFile
+from turncheck.runtimes.base import Runtime
+from turncheck.runtimes.feature import matching
+from turncheck.scenario import files
+from turncheck.scenario.files import NamedScenario
+
+NEAREST = 16  # scenarios that show what the way to a change takes
+_DRAWN_FOR_EACH = 15
+
+
+def of_features(runtime: Runtime, changed: Sequence[ChangedFile], nearest: Sequence[str]) -> list[NamedScenario]:
+    paths = [each.name for each in changed]
+    features = [each for each in runtime.features if matching(paths, each.files)]
+    names = dict.fromkeys(name for each in features for name in each.deeper(nearest, paths))
+    if not names:
+        return []
+    found = literals.of([file for file in changed if any(matching([file.name], each.files) for each in features)])
+    return [files.of_source(name, found) for name in names]
+
+
+def most_alike(
+    nearest: Sequence[NamedScenario], planned: Sequence[NamedScenario], drawn: Iterable[NamedScenario], count: int
+) -> list[NamedScenario]:
+    """The drawn conversations that have most of what sets the nearest scenarios apart, and then most else."""
+    near, usual = (Counter(trait for each in some for trait in each.traits) for some in (nearest, planned))
+
+    def likeness(named: NamedScenario) -> tuple[int, int]:
+        odds = ((near[each] + 1) / (usual[each] / len(planned) * len(nearest) + 1) for each in named.traits)
+        return round(sum(max(0.0, math.log(each)) for each in odds)), len(named.traits)
+
+    return sorted(itertools.islice(drawn, count * _DRAWN_FOR_EACH), key=likeness, reverse=True)[:count]
