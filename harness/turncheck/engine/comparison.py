@@ -198,6 +198,7 @@ def _deeper(
     alike = [planned[name] for name in nearest[: depth.NEAREST]]
     # No drawn conversation has a template of the source's.
     if reach and reach.reaching and sum(each.scenario.needs_source for each in alike) * 2 < len(alike):
+        more += depth.tuned(plan.runtime, [planned[name] for name in nearest if name in reach.reaching and budget])
         more += depth.most_alike(alike, plan.scenarios, drawn, budget)
     return more
 

@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from turncheck.builds import literals
 from turncheck.builds.coverage.changes import ChangedFile
@@ -24,6 +25,17 @@ def of_features(runtime: Runtime, changed: Sequence[ChangedFile], nearest: Seque
         return []
     found = literals.of([file for file in changed if any(matching([file.name], each.files) for each in features)])
     return [files.of_source(name, found) for name in names]
+
+
+def tuned(runtime: Runtime, reaching: Sequence[NamedScenario]) -> Iterator[NamedScenario]:
+    """Each feature's rarer flags on the first conversation that has it. A written one would expect other results."""
+    numbers = itertools.count(1)
+    for feature in runtime.features:
+        fit = [each for each in reaching if each.is_generated and feature.name in each.traits][:1]
+        for flags, named in itertools.product(feature.tunings, fit):
+            server = named.scenario.server.model_copy(update={"flags": flags})
+            scenario = named.scenario.model_copy(update={"server": server})
+            yield replace(named, name=f"tuned-{next(numbers)}-{named.name}", scenario=scenario)
 
 
 def most_alike(

@@ -106,6 +106,7 @@ class Feature:
 
     # Each meets every other feature. The rarer kinds of cache get only the first.
     variants: ClassVar[tuple[Variant, ...]] = ()
+    tunings: ClassVar[tuple[str, ...]] = ()  # rarer flags; each is added to a conversation that reaches a change
 
     def is_asked(self, scenario: Written) -> bool:
         """By default, whether one of its keys is set."""

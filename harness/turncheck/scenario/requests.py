@@ -274,7 +274,7 @@ _SENSELESS: tuple[Json, ...] = (
     *({"n": 0}, {"n_predict": "x"}, {"lora": 1}, {"dry_sequence_breakers": 1}, {"n_discard": "x"}, {"n_indent": -1}),
     *({key: "other"} for key in ("continue_final_message", "tool_choice", "reasoning_format", "tools", "n_probs")),
 )
-# Each flag sets a default, which a request may also give as a field. Some hide others, and so there are three sets.
+# Each flag sets a default, which a request may also give as a field. Some hide others, and so there are several sets.
 _DEFAULTS: dict[str, dict[str, Json]] = {
     "defaults": {
         "--temp 1.5": {"temperature": 1.5},
@@ -289,6 +289,28 @@ _DEFAULTS: dict[str, dict[str, Json]] = {
             "thinking_budget_tokens": 3,
             "reasoning_budget_message": "Enough",
         },
+    },
+    "samplers": {
+        "--samplers 'dry;top_n_sigma;typ_p;xtc;temperature'": {
+            "samplers": ["dry", "top_n_sigma", "typ_p", "xtc", "temperature"]
+        },
+        "--typical 0.6 --top-n-sigma 1.5": {"typical_p": 0.6, "top_n_sigma": 1.5},
+        "--xtc-probability 0.5 --xtc-threshold 0.05": {"xtc_probability": 0.5, "xtc_threshold": 0.05},
+        "--dry-multiplier 3 --dry-base 2 --dry-allowed-length 1 --dry-penalty-last-n 9": {
+            "dry_multiplier": 3,
+            "dry_base": 2,
+            "dry_allowed_length": 1,
+            "dry_penalty_last_n": 9,
+        },
+        "--dynatemp-range 0.5 --n-predict 12": {"dynatemp_range": 0.5, "n_predict": 12},
+        "--reasoning-effort low --reasoning-format deepseek-legacy": {
+            "reasoning_effort": "low",
+            "reasoning_format": "deepseek-legacy",
+        },
+    },
+    "raw": {
+        "--backend-sampling --n-predict 8": {"backend_sampling": True, "n_predict": 8},
+        "--skip-chat-parsing --special --no-reasoning-preserve": {},
     },
     "grammar": {
         "--grammar 'root ::= [x-z]{9}' --n-predict 5": {"grammar": "root ::= [x-z]{9}", "n_predict": 5},
@@ -332,6 +354,7 @@ def _with_defaults(fields: Iterable[Json]) -> Iterator[Json]:
             yield from (_asking(route, bare | {key: type(value)(value / 3)}) for key, value in numbers.items())
         yield from (_asking(route, plain | each) for each in ({"top_k": 1}, _OF_THE_PROMPT[0]))
     yield from (_asking(_CHAT, {"messages": each}) for each in (_CHATS[0], [_USER, _BEGUN[0]]))
+    yield from (*_with_each_option("chat", [False]), *_with_each_option("messages", [True]))
 
 
 def _with_each_schema() -> Iterator[Json]:

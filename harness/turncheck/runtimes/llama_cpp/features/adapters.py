@@ -34,6 +34,7 @@ class Adapters(Feature):
     name = "LoRA adapters"
     server_keys, step_keys = ServerKeys, StepKeys
     variants = (Variant({"adapters": 2}),)
+    tunings = ("--lora-init-without-apply",)
     quick = ("adapters", "adapters-travel")
     deep = ("adapters@sliding", "adapters@attention", "adapters-travel@hybrid", "adapters-together", "adapters-queued")
     files = ("src/llama-adapter*", "*/server/server-slot*", "*/server/server-common*")

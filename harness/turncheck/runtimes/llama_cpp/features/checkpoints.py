@@ -18,6 +18,7 @@ class Checkpoints(Feature):
     server_keys = ServerKeys
     needs_own_server = False
     variants = (Variant({"checkpoints": 3, "spacing": 64, "batch": 64}),)
+    tunings = ("--swa-full", "--ctx-checkpoints 1", "--ubatch-size 16")
     quick = ("checkpoint-places", "checkpoint-limit", "window-edge", "window-edge-short")
     deep = (
         *("checkpoint-places@sliding", "checkpoint-places@recurrent", "checkpoint-limit@sliding"),

@@ -29,6 +29,7 @@ class ContextShift(Feature):
     proof = "a context shift in the log"
     server_keys = ServerKeys
     variants = (Variant({"context_shift": True, "context": 512}),)
+    tunings = ("--keep -1", "--rope-scaling yarn --rope-scale 2", "--rope-freq-scale 0.5")
     quick = ("context-shift",)
     deep = ("context-shift@mla", "context-shift-window", "context-shift-slots", "context-shift-limits")
     files = ("src/llama-kv-*",)

@@ -43,6 +43,7 @@ class Images(Feature):
     proof = "an image that was processed"
     server_keys, step_keys = ServerKeys, StepKeys
     variants = (Variant(), Variant({"image_grid": True}, families=("hybrid",)))
+    tunings = ("--mtmd-batch-max-tokens 8",)
     quick = ("images", "images@attention", "image-grid")
     deep = (
         *("images@sliding", "images@recurrent", "images-travel", "images-travel@hybrid"),

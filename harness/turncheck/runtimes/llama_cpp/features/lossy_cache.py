@@ -19,6 +19,7 @@ class LossyCache(Feature):
     name = "flash attention and 16-bit or quantised caches"
     server_keys = ServerKeys
     variants = (Variant({"flash_attention": True, "cache_type": "f16"}), Variant({"cache_type": "q8_0"}))
+    tunings = ("--flash-attn on --cache-type-k q4_0 --cache-type-v q4_0",)
     quick = ("flash-attention", "flash-attention-together", "quantised-cache@attention")
     deep = (
         *("flash-attention@sliding", "flash-attention@attention", "quantised-cache", "quantised-cache@sliding"),

@@ -22,7 +22,8 @@ _SWITCHES = """
     --swa-full -kvu --kv-unified -no-kvu --no-kv-unified --cache-idle-slots --no-cache-idle-slots --context-shift
     --no-context-shift --cache-prompt --no-cache-prompt -cb --cont-batching -nocb --no-cont-batching --ignore-eos
     --reasoning-preserve --no-reasoning-preserve --prefill-assistant --no-prefill-assistant --skip-chat-parsing
-    -sp --special -bs --backend-sampling --spec-default --metrics --jinja
+    -sp --special -bs --backend-sampling --spec-default --metrics --jinja --lora-init-without-apply
+    --no-spec-draft-backend-sampling
 """.split()
 _WITH_A_NUMBER = """
     -n --predict --n-predict --keep -ctxcp --ctx-checkpoints --swa-checkpoints -cms --checkpoint-min-step -cpent
@@ -34,7 +35,8 @@ _WITH_A_NUMBER = """
     --spec-ngram-size-m --spec-ngram-min-hits --spec-ngram-simple-size-n --spec-ngram-simple-size-m
     --spec-ngram-simple-min-hits --spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match
     --spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k4v-size-n --spec-ngram-map-k4v-size-m
-    --spec-ngram-map-k-min-hits --spec-ngram-map-k4v-min-hits
+    --spec-ngram-map-k-min-hits --spec-ngram-map-k4v-min-hits --spec-draft-n-ubatch --mtmd-batch-max-tokens
+    --top-n-sigma --xtc-probability --xtc-threshold --dry-allowed-length --dry-penalty-last-n --dynatemp-range
 """.split()
 _WITH_A_WORD = """
     -fa --flash-attn -ctk --cache-type-k -ctv --cache-type-v -ctkd --cache-type-k-draft -ctvd --cache-type-v-draft

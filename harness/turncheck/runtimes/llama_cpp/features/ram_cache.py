@@ -28,6 +28,7 @@ class RamCache(Feature):
     server_keys = ServerKeys
     needs_own_server = False
     variants = (Variant({"ram_cache": True}),)
+    tunings = ("--no-cache-idle-slots", "--cache-ram 1")
     quick = ("ram-eviction", "ram-checkpoints", "ram-branches", "ram-unusable-match", "ram-idle-chat", "idle-slots")
     deep = (
         "ram-checkpoints@sliding",

@@ -35,6 +35,7 @@ class Slots(Feature):
     server_keys, step_keys = ServerKeys, StepKeys
     needs_own_server = False
     variants = (Variant({"slots": 2}), Variant({"slots": 2, "unified": True}))
+    tunings = ("--no-cont-batching", "--slot-prompt-similarity 0.3", "--backend-sampling")
     quick = ("pinned-slots", "crowded-cache", "crowded-cache@sliding", "slot-choice", "abandoned-reply")
     deep = (
         *("pinned-slots@sliding", "pinned-slots@recurrent", "pinned-slots@attention"),

@@ -93,6 +93,16 @@ class Speculation(Feature):
         *(Variant({"speculation": kind}) for kind in ("self", "draft", "ngram")),
         Variant({"speculation": "head"}, families=("hybrid",)),
     )
+    tunings = (
+        "--spec-draft-n-min 3",
+        "--spec-draft-n-max 1",
+        "--spec-draft-p-min 0.5",
+        "--spec-draft-n-ubatch 16",
+        "--spec-draft-sampling probabilistic",
+        "--no-spec-draft-backend-sampling",
+        "--backend-sampling",
+        "--spec-default",
+    )
     quick = (
         "ngram-drafts",
         "ngram-drafts@attention",
