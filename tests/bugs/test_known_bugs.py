@@ -11,9 +11,10 @@ import yaml
 from support import FIXTURES, PINNED, ROOT, turncheck_cli, turncheck_json, write
 
 import turncheck
-from turncheck.bugs import records
+from turncheck.bugs import matching, records
 from turncheck.commands.run import scenarios_named
 from turncheck.engine import cases
+from turncheck.history import Event
 from turncheck.scenario import generator
 from turncheck.store.known_bugs import met_in_search
 
@@ -62,6 +63,18 @@ def test_scenarios_from_upstreams_reports_get_their_bugs(unpatched, tmp_path):
     assert named == {(it, f"llama-{it}", "resembles" if it in WITH_NO_EXPERIMENT else "confirmed") for it in numbers}
     assert all(each["known_bug"]["upstream"].endswith(each["scenario"]) for each in result["findings"])
     assert (code, known(turncheck.report(tmp_path).findings)) == (1, {each[1:] for each in named})
+
+
+def test_a_crash_keeps_its_name_if_it_takes_the_logs_last_lines(unpatched):
+    outcome = turncheck.run(unpatched, REPORTS / "25636.yaml")
+    history = outcome.cases[0].scenarios[0].histories["target"]
+    (turn,) = history.turns
+    turn.events = [each for each in turn.events or () if each.kind != "shifted"]
+    assert [each.id for each in matching.candidates_in(history, outcome.findings, 0)[outcome.findings[0]]] == [
+        "llama-25636"
+    ]
+    turn.events, turn.request.body["max_tokens"] = [Event(kind="prompt", line="", tokens=47)], 5
+    assert list(matching.candidates_in(history, outcome.findings, 0).values()) == [[]]
 
 
 def test_a_finding_that_survives_the_workaround_is_not_that_bug(unpatched, tmp_path):

@@ -24,6 +24,7 @@ def found(case):
     ("fault", "scenario", "finding"),
     [
         ("effort-ignored", "options-chat", "routes/field-ignored"),
+        ("format-ignored", "options-chat", "routes/constraint-broken"),
         ("no-developer", "options-responses", "routes/no-longer-answered"),
         ("format-ignored", "formats", "constraints/constraint-broken"),
     ],
@@ -80,6 +81,15 @@ def test_what_another_status_means(twice, status, verdict):
     for history, each in zip(sides, status, strict=True):
         history.turns[-1].route_answers[0].status = each
     assert compare([tuple(sides)], 128, {}).verdict == verdict
+
+
+@pytest.mark.parametrize(("is_generated", "status"), [(True, "differences"), (False, "unknown")])
+def test_another_reply_of_a_model_that_need_not_repeat_is_no_pass(twice, is_generated, status):
+    sides = [each.model_copy(deep=True) for each in twice.scenarios[0].histories.values()]
+    for history, text in zip(sides, ("one", "other"), strict=True):
+        history.conditions.generated = is_generated
+        history.turns[-1].route_answers[0].content["content"] = [{"type": "text", "text": text}]
+    assert "routes" in [each.check for each in getattr(compare([tuple(sides)], 128, {}), status)]
 
 
 @pytest.mark.quick
