@@ -158,6 +158,9 @@ def test_each_kind_of_changed_line(tmp_path, own_cache, engine):
         ('s = R"(\n/* x */\n)";\n', 's = R"(\n/* y */\n)";\n', [2], []),
         ("n = 1'000; // it's\n", "n = 1'000; // it isn't\n", [], []),
         ("c = '\"'; a(); // \"\n", "c = '\"'; b(); // \"\n", [1], []),
+        ("f() {\na();\n}\ng() {\nb();\n}\n", "g() {\nb();\n}\nf() {\na();\n}\n", [], []),
+        ("f() {\na();\n}\ng() {\nb();\n}\n", "g() {\nc();\n}\nf() {\na();\n}\n", [2], []),
+        ("f() {\na();\n}\ng() {\nb();\n}\n", "f() {\nb();\n}\ng() {\na();\n}\n", [2, 5], []),
     ],
 )
 def test_only_code_counts_as_changed(old, new, written, removals):

@@ -85,6 +85,13 @@ class CText:
             block = block.parent
         return block
 
+    @property
+    def functions(self) -> list[range]:
+        """The lines of each that has several, with its heading."""
+        blocks = (self.block_after(line) for line in range(len(self.lines)))
+        found = dict.fromkeys(each for each in blocks if each and each.function is each)
+        return [range(self.statement(each.first).start, each.last + 1) for each in found]
+
     def _find_blocks(self) -> None:
         block: Block | None = None
         heading = ""

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +36,8 @@ class ChangedFile:
     @cached_property
     def _places(self) -> tuple[list[int], list[int]]:
         old, new = self._lines_of_code(self.old), self._lines_of_code(self.new)
+        if c_text.is_c(self.name):
+            old, new = _without_shared_functions((old, CText(self.old)), (new, self.code))
         numbers, texts = list(new), list(new.values())
         written: list[int] = []
         removals: list[int] = []
@@ -48,7 +51,7 @@ class ChangedFile:
 
     @property
     def written(self) -> list[int]:
-        """New or changed lines. Comments, blank lines and indentation are no change of C or C++."""
+        """New or changed lines. Comments, blank lines, indentation and moved functions are no change of C or C++."""
         return self._places[0]
 
     @property
@@ -74,6 +77,20 @@ class ChangedFile:
             rows += [DiffRow(mark="-", line=index + 1, text=shortened(old[each])) for each in removed.get(index, ())]
             rows.append(DiffRow(mark="+" if index in is_new else " ", line=index + 1, text=shortened(new[index])))
         return rows
+
+
+def _without_shared_functions(*versions: tuple[dict[int, str], CText]) -> list[dict[int, str]]:
+    """Each version's lines, less those of the functions that both have word for word."""
+    functions = [
+        {span: tuple(lines[each] for each in span if each in lines) for span in code.functions}
+        for lines, code in versions
+    ]
+    old, new = (Counter(each.values()) for each in functions)
+    shared = [{line for span, text in each.items() if old[text] == new[text] for line in span} for each in functions]
+    return [
+        {number: text for number, text in lines.items() if number not in own}
+        for (lines, _), own in zip(versions, shared, strict=True)
+    ]
 
 
 def changed_names(before: Tree, after: Tree) -> list[str]:
