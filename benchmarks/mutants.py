@@ -2,8 +2,8 @@
 
     python benchmarks/mutants.py SEED COUNT [NUMBER...]
 
-One build holds all mutants. For each, this runs what `verify` would plan for its one-line diff, and if little of that
-runs its line, the drawn conversations that do. Conversations that never run the line are left out,
+One build holds all mutants. For each, this runs what `verify` would plan for its one-line diff, and then drawn
+conversations, which unlike those of `verify` are not chosen for it. Conversations that never run the line are left out,
 since they cannot differ, and the unchanged side is run once for all mutants.
 """
 
@@ -23,7 +23,6 @@ from turncheck.builds.coverage.changes import ChangedFile, text_of
 from turncheck.checks.verdict import compare
 from turncheck.commands import verify
 from turncheck.engine import replay, selection
-from turncheck.engine.comparison import ENOUGH_REACHING
 from turncheck.engine.pool import in_order
 from turncheck.engine.relevance import Relevance
 from turncheck.engine.sides import Side
@@ -76,8 +75,7 @@ class Bench:
         def reaching(scenarios):
             return list({each.name: each for each in scenarios if number in self.unchanged[each.name][1]}.values())
 
-        planned = reaching([*chosen, *self.plan.scenarios])
-        planned += reaching(self.drawn) if len(planned) < ENOUGH_REACHING else []
+        planned = reaching([*chosen, *self.plan.scenarios, *self.drawn])
         return sorted(planned, key=lambda each: self.unchanged[each.name][2] > 2)
 
     def verdict(self, number):

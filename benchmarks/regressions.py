@@ -1,10 +1,10 @@
 """How many of upstream's real bugs does a default `verify` call `regressed`?
 
-    python benchmarks/regressions.py tuning|first|second|harmless|together|NAME... [FLAGS OF verify]
+    python benchmarks/regressions.py studied|held-out|harmless|together|NAME... [FLAGS OF verify]
 
-Each patch in real_bugs/ brings back a bug that upstream fixed. A seed deals each three patches in a row to the three
-sets. `tuning` may be studied, and a rate counts only from a set that was not. A patch's function in real_bugs/ shows
-its harm over plain HTTP, on the very build that was judged. The patches in harmless/ must all be `unaffected`.
+Each patch in real_bugs/ brings back a bug that upstream fixed. They are numbered in the order of a seeded draw,
+and a rate counts only from those that were not studied. A patch's function in real_bugs/ shows its harm over plain
+HTTP, on the very build that was judged. The patches in harmless/ must all be `unaffected`.
 `together` judges those as one series, which takes a twentieth of the time.
 """
 
@@ -12,7 +12,6 @@ import collections
 import importlib
 import itertools
 import json
-import random
 import sys
 import tempfile
 from pathlib import Path
@@ -22,16 +21,13 @@ from measuring import TURNCHECK, call, timed
 import turncheck
 
 SOURCE = "pypi:llama-cpp-python==0.3.38"
-SEED = 20261230
-SETS = ("tuning", "first", "second")
+LAST_STUDIED = {"chat": 30, "server": 33}
 BUGS, HARMLESS = (Path(__file__).parent / each for each in ("real_bugs", "harmless"))
 
 
 def set_of(patch):
     area, number = patch.stem.split("-")
-    row, place = divmod(int(number) - 1, len(SETS))
-    draw = random.Random(f"{SEED} {area} {row}").random
-    return sorted(SETS, key=lambda _: draw())[place]
+    return "studied" if int(number) <= LAST_STUDIED[area] else "held-out"
 
 
 def patches(names):
