@@ -15,6 +15,7 @@ from turncheck.scenario.files import NamedScenario
 
 NEAREST = 16  # scenarios that show what the way to a change takes
 _DRAWN_FOR_EACH = 15
+_ANY_TRAIT = 0.1  # faults lie where features meet, so that each counts for a little
 
 
 def of_features(runtime: Runtime, changed: Sequence[ChangedFile], nearest: Sequence[str]) -> list[NamedScenario]:
@@ -41,11 +42,11 @@ def tuned(runtime: Runtime, reaching: Sequence[NamedScenario]) -> Iterator[Named
 def most_alike(
     nearest: Sequence[NamedScenario], planned: Sequence[NamedScenario], drawn: Iterable[NamedScenario], count: int
 ) -> list[NamedScenario]:
-    """The drawn conversations that have most of what sets the nearest scenarios apart, and then most else."""
+    """The drawn conversations that have most of what sets the nearest scenarios apart."""
     near, usual = (Counter(trait for each in some for trait in each.traits) for some in (nearest, planned))
 
-    def likeness(named: NamedScenario) -> tuple[int, int]:
+    def likeness(named: NamedScenario) -> float:
         odds = ((near[each] + 1) / (usual[each] / len(planned) * len(nearest) + 1) for each in named.traits)
-        return round(sum(max(0.0, math.log(each)) for each in odds)), len(named.traits)
+        return sum(max(_ANY_TRAIT, math.log(each)) for each in odds)
 
     return sorted(itertools.islice(drawn, count * _DRAWN_FOR_EACH), key=likeness, reverse=True)[:count]
