@@ -196,8 +196,10 @@ def _deeper(
     nearest = sorted(reach.nearest(planned) if reach else planned, key=lambda name: name not in differing)
     more = [each for each in depth.of_features(plan.runtime, plan.changed_files, nearest) if each.name not in planned]
     alike = [planned[name] for name in nearest[: depth.NEAREST]]
-    # No drawn conversation has a template of the source's.
-    if reach and reach.reaching and sum(each.scenario.needs_source for each in alike) * 2 < len(alike):
+    # A case brings its own scenarios, and no drawn conversation has a template of the source's.
+    is_served = plan.record.expected and reach and len(reach.reaching) >= depth.NEAREST
+    is_of_templates = sum(each.scenario.needs_source for each in alike) * 2 >= len(alike)
+    if reach and reach.reaching and not (is_served or is_of_templates):
         more += depth.tuned(plan.runtime, [planned[name] for name in nearest if name in reach.reaching and budget])
         more += depth.most_alike(alike, plan.scenarios, drawn, budget)
     return more
