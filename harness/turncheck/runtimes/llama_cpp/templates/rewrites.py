@@ -175,7 +175,9 @@ def _diverged(renderer: Renderer, earlier: Body, later: Body) -> tuple[Place, st
 
 def _has_thinking_off(renderer: Renderer, body: Body) -> bool:
     """A template that has no such switch leaves the model to think all the same."""
-    return renderer.prompt_or_none(body) != renderer.prompt_or_none(with_options(body, {"enable_thinking": True}))
+    bodies = body, with_options(body, {"enable_thinking": True}), body  # twice, since it may print a clock that ticks
+    off, on, off_again = (renderer.afresh().prompt_or_none(each) for each in bodies)
+    return on not in (off, off_again)
 
 
 def _lines(renderer: Renderer, earlier: Body, later: Body) -> list[Line]:
