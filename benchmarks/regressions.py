@@ -1,11 +1,11 @@
 """How many of upstream's real bugs does a default `verify` call `regressed`?
 
-    python benchmarks/regressions.py studied|held-out|harmless|together|NAME... [FLAGS OF verify]
+    python benchmarks/regressions.py studied|held-out|harmless|itself|NAME... [FLAGS OF verify]
 
 Each patch in real_bugs/ brings back a bug that upstream fixed. They are numbered in the order of a seeded draw,
 and a rate counts only from those that were not studied. A patch's function in real_bugs/ shows its harm over plain
 HTTP, on the very build that was judged. The patches in harmless/ must all be `unaffected`.
-`together` judges those as one series, which takes a twentieth of the time.
+So must the build against `itself`, with each of 20 seeds.
 """
 
 import collections
@@ -42,30 +42,35 @@ def harm_of(patch):
     return next(shows for each in modules if (shows := getattr(each, patch.stem.replace("-", "_"), None)))
 
 
-def judge(series, flags, unpatched):
-    patch, options = series[0], [f"--patch={each}" for each in series]
-    with tempfile.TemporaryDirectory() as scratch, timed() as cost:
-        build = Path(scratch) / "build"
-        command = ["verify", "--source", SOURCE, *options, "--engine", "native", "--export", build]
-        document = json.loads(call(*TURNCHECK, *command, "--fail-fast", "--json", *flags, allowed=(0, 1, 3)).stdout)
-        (case,) = document["cases"]
-        if patch.parent == BUGS:
-            shows = harm_of(patch)
-            if shows(unpatched) or not shows(str(next(build.rglob("llama-server")))):
-                return "harm not shown", case["verdict"], document["folder"]
+def judge(flags):
+    with timed() as cost:
+        done = call(*TURNCHECK, "verify", *flags, "--engine", "native", "--fail-fast", "--json", allowed=(0, 1, 3))
+    document = json.loads(done.stdout)
+    (case,) = document["cases"]
     found = [*case["regressed"], *case["differences"], *case["lost"]]
     why = [f"{each['check']}/{each['code']} in {each['scenario']}" for each in found] or case["doubts"] or [""]
     return case["verdict"], why[0], f"{cost.cpu:.0f} CPU-s", document["folder"]
 
 
+def rows(names, flags):
+    unpatched = str(turncheck.build(SOURCE, engine="native").target)
+    for patch in patches(names):
+        with tempfile.TemporaryDirectory() as scratch:
+            build = Path(scratch) / "build"
+            row = judge(["--source", SOURCE, "--patch", patch, "--export", build, *flags])
+            shows = patch.parent == BUGS and harm_of(patch)
+            if shows and (shows(unpatched) or not shows(str(next(build.rglob("llama-server"))))):
+                row = ("harm not shown", *row)
+        yield patch.stem, *row
+    for seed in range(1, 21) if "itself" in names else ():
+        yield f"seed {seed}", *judge(["--before", SOURCE, "--after", SOURCE, "--seed", seed, *flags])
+
+
 def main(arguments):
-    names = list(itertools.takewhile(lambda each: not each.startswith("-"), arguments))
-    unpatched, verdicts = str(turncheck.build(SOURCE, engine="native").target), collections.Counter()
-    every = {each.stem: [each] for each in patches(names)}
-    for name, series in (every | ({"together": patches(["harmless"])} if "together" in names else {})).items():
-        row = judge(series, arguments[len(names) :], unpatched)
-        print(name, *row, sep="\t", flush=True)
-        verdicts[row[0]] += 1
+    names, verdicts = list(itertools.takewhile(lambda each: not each.startswith("-"), arguments)), collections.Counter()
+    for row in rows(names, arguments[len(names) :]):
+        print(*row, sep="\t", flush=True)
+        verdicts[row[1]] += 1
     print(dict(verdicts))
 
 

@@ -30,6 +30,7 @@ class Literals:
 
     known: Sequence[str] = ()  # to the unchanged source
     fragments: Sequence[str] = ()  # of either version, and also several in a row as the code has them
+    names: Sequence[str] = ()  # of its variables and members, which are often those of a request's fields
 
 
 class _Version:
@@ -41,6 +42,9 @@ class _Version:
         """Literals and names."""
         own = (each for each in lines if 0 < each < len(self.lines) and each not in self._code.directives)
         return [part for each in own for part in _PART.findall(_NAME_OF_A_RULE.sub("(", self.lines[each]))]
+
+    def names(self, line: int) -> list[str]:
+        return re.findall(r"[a-z]\w+", " ".join(self._code.lines[line : line + 1]))
 
     def spelt(self, parts: Iterable[str], line: int, depth: int = _DEEPEST_DEFINITION) -> list[str]:
         """A name stands for the literals of its definition."""
@@ -81,11 +85,10 @@ def _value(literal: str) -> list[str]:
 
 def of(files: Sequence[ChangedFile]) -> Literals:
     each_hunk = [found for file in files[:_MOST_FILES] if c_text.is_c(file.name) for found in _of_hunks(file)]
-    known, fragments = (_in_turns(found[side] for found in each_hunk) for side in (0, 1))
-    return Literals(known, fragments)
+    return Literals(*(_in_turns(found[kind] for found in each_hunk) for kind in range(3)))
 
 
-def _of_hunks(file: ChangedFile) -> Iterator[tuple[list[str], list[str]]]:
+def _of_hunks(file: ChangedFile) -> Iterator[tuple[list[str], list[str], list[str]]]:
     old, new = _Version(file.old), _Version(file.new)
     for gone, added in hunks(old.lines, new.lines)[:_MOST_HUNKS]:
         was, now = old.parts(gone), new.parts(added)
@@ -95,7 +98,8 @@ def _of_hunks(file: ChangedFile) -> Iterator[tuple[list[str], list[str]]]:
         known += [each for line in old.around(gone.start) for each in old.spelt(old.parts([line]), line, 1)]
         phrases += [new.spelt(now[start:end], added.stop) for _, _, _, start, end in edits]
         rows = [row for row in map("".join, phrases) if len(row) <= _LONGEST]
-        yield known, _in_turns([rows, [*itertools.chain(*phrases), *known]])
+        names = [each for line in (*gone, *old.around(gone.start)) for each in old.names(line)]
+        yield known, _in_turns([rows, [*itertools.chain(*phrases), *known]]), names
 
 
 def _in_turns(lists: Iterable[list[str]]) -> list[str]:

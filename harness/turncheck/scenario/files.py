@@ -160,9 +160,11 @@ def _edited(name: str, literals: Literals) -> Scenario:
     if key == "replies":
         return replies.with_fragments(template, literals.fragments)
     if key == "template":
-        then = map(FollowUp.model_validate, mutations.of(requests.shapes(), literals.known, 300))
+        then = map(FollowUp.model_validate, mutations.of(requests.shapes(), literals, 300))
         return of_source(name).scenario.model_copy(update={"then": list(then)})
-    return Scenario.model_validate((mutations.scenario if key == "options" else expressions.drawn)(literals.known))
+    return Scenario.model_validate(
+        mutations.scenario(literals) if key == "options" else expressions.drawn(literals.known)
+    )
 
 
 @functools.cache

@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from turncheck.builds.literals import Literals
 from turncheck.scenario import requests
 
 Json = dict[str, Any]
 
-_MOST_WORDS = 12
+_MOST_WORDS, _MOST_NAMES = 12, 4
 _WORD = re.compile(r"[\w$][\w$.-]*")
 _VALUES: tuple[Any, ...] = (None, True, False, 0, 1, 2, -1, 0.5, "", " a b\n", [], {}, ["a"], {"a": 1})
 # These keep a request short, and the same on both sides.
@@ -24,10 +25,11 @@ _STATUSES = [400, 200, 500]
 Place = tuple[Any, Any]  # an object and a key, or a list and an index
 
 
-def of(seeds: Sequence[Json], literals: Sequence[str], count: int) -> list[Json]:
+def of(seeds: Sequence[Json], literals: Literals, count: int) -> list[Json]:
     """For a scenario's `then`. Half of the edits are near the words, where a request has any."""
-    words = [each for each in literals if _WORD.fullmatch(each) and not _NEVER.fullmatch(each)][:_MOST_WORDS]
-    texts = [each for each in literals if not _NEVER.match(each)][:_MOST_WORDS]
+    texts = [each for each in literals.known if not _NEVER.match(each)][:_MOST_WORDS]
+    keys = {key for each in seeds for _, key in _places(each["body"])}
+    words = [*filter(_WORD.fullmatch, texts), *[each for each in literals.names if each in keys][:_MOST_NAMES]]
     dice = random.Random(json.dumps(words))
     weights = [1 + sum(20 / rank for rank, word in enumerate(words, 1) if _names(each, word)) for each in seeds]
     found: dict[str, Json] = {}
@@ -36,6 +38,7 @@ def of(seeds: Sequence[Json], literals: Sequence[str], count: int) -> list[Json]
         for _ in range(dice.choice((1, 1, 2))):
             places = list(_places(body))
             near = [(holder, key) for holder, key in places if key in words or holder[key] in words]
+            near += [each for holder, key in near for each in _places(holder[key])]
             if places:
                 _edit(*dice.choice(near if near and dice.random() < 1 / 2 else places), words, texts, dice)
         asked = {"route": seed["route"], "status": _STATUSES, "body": body}
@@ -43,7 +46,7 @@ def of(seeds: Sequence[Json], literals: Sequence[str], count: int) -> list[Json]
     return list(found.values())[:count]
 
 
-def scenario(literals: Sequence[str]) -> Json:
+def scenario(literals: Literals) -> Json:
     return requests.following(of(requests.corpus(), literals, 900), "Edited requests of each API.")
 
 
@@ -83,7 +86,9 @@ def _alike(value: Any, texts: Sequence[str], dice: random.Random) -> Any:
         return dice.choice((0, -1, value + 1, value - 1, float(value)))
     if isinstance(value, str):
         text = dice.choice([*texts, "é\n"])
-        return dice.choice(("", text, f"{value}{text}", f"{text}{value}", [{"type": "text", "text": value}], [value]))
+        spellings = (value.upper(), value.replace("_", "-"), value.replace("_", ""))
+        others = ("", text, value + text, text + value, [{"type": "text", "text": value}], [value])
+        return dice.choice([each for each in (*spellings, *others) if each != value])
     if isinstance(value, list):
         return dice.choice(([], value[::-1], value[1:], *value[:1]))
     return dice.choice(({}, dict(reversed(value.items())), json.dumps(value))) if isinstance(value, dict) else ""

@@ -170,7 +170,8 @@ def _sloppy_answers() -> list[Json]:
 def _shapes() -> list[Json]:
     """Each part of a reply with and without the others, and each demand that a request can make of one."""
     edit, words = _PLAIN["call"], {"reasoning": "Hm", "text": "So"}
-    backwards = {"name": "edit", "arguments": {"line": 1, "new": "b", "old": "a"}}
+    _, *orders = itertools.permutations({"old": "a", "new": "b", "line": 1}.items())
+    reordered = [{"name": "edit", "arguments": dict(each)} for each in orders]
     sorted_backwards = {"name": "edit_all", "arguments": {"meta": {}, "rows": [], "x": 1}}
     steps: list[Json] = [
         {"says": says, "call": calls}
@@ -178,7 +179,7 @@ def _shapes() -> list[Json]:
         for calls in ([], [edit], [{"name": "now", "arguments": {}}] * 3)
     ]
     steps[0] |= _UNJUDGED  # it says nothing at all
-    steps += [{"says": words, "call": each} | _UNJUDGED for each in (backwards, sorted_backwards)]
+    steps += [{"says": words, "call": sorted_backwards} | _UNJUDGED]
     steps += [{"says": words, "thinking": False, "call": each} for each in ([], [edit])]
     bare = [{"name": "now", "parameters": {}}, _tool("edit")]
     steps += [{"says": words, "call": {"name": "now", "arguments": {}}, "tools": bare} | _UNJUDGED]
@@ -188,6 +189,7 @@ def _shapes() -> list[Json]:
     few = {"user": "Go.", "keep": False, "tools": [_tool(name) for name in ("edit", "edit_all", "now")]}
     pairs = [step for both in itertools.combinations(_DEMANDS, 2) for step in _demanding(*both)]
     singles = [step for each in steps for step in _whole_and_streamed(few | each, keep=False)]
+    singles += [few | {"says": words, "call": each} | _UNJUDGED for each in reordered]
     return singles + [few | each for each in (*_demanding(_DEMANDS[0])[1:], *pairs)]
 
 

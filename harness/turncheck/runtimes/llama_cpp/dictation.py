@@ -289,7 +289,9 @@ class ParrotModel(ScriptedModel):
     def __init__(self, language: Language, scenario: Scenario) -> None:
         assert language.vocabulary
         self.language, self._vocabulary = language, language.vocabulary
-        self._dictations = list(zip(scenario.steps, language.dictations, strict=True))
+        # As text, since steps that differ only in the order of a call's arguments are equal.
+        steps = (each.model_dump_json() for each in scenario.steps)
+        self._dictations = dict(zip(steps, language.dictations, strict=True))
         self._sent: dict[str, Message] = {}  # by the history that it ended, as the client has that: a message with cues
         self._last: Request | None = None
 
@@ -300,7 +302,7 @@ class ParrotModel(ScriptedModel):
         self._prompts = _Prompts(client)
 
     def for_step(self, request: Request, step: Step) -> Request:
-        script = next(script for each, script in self._dictations if each == step)
+        script = self._dictations[step.model_dump_json()]
         reply = StepKeys.of(step).says
         is_cut = reply is not None and any(slip.kind == "cut" for slip in reply.slips)
         request.body.pop("n_probs", None)
