@@ -132,11 +132,17 @@ class Client:
 
     def send(self, request: Request, go: threading.Event | None = None) -> Raw:
         """With `go`, the last byte is held back until that is set."""
+        return self.exchange(ROUTES[request.api], body_of(request.api, request.body), go)
+
+    def exchange(self, route: str, sent: Any, go: threading.Event | None = None) -> Raw:
+        """A GET if there is nothing to send. The timeout is for the whole response, since pings may go on for ever."""
         deadline = time.monotonic() + self.timeout
-        content, length = _encoded(body_of(request.api, request.body), go)
+        content, length = (None, {}) if sent is None else _encoded(sent, go)
         status, content_type, body = None, "", bytearray()
         try:
-            with self.http.stream("POST", ROUTES[request.api], content=content, headers=length) as response:
+            with self.http.stream(
+                "GET" if sent is None else "POST", route, content=content, headers=length
+            ) as response:
                 status = response.status_code
                 content_type = response.headers.get("content-type", "")
                 for chunk in response.iter_bytes():
@@ -169,7 +175,7 @@ class Client:
         return Raw(ended="abandoned")
 
 
-def _encoded(body: dict[str, Any], go: threading.Event | None) -> tuple[bytes | Iterator[bytes], dict[str, str]]:
+def _encoded(body: Any, go: threading.Event | None) -> tuple[bytes | Iterator[bytes], dict[str, str]]:
     """With the header for its length, without which a body in parts would be sent in chunks."""
     content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
@@ -188,22 +194,22 @@ def _has_an_error_status(connection: socket.socket) -> bool:
 
 
 def send_follow_up(client: Client, follow_up: FollowUp) -> RouteAnswer:
-    try:
-        response = client.http.request(
-            "GET" if follow_up.body is None else "POST", follow_up.route, json=follow_up.body
-        )
-    except httpx.HTTPError:
-        return RouteAnswer()
-    return RouteAnswer(status=response.status_code, content=_content(response, follow_up.route))
+    raw = client.exchange(follow_up.route, follow_up.body)
+    return (
+        RouteAnswer(status=raw.status, content=_content(raw, follow_up.route))
+        if raw.ended == "whole"
+        else RouteAnswer()
+    )
 
 
-def _content(response: httpx.Response, route: str) -> Any:
-    if streams.CONTENT_TYPE in response.headers.get("content-type", ""):
-        return [_data(each.data) for each in streams.events(response.text) if each.data != streams.DONE]
-    if route == "/metrics" and response.is_success:
-        samples = (line.rpartition(" ") for line in response.text.splitlines() if not line.startswith("#"))
+def _content(raw: Raw, route: str) -> Any:
+    text = raw.body.decode(errors="replace")
+    if raw.is_stream:
+        return [_data(each.data) for each in streams.events(text) if each.data != streams.DONE]
+    if route == "/metrics" and raw.status == httpx.codes.OK:
+        samples = (line.rpartition(" ") for line in text.splitlines() if not line.startswith("#"))
         return {name: _data(value) for name, _, value in samples}
-    return _data(response.text)
+    return _data(text)
 
 
 def _data(text: str) -> Any:
