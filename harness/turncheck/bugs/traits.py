@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from turncheck.checks.evidence import Evidence
 from turncheck.history import Event, EventKind, Turn
+from turncheck.scenario.mutations import has_empty_choices
 
 UNTOLD = object()
 
@@ -111,6 +112,10 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "restores": lambda it: it.turn.logged("restored"),
     "messages-api": lambda it: it.turn.request.api == "messages",
     "item-never-added": _ends_an_item_without_text,
+    "empty-choices": lambda it: any(
+        has_empty_choices(asked.body) and answer.status is None
+        for asked, answer in zip(it.turn.request.follow_ups, it.turn.route_answers, strict=False)
+    ),
     "repeats": _repeats,
     "appends": lambda it: it.earlier and it.turn.continues(it.earlier[-1]),
     "loses-a-batch": lambda it: abs((it.turn.wasted or 0) - (it.conditions.batch or 512)) <= 16,

@@ -42,12 +42,18 @@ def of(seeds: Sequence[Json], literals: Literals, count: int) -> list[Json]:
             if places:
                 _edit(*dice.choice(near if near and dice.random() < 1 / 2 else places), words, texts, dice)
         asked = {"route": seed["route"], "status": _STATUSES, "body": body}
-        found[json.dumps(asked)] = asked
+        if not has_empty_choices(body):  # llama-server then hangs, and the later requests would show nothing
+            found[json.dumps(asked)] = asked
     return list(found.values())[:count]
 
 
 def scenario(literals: Literals) -> Json:
     return requests.following(of(requests.corpus(), literals, 900), "Edited requests of each API.")
+
+
+def has_empty_choices(body: Any) -> bool:
+    """Whether it asks for several choices of an empty prompt."""
+    return isinstance(body, dict) and body.get("prompt") in ("", [], [""], [[]]) and bool(body.keys() & {"n", "n_cmpl"})
 
 
 def _names(seed: Json, word: str) -> bool:
