@@ -4,10 +4,12 @@ import shlex
 import shutil
 
 import pytest
-from support import FIXTURES, RECENT, addresses, turncheck_cli, turncheck_json, write
+from support import FIXTURES, RECENT, addresses, made_up_history, turncheck_cli, turncheck_json, write
 
 import turncheck
 from turncheck.builds import sources
+from turncheck.checks.verdict import compare
+from turncheck.history import Resources
 from turncheck.runtimes.llama_cpp.models.script import CHAT_TEMPLATE
 from turncheck.runtimes.llama_cpp.upstream import UPSTREAM
 
@@ -163,3 +165,15 @@ def test_a_run_of_the_first_release_has_no_evidence_of_its_prompts(tmp_path):
     assert [(each.scenario, each.turn) for each in case.differences] == [("tool-call", 2), ("tool-call", 3)]
     assert [each.check for each in case.unknown] == ["prompt"] * 4
     assert {"answered", "cost", "answer"} <= {each.check for each in case.comparison.passed}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("threads", "is_busy", "is_blamed"), [("2", True, False), ("2", False, True), ("1", True, True)]
+)
+def test_a_busy_machine_excuses_only_the_slowness_of_other_flags(threads, is_busy, is_blamed):
+    before, after = made_up_history(100, 10), made_up_history(100, 10)
+    before.conditions.command, after.conditions.command = ["old", "-t", "1"], ["new", "-t", threads]
+    before.resources = [Resources(seconds={1: 0.1}, was_busy=is_busy)] * 2
+    after.resources = [Resources(seconds={1: 9}, was_busy=is_busy)] * 2
+    assert [each.code for each in compare([(before, after)], 128, {}).regressed] == ["far-slower"] * is_blamed

@@ -27,6 +27,10 @@ class ResourceUse(Check):
             return PASS if is_measured else unknown("the server's memory and file descriptors could not be measured")
         if min(len(before.resources), len(after.resources)) < 2:
             return unknown(f"{loss.summary}, and no second run confirms it")
+        # A lack of cores costs some settings far more than others, such as threads that wait for each other.
+        has_other_flags = before.conditions.command[1:] != after.conditions.command[1:]
+        if loss.code is Code.FAR_SLOWER and has_other_flags and any(each.was_busy for each in after.resources):
+            return unknown(f"{loss.summary}, with other flags, on a machine that was busy")
         return loss
 
 

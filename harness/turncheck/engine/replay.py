@@ -11,6 +11,7 @@ from turncheck.history import ColdRun, History, Request, Resources, Response, Tu
 from turncheck.runtimes import feature_registry
 from turncheck.runtimes.base import Prompter, Server
 from turncheck.scenario.schema import Scenario
+from turncheck.system import machine
 
 ATTEMPTS = 6
 Recorded = TypeVar("Recorded")
@@ -107,6 +108,7 @@ def _record(history: History, groups: Iterable[list[Prepared]], server: Server, 
     if at_start and (at_end := server.footprint()):
         resources.peak_mebibytes = round(at_end.peak_bytes / (1 << 20), 1)
         resources.descriptors_left = at_end.descriptors - at_start.descriptors
+        resources.was_busy = machine.is_busy()
     history.other_lines, history.pieces = server.other_lines, server.pieces
     if cold:
         server.run_cold(history)

@@ -222,6 +222,7 @@ class Resources(BaseModel):
     seconds: dict[int, float] = {}  # by turn
     peak_mebibytes: float | None = None
     descriptors_left: int | None = None  # open at its end, less those that were open at its start
+    was_busy: bool = False  # the machine had more work than cores
 
 
 class History(BaseModel):

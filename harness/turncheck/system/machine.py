@@ -22,6 +22,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def is_busy() -> bool:
+    return os.getloadavg()[0] > cores()
+
+
 def compile_jobs(cores: int, memory: int) -> int:
     return max(1, min(cores, memory // BYTES_PER_COMPILER))
 
