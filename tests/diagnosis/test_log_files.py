@@ -332,3 +332,18 @@ def test_a_restore_past_what_the_prompts_share_is_stale(diagnose):
         "stale-restore",
         ("checkpoint-log", 5),
     )
+
+
+TIMINGS = "prompt eval time = 800.00 ms / 400 tokens\n       total time = 900.00 ms / 420 tokens\n"
+RELEASE = "slot release: id  3 | task 7 | stop processing: n_tokens = 1419, truncated = 0\n"
+
+
+@pytest.mark.parametrize("start", ["", "slot launch_slot_: id  3 | task 7 | processing task\n...\n"])
+def test_timings_without_their_heading_belong_to_the_release_that_follows(diagnose, start):
+    (request,) = diagnose(start + TIMINGS + RELEASE).requests
+    assert (request.slot, request.task, request.reused, request.prefilled) == (3, 7, 1000, 400)
+
+
+@pytest.mark.parametrize("between", ["...\n", "srv  log_server_r: request: GET /health ::1 200\n" * 20])
+def test_timings_far_from_a_release_are_another_requests(diagnose, between):
+    assert [each.prefilled for each in diagnose(TIMINGS + between + RELEASE).requests] == [400, None]

@@ -29,6 +29,7 @@ _REPEATED = (
 _NOT_TRUNCATED = ("", "0")
 _ROUNDING = 0.0005  # of a similarity
 _LONGEST_PROMPT = 1 << 20
+_TIMING_LINES = 12  # the most from a request's first timing to its release, in a paste that is double-spaced
 _DRAFTED = 16  # tokens by which speculative decoding can leave the count of a slot short
 _QUOTE, _HEADING_ALONE = LogPattern("", name="quoted"), LogPattern("", name="other")
 _WAS, _NOW = LogPattern("", name="was"), LogPattern("", name="now")
@@ -38,6 +39,7 @@ _WAS, _NOW = LogPattern("", name="was"), LogPattern("", name="now")
 class _Request(OpenRequest):
     figures: dict[str, Values] = field(default_factory=dict)  # the first line of each pattern
     label: str = ""  # its task, as the log spells it
+    is_merged: bool = False  # its lines proved to be another's
 
 
 class LlamaCppLogParser(LogParser):
@@ -188,7 +190,10 @@ class LlamaCppLogParser(LogParser):
         figures.setdefault(pattern.name, values[_OWN:])
 
     def _released(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
+        last = self._last.get(values[0])
         request = self._request(pattern.name, number, values)
+        if last and last is not request and number - last.line <= _TIMING_LINES:
+            _take_timings(request, last)
         request.figures[pattern.name] = values[_OWN:]
         if values[_OWN + 1] not in _NOT_TRUNCATED:
             request.add_first(Event(kind="cut", line=values[1]))
@@ -278,7 +283,7 @@ class LlamaCppLogParser(LogParser):
     def _complete(self, request: OpenRequest) -> bool:
         assert isinstance(request, _Request)
         _work_out(request)
-        return True
+        return not request.is_merged
 
 
 class _Sizes:
@@ -323,6 +328,15 @@ class _Sizes:
 
 def _event_of(pattern: LogPattern, number: int, values: Values, slot: int = 0) -> Event:
     return pattern.event_of(values[1], values[_OWN:], slot, number)
+
+
+def _take_timings(released: _Request, last: _Request) -> None:
+    """A paste that begins below the heading of some timings leaves them without a task, which the release names."""
+    are_stray = last.figures and last.figures.keys() <= {*_TIMINGS} and not (last.label or last.finished or last.fault)
+    if are_stray and not released.figures.keys() & {*_TIMINGS}:
+        released.figures |= last.figures
+        released.before = (*last.before, *released.before)
+        last.is_merged = last.finished = True
 
 
 def _begins_another(request: _Request, name: str) -> bool:
