@@ -347,3 +347,22 @@ def test_timings_without_their_heading_belong_to_the_release_that_follows(diagno
 @pytest.mark.parametrize("between", ["...\n", "srv  log_server_r: request: GET /health ::1 200\n" * 20])
 def test_timings_far_from_a_release_are_another_requests(diagnose, between):
     assert [each.prefilled for each in diagnose(TIMINGS + between + RELEASE).requests] == [400, None]
+
+
+STARTED_OVER = "slot update_slots: id  0 | task 7 | forcing full prompt re-processing\n" + "".join(
+    ERASED.replace("9000", str(at)) + f"n_tokens = {at + 1}, n_swa = 0, pos_next = 0, size = 60.000 MiB)\n"
+    for at in (8000, 8500, 9000)
+)
+
+
+def test_a_new_start_is_told_with_the_checkpoints_that_it_cost(diagnose):
+    found = diagnose(STARTED_OVER)
+    assert causes(found) == [Cause.UNKNOWN]  # it may be another conversation
+    assert re.search(r"started over.* earliest checkpoint shown, at 8,001.* gave up at least 9,000", shown(found)[0])
+
+
+@pytest.mark.parametrize(("share", "cause"), [("0.950", Cause.NO_EARLY_CHECKPOINT), ("0.200", Cause.UNKNOWN)])
+def test_a_new_start_is_a_miss_if_the_slot_held_most_of_the_prompt(diagnose, share, cause):
+    chosen = f"slot x: id  0 | task -1 | selected slot by LCP similarity, sim_best = {share}, f_keep = 0.800\n"
+    (request,) = diagnose(chosen + STARTED_OVER).requests
+    assert (request.cause, f"{float(share):.1%} of the prompt" in request.detail) == (cause, True)

@@ -305,6 +305,14 @@ def _quoted(was: str, now: str) -> str:
     return f"the cache has {old!r}, and the prompt {new!r}"
 
 
+def _given_up(tokens: int) -> str:
+    return f"the slot gave up at least {tokens:,} of its tokens"
+
+
+def _in_the_slot(similarity: float | None) -> str:
+    return f"{similarity:.1%} of the prompt was in the slot"
+
+
 class LogAttribution:
     """Explains a request: by a fault or an error if it had one, and else by what it lost of the cache."""
 
@@ -383,7 +391,7 @@ class LogAttribution:
         if self._arrival.continued:
             return Explanation(lost=0)
         if log.wasted_at_least > self._allowance:
-            return self._unused(f"{log.similarity:.1%} of the prompt was in the slot", log.wasted_at_least)
+            return self._unused(_in_the_slot(log.similarity), log.wasted_at_least)
         if log.keep and log.similarity and max(log.keep, log.similarity) < 0.5:
             return self._by_shares(log.similarity, log.keep)
         if self._length is not None and reused is not None and log.chosen_by != "similarity":
@@ -391,15 +399,29 @@ class LogAttribution:
             if found.cause or not turn.logged("reprocess") or log.chosen_by:
                 return found
         if turn.logged("reprocess"):
-            return Explanation(Cause.UNKNOWN, "how much of the prompt was in the cache is not logged", None, _GIVEN_UP)
+            return self._started_over()
         # One long reply may hold a checkpoint or two. More than that were made for earlier prompts.
         is_of_prompts = sum(each.variant == "invalidated" for each in turn.logged("erased")) > 2
         if self._length is None and log.given_up_at_least > max(self._allowance, 0 if is_of_prompts else _LONG_REPLY):
-            detail = f"the slot gave up at least {log.given_up_at_least:,} of its tokens"
+            detail = _given_up(log.given_up_at_least)
             if is_of_prompts and reused:
                 return Explanation(Cause.PREFIX_CHANGED, detail, None, (*_CHANGES, Cause.NEW_CONVERSATION))
             return Explanation(Cause.UNKNOWN, detail, None, _GIVEN_UP)
         return Explanation()
+
+    def _started_over(self) -> Explanation:
+        """The server says that it did, and no line counts the tokens that the prompt shared."""
+        log, facts = self._log, ["the server started over"]
+        if earliest := min((each.tokens for each in log.held if each.tokens), default=None):
+            facts[0] += f", as it could not go back even to its earliest checkpoint shown, at {earliest:,}"
+        if log.given_up_at_least > 0:
+            facts.append(_given_up(log.given_up_at_least))
+        if (log.similarity or 0) >= 0.5:  # whichever conversation it is, that much was processed again
+            detail = "; ".join([*facts, _in_the_slot(log.similarity)])
+            return Explanation(Cause.NO_EARLY_CHECKPOINT, detail, None, (Cause.NO_EARLY_CHECKPOINT, *_CHANGES))
+        unsaid = "how much of the prompt was in the cache is not logged"
+        facts.append(unsaid if log.similarity is None else _in_the_slot(log.similarity))
+        return Explanation(Cause.UNKNOWN, "; ".join(facts), None, _GIVEN_UP)
 
     def _by_shares(self, similarity: float, keep: float) -> Explanation:
         """No length is logged, but the two shares give the prompt's against that of what the slot held."""
