@@ -366,3 +366,57 @@ def test_a_new_start_is_a_miss_if_the_slot_held_most_of_the_prompt(diagnose, sha
     chosen = f"slot x: id  0 | task -1 | selected slot by LCP similarity, sim_best = {share}, f_keep = 0.800\n"
     (request,) = diagnose(chosen + STARTED_OVER).requests
     assert (request.cause, f"{float(share):.1%} of the prompt" in request.detail) == (cause, True)
+
+
+def early_start(slot, task, cached, new):
+    return (
+        f"slot {slot} is processing [task id: {task}]\n"
+        f"slot {slot} : in cache: {cached} tokens | to process: {new} tokens\n"
+        f"slot {slot} : kv cache rm - [{cached}, end)\n"
+    )
+
+
+def early_end(slot, new, left):
+    return (
+        f"print_timings: prompt eval time =    {new}.00 ms /    {new} tokens (1.00 ms per token)\n"
+        "print_timings:       total time =    9000.00 ms\n"
+        f"slot {slot} released ({left} tokens in cache)\n"
+    )
+
+
+def lengths(found):
+    return [(each.slot, each.task, each.prompt, each.reused, each.prefilled) for each in found.requests]
+
+
+@pytest.mark.parametrize("prefix", ["", "[1700000000] ", "model-1  | "])
+def test_a_build_of_2023_is_read(diagnose, prefix):
+    turns = [(0, 3000, 3050), (3050, 100, 3200), (40, 3260, 3350)]
+    text = "".join(early_start(0, n, old, new) + early_end(0, new, left) for n, (old, new, left) in enumerate(turns))
+    found = diagnose(textwrap.indent(text, prefix))
+    assert lengths(found) == [(0, 0, 3000, 0, 3000), (0, 1, 3150, 3050, 100), (0, 2, 3300, 40, 3260)]
+    assert causes(found) == [None, None, Cause.PREFIX_CHANGED]
+
+
+def test_timings_that_name_no_slot_count_only_while_one_is_at_work(diagnose):
+    text = early_start(0, 1, 0, 500) + early_start(1, 2, 0, 700) + early_end(0, 500, 520) + early_end(1, 700, 720)
+    found = diagnose(without(text, "in cache: "))
+    assert lengths(found) == [(0, 1, None, 0, None), (1, 2, 700, 0, 700)]
+
+
+def test_a_context_shift_of_2023_is_read(diagnose):
+    shift = "slot 0: context shift - n_keep = 0, n_left = 510, n_discard = 255\n"
+    assert causes(diagnose(early_start(0, 1, 0, 500) + shift)) == [Cause.CONTEXT_FULL]
+
+
+def test_records_of_early_2024_name_their_slots_by_other_keys(diagnose):
+    records = [
+        {"function": "update_slots", "msg": "slot progression", "n_past": old, "n_prompt_tokens_processed": new}
+        | {"slot_id": slot, "task_id": task, "tid": "1"}
+        for slot, task, old, new in [(1, 5, 0, 600), (2, 6, 30, 70)]
+    ]
+    assert lengths(diagnose("\n".join(map(json.dumps, records)))) == [(1, 5, 600, 0, 600), (2, 6, 100, 30, 70)]
+
+
+def test_the_timings_of_llama_cli_are_no_request(diagnose):
+    with pytest.raises(turncheck.TurncheckError, match="log of llama-cli"):
+        diagnose("llama_print_timings: prompt eval time = 90.00 ms / 14 tokens\n")

@@ -63,6 +63,7 @@ class LlamaCppLogParser(LogParser):
             self._checkpoint: "checked restored invalidated dropped superseded created",
             self._progress: "position progress",
             self._released: "released",
+            self._unowned_timing: "unowned",
             self._by_task: "error cancelled",
             self._overflow: "overflow",
             self._comparison: "compared passed-over kept",
@@ -126,7 +127,8 @@ class LlamaCppLogParser(LogParser):
         """The request that a line belongs to, which it may begin."""
         server, _, slot, task = values[:_OWN]
         if not task or task == "-1":
-            request = self._last.get(server)
+            names_its_slot = slot and not task
+            request = self._open.get((server, slot)) if names_its_slot else self._last.get(server)
             if request is None or _begins_another(request, name):
                 return self._new(number, server, str(request.slot) if request else slot)
             return request
@@ -144,6 +146,16 @@ class LlamaCppLogParser(LogParser):
 
     def _figure(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
         self._request(pattern.name, number, values).figures.setdefault(pattern.name, values[_OWN:])
+
+    def _running(self, server: str) -> list[_Request]:
+        return [each for each in self._open.values() if each.server == server and not each.finished]
+
+    def _unowned_timing(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
+        """While several slots are at work, nothing tells whose it is."""
+        running = [each for each in self._running(values[0]) if "prefilled" not in each.figures]
+        if len(running) <= 1:
+            request = running[0] if running else self._request("prefilled", number, values)
+            request.figures["prefilled"] = values[_OWN:]
 
     def _event(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
         request = self._request(pattern.name, number, values)
@@ -379,6 +391,8 @@ def _add_lengths(request: _Request) -> None:
         request.context, prompt = int(values[0]), int(values[1])
     elif values := figures.get("done"):
         prompt = int(values[0])
+    elif values := figures.get("split"):
+        prompt, prefilled = int(values[0]) + int(values[1]), int(values[1])
     if values := figures.get("prefilled"):
         request.prefill_ms, prefilled = decimal(values[0]), int(values[1])
     if (values := figures.get("released")) and values[0] and values[1] in _NOT_TRUNCATED:
@@ -428,6 +442,8 @@ def _add_shared(request: _Request) -> None:
         request.shared = apart_from_spaces if apart_from_spaces > exact + 20 else exact  # as ik_llama.cpp chooses
     elif values := figures.get("held"):
         request.in_cache, request.shared = map(int, values)
+    elif values := figures.get("split"):
+        request.shared = int(values[0])
     elif "compared" in figures and not request.swapped:
         request.shared = int(figures["compared"][0])
         request.prompt = request.prompt or int(figures["compared"][1])

@@ -148,6 +148,16 @@ _OF_A_REQUEST = (
     ),
     LogPattern(r"cancel task, id_task = #", "cancelled", _of_task, "cancelled"),
 )
+# Until March 2024, most lines named a slot and no task, and the timings named neither.
+_OF_AN_EARLY_BUILD = (
+    _figures("started", r"is processing \[task id: ", is_distinctive=False),
+    _figures("split", r"in cache: # tokens \| to process: # tokens", is_distinctive=False),
+    _figures("split", r"slot progression(?=.* n_past=#).* n(?:um)?_prompt_tokens_processed=#", is_distinctive=False),
+    _figures("from", r"kv cache rm - \[#, end", is_distinctive=False),
+    LogPattern(r"context shift - ", "cut", name="cut", is_live=False),
+    _figures("unowned", r"\bprint_timings: prompt eval time = % ms / # tokens"),
+    _figures("released", r"released \(# tokens in cache\)()", is_distinctive=False),
+)
 _OF_THE_SERVER = (
     LogPattern(r"loading model|new slot", "loaded", name="loading", is_live=False),
     LogPattern(r"initializing(?: slots)?(?:, | \|.* )n_slots = #", "loaded", name="slots", is_live=False),
@@ -254,10 +264,10 @@ _PARTLY_READ = Table(
     )
 )
 _OF_FEATURES = tuple(pattern for each in FEATURES for pattern in each.log_patterns)
-TABLE = Table((*_OF_FEATURES, *_OF_A_REQUEST, *_OF_THE_SERVER, *_OF_THE_RAM_CACHE, _OF_NO_EVENT))
+TABLE = Table((*_OF_FEATURES, *_OF_A_REQUEST, *_OF_AN_EARLY_BUILD, *_OF_THE_SERVER, *_OF_THE_RAM_CACHE, _OF_NO_EVENT))
 NAMED = Table(each for each in TABLE.patterns if each.name)
 OF_THE_RAM_CACHE = frozenset(each.name for each in _OF_THE_RAM_CACHE)
-OF_A_REQUEST = frozenset(each.name for each in _OF_A_REQUEST)
+OF_A_REQUEST = frozenset(each.name for each in (*_OF_A_REQUEST, *_OF_AN_EARLY_BUILD))
 
 # In the message of an error.
 NO_ROOM = re.compile(r"Context size has been exceeded|too big compared to KV size")
@@ -282,7 +292,11 @@ _SLOT = re.compile(r"(?:slot +\S+ *)?\bid *(\d{1,6}) *\| *task *(-?\d{1,12}) *\|
 _SERVER = re.compile(r"(?<![A-Za-z])(?:srv|que) +[^\s:]+: *")
 # ik_llama.cpp, and upstream until September 2024, name the slot at the end.
 _FUNCTION = re.compile(r"(?:INFO|WARN|ERR) \[ *\w+\] *")
-_SLOT_AT_END = re.compile(r"id_slot=(\d{1,6})(?: *id_task=(\d{1,12}))?")
+_SLOT_AT_END = re.compile(r"(?:id_slot|slot_id)=(\d{1,6})(?:(?: *id_task|.* task_id)=(\d{1,12}))?")
+_EARLY_SLOT = re.compile(
+    r"\bslot (\d{1,6}) *[:-]? *"
+    r"(?=is processing \[task id: (\d{1,12})\]|in cache: \d|kv cache rm - |context shift - |released \(\d)"
+)
 _DISTINCTIVE = compiled("|".join(each.words.removeprefix("=* ") for each in TABLE.patterns if each.is_distinctive))
 # Each of those has one of these, which are much cheaper to look for.
 _DISTINCTIVE_WORDS = (
@@ -296,7 +310,7 @@ _OTHER_PROGRAM = re.compile(r"(?:_print|timings): *$")  # llama-cli and the bind
 class Message(NamedTuple):
     """Where the parts of a line are."""
 
-    heading: Literal["slot", "server", "function"] | None  # what the server printed before it
+    heading: Literal["slot", "server", "function", "early"] | None  # what the server printed before it
     start: int  # of all that the server printed
     at: int
     slot: Span = NOWHERE
@@ -315,6 +329,8 @@ def message_in(line: str) -> Message | None:
         named = _SLOT_AT_END.search(line)
         places = (named.span(1), named.span(2)) if named else (NOWHERE, NOWHERE)
         return Message("function", function.start(), function.end(), *places)
+    if "slot " in line and (early := _EARLY_SLOT.search(line)):
+        return Message("early", early.start(), early.end(), early.span(1), early.span(2))
     bare = _DISTINCTIVE.search(line, 0, 1000) if any(word in line for word in _DISTINCTIVE_WORDS) else None
     if not bare or _OTHER_PROGRAM.search(before := line[: bare.start()]):
         return None
