@@ -420,3 +420,35 @@ def test_records_of_early_2024_name_their_slots_by_other_keys(diagnose):
 def test_the_timings_of_llama_cli_are_no_request(diagnose):
     with pytest.raises(turncheck.TurncheckError, match="log of llama-cli"):
         diagnose("llama_print_timings: prompt eval time = 90.00 ms / 14 tokens\n")
+
+
+AT_WORK = "slot launch_slot_: id  3 | task 7 | processing task\n"
+RETRY = "srv  update_slots: failed to find free space in the KV cache, retrying with smaller batch size, n_batch = 2\n"
+SENT = "srv    send_error: task id = 7, error: Context size has been exceeded.\n"
+
+
+@pytest.mark.parametrize("start", ["", AT_WORK, early_start(0, 7, 0, 500)])
+@pytest.mark.parametrize(
+    "end",
+    [
+        "update_slots : failed to decode the batch, n_batch = 1, ret = 1\n" * 2,
+        "srv  update_slots: failed to decode the batch: KV cache is full, i = 0, n_batch = 1, ret = 1\n",
+        'ERR [ update_slots] failed to decode the batch: KV cache is full | tid="1" i=0 n_batch=1 ret=1\n',
+        "srv  update_slots: Context size has been exceeded. i = 0, n_batch = 1, ret = 1\n" + SENT,
+    ],
+)
+def test_a_batch_that_finds_no_room_is_one_request_without_an_answer(diagnose, start, end):
+    found = diagnose(start + RETRY + end)
+    assert [(each.cause, each.candidates) for each in found.requests] == [(Cause.SHARED_CACHE_FULL, ())]
+    assert "1 request got no answer" in shown(found)[2]
+
+
+def test_a_smaller_batch_is_a_cause_only_while_its_outcome_is_unknown(diagnose):
+    found = diagnose(AT_WORK + RETRY)
+    assert (causes(found), "may have got no answer" in shown(found)[2]) == ([Cause.SHARED_CACHE_FULL], True)
+    assert causes(diagnose(AT_WORK + RETRY + RELEASE)) == [None]
+
+
+def test_another_error_of_a_batch_is_no_full_cache(diagnose):
+    failed = "srv  update_slots: failed to decode the batch: KV cache is full, i = 0, n_batch = 512, ret = -3\n"
+    assert Cause.SHARED_CACHE_FULL not in causes(diagnose(AT_WORK + failed))

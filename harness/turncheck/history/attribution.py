@@ -337,6 +337,9 @@ class LogAttribution:
             return Explanation(Cause.FAILED_RESTORE, "", loss.lost, (), follows)
         if impossible_restore:
             return Explanation(Cause.STALE_RESTORE, impossible_restore, loss.lost, (), follows)
+        if log.crowded_out and not (turn.error or loss.cause):
+            detail = "the server tried smaller batches, and the log does not show the outcome"
+            return Explanation(Cause.SHARED_CACHE_FULL, detail, None, (Cause.SHARED_CACHE_FULL,), follows)
         if not turn.error:
             return Explanation(Cause.CONTEXT_FULL, follows=follows) if not loss.cause and turn.logged("cut") else loss
         if log.crowded_out:

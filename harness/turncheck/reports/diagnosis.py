@@ -210,7 +210,9 @@ def _cost(diagnosis: Diagnosis, cause: Cause) -> str:
     if cause in (Cause.CRASH, Cause.OUT_OF_MEMORY, Cause.DRIVER_ERROR):
         return "any request that was running, and the cache if the server ended"
     if cause in (Cause.ERROR, Cause.OVERFLOW, Cause.SHARED_CACHE_FULL):
-        return f"{counted(diagnosis.tallies[cause].requests, 'request')} got no answer"
+        tally = diagnosis.tallies[cause]
+        is_open = cause == Cause.SHARED_CACHE_FULL and tally.candidates
+        return f"{counted(tally.requests, 'request')} {'may have ' if is_open else ''}got no answer"
     return "the log does not say"
 
 

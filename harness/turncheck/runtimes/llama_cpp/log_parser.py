@@ -27,6 +27,7 @@ _REPEATED = (
     "moved",
 )
 _NOT_TRUNCATED = ("", "0")
+_NO_FREE_CELL = "1"  # what `llama_decode` returns; some builds blame the cache for its other errors too
 _ROUNDING = 0.0005  # of a similarity
 _LONGEST_PROMPT = 1 << 20
 _TIMING_LINES = 12  # the most from a request's first timing to its release, in a paste that is double-spaced
@@ -66,6 +67,7 @@ class LlamaCppLogParser(LogParser):
             self._unowned_timing: "unowned",
             self._by_task: "error cancelled",
             self._overflow: "overflow",
+            self._no_room: "retried undecoded",
             self._comparison: "compared passed-over kept",
             self._mismatch: "was now",
         }
@@ -245,11 +247,25 @@ class LlamaCppLogParser(LogParser):
             if request and not request.finished:
                 request.add_first(event)
             return
-        if request is None:
+        if request is None and (last := self._last.get(server)) and last.crowded_out and last.task is None:
+            request, last.task, last.finished = last, int(task), True  # the line of its batch named no task
+        elif request is None:
             request = _Request(number, server, task=int(task), finished=True)
             self._begin(request)
         request.add(event)
         request.error = shortened(values[_OWN + 1].strip())
+
+    def _no_room(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
+        """A batch is of all running requests. The newest stands for them, since the lines of others may be missing."""
+        is_final = pattern.name == "undecoded"
+        if is_final and values[_OWN] != _NO_FREE_CELL:
+            return
+        running = self._running(values[0])
+        request = max(running, key=lambda each: each.order) if running else self._new(number, values[0], "")
+        request.crowded_out = True
+        if is_final:
+            request.add_first(_event_of(pattern, number, values))
+            request.error, request.too_long = shortened(values[1].strip()), True
 
     def _overflow(self, pattern: LogPattern, number: int, line: str, values: Values) -> None:
         """The server's refusal as a client quotes it. It counts only where the server's own lines are absent."""
@@ -376,7 +392,11 @@ def _work_out(request: _Request) -> None:
             goes_on_at = figures["from"][0]
         if goes_on_at:
             request.given_up_at_least = int(erased_at) - int(goes_on_at)
-    if request.error and log_patterns.NO_ROOM.search(request.error):
+    # A smaller batch often fits, so a retry counts only if the request's lines end with no other outcome.
+    request.crowded_out &= not (
+        request.error or request.ended or "prefilled" in figures or "cancelled" in request.kinds
+    )
+    if request.error and (request.too_long or log_patterns.NO_ROOM.search(request.error)):
         request.too_long, request.crowded_out, request.context = True, True, None
     elif request.error and log_patterns.TOO_LONG.search(request.error):
         request.too_long = True

@@ -59,6 +59,7 @@ def _figures(name: str, words: str, *, is_distinctive: bool = True) -> LogPatter
     return LogPattern(words, name=name, is_distinctive=is_distinctive)
 
 
+_UNDECODED = r"failed to decode the batch|Context size has been exceeded\."
 # Each has its words, its event, the fields of that, its name, and whether the words are distinctive.
 _OF_A_REQUEST = (
     _figures("compared", r"- checking sim = [\d.,]+ \(#/#\)", is_distinctive=False),
@@ -146,6 +147,8 @@ _OF_A_REQUEST = (
         True,
         is_live=False,
     ),
+    _figures("retried", r"failed to find free space in the KV cache, retrying"),
+    LogPattern(rf"(?:{_UNDECODED}).{{0,200}}?\bret = #", "refused", None, "undecoded", True, is_live=False),
     LogPattern(r"cancel task, id_task = #", "cancelled", _of_task, "cancelled"),
 )
 # Until March 2024, most lines named a slot and no task, and the timings named neither.
