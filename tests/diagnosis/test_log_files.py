@@ -452,3 +452,15 @@ def test_a_smaller_batch_is_a_cause_only_while_its_outcome_is_unknown(diagnose):
 def test_another_error_of_a_batch_is_no_full_cache(diagnose):
     failed = "srv  update_slots: failed to decode the batch: KV cache is full, i = 0, n_batch = 512, ret = -3\n"
     assert Cause.SHARED_CACHE_FULL not in causes(diagnose(AT_WORK + failed))
+
+
+OLLAMA = 'time=2026-01-01T10:00:00Z level=INFO source=server.go:9 msg="starting"\n'
+
+
+def test_llama_server_under_ollama_is_not_taken_for_its_own_engine(diagnose):
+    evicted = "srv alloc:  - making room for prompt cache entry, removing oldest entry (size = 2000.000 MiB)\n"
+    assert diagnose(OLLAMA + evicted).memory.evictions == 1
+    with pytest.raises(turncheck.TurncheckError, match="log has no request in it"):
+        diagnose(OLLAMA + "srv init: initializing slots, n_slots = 1\n")
+    with pytest.raises(turncheck.TurncheckError, match="Ollama's own engine"):
+        diagnose(OLLAMA + "ggml.c:12: GGML_ASSERT(false) failed\n")

@@ -17,6 +17,7 @@ from turncheck.runtimes.logs import MAX_LINE_BYTES
 from turncheck.system import loaders
 
 _SEARCHED_FOR_OTHERS = 8  # blocks
+_ALSO_RUNS_A_SERVER = "Ollama's own engine"  # its lines are the same around either
 _COLOUR = re.compile(r"\[[0-9;]{1,20}m")  # a paste often loses the ESC byte before it
 _ESCAPES = ("\x1b", "#033", "^[", "\u241b", "\u2190", "\\x1b", "\\033")  # as terminals and syslog show that byte
 _RECORD = re.compile(r'([^{"]{0,200})(\{ ?".*\}),?\s*$')
@@ -56,6 +57,8 @@ def open_log(file: str, name: str, parsers: Mapping[str, LogParser]) -> LogFile:
             runtime = next((key for key, each in parsers.items() if _wrapping_of(block, each)), runtime)
             counts[runtime] = bool(_wrapping_of(block, parsers[runtime]))
         if counts[runtime]:
+            if other == _ALSO_RUNS_A_SERVER and _has_more_than_faults(block, parsers[runtime]):
+                other = None
             return LogFile(runtime, parsers[runtime], _in_order(block, blocks, parsers[runtime]), other)
     if other:
         raise not_read(name, other)
@@ -153,6 +156,12 @@ def _inside(prefix: str, text: str) -> list[str] | None:
 def _own_lines(block: Block, parser: LogParser) -> int:
     layouts = zip(block.lines, parser.layouts(block.lines), strict=True)
     return sum(parser.is_own(found, line) for line, found in layouts if found)
+
+
+def _has_more_than_faults(block: Block, parser: LogParser) -> bool:
+    """Any program that is built on ggml can have those."""
+    layouts = zip(block.lines, parser.layouts(block.lines), strict=True)
+    return any(found.pattern.name != "fault" and parser.is_own(found, line) for line, found in layouts if found)
 
 
 class _Wrapping(NamedTuple):
