@@ -449,8 +449,9 @@ def test_a_smaller_batch_is_a_cause_only_while_its_outcome_is_unknown(diagnose):
     assert causes(diagnose(AT_WORK + RETRY + RELEASE)) == [None]
 
 
-def test_another_error_of_a_batch_is_no_full_cache(diagnose):
-    failed = "srv  update_slots: failed to decode the batch: KV cache is full, i = 0, n_batch = 512, ret = -3\n"
+@pytest.mark.parametrize("code", [-3, 2])
+def test_another_error_of_a_batch_is_no_full_cache(diagnose, code):
+    failed = f"srv  update_slots: failed to decode the batch: KV cache is full, i = 0, n_batch = 512, ret = {code}\n"
     assert Cause.SHARED_CACHE_FULL not in causes(diagnose(AT_WORK + failed))
 
 
@@ -464,3 +465,10 @@ def test_llama_server_under_ollama_is_not_taken_for_its_own_engine(diagnose):
         diagnose(OLLAMA + "srv init: initializing slots, n_slots = 1\n")
     with pytest.raises(turncheck.TurncheckError, match="Ollama's own engine"):
         diagnose(OLLAMA + "ggml.c:12: GGML_ASSERT(false) failed\n")
+
+
+@pytest.mark.parametrize(
+    "line", ["terminate called after throwing an instance of 'vk::DeviceLostError'", "ROCm error: unspecified failure"]
+)
+def test_a_gpus_fault_under_lemonade_needs_no_line_of_a_request(diagnose, line):
+    assert causes(diagnose(f"2026-01-01 10:00:00.000 [Info] (Process) {line}\n")) == [Cause.DRIVER_ERROR]

@@ -288,6 +288,7 @@ VERSION = re.compile(r"\bbuild(?:_info: b|:? )([1-9]\d*)(?:-| \()([0-9a-f]{7,40}
 # By which its lines are told from those of other programs.
 NAMES = re.compile(
     r"llama|ggml|GGML|server-(?:context|task)|common/\w+\.cpp|lemonade|\d\.\d{3}\.\d{3} E |^(?:CUDA|ROCm) error"
+    r"|\(Process\) .{0,200}(?:vk::|radv/|(?:CUDA|ROCm) error)"  # Lemonade's backend, if that uses a GPU
 )
 OPENING = re.compile(r"\b(?:slot|srv|que) +[\w()]+:|eval time =|total time =|(?:INFO|WARN|ERR) \[|== Cache")
 
