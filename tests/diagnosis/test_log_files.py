@@ -468,7 +468,12 @@ def test_llama_server_under_ollama_is_not_taken_for_its_own_engine(diagnose):
 
 
 @pytest.mark.parametrize(
-    "line", ["terminate called after throwing an instance of 'vk::DeviceLostError'", "ROCm error: unspecified failure"]
+    "line",
+    [
+        "terminate called after throwing an instance of 'vk::DeviceLostError'",
+        "ROCm error: unspecified failure",
+        "radv/amdgpu: The CS has been cancelled because the context is lost.",
+    ],
 )
 def test_a_gpus_fault_under_lemonade_needs_no_line_of_a_request(diagnose, line):
     assert causes(diagnose(f"2026-01-01 10:00:00.000 [Info] (Process) {line}\n")) == [Cause.DRIVER_ERROR]

@@ -132,6 +132,21 @@ def test_a_password_in_a_command(line, password):
 
 
 @quick
+@pytest.mark.parametrize(
+    "name",
+    "token secret passwd passphrase creds credential apikey authorization key pass pat auth hft pwd token_key".split(),
+)
+def test_each_kind_of_name_hides_its_value(name):
+    assert redaction.masked(f'{{"my_{name}": "q7w8e9r0t1y2"}}') == f'{{"my_{name}": "***"}}'
+
+
+def test_a_text_that_was_clean_is_masked_once_its_secret_is_known():
+    text = "the server got zq81-later-learnt-7731"
+    assert redaction.masked(text) == text
+    redaction.learn_named("API_KEY", "zq81-later-learnt-7731")
+    assert redaction.masked(text) == "the server got ***"
+
+
 def test_a_password_that_is_a_word_of_its_own():
     words = ["--build-command", "--user", "name:swordfish", "next"]
     assert redaction.masked_command(words) == ["--build-command", "--user", "name:***", "next"]

@@ -115,8 +115,10 @@ def _came_from_ram(evidence: Evidence) -> bool:
 
 def _growth(turns: Sequence[Turn]) -> Judgement:
     """An allocator grows in a few steps and a leak all the time, so both of the last two quarters must grow."""
-    if not all(each.resident and each.answered for each in turns):
+    if not all(each.resident for each in turns):
         return unknown("the server's resident memory is not known for every turn")
+    if sum(each.answered for each in turns) < LONG_SESSION:
+        return unknown("too few turns were answered to show a leak")
     half, late = len(turns) // 2, len(turns) * 3 // 4
     sizes = [(each.resident or 0) / MEBIBYTE - _logged(turns[: each.number]) for each in turns]
     marks = [max(sizes[:end]) for end in (half, late, len(turns))]

@@ -12,12 +12,11 @@ from turncheck.errors import TurncheckError
 from turncheck.history import LoggedTurn
 from turncheck.runtimes import faults, registry
 from turncheck.runtimes.log_parser import Block, LogParser
-from turncheck.runtimes.log_patterns import other_server_in
+from turncheck.runtimes.log_patterns import OLLAMA, other_server_in
 from turncheck.runtimes.logs import MAX_LINE_BYTES
 from turncheck.system import loaders
 
 _SEARCHED_FOR_OTHERS = 8  # blocks
-_ALSO_RUNS_A_SERVER = "Ollama's own engine"  # its lines are the same around either
 _COLOUR = re.compile(r"\[[0-9;]{1,20}m")  # a paste often loses the ESC byte before it
 _ESCAPES = ("\x1b", "#033", "^[", "\u241b", "\u2190", "\\x1b", "\\033")  # as terminals and syslog show that byte
 _RECORD = re.compile(r'([^{"]{0,200})(\{ ?".*\}),?\s*$')
@@ -57,7 +56,7 @@ def open_log(file: str, name: str, parsers: Mapping[str, LogParser]) -> LogFile:
             runtime = next((key for key, each in parsers.items() if _wrapping_of(block, each)), runtime)
             counts[runtime] = bool(_wrapping_of(block, parsers[runtime]))
         if counts[runtime]:
-            if other == _ALSO_RUNS_A_SERVER and _has_more_than_faults(block, parsers[runtime]):
+            if other == OLLAMA and _has_more_than_faults(block, parsers[runtime]):
                 other = None
             return LogFile(runtime, parsers[runtime], _in_order(block, blocks, parsers[runtime]), other)
     if other:

@@ -450,7 +450,9 @@ class SharedTokens:
             # A request that is then refused has already emptied a slot that had other adapters.
             if other.response is None or (other.response.too_long and not other.logged("cleared")):
                 continue
-            if left is None or other.overlapped or (slot is not None and other.events is None):
+            if left is None and other.events == [] and not other.answered:  # it never became a prompt
+                continue
+            if left is None or other.overlapped or (slot is not None and not other.events):
                 return
             if slot is not None and other.slot != slot:
                 if (other.logged("swapped") or other.request.choices > 1) and not _is_unused(slot, turns[:number]):
@@ -509,7 +511,7 @@ def _credit_other_holders(turn: Turn, earlier: Sequence[Turn], conditions: Condi
 
 
 def _is_held(tip: Turn, since: Sequence[Turn], conditions: Conditions, *, is_slot_new: bool) -> bool:
-    if any(each.events is None or each.overlapped or each.logged("unread") for each in (tip, *since)):
+    if any(not each.events or each.overlapped or each.logged("unread") for each in (tip, *since)):
         return False
     # The client itself chose to give the conversation up, or to go on with it in another slot.
     if any(each.lost_every_cache or each.request.empties_the_slot for each in since):

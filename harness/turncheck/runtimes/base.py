@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from http import HTTPStatus
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -118,7 +119,9 @@ class Server(Prompter, ABC):
             follower.begin_turn()
         raw = self.client.abandon(request, self._until_prefill) if request.disconnect else self.client.send(request)
         turn = self._turn(number, request, raw)
-        if follower:
+        if follower and self._never_got_a_slot(raw, follower.last_task):
+            turn.events = follower.end_unstarted_turn()
+        elif follower:
             self.mark_end_in_log(request)
             # An abandoned request takes its time to end, unless it was refused and never started.
             goes_on = raw.ended == "abandoned" and follower.wait_for(("started",), logs.PATIENCE, self.is_running)
@@ -127,6 +130,12 @@ class Server(Prompter, ABC):
         if raw.ended == "abandoned":
             self._note_death(turn, 0)
         return turn
+
+    def _never_got_a_slot(self, raw: Raw, last_task: int) -> bool:
+        """No line will then tell of its start or its end."""
+        scheduler = self.scheduler() if raw.ended == "whole" and raw.status != HTTPStatus.OK else None
+        tasks = scheduler.tasks() if scheduler else None
+        return tasks is not None and max(tasks, default=-1) <= last_task
 
     def ask(self, request: Request) -> Response | None:
         """For a request that is no turn of the conversation."""

@@ -21,6 +21,7 @@ _DRIVER = (
     r"\[XRT\] ERROR|xrt_core::\w*error|DRM_IOCTL_AMDXDNA\w+ IOCTL failed|ERT_CMD_STATE_(?:TIMEOUT|ERROR|ABORT)"
     r"|(?:CUDA|ROCm|HIP|SYCL|MUSA|CANN) error: |vk::DeviceLostError|ErrorDeviceLost|UR_RESULT_ERROR_"
     r"|command buffer \d+ failed with status|Memory access fault by GPU|HW Exception by GPU"
+    r"|radv(?:/amdgpu)?: (?:The CS has been (?:cancelled|rejected)|GPU hang)"
 )
 _SIGNAL = (
     r"Segmentation fault|Aborted|Abort trap|Bus error|Illegal instruction|Floating point exception|Trace/BPT trap"
@@ -70,7 +71,7 @@ _KINDS = [
 _WORDS = (
     *"ill emory MEMORY oom_ badness alloc XRT xrt_ IOCTL ERT_ error Error UR_ GPU GGML_ terminat ssert dump".split(),
     *"fault SIG xit signal free corrupted smashing bort instruction exception trap failed .c .h: .m:".split(),
-    *("stopped", "crashed", '"POST', "curl: (", "Remote end", "disconnected"),
+    *("stopped", "crashed", '"POST', "curl: (", "Remote end", "disconnected", "radv"),
 )
 _SOURCE = re.compile(
     r"(?:.* \[(?P<port>\d{5})\] "  # llama.cpp's router, inside another prefix

@@ -11,10 +11,11 @@ Fields = dict[str, Any]
 Span = tuple[int, int]
 NOWHERE = (0, 0)
 
+OLLAMA = "Ollama's own engine"  # the same lines stand around a llama-server that Ollama runs
 # Servers whose logs turncheck knows only in order to say that it does not read them.
 _OTHER_SERVERS = {
     "koboldcpp": r"Welcome to KoboldCpp|CtxLimit: ?\d|Processing Prompt (?:\[\w+\] )?\(\d+ / \d+ tokens|koboldcpp_",
-    "Ollama's own engine": r"level=\w+ source=\w+\.go:\d+|\[GIN\] .*\"/(?:api|v1)/|loading cache slot",
+    OLLAMA: r"level=\w+ source=\w+\.go:\d+|\[GIN\] .*\"/(?:api|v1)/|loading cache slot",
     "vLLM": r"Avg prompt throughput|Prefix cache hit rate|vLLM API server|\(APIServer pid=",
     "SGLang": r"Prefill batch[.,] #new-seq",
     "an MLX server": r"Prompt processing progress: \d+/\d+|mlx_lm|mlx_engine|\[cache_wrapper\]",

@@ -30,6 +30,7 @@ class LogFollower:
         self._pending: list[Event] = []
         self._in_step = True
         self.other_lines: dict[str, str] = {}
+        self.last_task = -1  # that has ended
 
     def begin_turn(self) -> None:
         self._read_on()
@@ -66,6 +67,10 @@ class LogFollower:
         )
         return events if self._in_step else None
 
+    def end_unstarted_turn(self) -> list[Event] | None:
+        """Its lines may still be on their way, and so all that are pending go to the next turn."""
+        return [] if self._in_step else None
+
     def end_turns(self, count: int, is_running: Callable[[], bool]) -> list[Event] | None:
         """The lines of requests that ran at the same time, in the log's order."""
         events: list[Event] = []
@@ -96,6 +101,8 @@ class LogFollower:
         read = self._reader.read(line)
         if isinstance(read, Event) and len(self._pending) < MAX_EVENTS:
             self._pending.append(read)
+            if read.kind == "finished" and read.task is not None:
+                self.last_task = max(self.last_task, read.task)
         elif isinstance(read, str) and len(self.other_lines) < MAX_OTHER_LINES:
             kind = shape(read)
             if kind not in self.other_lines:

@@ -65,7 +65,7 @@ def dump(scenario: Scenario) -> str:
     data["steps"] = [
         dict(sorted(step.items(), key=lambda item: item[0] in StepKeys.model_fields)) for step in data["steps"]
     ]
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100)
+    return yaml.dump(data, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=100)
 
 
 def save_beside_others(scenario: Scenario, wanted: Path) -> Path:

@@ -1,5 +1,6 @@
 """Which of the user's environment variables a native build or server gets. Its code may be a stranger's."""
 
+import functools
 import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -32,7 +33,12 @@ def for_build() -> dict[str, str]:
 
 
 def matching(*patterns: str) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if any(fnmatchcase(name, each) for each in patterns)}
+    return {name: value for name, value in os.environ.items() if _matches(name, patterns)}
+
+
+@functools.cache
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, each) for each in patterns)
 
 
 def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:

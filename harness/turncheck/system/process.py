@@ -12,7 +12,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
@@ -96,7 +96,7 @@ class _Native:
 
     def resident_bytes(self) -> int | None:
         try:
-            sizes = [each.memory_info() for each in self._with_children()]
+            sizes = [each.memory_info() for each in self._with_children]
         except psutil.Error:
             return None
         return sum(each.rss - getattr(each, "shared", 0) for each in sizes)
@@ -106,11 +106,13 @@ class _Native:
 
     def arguments(self) -> list[str]:
         try:
-            return self._with_children()[-1].cmdline()
+            return self._with_children[-1].cmdline()
         except psutil.Error:
             return []
 
+    @cached_property
     def _with_children(self) -> list[psutil.Process]:
+        """Once it is ready. To find them takes a look at every process of the machine."""
         process = psutil.Process(self._process.pid)
         return [process, *process.children(recursive=True)]
 

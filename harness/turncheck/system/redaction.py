@@ -24,6 +24,7 @@ _SECRET_NAME = re.compile(
     r"(?:token|secrets?|passw(?:or)?d|passphrase|cred(?:ential)?s|credential|api_?keys?|authorization)(?:_|$)"
     r"|(?:^|_)(?:key|pass|pat|auth|hft)$|_pwd$"
 )
+_STEMS = ("token", "secret", "pass", "cred", "key", "auth", "pat", "hft", "pwd")  # each such name has one
 _OTHER_NAME = re.compile(
     r"_(?:file|path|dir|url|uri|endpoint|id|name|type|count|limit|helper)$"
     r"|(?:^|_)(?:(?:bos|eos|eot|pad|sep)_token|(?:public|cache)_key)"
@@ -76,11 +77,15 @@ _RECOGNISED = [
 _BETWEEN_WORDS = r"""(?:=|(?:\\?["'],?)?(?:[ \t]|\\ |\\\n)+)"""
 _AFTER_A_FLAG = re.compile(rf"""(?<![\w-])(--[\w-]++){_BETWEEN_WORDS}{_QUOTE}(?![-/~])({_KEY})""")
 _WORD = r"[\w+/~@!%^*-][\w+/~@!%^*$.-]*"
-# A variable, a CMake setting, a header, a URL's parameter, or a key of JSON or YAML. Numbers are passed over at once.
-_ASSIGNED = re.compile(
-    rf"(?<![\w-])(?P<name>[\w-]++)(?::[A-Z]{{4,8}}(?==))?{_QUOTE}(?P<sign> ?[:=] ?)"
-    rf"(?=\$?{_QUOTE}(?![-/~]|[\d.]*+(?![\w:+/-])|.{{0,5}}(?:\s|$))(?P<value>(?:{_WORD}:)?{_WORD}=*)(?<!\.))"
+# Numbers and short words are passed over at once.
+_GETS_A_VALUE = (
+    rf"(?::[A-Za-z]{{4,8}}(?==))?{_QUOTE}(?P<sign> ?[:=] ?)(?=\$?{_QUOTE}"
+    rf"""(?=[^\s"']{{6}})(?![-/~]|[\d.]*+(?![\w:+/-]))(?P<value>(?:{_WORD}:)?{_WORD}=*)(?<!\.))"""
 )
+# A variable, a CMake setting, a header, a URL's parameter, or a key of JSON or YAML.
+_ASSIGNED = re.compile(rf"(?<![\w-])(?P<name>[\w-]++){_GETS_A_VALUE}")
+# A pattern that starts with a literal is far quicker to look for.
+_MAY_BE_ASSIGNED = {stem: re.compile(rf"{stem}(?:(?!{stem})[\w-])*+{_GETS_A_VALUE}") for stem in _STEMS}
 
 _LONGEST_LINE = 1 << 20  # bytes that wait for the end of their line
 
@@ -94,10 +99,12 @@ def _password(after: str, user: str = "") -> str:
 # Neither a user's and a group's number, nor a URL. Within quotes it may hold spaces.
 _USER = r"""(?!\d+:\d+\b)(?(quote)[\w.@\\/+${} -]{0,200}|(?:"[^"\n:]*"|'[^'\n:]*'|[\w.@\\/+${}-]{0,200})):(?!//)"""
 _USER_FLAG = rf"(?:--(?:[a-z]+-)?(?:user|creds|auth|cert)|-[A-Za-z]{{0,6}}[uU]){_BETWEEN_WORDS}|-[uU]"
-_OF_A_USER_FLAG = ("-u", "u ", "u'", 'u"', "u\\", "-cred", "-auth", "-cert")
+_MAY_BE_A_USER_FLAG = re.compile(r"-(?<![\w-]-)[a-z-]*?(?:u|cred|auth|cert)")
+_AFTER_A_USER_FLAG = (
+    _password(_USER_FLAG, _USER),
+    rf"(?<![\w-])(?:{_USER_FLAG}){_QUOTE}(?=[\w-]*\d)(?P<password>[\w-]{{20,}}):",  # a token as user
+)
 _PASSWORDS = [
-    (_OF_A_USER_FLAG, _password(_USER_FLAG, _USER)),
-    (_OF_A_USER_FLAG, rf"(?<![\w-])(?:{_USER_FLAG}){_QUOTE}(?=[\w-]*\d)(?P<password>[\w-]{{20,}}):"),  # a token as user
     (("userpwd", "user = ", " -a "), _password(r"USERPWD\s+|user = (?=\")|https? (?:\S+ ){0,8}?-a ", _USER)),
     (("pass",), _password(rf"--?(?:[a-z]+-){{0,3}}(?:pass(?:word|wd|phrase)?|tlspassword){_BETWEEN_WORDS}")),
     (
@@ -114,6 +121,8 @@ _PASSWORDS = [
 ]
 
 _known: dict[str, None] = {}  # in the order of learning
+_clean: set[int] = set()  # hashes of texts that hold none of those and no other, since most are masked twice
+_MOST_CLEAN = 100_000
 
 
 def learn(words: Iterable[str]) -> None:
@@ -140,7 +149,13 @@ def learn_named(name: str, value: str) -> None:
 
 
 def masked(text: str) -> str:
-    return masked_slice(text, 0, None)
+    if (key := hash((text, _secrets()))) in _clean:
+        return text
+    if len(_clean) > _MOST_CLEAN:
+        _clean.clear()
+    if (shown := masked_slice(text, 0, None)) == text:
+        _clean.add(key)
+    return shown
 
 
 def masked_slice(text: str, start: int, end: int | None) -> str:
@@ -228,14 +243,15 @@ def _places_in_plain(text: str) -> Iterator[tuple[int, int, str]]:
                 yield *found.span("value"), MASK
     lowered = text.lower()
     for words, pattern in _RECOGNISED:
-        if any(word in lowered for word in words):
+        if any(map(lowered.__contains__, words)):
             yield from (
                 (*each.span(2), MASK) for each in re.finditer(pattern, text) if not _ORDINARY.fullmatch(each[2])
             )
     for found in _AFTER_A_FLAG.finditer(text) if "--" in text else ():
         if is_secret_name(found[1]) and not _ORDINARY.fullmatch(found[2]):
             yield *found.span(2), MASK
-    for found in _ASSIGNED.finditer(text):
+    may_assign = any(stem in lowered and each.search(lowered) for stem, each in _MAY_BE_ASSIGNED.items())
+    for found in _ASSIGNED.finditer(text) if may_assign else ():
         if is_secret_name(found["name"]) and _looks_like_a_key(*found.group("name", "sign", "value")):
             yield *found.span("value"), MASK
     yield from ((*found.span("password"), MASK) for found in _passwords(text))
@@ -255,8 +271,10 @@ def _looks_like_a_key(name: str, sign: str, value: str) -> bool:
 
 def _passwords(text: str) -> Iterator[re.Match[str]]:
     lowered = text.lower()
+    for pattern in _AFTER_A_USER_FLAG if _MAY_BE_A_USER_FLAG.search(lowered) else ():
+        yield from re.finditer(pattern, text)
     for words, pattern in _PASSWORDS:
-        if any(word in lowered for word in words):
+        if any(map(lowered.__contains__, words)):
             yield from re.finditer(pattern, text)
 
 

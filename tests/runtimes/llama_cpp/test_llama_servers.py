@@ -55,6 +55,26 @@ def test_an_overflow_is_refused_and_the_next_turn_works(unpatched):
     assert outcome.exit_code == 0
 
 
+@pytest.mark.parametrize("body", ["{grammar: 'root ::= ('}", "{n: 99}"])
+def test_the_log_still_counts_after_a_request_that_got_no_slot(unpatched, tmp_path, body):
+    steps = f"""
+  - user: {{filler: 300}}
+  - {{user: Go on., keep: false, body: {body}, expect: {{refused: true}}}}
+  - user: Go on.
+  - edit: {{at: end, offset: -3}}
+"""
+    scenario = write(tmp_path / "refused.yaml", f"version: 1\nsteps:{steps}")
+    (case,) = turncheck.run(unpatched, scenario).cases
+    assert [each.status for each in case.results if each.check == "checkpoint-log"] == ["pass"] * 4
+    assert [each.status for each in case.results if each.check == "prefill" and each.turn > 2] == ["pass"] * 2
+
+
+def test_a_scenario_with_flags_of_its_own_still_gets_its_call(unpatched, tmp_path):
+    text = "version: 1\nserver: {flags: --ubatch-size 16}\ntools: 1\nsteps: [{user: Look it up., call: lookup}]"
+    (case,) = turncheck.run(unpatched, write(tmp_path / "flags.yaml", text)).cases
+    assert [each.status for each in case.results if each.check == "protocol"] == ["pass"]
+
+
 def test_a_server_that_will_not_start_is_exit_3(unpatched, tmp_path):
     done = turncheck_cli("run", unpatched, "short-chat", "--server-arg=--no-such-flag", "--out", tmp_path / "run")
     assert done.returncode == 3

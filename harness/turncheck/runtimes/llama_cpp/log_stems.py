@@ -3,6 +3,7 @@
 Only a live run does. In a log file, anyone may have written the line.
 """
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from turncheck.history.events import EventKind, FeatureEventKind
 from turncheck.runtimes.log_patterns import Fields, decimal
 
 _LONGEST = 300
+_DIGITS = re.compile("[0-9]+")
 _NUMBER = r"[0-9]{1,12}(?:[.,][0-9]{1,6})?"
 _PAIR = re.compile(rf"([a-z_][\w.]*)(?:\(\))? *[=:] *(-?{_NUMBER})")
 _CHECKPOINT = r"checkpoint|ckpt|snapshot|pos_max"
@@ -139,6 +141,16 @@ def fields_of(text: str, *, is_of_a_slot: bool) -> Fields | None:
     """Those of its event, by the first rule that fits."""
     if len(text) > _LONGEST or '"' in text:  # it may quote a request
         return None
+    return _fields(text, is_of_a_slot) if _is_an_event(_DIGITS.sub("1", text), is_of_a_slot) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_an_event(shape: str, is_of_a_slot: bool) -> bool:
+    """Most lines are none, and differ from earlier ones only in their numbers."""
+    return _fields(shape, is_of_a_slot) is not None
+
+
+def _fields(text: str, is_of_a_slot: bool) -> Fields | None:
     line = _Line(text)
     rules: list[Callable[[_Line], Iterator[_Reading]]] = [_of_what_went_otherwise]
     if not _NO_EVENT.search(line.words):

@@ -86,7 +86,8 @@ class LlamaServer(Server):
             options = {"enable_thinking": scenario.thinking, "preserve_thinking": scenario.preserve_thinking}
             own = body.get("chat_template_kwargs", {})
             body["chat_template_kwargs"] = options | own if isinstance(own, dict) else own
-        if self.scripted and (self.conditions.scripted or self.scripted.is_foreign):
+        # A bias would override a scenario's own flags for sampling, and so only a call gets one there.
+        if self.scripted and (self.conditions.scripted or self.scripted.is_foreign or step.call):
             return scripted_model.for_step(request, step, self.scripted)
         return request
 

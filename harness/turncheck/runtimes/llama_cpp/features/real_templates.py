@@ -62,8 +62,10 @@ class RealTemplates(Feature):
         return [each + EDITED for each in (*names, *[expressions.TEMPLATE] * bool(matching(changed, _OF_JINJA)))]
 
     def ran(self, history: History) -> bool:
-        # A dictated reply may be in the syntax of turncheck's own template.
-        scripts = [turn.request.script for turn in answered(history) if not turn.request.is_dictated]
+        is_asked = (
+            self.name in history.features
+        )  # if not, a dictated reply is in the syntax of turncheck's own template
+        scripts = [turn.request.script for turn in answered(history) if is_asked or not turn.request.is_dictated]
         return any(each and each.understood for each in scripts)
 
 
