@@ -33,7 +33,7 @@ class Errors(Check):
         # A log has no status to name in the error's place.
         refusal, quoted = (f'"{response.error}"', "") if turn.from_log else refusal_of(response)
         log = turn.lines("restore-failed", "restored", "refused")
-        if evidence.fits is False:
+        if evidence.is_rightly_refused:
             return passed(REFUSED)
         left = (context or 0) - (length or 0)
         if turn.request.choices > 1 and evidence.conditions.shifts and left <= turn.request.body.get("max_tokens", 0):

@@ -53,7 +53,9 @@ class Evidence:
 
     @property
     def is_rightly_refused(self) -> bool:
-        return self.response.ended == "whole" and self.response.error is not None and self.fits is False
+        """Its prompt does not fit, or its step says that it must be."""
+        is_due = self.fits is False or ((expected := self.turn.request.expectation) and expected.refused)
+        return self.response.ended == "whole" and self.response.error is not None and bool(is_due)
 
     @property
     def cache_was_moved(self) -> bool:
@@ -84,6 +86,8 @@ class Evidence:
     def unanswered(self) -> Judgement | None:
         """For a check that needs an answer and has none: unknown, unless none was due, which a log cannot say."""
         if self.turn.from_log or self.response.ended == "abandoned" or (self.fits is False and self.response.error):
+            return None
+        if self.is_rightly_refused:
             return None
         if self.response.status and (script := self.turn.request.script) and script.is_open_to_reading:
             return None

@@ -27,7 +27,7 @@ from turncheck.scenario.schema import Scenario
 from turncheck.settings import DEFAULT_ALLOWANCE, Settings
 from turncheck.store import known_bugs
 from turncheck.store.outcome import CaseOutcome
-from turncheck.store.record import SideName, SideRecord
+from turncheck.store.record import ScenarioRecord, SideName, SideRecord
 from turncheck.system import progress
 from turncheck.system.printable import counted
 
@@ -48,10 +48,8 @@ class Experiments:
         """They start servers of their own, on generated models."""
         return bool(self._plain.families(self._target.kind == "url"))
 
-    def tests(
-        self, scenario: Scenario, candidates: Candidates, live: History | None = None, *, tries_workarounds: bool = True
-    ) -> list[BugTest]:
-        """With no `live` history the scenario is run again, since a saved one has its secrets masked."""
+    def tests(self, scenario: Scenario | None, candidates: Candidates, live: History | None = None) -> list[BugTest]:
+        """Workarounds take the scenario. With no `live` history it runs again, since a saved one is masked."""
         tests: list[BugTest] = []
         suspected = list({bug.id: bug for bugs in candidates.values() for bug in bugs}.values())
         for bug in suspected if self.are_possible else ():
@@ -62,7 +60,7 @@ class Experiments:
             if not findings:
                 continue
             tests.append(test := BugTest(bug=bug.id, build_has_it=self._build_has(bug)))
-            if test.build_has_it and bug.experiment and tries_workarounds:
+            if test.build_has_it and bug.experiment and scenario:
                 cold = self._runtime.wants_cold_runs and any(
                     ALL_CHECKS[each.check].shows_corruption for each in candidates
                 )
@@ -109,26 +107,27 @@ class Experiments:
 def test_findings(
     case: CaseOutcome, sides: Mapping[SideName, tuple[Runtime, SideSpec]], scenarios: Sequence[NamedScenario]
 ) -> None:
-    """Adds the tests to the case's record. A verdict does not wait for those in scenarios that nobody named."""
+    """Adds the tests to the case's record. In scenarios that nobody named, a verdict waits for no workaround."""
     if not case.scenarios:
         return
     experiments = {
         name: Experiments(runtime, _target(spec, case.record.sides[name])) for name, (runtime, spec) in sides.items()
     }
     named, regressed = {each.name: each for each in scenarios}, case.comparison.regressed if case.comparison else []
-    jobs = [
-        (side, scenario, candidates, is_asked_for)
-        for side, scenario, candidates in known_bugs.candidates(case)
-        if scenario.record.name in named and any(candidates.values()) and experiments[side].are_possible
-        for is_own in [not (scenario.record.shipped or scenario.record.generated)]
-        for is_asked_for in [is_own or case.record.narrowed or not case.comparison]
-        if is_asked_for or any(each in regressed for each in candidates)
-    ]
+    jobs: list[tuple[SideName, ScenarioRecord, Scenario | None, Candidates]] = []
+    for side, scenario, found in known_bugs.candidates(case):
+        record, candidates = scenario.record, found
+        is_own = not (record.shipped or record.generated)
+        is_asked_for = record.name in named and (is_own or case.record.narrowed or not case.comparison)
+        if not (is_asked_for or any(each in regressed for each in candidates)):
+            # Most builds have the open bugs. One that was fixed must not lend its name to another.
+            candidates = {each: [bug for bug in bugs if bug.fixed_in] for each, bugs in found.items()}
+        if any(candidates.values()) and experiments[side].are_possible:
+            jobs.append((side, record, named[record.name].scenario if is_asked_for else None, candidates))
 
     def carry_out(index: int) -> None:
-        side, scenario, candidates, is_asked_for = jobs[index]
-        written = named[scenario.record.name].scenario
-        scenario.record.bug_tests[side] = experiments[side].tests(written, candidates, tries_workarounds=is_asked_for)
+        side, record, written, candidates = jobs[index]
+        record.bug_tests[side] = experiments[side].tests(written, candidates)
 
     if jobs:
         progress.say(f"Testing for known bugs in {counted(len(jobs), 'scenario')}")

@@ -65,8 +65,9 @@ def test_the_log_still_counts_after_a_request_that_got_no_slot(unpatched, tmp_pa
 """
     scenario = write(tmp_path / "refused.yaml", f"version: 1\nsteps:{steps}")
     (case,) = turncheck.run(unpatched, scenario).cases
-    assert [each.status for each in case.results if each.check == "checkpoint-log"] == ["pass"] * 4
-    assert [each.status for each in case.results if each.check == "prefill" and each.turn > 2] == ["pass"] * 2
+    assert {each.status for each in case.results} == {"pass"}
+    assert [each.turn for each in case.results if each.check == "checkpoint-log"] == [1, 2, 3, 4]
+    assert [each.turn for each in case.results if each.check == "prefill"] == [3, 4]
 
 
 def test_a_scenario_with_flags_of_its_own_still_gets_its_call(unpatched, tmp_path):

@@ -18,8 +18,9 @@ Tokens = NDArray[np.int32]
 
 # Claude Code stamps each request, and llama-server is meant to blank the stamp so that the cache still matches.
 _PER_REQUEST_STAMP = re.compile(r"(x-anthropic-billing-header:[^\n]*?cch=)\w{5};")
-_IMAGE = "<__media__>"
-_IMAGE_MARKER = re.compile(r"<__media_\w*_>")  # newer builds make it random
+_IMAGE = "<__an_image__>"
+# Newer builds make theirs random, and the older marker is then a text like any other.
+_RANDOM_MARKER, _OLDER_MARKER = re.compile(r"<__media_[A-Za-z0-9]+__>"), re.compile("<__media__>")
 # For the kinds of the generated projectors.
 _AROUND_AN_IMAGE, _AROUND_A_GRID = ("<start_of_image>", "<end_of_image>"), ("<|vision_start|>", "<|vision_end|>")
 
@@ -35,7 +36,8 @@ class Tokenizer:
         if not isinstance(text := source.get("prompt"), str):
             return None
         text = _PER_REQUEST_STAMP.sub(r"\1fffff;", text) if request.api == "messages" else text
-        return _IMAGE_MARKER.sub(self._image, text) if request.images else text
+        marker = _RANDOM_MARKER if _RANDOM_MARKER.search(text) else _OLDER_MARKER
+        return marker.sub(self._image, text) if request.images else text
 
     def last_prompt(self) -> str | None:
         """As the server made it, whatever the API. It tells only if LLAMA_SERVER_SLOTS_DEBUG is set."""
