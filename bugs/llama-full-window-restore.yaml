@@ -8,5 +8,6 @@ scenario: llama-full-window-restore
 signatures:
   - {findings: [state/among-chats], traits: [window-rewound-from-ram], flags: [--swa-full]}
 seen_on: [0.3.38]
+patch: full-window
 workaround: leave `--swa-full` out, or give `--cache-ram 0`
 experiment: {flags: --cache-ram 0}

@@ -7,5 +7,6 @@ scenario: llama-split-first-character
 signatures:
   - {findings: [protocol/malformed-response, contract/breaks-client], traits: [messages-api, split-character]}
 seen_on: [0.3.21, '9222', 0.3.38]
+patch: message-start
 workaround: 'send the request with `stream: false`'
 experiment: {request: {body: {stream: false, stream_options: null}}}

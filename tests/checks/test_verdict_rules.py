@@ -311,3 +311,14 @@ def test_resources_that_were_not_measured_are_unknown(peak, status):
     before.resources, after.resources = [Resources(peak_mebibytes=50)], [Resources(peak_mebibytes=peak)]
     comparison = compare([(before, after)], 128, {})
     assert [each.status for each in comparison.passed + comparison.unknown if each.check == "resources"] == [status]
+
+
+@pytest.mark.parametrize(
+    ("window", "fixes", "expected"), [(128, True, "inconclusive"), (None, True, "regressed"), (128, False, "regressed")]
+)
+def test_a_cost_that_the_model_cannot_tell_from_the_price_of_a_fix(window, fixes, expected):
+    costlier = in_state("fine"), in_state("slower")
+    for each in costlier:
+        each.scenario, each.conditions.exact_shifts, each.conditions.window = "shifting", True, window
+    pairs = [costlier, (in_state("wrong" if fixes else "fine"), in_state("fine"))]
+    assert compare(pairs, 128, {}).verdict == expected

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import psutil
 import pytest
@@ -41,6 +42,7 @@ DOUBLE = """
 """
 STORED = FIXTURES / "llama/run-v1"  # whose short-chat has a `prefill` finding
 FIXES = [case for case in cases.all_shipped() if (case.file.source or "").startswith(RECENT)]
+WITH_CLIENTS = {"PATH": str(Path(sys.executable).parent)}
 BUGS = ["llama-window-batches", "llama-22083", "slot-file-damaged@attention", "llama-choices-window"]
 
 
@@ -130,15 +132,34 @@ def with_every_fix():
 @pytest.mark.parametrize("bug", [name for case in FIXES for name in case.file.must_fix])
 def test_each_shipped_bug_is_there_without_its_patch_and_gone_with_it(bug, recent, with_every_fix, tmp_path):
     folder = made(bug, tmp_path).folder
-    results = [run_script(folder, each) for each in (recent, with_every_fix)]
+    results = [run_script(folder, each, **WITH_CLIENTS) for each in (recent, with_every_fix)]
     assert [code for code, _ in results] == [1, 0], results
     assert lines_of_code(folder) <= 400
 
 
-@pytest.mark.parametrize("bug", ["llama-22083", "llama-full-window-restore"])
-def test_each_shipped_bug_with_no_patch_is_there(bug, recent, tmp_path):
-    code, printed = run_script(made(bug, tmp_path).folder, recent)
+def test_a_shipped_bug_with_no_patch_is_there(recent, tmp_path):
+    code, printed = run_script(made("llama-22083", tmp_path).folder, recent)
     assert code == 1, printed
+
+
+@pytest.mark.parametrize("bug", ["llama-choices-order", "llama-responses-prefill"])
+def test_the_official_client_judges_a_stream_where_it_is_installed(bug, recent, tmp_path):
+    folder = made(bug, tmp_path).folder
+    code, printed = run_script(folder, recent, **WITH_CLIENTS)
+    assert (code, "errors of the official client: ['openai: " in printed.replace('"', "'")) == (1, True), printed
+    assert "pip install openai" in (folder / "README.md").read_text()
+    assert lines_of_code(folder) <= 400
+
+
+@pytest.mark.parametrize(
+    ("fault", "scenario"), [("unindexed", "over-responses"), ("untyped", "tool-call"), ("unclosed", "over-messages")]
+)
+def test_a_part_that_a_change_takes_from_a_response_is_asserted(fault, scenario, faulty, tmp_path):
+    servers = faulty(fault), faulty("none")
+    run = turncheck.verify(before=servers[1], after=servers[0], scenarios=[scenario]).folder
+    folder = made(run, tmp_path, check="response").folder
+    results = [run_script(folder, each) for each in servers]
+    assert [code for code, _ in results] == [1, 0], results
 
 
 def test_a_shipped_bug_needs_no_target(unpatched, tmp_path):

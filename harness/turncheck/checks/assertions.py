@@ -33,6 +33,8 @@ Measure = Literal[
     "logprobs",  # of the reply's tokens
     "candidates",  # the log-probabilities at the reply's first token, by id
     "then",  # the status and the body of each answer to a follow-up request
+    "parts",  # the path and the type of each field of the response
+    "client_errors",  # that the official packages' stream helpers raise at the turn's answers
     "most_checkpoints",  # this and the next are the highest figures that the log states
     "most_in_ram_cache",  # MiB
     "cold",  # all these measures of a cold run

@@ -56,6 +56,10 @@ class Check:
         """Of a whole run's turns, those that `compare` tolerates only if the change gains on another."""
         return ()
 
+    def may_be_a_fixs_price(self, pair: PairEvidence) -> bool:
+        """Whether its regression could be the price of a wrong answer that the change is seen to fix elsewhere."""
+        return False
+
     def advice(self, code: Code, turn: Turn) -> str | None:
         return ADVICE.get(code)
 

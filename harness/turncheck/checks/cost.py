@@ -58,6 +58,9 @@ class Cost(Check):
             return PASS
         return _drafts(pair, pair.sequence) or _whole_conversation(pair)
 
+    def may_be_a_fixs_price(self, pair: PairEvidence) -> bool:
+        return pair.may_hide_a_lost_window
+
     def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
         """A conversation repeats to the last token, so one token lost is the change's doing."""
         steady = [each for each in turns if each.both_answered and not each.depends_on_timing and _ran_alike(each)]

@@ -121,6 +121,12 @@ class PairEvidence:
         return all(self.after.status(each.check) == "pass" for each in self.before.corruptions)
 
     @property
+    def may_hide_a_lost_window(self) -> bool:
+        """Where shifts are exact, no key depends on earlier tokens. So only the last window leaves a trace."""
+        conditions = self.before.history.conditions
+        return conditions.exact_shifts and conditions.window is not None
+
+    @property
     def _may_have_shifted(self) -> bool:
         """Without its log, a server that shifts its cache on purpose looks like one that reuses too much."""
         adapters = self.before.turn.request.body.get("lora")

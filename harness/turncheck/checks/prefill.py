@@ -47,6 +47,9 @@ class Prefill(Check):
     def advice(self, code: Code, turn: Turn) -> str | None:
         return turn.advice or super().advice(code, turn)
 
+    def may_be_a_fixs_price(self, pair: PairEvidence) -> bool:
+        return pair.may_hide_a_lost_window
+
     def is_fixed(self, pair: PairEvidence) -> bool:
         """It also passes once the server holds nothing that it could have reused."""
         return (pair.after.turn.prefilled or 0) < (pair.before.turn.prefilled or 0)

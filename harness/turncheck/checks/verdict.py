@@ -14,6 +14,7 @@ from turncheck.history import History, Turn
 Verdict = Literal["regressed", "inconclusive", "not-fixed", "fixed", "unaffected"]
 MustFix = Mapping[str, Sequence[str]]  # scenario: the checks that count; none means all
 _MOVES = (Transition.REGRESSED, Transition.LOST, Transition.UNTOLD, Transition.DIFFERS, Transition.FIXED)
+_MAY_BE_A_PRICE = "the change fixes a wrong answer, and this model cannot show whether the reuse before it was sound"
 _SAYS_LESS = "the changed side did the same work, and its log no longer shows all of it"
 
 
@@ -70,6 +71,7 @@ def compare(
 
     turns = each_turn_of_both(comparable, allowance)
     changes = _apart_from_the_log(list(_changes(turns)), turns, allowance, is_log_changed=is_log_changed)
+    changes = _apart_from_a_fixs_price(changes, turns)
     untold = _sort(comparison, _with_small_losses(changes, turns) if any_loss_counts else changes, waivers, intended)
     is_whole = not comparison.doubts
     for scenario, checks in must_fix.items():
@@ -130,6 +132,18 @@ def _apart_from_the_log(
         return Transition.UNKNOWN if is_log_changed else Transition.LOST, replace(result, is_unread=True)
 
     return [apart(*each) for each in changes]
+
+
+def _apart_from_a_fixs_price(changes: list[Change], turns: Sequence[PairEvidence]) -> list[Change]:
+    if not any(moved is Transition.FIXED and ALL_CHECKS[each.check].shows_corruption for moved, each in changes):
+        return changes
+    pairs = {(each.after.history.scenario, each.number): each for each in turns}
+    return [
+        (Transition.DIFFERS, each.with_remark(_MAY_BE_A_PRICE))
+        if moved is Transition.REGRESSED and ALL_CHECKS[each.check].may_be_a_fixs_price(pairs[each.scenario, each.turn])
+        else (moved, each)
+        for moved, each in changes
+    ]
 
 
 def _with_small_losses(changes: list[Change], turns: Sequence[PairEvidence]) -> list[Change]:

@@ -180,11 +180,12 @@ def _of_one_turn(outcome: Outcome, candidates: Sequence[_Candidate]) -> folder.D
     first, case = candidates[0], candidates[0].case
     replayed, kit = case.scenario(first.finding.scenario), _kit(case.record.runtime)
     history = replayed.histories[first.side]
-    shown = [each.finding for each in candidates if plan.can_show(each.finding, history, kit)]
+    other = next((each for side, each in replayed.histories.items() if side != first.side), None)
+    findings = (plan.as_before(each.finding, history, other) for each in candidates)
+    shown = [each for each in findings if plan.can_show(each, history, kit)]
     if not shown:
         kind = f"{first.finding.check}/{first.finding.code} in {history.scenario}, turn {first.finding.turn}"
         raise BadInput(f"no plain assertion shows {kind}; share the run's folder, or its report.html")
-    other = next((each for side, each in replayed.histories.items() if side != first.side), None)
     draft = _draft(outcome, case, replayed, first.side, plan.of_findings(history, other, shown), shown)
     return replace(draft, before=case.record.sides["before"] if first.is_of_the_change else None)
 

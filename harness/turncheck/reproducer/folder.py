@@ -96,7 +96,9 @@ def _fill(folder: Path, draft: Draft) -> None:
     room = MOST_LINES - sum(file.read_bytes().count(b"\n") for file in code.values())
     test = Test("", "")
     if contents.tests:
-        test = next(each for each in contents.tests if each.code.count("\n") <= room)
+        if not (fitting := [each for each in contents.tests if each.code.count("\n") <= room]):
+            raise BadInput(f"this takes a script of over {MOST_LINES} lines; choose one of its findings with --check")
+        test = fitting[0]
         (folder / f"{test_name(draft.name)}.py").write_text(test.code, encoding="utf-8")
 
     planned = contents.plan | plan.document(draft.steps, contents.steps)

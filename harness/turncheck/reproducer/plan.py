@@ -1,15 +1,19 @@
 """Turns a recorded conversation, and the assertions that its checks gave, into the steps of a reproducer."""
 
+import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import get_args
 
-from turncheck.apis import TRANSLATED
+from turncheck.apis import ROUTES, TRANSLATED
 from turncheck.checks import noise
 from turncheck.checks.assertions import ALIVE, ANSWERED, REFUSED, SLOT_DONE, Assertion, Measure, part
+from turncheck.checks.codes import Code
 from turncheck.checks.findings import Result
 from turncheck.checks.reply import calls_of
 from turncheck.history import History, Turn
 from turncheck.reproducer import script
+from turncheck.runtimes.measures import client_errors, parts
 from turncheck.runtimes.reproducer import Claim, Json, Kit, Step
 
 ATTEMPTS = 5  # where timing decides the order of events, one good run shows little
@@ -27,6 +31,8 @@ _LABELS = {
     "prefilled_and_cached": "prefilled and cached tokens",
     "surplus": "usage.active_kv_tokens, less prompt_tokens and completion_tokens",
     "total_prefilled": "prefilled tokens in the whole conversation",
+    "parts": "the fields of the response",
+    "client_errors": "errors of the official client",
     "cold_distance": "difference of the log-probabilities from a cold run",
     "cold.noise": "difference between two cold runs",
     "most_checkpoints": "most checkpoints, by the log",
@@ -64,11 +70,35 @@ def of_passes(history: History, results: Sequence[Result], kit: Kit) -> list[Ste
     return _with_conditions(steps, history, None)
 
 
+def as_before(finding: Result, history: History, other: History | None) -> Result:
+    """A part that only the other side's response has is asserted by its path."""
+    if finding.code is not Code.PART_GONE or finding.assertions or other is None:
+        return finding
+    was, now = (set(parts.measure(_answers(each.turns[finding.turn - 1])) or ()) for each in (other, history))
+    gone = min(
+        (each for each in was - now if not each.endswith("NoneType")), key=lambda it: (len(it), it), default=None
+    )
+    return replace(finding, assertions=(Assertion("parts", "contains", gone),)) if gone else finding
+
+
+def _answers(turn: Turn) -> list[tuple[str, str]]:
+    """As they came. Those to follow-ups were recorded without their events' names, which repeat their types."""
+    answers = [(ROUTES[turn.request.api], turn.response.body if turn.response else "")]
+    for asked, answer in zip(turn.request.follow_ups, turn.route_answers, strict=False):
+        events = [each for each in answer.content if isinstance(each, dict)] if isinstance(answer.content, list) else []
+        lines = (f"event: {each.get('type', 'message')}\ndata: {json.dumps(each)}\n\n" for each in events)
+        answers.append((asked.route, "".join(lines)))
+    return answers
+
+
 def can_show(finding: Result, history: History, kit: Kit) -> bool:
     """Whether the script would fail on the recorded evidence, so that no reproducer is blind to its finding."""
     turn, measured = history.turns[finding.turn - 1], _measured(history)[: finding.turn]
     if not all(kit.can_measure(turn, each) for each in finding.assertions):
         return False
+    for name, module in (("parts", parts), ("client_errors", client_errors)):
+        if any(each.subject == name for each in finding.assertions):
+            measured[-1][name] = module.measure(_answers(turn))
     codes = [
         script.BUG if each.reads("cold") else script.verdict_of(as_json(Claim(each, finding.check)), measured)[0]
         for each in finding.assertions

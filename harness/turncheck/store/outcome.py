@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turncheck.builds.coverage.record import Coverage
+from turncheck.checks.codes import Code
 from turncheck.checks.findings import Result
 from turncheck.checks.registry import ALL_CHECKS, PAIR_CHECKS
 from turncheck.checks.verdict import Comparison, Verdict
@@ -257,7 +258,7 @@ class CaseOutcome:
             is_scriptable = all(
                 kit.can_measure(histories[-1].turns[result.turn - 1], each) for each in result.assertions
             )
-        if not (is_scriptable and result.status == "fail" and result.assertions):
+        if not (is_scriptable and result.status == "fail" and (result.assertions or result.code is Code.PART_GONE)):
             return None
         folder, case = run_folder or str(scenario.file.parents[2]), self.record.folder if self.has_siblings else None
         return commands.to_script(folder, scenario.record, result.check, case)

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from turncheck.apis import ROUTES, streams
+from turncheck.checks.assertions import Assertion
 from turncheck.checks.base import Change, Check, Transition
 from turncheck.checks.codes import Code
 from turncheck.checks.contract.reading import Event, Exchange, Reading, Violation
@@ -29,6 +30,7 @@ _CLIENTS = {
 }
 _API_OF_ROUTE = {ROUTES[api]: api for api in _CLIENTS}
 _OF_TEXT = (Code.STREAM_MISMATCH, Code.UNLIKE_WHOLE)
+_READ_BY_THE_CLIENT = Assertion("client_errors", "==", [])
 _OF_THE_FORM = ("stream", "stream_options")
 
 _lock = threading.Lock()  # pydantic builds the packages' validators on first use
@@ -93,7 +95,9 @@ def _depends_on_slots(violation: Violation) -> bool:
 
 def _failure(found: Sequence[Violation]) -> Judgement:
     first, more = found[0], len(found) - 1
-    return fail(first.code, first.summary + (f", and {more} more" if more else ""), excerpt=first.excerpt)
+    summary = first.summary + (f", and {more} more" if more else "")
+    raises = any(each.code in (Code.BREAKS_CLIENT, Code.CHOICES_OUT_OF_ORDER) for each in found)
+    return fail(first.code, summary, excerpt=first.excerpt, assertions=[_READ_BY_THE_CLIENT] if raises else [])
 
 
 def _breaches(evidence: Evidence) -> dict[str, Violation]:

@@ -124,12 +124,14 @@ def exchange(server: Connection, step: Json) -> Json:
     elif "slot" in step:
         done = server.ask(slot + step["slot"], {"filename": "slot"})
         turn = {"slot_done": bool(done), "slot_tokens": done.get("n_restored")}
-    turn |= read(*server.send(step["route"], body, step.get("hang_up")))
+    turn |= read(*(own := server.send(step["route"], body, step.get("hang_up"))))
     while "hang_up" in step and server.is_busy():
         time.sleep(0.01)
     if step.get("tokenize") and (text := body.get("prompt") or server.ask("/apply-template", body).get("prompt")):
         turn["tokens"] = server.ask("/tokenize", {"content": text, "add_special": True}).get("tokens")
     answers = [server.send(each["route"], server.load(each)) for each in step.get("then", [])]
+    texts = [(each["route"], text) for each, (_, text) in zip([step, *step.get("then", [])], [own, *answers])]
+    turn |= {name: import_module(name).measure(texts) for name in step.get("measures", [])}
     return turn | {"then": [{"status": status, "body": parsed(text)} for status, text in answers]}
 
 

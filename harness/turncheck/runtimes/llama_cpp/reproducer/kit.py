@@ -8,6 +8,7 @@ from turncheck import apis
 from turncheck.checks import noise
 from turncheck.checks.assertions import ALIVE, ANSWERED, Assertion, Measure, part
 from turncheck.history import History, Turn
+from turncheck.runtimes import measures
 from turncheck.runtimes.llama_cpp import command_line, log_patterns, prompts
 from turncheck.runtimes.llama_cpp.reproducer import flags, tie
 from turncheck.runtimes.log_patterns import compiled
@@ -109,8 +110,15 @@ class LlamaKit:
         tests = [test("test_script.py.jinja")]
         if plain := _plain_test(setup.flags, steps, planned):
             tests.insert(0, test("test_plain.py.jinja", **plain))
-        has_overlap = any(step.turn.request.concurrent for step in steps)
-        code = {"reproducer/overlap.py": _HERE / "overlap.py"} if has_overlap else {}
+        modules = {
+            Path(measures.__file__).with_name(f"{name}.py") for each in planned for name in each.get("measures", [])
+        }
+        modules |= {_HERE / "overlap.py" for step in steps if step.turn.request.concurrent}
+        if any(step.asserts("client_errors") for step in steps):
+            setup.notes.append(
+                "The script has the official client read the stream: run `pip install openai anthropic`."
+            )
+        code = {f"reproducer/{each.name}": each for each in sorted(modules)}
         return Contents(plan, planned, bodies, setup.files | code, tests, page, setup.notes, history.fingerprint)
 
 
@@ -140,7 +148,7 @@ def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
         api, body = "chat", prompts.without_stamps(body) if api == "messages" else body
     bodies[step.file] = apis.body_of(api, body)
     follow_ups = []
-    for number, each in enumerate(request.follow_ups if step.asserts("then", "alive") else [], 1):
+    for number, each in enumerate(request.follow_ups if step.asserts("then", "alive", "client_errors") else [], 1):
         follow_ups.append({"route": each.route})
         if each.body is not None:
             follow_ups[-1]["file"] = f"requests/then-{number:02}.json"
@@ -153,6 +161,7 @@ def _planned(step: Step, bodies: Json, *, over_chat: bool) -> Json:
         "hang_up": request.disconnect and ("generation" if request.while_generating else "prefill"),
         "arrives": request.arrives,
         "then": follow_ups,
+        "measures": [each for each in measures.NAMES if step.asserts(each)],
         "cold": step.needs_cold_run,
         "tokenize": compares_the_end or step.asserts("tokens"),
     }
