@@ -6,7 +6,7 @@ cause: A prompt's end gets no checkpoint within `--checkpoint-min-step` of the o
 scenario: llama-23589
 signatures:
   - {findings: [prefill/checkpoint-too-early], traits: [appends, restores], without: [repeats]}
-seen_on: [0.3.26, 0.3.34]
+seen_on: [0.3.26, 0.3.33, 0.3.34]
 fixed_in: 0.3.38
 upstream: https://github.com/ggml-org/llama.cpp/issues/23589
 is_nearest: true

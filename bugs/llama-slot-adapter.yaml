@@ -7,7 +7,7 @@ cause: A slot file does not say which adapters made it.
 needs: '`--lora` and `--slot-save-path`'
 scenario: llama-slot-adapter
 signatures:
-  - {findings: [state/after-slot-restore, counters/impossible-reuse], traits: [restored-under-other-adapters]}
+  - {findings: [state/after-slot-restore, counters/impossible-reuse, checkpoint-log/stale-restore], traits: [restored-under-other-adapters]}
 seen_on: ['8224', 0.3.21, '9222', 0.3.38]
 patch: slot-adapter
 workaround: restore a slot file only under the scales that made it

@@ -44,6 +44,11 @@ def test_every_turn_of_a_healthy_server_is_judged(history_of, name):
     assert not_passed(history_of(name)) == {}
 
 
+def test_a_prompt_that_the_server_cuts_short_is_one_finding(prebuilt):
+    (finding,) = turncheck.run(prebuilt(9222), "llama-nul-cuts-prompt").findings
+    assert (finding.check, finding.known_bug.id) == ("counters", "llama-nul-cuts-prompt")
+
+
 @pytest.mark.parametrize(("name", "number"), [("ram-checkpoints", 3), ("slot-moved", 5)])
 def test_a_checkpoint_that_does_not_come_back_is_a_finding(history_of, name, number):
     history = history_of(name)

@@ -322,3 +322,11 @@ def test_a_cost_that_the_model_cannot_tell_from_the_price_of_a_fix(window, fixes
         each.scenario, each.conditions.exact_shifts, each.conditions.window = "shifting", True, window
     pairs = [costlier, (in_state("wrong" if fixes else "fine"), in_state("fine"))]
     assert compare(pairs, 128, {}).verdict == expected
+
+
+def test_a_cost_where_the_reuse_before_a_fix_was_not_judged():
+    costlier = in_state("mute"), in_state("slower")
+    for each in costlier:
+        each.scenario = "lossy"
+    assert compare([costlier], 128, {}).verdict == "regressed"
+    assert compare([costlier, (in_state("wrong"), in_state("fine"))], 128, {}).verdict == "inconclusive"

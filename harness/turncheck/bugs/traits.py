@@ -3,6 +3,7 @@
 A server logs from another thread, and a crash may take its last lines. What only those would show is `UNTOLD`.
 """
 
+import json
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -51,6 +52,15 @@ def _takers(evidence: Evidence, share: float) -> list[Turn]:
 
 def _came_from_ram(turn: Turn) -> bool:
     return any(each.from_ram for each in turn.logged("swapped"))
+
+
+def _was_left_in_ram(evidence: Evidence) -> bool:
+    """The conversation went to the RAM cache, and no prompt has come back from there since."""
+    number = evidence.turn.prompt.held_elsewhere
+    since = evidence.so_far[number:] if number else []
+    left = [each.tokens for each in evidence.earlier[number - 1].logged("finished")] if number else []
+    is_stored = any(each.tokens in left for turn in since for each in turn.logged("stored"))
+    return is_stored and not any(map(_came_from_ram, since))
 
 
 def _drops_its_adapters(evidence: Evidence) -> bool:
@@ -104,7 +114,9 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "window-rewound-from-ram": _rewinds_a_window_from_ram,
     "taken-in-slot": lambda it: any(not each.logged("stored") for each in _takers(it, 1 / 2)),
     "taken-from-ram": lambda it: any(map(_came_from_ram, _takers(it, 1 / 4))),
+    "left-in-ram": _was_left_in_ram,
     # Of the failing request.
+    "has-nul": lambda it: "\\u0000" in json.dumps(it.turn.request.body),
     "from-a-log": lambda it: it.turn.from_log,  # which may not show what other traits ask
     "pinned": _is_pinned,
     "empty-slot": _got_an_empty_slot,

@@ -97,7 +97,8 @@ def _prefilled(turn: Turn) -> int | None:
 
 
 def _lengths(turn: Turn) -> Judgement:
-    prefilled, length = _prefilled(turn), turn.length
+    # Whether the server's own count of the prompt is right is for `counters` to say.
+    prefilled, length = _prefilled(turn), next((each.tokens for each in turn.logged("prompt")), turn.length)
     if prefilled is None or not turn.answered or (turn.from_log and not turn.from_log.is_exact):
         return PASS
     if not turn.logged("restored", "created"):

@@ -59,7 +59,7 @@ class Cost(Check):
         return _drafts(pair, pair.sequence) or _whole_conversation(pair)
 
     def may_be_a_fixs_price(self, pair: PairEvidence) -> bool:
-        return pair.may_hide_a_lost_window
+        return pair.may_have_reused_too_much
 
     def small_losses(self, turns: Sequence[PairEvidence]) -> Sequence[tuple[PairEvidence, Judgement]]:
         """A conversation repeats to the last token, so one token lost is the change's doing."""

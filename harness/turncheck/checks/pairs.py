@@ -121,10 +121,12 @@ class PairEvidence:
         return all(self.after.status(each.check) == "pass" for each in self.before.corruptions)
 
     @property
-    def may_hide_a_lost_window(self) -> bool:
-        """Where shifts are exact, no key depends on earlier tokens. So only the last window leaves a trace."""
-        conditions = self.before.history.conditions
-        return conditions.exact_shifts and conditions.window is not None
+    def may_have_reused_too_much(self) -> bool:
+        """The unchanged side. Where shifts are exact, only the last token's window leaves a trace in a reply."""
+        before, conditions = self.before, self.before.history.conditions
+        untold = (each for each in before.results.values() if each.status == "unknown")
+        is_blind = conditions.exact_shifts and conditions.window is not None
+        return is_blind or any(before.checks[each.check].judges_correctness for each in untold)
 
     @property
     def _may_have_shifted(self) -> bool:

@@ -48,7 +48,7 @@ class Prefill(Check):
         return turn.advice or super().advice(code, turn)
 
     def may_be_a_fixs_price(self, pair: PairEvidence) -> bool:
-        return pair.may_hide_a_lost_window
+        return pair.may_have_reused_too_much
 
     def is_fixed(self, pair: PairEvidence) -> bool:
         """It also passes once the server holds nothing that it could have reused."""
@@ -175,7 +175,8 @@ def _code(evidence: Evidence) -> Code:
         return Code.HELD_ELSEWHERE
     if evidence.follows_slot_restore:
         return Code.AFTER_SLOT_RESTORE
-    if log.swapped if log else turn.slot != previous.slot or turn.logged("swapped") or not cache.knows(turn.slot):
+    swapped = [each for each in turn.logged("swapped") if each.slot == turn.slot or not each.variant]
+    if log.swapped if log else turn.slot != previous.slot or swapped or not cache.knows(turn.slot):
         return Code.OTHER_SLOT
     if evidence.conditions.needs_checkpoints is False:
         return Code.PREFIX_UNUSED

@@ -14,7 +14,7 @@ from turncheck.history import History, Turn
 Verdict = Literal["regressed", "inconclusive", "not-fixed", "fixed", "unaffected"]
 MustFix = Mapping[str, Sequence[str]]  # scenario: the checks that count; none means all
 _MOVES = (Transition.REGRESSED, Transition.LOST, Transition.UNTOLD, Transition.DIFFERS, Transition.FIXED)
-_MAY_BE_A_PRICE = "the change fixes a wrong answer, and this model cannot show whether the reuse before it was sound"
+_MAY_BE_A_PRICE = "the change fixes a wrong answer, and nothing shows that the reuse before it was sound here"
 _SAYS_LESS = "the changed side did the same work, and its log no longer shows all of it"
 
 

@@ -85,6 +85,11 @@ class Context:
     def usable(self) -> tuple[Checkpoint, ...]:
         return () if self.length == 0 else self.checkpoints
 
+    @property
+    def emptied(self) -> "Context":
+        """Older builds leave the checkpoints behind, and may restore one later."""
+        return replace(self, left_by=None, length=0, may_hold_less=bool(self.checkpoints))
+
     def for_slot(self, slot: int) -> "Context":
         return replace(self, checkpoints=tuple(replace(each, slot=slot) for each in self.checkpoints), was_taken=False)
 
@@ -216,9 +221,8 @@ class CacheState:
                 return self._without(slot, None)
             case "cleared":
                 return self._replacing(slot, _EMPTY)
-            case "emptied":  # older builds leave the checkpoints behind, and a patch may then restore one
-                left = replace(context, left_by=None, length=0, may_hold_less=bool(context.checkpoints))
-                return self._with(slot, left)
+            case "emptied":
+                return self._with(slot, context.emptied)
             case "finished":
                 is_doubtful = not turn.answered  # a server empties a slot that failed
                 return self._with(slot, replace(context, left_by=turn, length=event.tokens, may_be_empty=is_doubtful))
@@ -265,7 +269,8 @@ class CacheState:
             return self._replacing(event.slot, replace(context, may_hold_less=is_short, may_be_empty=False))
         if event.variant == "choice":  # it gets a copy of the first choice's, which some builds drop afterwards
             is_dropped = any((each.slot, each.task) == (event.slot, event.task) for each in turn.logged("emptied"))
-            return self if is_dropped else self._replacing(event.slot, _UNKNOWN)
+            copy = self.of(turn.slot).for_slot(event.slot)
+            return self._replacing(event.slot, copy.emptied if is_dropped else _UNKNOWN)
         return self._doubting(event.slot)
 
     def _after_return(self, found: Event, turn: Turn) -> "CacheState":
