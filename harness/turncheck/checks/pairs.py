@@ -124,9 +124,11 @@ class PairEvidence:
     def may_have_reused_too_much(self) -> bool:
         """The unchanged side. Where shifts are exact, only the last token's window leaves a trace in a reply."""
         before, conditions = self.before, self.before.history.conditions
-        untold = (each for each in before.results.values() if each.status == "unknown")
+        doubted = (before.checks[each.check] for each in before.results.values() if each.status != "pass")
         is_blind = conditions.exact_shifts and conditions.window is not None
-        return is_blind or any(before.checks[each.check].judges_correctness for each in untold)
+        if self.after.is_seen_to_be_wrong or self._may_have_shifted:
+            return False
+        return is_blind or any(each.judges_correctness for each in doubted)
 
     @property
     def _may_have_shifted(self) -> bool:
