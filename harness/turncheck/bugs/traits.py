@@ -134,6 +134,7 @@ TRAITS: dict[str, Callable[[Evidence], object]] = {
     "mostly-new": lambda it: (it.turn.prompt.shared or 0) * 10 <= (it.turn.length or 0),
     "discards": lambda it: "n_discard" in it.turn.request.body,
     "split-character": lambda it: (script := it.turn.request.script) and not script.text[:1].isascii(),
+    "empty-reply": lambda it: (said := it.turn.request.script) and not (said.content or said.reasoning or said.calls),
     "tool-names-nest": _tool_names_nest,
     "reasoning-ends-in-newline": lambda it: any(
         each.response and each.response.reasoning.endswith("\n") for each in it.earlier[-1:]
