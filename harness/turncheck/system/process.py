@@ -96,7 +96,7 @@ class _Native:
 
     def resident_bytes(self) -> int | None:
         try:
-            sizes = [each.memory_info() for each in self._with_children]
+            sizes = [each.memory_info() for each in self._once_ready]
         except psutil.Error:
             return None
         return sum(each.rss - getattr(each, "shared", 0) for each in sizes)
@@ -106,13 +106,16 @@ class _Native:
 
     def arguments(self) -> list[str]:
         try:
-            return self._with_children[-1].cmdline()
+            return self._with_children()[-1].cmdline()
         except psutil.Error:
             return []
 
     @cached_property
+    def _once_ready(self) -> list[psutil.Process]:
+        """Kept, since to find the children takes a look at every process of the machine."""
+        return self._with_children()
+
     def _with_children(self) -> list[psutil.Process]:
-        """Once it is ready. To find them takes a look at every process of the machine."""
         process = psutil.Process(self._process.pid)
         return [process, *process.children(recursive=True)]
 
