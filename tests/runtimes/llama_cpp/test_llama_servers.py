@@ -63,7 +63,7 @@ def test_the_log_still_counts_after_a_request_that_got_no_slot(unpatched, tmp_pa
   - user: Go on.
   - edit: {{at: end, offset: -3}}
 """
-    scenario = write(tmp_path / "refused.yaml", f"version: 1\nsteps:{steps}")
+    scenario = write(tmp_path, {"refused.yaml": f"version: 1\nsteps:{steps}"})
     (case,) = turncheck.run(unpatched, scenario).cases
     assert {each.status for each in case.results} == {"pass"}
     assert [each.turn for each in case.results if each.check == "checkpoint-log"] == [1, 2, 3, 4]
@@ -72,7 +72,7 @@ def test_the_log_still_counts_after_a_request_that_got_no_slot(unpatched, tmp_pa
 
 def test_a_scenario_with_flags_of_its_own_still_gets_its_call(unpatched, tmp_path):
     text = "version: 1\nserver: {flags: --ubatch-size 16}\ntools: 1\nsteps: [{user: Look it up., call: lookup}]"
-    (case,) = turncheck.run(unpatched, write(tmp_path / "flags.yaml", text)).cases
+    (case,) = turncheck.run(unpatched, write(tmp_path, {"flags.yaml": text})).cases
     assert [each.status for each in case.results if each.check == "protocol"] == ["pass"]
 
 
