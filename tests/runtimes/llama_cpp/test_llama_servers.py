@@ -55,7 +55,7 @@ def test_an_overflow_is_refused_and_the_next_turn_works(unpatched):
     assert outcome.exit_code == 0
 
 
-@pytest.mark.parametrize("body", ["{grammar: 'root ::= ('}", "{n: 99}"])
+@pytest.mark.parametrize("body", ["{tool_choice: perhaps}", "{n: 99}"])
 def test_the_log_still_counts_after_a_request_that_got_no_slot(unpatched, tmp_path, body):
     steps = f"""
   - user: {{filler: 300}}
