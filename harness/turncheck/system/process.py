@@ -12,7 +12,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
@@ -96,7 +96,7 @@ class _Native:
 
     def resident_bytes(self) -> int | None:
         try:
-            sizes = [each.memory_info() for each in self._once_ready]
+            sizes = [each.memory_info() for each in self._with_children()]
         except psutil.Error:
             return None
         return sum(each.rss - getattr(each, "shared", 0) for each in sizes)
@@ -109,11 +109,6 @@ class _Native:
             return self._with_children()[-1].cmdline()
         except psutil.Error:
             return []
-
-    @cached_property
-    def _once_ready(self) -> list[psutil.Process]:
-        """Kept, since to find the children takes a look at every process of the machine."""
-        return self._with_children()
 
     def _with_children(self) -> list[psutil.Process]:
         process = psutil.Process(self._process.pid)

@@ -79,13 +79,13 @@ _AFTER_A_FLAG = re.compile(rf"""(?<![\w-])(--[\w-]++){_BETWEEN_WORDS}{_QUOTE}(?!
 _WORD = r"[\w+/~@!%^*-][\w+/~@!%^*$.-]*"
 # Numbers and short words are passed over at once.
 _GETS_A_VALUE = (
-    rf"(?::[A-Za-z]{{4,8}}(?==))?{_QUOTE}(?P<sign> ?[:=] ?)(?=\$?{_QUOTE}"
+    rf"(?::[A-Z]{{4,8}}(?==))?{_QUOTE}(?P<sign> ?[:=] ?)(?=\$?{_QUOTE}"
     rf"""(?=[^\s"']{{6}})(?![-/~]|[\d.]*+(?![\w:+/-]))(?P<value>(?:{_WORD}:)?{_WORD}=*)(?<!\.))"""
 )
 # A variable, a CMake setting, a header, a URL's parameter, or a key of JSON or YAML.
 _ASSIGNED = re.compile(rf"(?<![\w-])(?P<name>[\w-]++){_GETS_A_VALUE}")
 # A pattern that starts with a literal is far quicker to look for.
-_MAY_BE_ASSIGNED = {stem: re.compile(rf"{stem}(?:(?!{stem})[\w-])*+{_GETS_A_VALUE}") for stem in _STEMS}
+_MAY_BE_ASSIGNED = {stem: re.compile(rf"{stem}(?:(?!{stem})[\w-])*+(?i:{_GETS_A_VALUE})") for stem in _STEMS}
 
 _LONGEST_LINE = 1 << 20  # bytes that wait for the end of their line
 

@@ -36,8 +36,9 @@ class Tokenizer:
         if not isinstance(text := source.get("prompt"), str):
             return None
         text = _PER_REQUEST_STAMP.sub(r"\1fffff;", text) if request.api == "messages" else text
-        marker = _RANDOM_MARKER if _RANDOM_MARKER.search(text) else _OLDER_MARKER
-        return marker.sub(self._image, text) if request.images else text
+        if not request.images:
+            return text
+        return (_RANDOM_MARKER if _RANDOM_MARKER.search(text) else _OLDER_MARKER).sub(self._image, text)
 
     def last_prompt(self) -> str | None:
         """As the server made it, whatever the API. It tells only if LLAMA_SERVER_SLOTS_DEBUG is set."""

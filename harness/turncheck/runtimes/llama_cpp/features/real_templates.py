@@ -62,9 +62,8 @@ class RealTemplates(Feature):
         return [each + EDITED for each in (*names, *[expressions.TEMPLATE] * bool(matching(changed, _OF_JINJA)))]
 
     def ran(self, history: History) -> bool:
-        is_asked = (
-            self.name in history.features
-        )  # if not, a dictated reply is in the syntax of turncheck's own template
+        # Unless a template was asked for, a dictated reply is in the syntax of turncheck's own.
+        is_asked = self.name in history.features
         scripts = [turn.request.script for turn in answered(history) if is_asked or not turn.request.is_dictated]
         return any(each and each.understood for each in scripts)
 
